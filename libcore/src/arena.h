@@ -1,0 +1,22 @@
+/* Allocations that are released together. */
+#ifndef FS_ARENA_H
+#define FS_ARENA_H
+
+#include "fairshare.h"
+
+typedef struct {
+    union fs_block *blocks;
+    fs_error *error; /* where a failed allocation is reported */
+} fs_arena;
+
+/* Zeroed memory, or NULL with the arena's error set. A count of 0 succeeds. */
+void *fs_arena_alloc(fs_arena *arena, size_t count, size_t size);
+char *fs_arena_copy(fs_arena *arena, const char *text);
+void fs_arena_release(fs_arena *arena);
+
+/* Sets the error and returns false. */
+bool fs_out_of_memory(fs_error *error);
+
+#define FS_NEW(arena, type, count) ((type *)fs_arena_alloc((arena), (count), sizeof(type)))
+
+#endif

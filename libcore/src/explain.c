@@ -1,0 +1,105 @@
+#include "explain.h"
+
+#include "names.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+/* "2 x (4 VCPU, 8192 MEMORY_MB)", cores first. Class names are ASCII, so it may be cut anywhere. */
+static void describe(const fs_request *request, char *text, size_t size)
+{
+    const fs_amounts *resources = &request->claim.resources;
+    size_t used = 0;
+    if (request->count > 1)
+        used += (size_t)snprintf(text, size, "%" PRId64 " x (", request->count);
+    for (size_t i = resources->count; i > 0 && used < size; i--)
+        used += (size_t)snprintf(text + used, size - used, "%" PRId64 " %s%s",
+                                 resources->items[i - 1].value, resources->items[i - 1].name,
+                                 i > 1 ? ", " : "");
+    if (request->count > 1 && used < size)
+        snprintf(text + used, size - used, ")");
+}
+
+static json_t *explain_limit(const fs_verdict *verdict)
+{
+    const fs_account *account = verdict->account;
+    return json_sprintf(verdict->when == FS_EVER
+                            ? "the request alone is over %s's limit of %" PRId64 " %s in %s"
+                            : "%s would pass its limit of %" PRId64 " %s in %s",
+                        account->group->name, account->limit[verdict->need->class],
+                        verdict->need->name, verdict->pool->policy->name);
+}
+
+static json_t *explain_room(const fs_job *job, const fs_verdict *verdict)
+{
+    char wanted[200] = "";
+    describe(job->request, wanted, sizeof wanted);
+    const char *pool = verdict->pool->policy->name;
+    if (verdict->when == FS_NOW)
+        return json_sprintf("no room for %s in %s", wanted, pool);
+    if (job->request->count > 1)
+        return json_sprintf("the hosts of %s could not hold %s even if empty", pool, wanted);
+    return json_sprintf("no host in %s has %s", pool, wanted);
+}
+
+static json_t *explain_no_hosts(const fs_policy *policy, const fs_request *request,
+                                const char **reason)
+{
+    if (!request->pool)
+        return json_string("there is no host that the request may use");
+    if (FS_FIND(policy->pools, policy->pool_count, request->pool))
+        return json_sprintf("no host for the request is in %s, which fairshare:pool names",
+                            request->pool);
+    *reason = "access";
+    return json_sprintf("fairshare:pool names \"%s\", and there is no such pool", request->pool);
+}
+
+json_t *fs_explain(const fs_cloud *cloud, const fs_job *job, const fs_verdict *verdict)
+{
+    const char *reason = "capacity";
+    json_t *detail = NULL;
+    switch (verdict->cause) {
+    case FS_OVER_LIMIT:
+        reason = "limit";
+        detail = explain_limit(verdict);
+        break;
+    case FS_PAUSED:
+        detail = json_sprintf("Nova found no valid host in %s at the last try",
+                              verdict->pool->policy->name);
+        break;
+    case FS_NO_ROOM:
+        detail = explain_room(job, verdict);
+        break;
+    case FS_CLOSED:
+        reason = "access";
+        detail = json_sprintf("%s has no access to %s%s", verdict->account->group->name,
+                              verdict->pool->policy->name,
+                              job->request->pool ? ", which fairshare:pool names" : "");
+        break;
+    default:
+        detail = explain_no_hosts(cloud->policy, job->request, &reason);
+    }
+    return json_pack("{s:s, s:s, s:o}", "id", job->request->claim.id, "reason", reason, "detail",
+                     detail);
+}
+
+json_t *fs_explain_hosts(const fs_job *job)
+{
+    json_t *hosts = json_array();
+    for (int64_t i = 0; i < job->request->count; i++)
+        if (json_array_append_new(hosts, json_string(job->placed[i]->facts->name))) {
+            json_decref(hosts);
+            return NULL;
+        }
+    return hosts;
+}
+
+char *fs_dump_new(json_t *document, fs_error *error)
+{
+    char *text = document ? json_dumps(document, JSON_COMPACT | JSON_SORT_KEYS) : NULL;
+    json_decref(document);
+    if (!text)
+        fs_out_of_memory(error);
+    return text;
+}

@@ -1,0 +1,27 @@
+#include "names.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static int compare(const void *a, const void *b)
+{
+    return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+const char *fs_names_sort(void *items, size_t count, size_t size)
+{
+    if (count < 2)
+        return NULL;
+    qsort(items, count, size, compare);
+    for (size_t i = 1; i < count; i++) {
+        const void *item = (const char *)items + i * size;
+        if (compare((const char *)item - size, item) == 0)
+            return *(const char *const *)item;
+    }
+    return NULL;
+}
+
+void *fs_names_find(const void *items, size_t count, size_t size, const char *name)
+{
+    return count ? bsearch(&name, items, count, size, compare) : NULL;
+}

@@ -1,0 +1,18 @@
+/* Tables sorted by name. An item is a string, or a struct whose first member is its name.
+ * Sorting is also what makes a plan independent of the order of its input. */
+#ifndef FS_NAMES_H
+#define FS_NAMES_H
+
+#include <stddef.h>
+
+/* Sorts the table. Returns a name that occurs more than once, or NULL. */
+const char *fs_names_sort(void *items, size_t count, size_t size);
+void *fs_names_find(const void *items, size_t count, size_t size, const char *name);
+
+#define FS_SORT(items, count) fs_names_sort((items), (count), sizeof *(items))
+#define FS_FIND(items, count, name) fs_names_find((items), (count), sizeof *(items), (name))
+
+/* -1, 0 or 1, for comparators. */
+#define FS_ORDER(a, b) (((a) > (b)) - ((a) < (b)))
+
+#endif

@@ -1,0 +1,72 @@
+/* Questions to a policy. */
+#include "policy.h"
+
+#include "names.h"
+#include "ratio.h"
+
+#include <math.h>
+#include <string.h>
+
+const fs_group *fs_policy_find_group(const fs_policy *policy, const char *project)
+{
+    const fs_link *link = FS_FIND(policy->projects, policy->project_count, project);
+    if (link)
+        return &policy->groups[link->owner];
+    /* A project's own group is named by its id, and an empty group of that name declares it. */
+    const fs_group *own = FS_FIND(policy->groups, policy->group_count, project);
+    return own && !own->has_children && !own->has_projects ? own : NULL;
+}
+
+const char *fs_policy_group_of(const fs_policy *policy, const char *project)
+{
+    const fs_group *group = fs_policy_find_group(policy, project);
+    return group ? group->name : NULL;
+}
+
+const fs_pool_policy *fs_policy_find_pool(const fs_policy *policy, const char *const *aggregates,
+                                          size_t count, const fs_pool_policy **rival)
+{
+    size_t first = SIZE_MAX;
+    size_t last = 0;
+    const fs_link *end = policy->aggregates + policy->aggregate_count;
+    for (size_t i = 0; i < count; i++) {
+        const fs_link *link = FS_FIND(policy->aggregates, policy->aggregate_count, aggregates[i]);
+        while (link && link > policy->aggregates && !strcmp(link[-1].name, aggregates[i]))
+            link--;
+        for (; link && link < end && !strcmp(link->name, aggregates[i]); link++) {
+            first = link->owner < first ? link->owner : first;
+            last = link->owner > last ? link->owner : last;
+        }
+    }
+    if (rival)
+        *rival = last > first ? &policy->pools[last] : NULL;
+    if (first == SIZE_MAX)
+        return FS_FIND(policy->pools, policy->pool_count, FS_DEFAULT_POOL);
+    return &policy->pools[first];
+}
+
+const char *fs_policy_pool_of(const fs_policy *policy, const char *const *aggregates, size_t count)
+{
+    return fs_policy_find_pool(policy, aggregates, count, NULL)->name;
+}
+
+const fs_terms *fs_policy_terms(const fs_pool_policy *pool, const fs_group *group)
+{
+    static const fs_terms defaults = {.shares = FS_MILLION};
+    const fs_terms *terms = FS_FIND(pool->terms, pool->term_count, group->name);
+    if (!terms && !group->parent)
+        terms = FS_FIND(pool->terms, pool->term_count, "*");
+    return terms ? terms : &defaults;
+}
+
+/* The average closes half of its distance to the use in each half-life. The result does not depend
+ * on how often it is taken, as long as it is taken whenever the use changes. */
+double fs_policy_decay(const fs_policy *policy, const char *pool, double average, double use,
+                       double seconds)
+{
+    const fs_pool_policy *found = FS_FIND(policy->pools, policy->pool_count, pool);
+    if (!found || !found->half_life)
+        return 0;
+    double result = use + (average - use) * exp2(-fmax(seconds, 0) / (double)found->half_life);
+    return result * FS_MILLION < 1 ? 0 : result;
+}

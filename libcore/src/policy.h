@@ -1,0 +1,63 @@
+/* The operator's policy: the group tree, the pools, and each group's terms in each pool. */
+#ifndef FS_POLICY_H
+#define FS_POLICY_H
+
+#include "units.h"
+
+#define FS_DEFAULT_POOL "default"
+#define FS_MAX_POOLS 256
+#define FS_MAX_DEPTH 32
+
+typedef struct fs_group {
+    const char *name;
+    const struct fs_group *parent;
+    bool has_children;
+    bool has_projects;
+} fs_group;
+
+/* What one group gets in one pool. */
+typedef struct {
+    const char *name;
+    int64_t shares; /* millionths */
+    fs_quantities limit;
+} fs_terms;
+
+typedef struct {
+    const char *name;
+    fs_names aggregates;
+    fs_names access; /* everyone, unless given */
+    fs_quantities headroom;
+    int64_t half_life;      /* seconds; 0 without history */
+    int64_t history_weight; /* millionths */
+    size_t term_count;
+    fs_terms *terms;
+} fs_pool_policy;
+
+/* A project and its group, or an aggregate and its pool. */
+typedef struct {
+    const char *name;
+    size_t owner;
+} fs_link;
+
+/* Every table is sorted by name. The names belong to `json`. */
+struct fs_policy {
+    json_t *json;
+    fs_arena arena;
+    size_t group_count, project_count, pool_count, aggregate_count;
+    fs_group *groups;
+    fs_link *projects;
+    fs_pool_policy *pools;
+    fs_link *aggregates;
+};
+
+/* NULL for a project that is a group of its own. */
+const fs_group *fs_policy_find_group(const fs_policy *policy, const char *project);
+
+/* The first pool by name that has one of the aggregates. `rival`, unless NULL, gets another. */
+const fs_pool_policy *fs_policy_find_pool(const fs_policy *policy, const char *const *aggregates,
+                                          size_t count, const fs_pool_policy **rival);
+
+/* The group's own terms, or those of "*", or the defaults. */
+const fs_terms *fs_policy_terms(const fs_pool_policy *pool, const fs_group *group);
+
+#endif

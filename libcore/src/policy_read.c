@@ -1,0 +1,219 @@
+/* Reads and checks a policy. */
+#include "names.h"
+#include "policy.h"
+#include "ratio.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define DEFAULT_HALF_LIFE (7L * 86400)
+#define DEFAULT_HISTORY_WEIGHT 0.5
+
+/* The sum of the lengths of the list `key` in each member of a map. */
+static size_t count_listed(const fs_node *map, const char *key)
+{
+    size_t total = 0;
+    const char *name;
+    json_t *member;
+    json_object_foreach (map->json, name, member)
+        total += json_array_size(json_object_get(member, key));
+    return total;
+}
+
+static fs_group *need_group(const fs_policy *policy, const fs_node *place, const char *name)
+{
+    fs_group *group = FS_FIND(policy->groups, policy->group_count, name);
+    if (!group)
+        fs_node_fail(place, "there is no group \"%s\" under groups", name);
+    return group;
+}
+
+static bool read_group(fs_policy *policy, const fs_node *node, fs_group *group)
+{
+    const char *parent_name = NULL;
+    fs_names projects = {0};
+    if (!strcmp(group->name, "*"))
+        return fs_node_fail(node, "\"*\" cannot name a group; it belongs in a pool's groups");
+    if (!fs_node_record(node, "parent, projects", "") ||
+        !fs_node_name(FS_KEY(node, "parent"), &parent_name) ||
+        !fs_node_names(FS_KEY(node, "projects"), &projects))
+        return false;
+
+    group->has_projects = projects.count > 0;
+    for (size_t i = 0; i < projects.count; i++)
+        policy->projects[policy->project_count++] =
+            (fs_link){projects.items[i], (size_t)(group - policy->groups)};
+    if (!parent_name)
+        return true;
+    fs_group *parent = need_group(policy, FS_KEY(node, "parent"), parent_name);
+    if (parent)
+        parent->has_children = true;
+    group->parent = parent;
+    return parent != NULL;
+}
+
+static bool check_group(const fs_node *node, const fs_group *group)
+{
+    if (group->has_children && group->has_projects)
+        return fs_node_fail(node, "has both projects and child groups; give the projects a child "
+                                  "group of their own");
+    int depth = 1;
+    for (const fs_group *above = group->parent; above; above = above->parent) {
+        if (above == group)
+            return fs_node_fail(FS_KEY(node, "parent"), "a cycle: %s leads back to %s",
+                                group->parent->name, group->name);
+        if (++depth > FS_MAX_DEPTH)
+            return fs_node_fail(FS_KEY(node, "parent"),
+                                "leads into a cycle, or to a tree of more than %d levels",
+                                FS_MAX_DEPTH);
+    }
+    return true;
+}
+
+static bool check_projects(fs_policy *policy, const fs_node *groups)
+{
+    const char *twice = FS_SORT(policy->projects, policy->project_count);
+    if (!twice)
+        return true;
+    const fs_link *link = policy->projects;
+    while (strcmp(link->name, twice) != 0)
+        link++;
+    const fs_node *second = FS_KEY(groups, policy->groups[link[1].owner].name);
+    return fs_node_fail(FS_KEY(second, "projects"), "project \"%s\" is also in group %s", twice,
+                        policy->groups[link[0].owner].name);
+}
+
+static bool read_groups(fs_policy *policy, const fs_node *node)
+{
+    policy->groups = FS_NEW(node->arena, fs_group, json_object_size(node->json));
+    policy->projects = FS_NEW(node->arena, fs_link, count_listed(node, "projects"));
+    if (!policy->groups || !policy->projects || !fs_node_map(node))
+        return false;
+    const char *name;
+    json_t *value;
+    json_object_foreach (node->json, name, value)
+        policy->groups[policy->group_count++].name = name;
+    FS_SORT(policy->groups, policy->group_count);
+
+    fs_group *end = policy->groups + policy->group_count;
+    for (fs_group *group = policy->groups; group < end; group++)
+        if (!read_group(policy, FS_KEY(node, group->name), group))
+            return false;
+    for (fs_group *group = policy->groups; group < end; group++)
+        if (!check_group(FS_KEY(node, group->name), group))
+            return false;
+    return check_projects(policy, node);
+}
+
+static bool read_terms(const fs_policy *policy, const fs_node *node, fs_terms *terms)
+{
+    double shares = 1;
+    terms->name = node->key;
+    if ((strcmp(node->key, "*") != 0 && !need_group(policy, node, node->key)) ||
+        !fs_node_record(node, "shares, limit", "guarantee, lend, priority") ||
+        !fs_node_number(FS_KEY(node, "shares"), 1e-6, 1e9, &shares))
+        return false;
+    terms->shares = llround(shares * FS_MILLION);
+    return fs_node_quantities(FS_KEY(node, "limit"), &terms->limit);
+}
+
+static bool read_all_terms(const fs_policy *policy, const fs_node *node, fs_pool_policy *pool)
+{
+    pool->terms = FS_NEW(node->arena, fs_terms, json_object_size(node->json));
+    if (!pool->terms || !fs_node_map(node))
+        return false;
+    const char *name;
+    json_t *value;
+    json_object_foreach (node->json, name, value)
+        if (!read_terms(policy, FS_KEY(node, name), &pool->terms[pool->term_count++]))
+            return false;
+    FS_SORT(pool->terms, pool->term_count);
+    return true;
+}
+
+static bool read_history(const fs_node *node, fs_pool_policy *pool)
+{
+    if (!node->json)
+        return true;
+    double weight = DEFAULT_HISTORY_WEIGHT;
+    pool->half_life = DEFAULT_HALF_LIFE;
+    if (!fs_node_record(node, "half_life, weight", "") ||
+        !fs_node_duration(FS_KEY(node, "half_life"), &pool->half_life) ||
+        !fs_node_number(FS_KEY(node, "weight"), 0, 1, &weight))
+        return false;
+    pool->history_weight = llround(weight * FS_MILLION);
+    return true;
+}
+
+static bool read_pool(fs_policy *policy, const fs_node *node, fs_pool_policy *pool)
+{
+    if (!fs_node_record(node, "aggregates, access, headroom, history, groups",
+                        "reserve_after, reserve_for, price") ||
+        !fs_node_names(FS_KEY(node, "aggregates"), &pool->aggregates) ||
+        !fs_node_names(FS_KEY(node, "access"), &pool->access) ||
+        !fs_node_quantities(FS_KEY(node, "headroom"), &pool->headroom) ||
+        !read_history(FS_KEY(node, "history"), pool) ||
+        !read_all_terms(policy, FS_KEY(node, "groups"), pool))
+        return false;
+    for (size_t i = 0; i < pool->access.count; i++)
+        if (!need_group(policy, FS_KEY(node, "access"), pool->access.items[i]))
+            return false;
+    for (size_t i = 0; i < pool->aggregates.count; i++)
+        policy->aggregates[policy->aggregate_count++] =
+            (fs_link){pool->aggregates.items[i], (size_t)(pool - policy->pools)};
+    return true;
+}
+
+static bool read_pools(fs_policy *policy, const fs_node *node)
+{
+    if (json_object_size(node->json) > FS_MAX_POOLS)
+        return fs_node_fail(node, "more than the limit of %d pools", FS_MAX_POOLS);
+    policy->pools = FS_NEW(node->arena, fs_pool_policy, json_object_size(node->json) + 1);
+    policy->aggregates = FS_NEW(node->arena, fs_link, count_listed(node, "aggregates"));
+    if (!policy->pools || !policy->aggregates || !fs_node_map(node))
+        return false;
+    const char *name;
+    json_t *value;
+    json_object_foreach (node->json, name, value)
+        policy->pools[policy->pool_count++].name = name;
+    if (!json_object_get(node->json, FS_DEFAULT_POOL))
+        policy->pools[policy->pool_count++].name = FS_DEFAULT_POOL;
+    FS_SORT(policy->pools, policy->pool_count);
+
+    for (size_t i = 0; i < policy->pool_count; i++)
+        if (!read_pool(policy, FS_KEY(node, policy->pools[i].name), &policy->pools[i]))
+            return false;
+    FS_SORT(policy->aggregates, policy->aggregate_count);
+    return true;
+}
+
+fs_policy *fs_policy_create(fs_text json, fs_error *error)
+{
+    fs_policy *policy = calloc(1, sizeof *policy);
+    if (!policy) {
+        fs_out_of_memory(error);
+        return NULL;
+    }
+    policy->arena.error = error;
+    fs_node root;
+    bool ok = fs_node_parse(&root, json, FS_MAX_POLICY_BYTES, &policy->arena) &&
+              fs_node_record(&root, "version, groups, pools", "credits") &&
+              fs_node_version(&root) && read_groups(policy, FS_KEY(&root, "groups")) &&
+              read_pools(policy, FS_KEY(&root, "pools"));
+    policy->json = root.json;
+    policy->arena.error = NULL;
+    if (ok)
+        return policy;
+    fs_policy_destroy(policy);
+    return NULL;
+}
+
+void fs_policy_destroy(fs_policy *policy)
+{
+    if (!policy)
+        return;
+    json_decref(policy->json);
+    fs_arena_release(&policy->arena);
+    free(policy);
+}

@@ -1,0 +1,299 @@
+#include "snapshot.h"
+
+#include "names.h"
+
+#include <string.h>
+
+#define MAX_TOTAL (INT64_C(1) << 62)
+
+int64_t fs_amounts_get(const fs_amounts *amounts, size_t class)
+{
+    for (size_t i = 0; i < amounts->count; i++)
+        if (amounts->items[i].class == class)
+            return amounts->items[i].value;
+    return 0;
+}
+
+void fs_amounts_add(const fs_amounts *amounts, int64_t times, int64_t *per_class)
+{
+    for (size_t i = 0; i < amounts->count; i++)
+        per_class[amounts->items[i].class] += amounts->items[i].value * times;
+}
+
+static bool read_class(fs_snapshot *snapshot, const fs_node *node, size_t *class)
+{
+    char name[FS_MAX_NAME + 1];
+    if (!fs_node_class(node, name))
+        return false;
+    for (*class = 0; *class < snapshot->class_count; ++*class)
+        if (!strcmp(snapshot->classes[*class], name))
+            return true;
+    if (*class == FS_MAX_CLASSES)
+        return fs_node_fail(node, "more than the limit of %d resource classes", FS_MAX_CLASSES);
+    snapshot->classes[*class] = fs_arena_copy(node->arena, name);
+    return snapshot->classes[snapshot->class_count++] != NULL;
+}
+
+static bool add_to_total(fs_snapshot *snapshot, const fs_node *node, size_t class, fs_wide amount)
+{
+    if (snapshot->totals[class] + amount > MAX_TOTAL)
+        return fs_node_fail(node, "the snapshot's amounts of this class add up to more than 2^62");
+    snapshot->totals[class] += (int64_t)amount;
+    return true;
+}
+
+bool fs_snapshot_amounts(fs_snapshot *snapshot, const fs_node *node, int64_t copies,
+                         fs_amounts *out)
+{
+    if (!node->json)
+        return true;
+    fs_amount *items = FS_NEW(node->arena, fs_amount, json_object_size(node->json));
+    if (!items || !fs_node_map(node))
+        return false;
+    size_t count = 0;
+    const char *key;
+    json_t *value;
+    json_object_foreach (node->json, key, value) {
+        const fs_node child = {value, node, key, 0, node->arena};
+        fs_amount *amount = &items[count++];
+        if (!read_class(snapshot, &child, &amount->class) ||
+            !fs_node_whole(&child, 0, FS_MAX_AMOUNT, &amount->value) ||
+            !add_to_total(snapshot, &child, amount->class, (fs_wide)amount->value * copies))
+            return false;
+        amount->name = snapshot->classes[amount->class];
+    }
+    const char *twice = FS_SORT(items, count);
+    *out = (fs_amounts){.items = items};
+    for (size_t i = 0; i < count; i++)
+        if (items[i].value)
+            items[out->count++] = items[i];
+    return !twice || fs_node_fail(node, "names %s twice", twice);
+}
+
+const fs_pool_policy *fs_snapshot_pool(const fs_policy *policy, const fs_node *place,
+                                       const char *name)
+{
+    const fs_pool_policy *pool = FS_FIND(policy->pools, policy->pool_count, name);
+    if (!pool)
+        fs_node_fail(place, "the policy has no pool \"%s\"", name);
+    return pool;
+}
+
+static const fs_host_facts *need_host(const fs_snapshot *snapshot, const fs_node *place,
+                                      const char *name)
+{
+    const fs_host_facts *host = FS_FIND(snapshot->hosts, snapshot->host_count, name);
+    if (!host)
+        fs_node_fail(place, "there is no host \"%s\" under hosts", name);
+    return host;
+}
+
+static bool need_name(const fs_node *node, const char **out)
+{
+    return fs_node_required(node) && fs_node_name(node, out);
+}
+
+static bool check_unique(const fs_node *list, const char *twice)
+{
+    return !twice || fs_node_fail(list, "\"%s\" is listed twice", twice);
+}
+
+static bool read_host(fs_snapshot *snapshot, const fs_node *node, fs_host_facts *host)
+{
+    host->up = true;
+    return fs_node_record(node, "name, aggregates, zone, up, capacity, max_unit, used", "") &&
+           need_name(FS_KEY(node, "name"), &host->name) &&
+           fs_node_names(FS_KEY(node, "aggregates"), &host->aggregates) &&
+           fs_node_name(FS_KEY(node, "zone"), &host->zone) &&
+           fs_node_flag(FS_KEY(node, "up"), &host->up) &&
+           fs_node_required(FS_KEY(node, "capacity")) &&
+           fs_snapshot_amounts(snapshot, FS_KEY(node, "capacity"), 1, &host->capacity) &&
+           fs_snapshot_amounts(snapshot, FS_KEY(node, "max_unit"), 0, &host->max_unit) &&
+           fs_snapshot_amounts(snapshot, FS_KEY(node, "used"), 1, &host->used);
+}
+
+static bool read_hosts(fs_snapshot *snapshot, const fs_node *list)
+{
+    snapshot->host_count = json_array_size(list->json);
+    snapshot->hosts = FS_NEW(list->arena, fs_host_facts, snapshot->host_count);
+    if (!snapshot->hosts || !fs_node_list(list))
+        return false;
+    for (size_t i = 0; i < snapshot->host_count; i++)
+        if (!read_host(snapshot, FS_AT(list, i), &snapshot->hosts[i]))
+            return false;
+    return check_unique(list, FS_SORT(snapshot->hosts, snapshot->host_count));
+}
+
+static bool read_claim(fs_snapshot *snapshot, const fs_node *node, int64_t copies, fs_claim *claim)
+{
+    const fs_node *resources = FS_KEY(node, "resources");
+    claim->user = "";
+    return need_name(FS_KEY(node, "id"), &claim->id) &&
+           need_name(FS_KEY(node, "project"), &claim->project) &&
+           fs_node_name(FS_KEY(node, "user"), &claim->user) && fs_node_required(resources) &&
+           fs_snapshot_amounts(snapshot, resources, copies, &claim->resources);
+}
+
+static bool read_server(fs_snapshot *snapshot, const fs_policy *policy, const fs_node *node,
+                        fs_server *server)
+{
+    const fs_node *host = FS_KEY(node, "host");
+    const fs_node *pool = FS_KEY(node, "pool");
+    const fs_node *up = FS_KEY(node, "up");
+    const char *name = "";
+    server->up = true;
+    if (!fs_node_record(node, "id, project, user, resources, host, pool, up",
+                        "price_factor, preemptible, server_group") ||
+        !read_claim(snapshot, node, 1, &server->claim))
+        return false;
+    if (host->json && (pool->json || up->json))
+        return fs_node_fail(node, "a server with a host takes its pool and up from that host");
+    if (pool->json) {
+        if (fs_node_name(pool, &name) && fs_node_flag(up, &server->up))
+            server->pool = fs_snapshot_pool(policy, pool, name);
+    } else if (need_name(host, &name)) {
+        server->host = need_host(snapshot, host, name);
+    }
+    return server->host || server->pool;
+}
+
+static bool read_servers(fs_snapshot *snapshot, const fs_policy *policy, const fs_node *list)
+{
+    snapshot->server_count = json_array_size(list->json);
+    snapshot->servers = FS_NEW(list->arena, fs_server, snapshot->server_count);
+    if (!snapshot->servers || !fs_node_list(list))
+        return false;
+    for (size_t i = 0; i < snapshot->server_count; i++)
+        if (!read_server(snapshot, policy, FS_AT(list, i), &snapshot->servers[i]))
+            return false;
+    return check_unique(list, FS_SORT(snapshot->servers, snapshot->server_count));
+}
+
+static bool read_request(fs_snapshot *snapshot, const fs_node *node, fs_request *request)
+{
+    request->count = 1;
+    if (!fs_node_record(node,
+                        "id, project, user, resources, count, waited, pool, zone, hosts, paused",
+                        "price_factor, preemptible, server_group") ||
+        !fs_node_whole(FS_KEY(node, "count"), 1, FS_MAX_WAITING_SERVERS, &request->count) ||
+        !read_claim(snapshot, node, request->count, &request->claim) ||
+        !fs_node_number(FS_KEY(node, "waited"), 0, FS_MAX_AMOUNT, &request->waited) ||
+        !fs_node_name(FS_KEY(node, "pool"), &request->pool) ||
+        !fs_node_name(FS_KEY(node, "zone"), &request->zone) ||
+        !fs_node_names(FS_KEY(node, "hosts"), &request->hosts) ||
+        !fs_node_names(FS_KEY(node, "paused"), &request->paused))
+        return false;
+    for (size_t i = 0; i < request->hosts.count; i++)
+        if (!need_host(snapshot, FS_KEY(node, "hosts"), request->hosts.items[i]))
+            return false;
+    return request->claim.resources.count ||
+           fs_node_fail(FS_KEY(node, "resources"), "must ask for more than 0 of something");
+}
+
+static bool read_requests(fs_snapshot *snapshot, const fs_node *list)
+{
+    snapshot->request_count = json_array_size(list->json);
+    snapshot->requests = FS_NEW(list->arena, fs_request, snapshot->request_count);
+    if (!snapshot->requests || !fs_node_list(list))
+        return false;
+    int64_t servers = 0;
+    for (size_t i = 0; i < snapshot->request_count; i++) {
+        if (!read_request(snapshot, FS_AT(list, i), &snapshot->requests[i]))
+            return false;
+        servers += snapshot->requests[i].count;
+        if (servers > FS_MAX_WAITING_SERVERS)
+            return fs_node_fail(list, "more than the limit of %d servers", FS_MAX_WAITING_SERVERS);
+    }
+    return check_unique(list, FS_SORT(snapshot->requests, snapshot->request_count));
+}
+
+static bool read_averages(fs_snapshot *snapshot, const fs_policy *policy, const fs_node *node,
+                          const fs_pool_policy *pool)
+{
+    const fs_group *group = FS_FIND(policy->groups, policy->group_count, node->key);
+    if (group && group->has_children)
+        return fs_node_fail(node, "has child groups, and history is given for leaf groups");
+    if (!fs_node_map(node))
+        return false;
+    const char *key;
+    json_t *json;
+    json_object_foreach (node->json, key, json) {
+        const fs_node *child = FS_KEY(node, key);
+        fs_average *average = &snapshot->averages[snapshot->average_count++];
+        double value = 0;
+        if (!read_class(snapshot, child, &average->class) ||
+            !fs_node_number(child, 0, FS_MAX_AMOUNT, &value) ||
+            !add_to_total(snapshot, child, average->class, (fs_wide)value))
+            return false;
+        average->pool = pool;
+        average->group = node->key;
+        average->millionths = (fs_wide)(value * FS_MILLION + 0.5);
+    }
+    return true;
+}
+
+static size_t count_averages(json_t *history)
+{
+    size_t count = 0;
+    const char *key;
+    const char *name;
+    json_t *groups;
+    json_t *amounts;
+    json_object_foreach (history, key, groups)
+        json_object_foreach (groups, name, amounts)
+            count += json_object_size(amounts);
+    return count;
+}
+
+static bool read_history(fs_snapshot *snapshot, const fs_policy *policy, const fs_node *node)
+{
+    snapshot->averages = FS_NEW(node->arena, fs_average, count_averages(node->json));
+    if (!snapshot->averages || !fs_node_map(node))
+        return false;
+    const char *key;
+    const char *name;
+    json_t *groups;
+    json_t *amounts;
+    json_object_foreach (node->json, key, groups) {
+        const fs_node *child = FS_KEY(node, key);
+        const fs_pool_policy *pool = fs_snapshot_pool(policy, child, key);
+        if (!pool || !fs_node_map(child))
+            return false;
+        json_object_foreach (groups, name, amounts)
+            if (!read_averages(snapshot, policy, FS_KEY(child, name), pool))
+                return false;
+    }
+    return true;
+}
+
+static bool read_capacities(fs_snapshot *snapshot, const fs_policy *policy, const fs_node *node)
+{
+    snapshot->capacities = FS_NEW(node->arena, fs_amounts, policy->pool_count);
+    if (!snapshot->capacities || !fs_node_map(node))
+        return false;
+    const char *key;
+    json_t *value;
+    json_object_foreach (node->json, key, value) {
+        const fs_node *child = FS_KEY(node, key);
+        const fs_pool_policy *pool = fs_snapshot_pool(policy, child, key);
+        if (!pool ||
+            !fs_snapshot_amounts(snapshot, child, 1, &snapshot->capacities[pool - policy->pools]))
+            return false;
+    }
+    return true;
+}
+
+bool fs_snapshot_read(fs_snapshot *snapshot, const fs_policy *policy, fs_text text, fs_arena *arena)
+{
+    fs_node root;
+    if (!fs_node_parse(&root, text, FS_MAX_SNAPSHOT_BYTES, arena))
+        return false;
+    snapshot->json = root.json;
+    return fs_node_record(&root, "version, hosts, servers, waiting, history, capacity",
+                          "server_groups, reservations, spent") &&
+           fs_node_version(&root) && read_hosts(snapshot, FS_KEY(&root, "hosts")) &&
+           read_servers(snapshot, policy, FS_KEY(&root, "servers")) &&
+           read_requests(snapshot, FS_KEY(&root, "waiting")) &&
+           read_history(snapshot, policy, FS_KEY(&root, "history")) &&
+           read_capacities(snapshot, policy, FS_KEY(&root, "capacity"));
+}

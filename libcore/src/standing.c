@@ -1,0 +1,38 @@
+#include "standing.h"
+
+static void keep_larger(fs_ratio *largest, fs_wide over, fs_wide under)
+{
+    if (!over || !under)
+        return;
+    fs_ratio ratio = fs_ratio_of(over, under);
+    if (fs_ratio_compare(&ratio, largest) > 0)
+        *largest = ratio;
+}
+
+/*                          (1 - weight) x use + weight x average + request
+ * standing = max (classes) -----------------------------------------------
+ *                                         capacity x shares
+ *
+ * The weight, the average and the shares are in millionths. The snapshot's bound on totals keeps
+ * both sides below 2^113. */
+fs_ratio fs_standing(const fs_cloud *cloud, const fs_pool *pool, const fs_account *account,
+                     const fs_request *request)
+{
+    int64_t weight = pool->policy->history_weight;
+    fs_ratio largest = fs_ratio_of(0, 1);
+    for (size_t c = 0; c < cloud->snapshot->class_count; c++) {
+        fs_wide asked = request ? fs_amounts_get(&request->claim.resources, c) * request->count : 0;
+        fs_wide present = (fs_wide)account->used[c] * (FS_MILLION - weight) + asked * FS_MILLION;
+        keep_larger(&largest, present * FS_MILLION + account->average[c] * weight,
+                    (fs_wide)pool->capacity[c] * account->terms->shares);
+    }
+    return largest;
+}
+
+fs_ratio fs_dominant_use(const fs_cloud *cloud, const fs_pool *pool, const int64_t *used)
+{
+    fs_ratio largest = fs_ratio_of(0, 1);
+    for (size_t c = 0; c < cloud->snapshot->class_count; c++)
+        keep_larger(&largest, used[c], pool->capacity[c]);
+    return largest;
+}

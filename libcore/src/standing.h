@@ -1,0 +1,14 @@
+/* How much of a pool a group or a user has. Lower goes first. */
+#ifndef FS_STANDING_H
+#define FS_STANDING_H
+
+#include "cloud.h"
+
+/* The group's standing in millionths, counting `request` in full unless it is NULL. */
+fs_ratio fs_standing(const fs_cloud *cloud, const fs_pool *pool, const fs_account *account,
+                     const fs_request *request);
+
+/* The largest fraction of the pool's capacity in any class. */
+fs_ratio fs_dominant_use(const fs_cloud *cloud, const fs_pool *pool, const int64_t *used);
+
+#endif
