@@ -1,0 +1,1 @@
+"""Fair sharing and a queue for OpenStack clouds that are always full."""

@@ -1,0 +1,27 @@
+"""nova-fairshare-queue."""
+
+from nova_fairshare.nova_compat import process
+
+# isort: split
+import signal
+import sys
+import threading
+
+from nova_fairshare.db import database
+from nova_fairshare.nova_compat.checks import UnsupportedNova
+from nova_fairshare.queue import CannotStart, QueueService
+
+
+def main() -> int:
+    process.set_up()
+    try:
+        service = QueueService()
+    except (CannotStart, UnsupportedNova, database.NotConfigured, *database.ERRORS) as error:
+        print(f"nova-fairshare-queue: {error}", file=sys.stderr)
+        return 2
+    stop = threading.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: stop.set())
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)  # the policy is re-read without it
+    service.run(stop)
+    return 0

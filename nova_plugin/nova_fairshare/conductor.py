@@ -1,0 +1,26 @@
+"""The manager that `fairshare-nova-conductor` runs in place of Nova's."""
+
+from typing import Any
+
+from nova_fairshare import parking
+from nova_fairshare.conf import CONF
+from nova_fairshare.db.database import Database
+from nova_fairshare.nova_compat import checks, creates, manager
+from nova_fairshare.replay import Replayer
+from nova_fairshare.vault import Vault
+
+
+class FairShareConductor(manager.HookedConductor):
+    """nova-conductor, except that a create which gets NoValidHost is parked and later replayed."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        checks.verify()
+        self._vault = Vault(CONF.fairshare.key_file)
+        self._database = Database(CONF)
+        super().__init__(*args, **kwargs)
+
+    def _on_create(self, create: creates.Create) -> None:
+        parking.handle(self._database, self._vault, create)
+
+    def _on_replay(self, request_id: str, token: str) -> None:
+        Replayer(self._database, self._vault, self.compute_task_mgr).handle(request_id, token)

@@ -1,0 +1,97 @@
+"""The options in nova.conf."""
+
+import copy
+from typing import Any
+
+from oslo_config import cfg, types
+
+from nova_fairshare import engine
+
+CONF = cfg.CONF
+
+
+class _Duration(types.Integer):
+    def __call__(self, value: object) -> int:
+        return engine.duration(str(value))
+
+
+OPTIONS = [
+    cfg.StrOpt(
+        "policy_file",
+        help="The JSON policy. nova-fairshare-queue publishes it whenever it changes. Without one "
+        "there is one pool, and each project is a group with one share.",
+    ),
+    cfg.StrOpt(
+        "key_file",
+        default="/etc/nova/fairshare.key",
+        help="The key that encrypts waiting requests, made by 'nova-fairshare key create'. Every "
+        "conductor needs the same file.",
+    ),
+    cfg.BoolOpt(
+        "enforce",
+        default=True,
+        help="If false, the filter logs what it would refuse and passes every host, and no new "
+        "request waits.",
+    ),
+    cfg.Opt(
+        "max_wait",
+        type=_Duration(),
+        default="24h",
+        help="How long a request may wait before it goes to ERROR: seconds, or a time such as 30m "
+        "or 7d. With 0, no request waits.",
+    ),
+    cfg.IntOpt(
+        "max_waiting_per_project",
+        default=1000,
+        min=0,
+        help="How many servers one project may have waiting. Further ones go to ERROR.",
+    ),
+    cfg.FloatOpt(
+        "fairshare_weight_multiplier",
+        default=1000.0,
+        help="The multiplier of FairShareWeigher. Keep it well above packing_weight_multiplier.",
+    ),
+    cfg.FloatOpt(
+        "packing_weight_multiplier",
+        default=100.0,
+        help="The multiplier of PackingWeigher. The best host gets half of it more than the next, "
+        "which must outweigh Nova's spreading weighers.",
+    ),
+    cfg.FloatOpt(
+        "poll_interval",
+        default=1.0,
+        min=0.05,
+        max=10,
+        help="Seconds between the queue service's looks at Nova and Placement.",
+    ),
+    cfg.IntOpt(
+        "max_concurrent_replays",
+        default=10,
+        min=1,
+        help="How many waiting requests the conductors are given at a time.",
+    ),
+    cfg.IntOpt(
+        "replay_timeout",
+        default=120,
+        min=1,
+        help="Seconds after which a conductor that has not finished with a request loses it.",
+    ),
+]
+
+
+def _database_options() -> list[Any]:
+    from oslo_db import options  # here, so that PackingWeigher alone loads no database code
+
+    return [copy.deepcopy(option) for option in options.database_opts]
+
+
+def register_database(conf: cfg.ConfigOpts, group: str) -> None:
+    if group not in conf:
+        conf.register_opts(_database_options(), group=group)
+
+
+def list_opts() -> list[tuple[str, list[Any]]]:
+    return [("fairshare", OPTIONS), ("fairshare_database", _database_options())]
+
+
+CONF.register_opts(OPTIONS, group="fairshare")

@@ -1,0 +1,1 @@
+"""The tables that every controller shares, and the queries on them."""

@@ -1,0 +1,11 @@
+"""Alembic's entry point. `schema` hands it an open connection."""
+
+from alembic import context
+
+from nova_fairshare.db import schema
+
+context.configure(
+    connection=context.config.attributes["connection"], version_table=schema.VERSION_TABLE
+)
+with context.begin_transaction():
+    context.run_migrations()

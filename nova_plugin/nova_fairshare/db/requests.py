@@ -1,0 +1,85 @@
+"""Queries on parked requests."""
+
+from dataclasses import fields, replace
+from typing import Any
+
+import sqlalchemy as sa
+
+from nova_fairshare.db.tables import requests as table
+from nova_fairshare.model import Need, Request, Stage
+
+_SELECT = sa.select(*(table.c[field.name] for field in fields(Request)))
+
+
+def _to_request(row: sa.RowMapping) -> Request:
+    values: dict[str, Any] = {**row, "need": Need(**row["need"]), "stage": Stage(row["stage"])}
+    return Request(**values)
+
+
+def _to_row(request: Request) -> dict[str, Any]:
+    return {
+        **vars(request),
+        "need": vars(request.need),
+        "stage": request.stage.value,
+        "project": request.need.project,
+        "server_count": len(request.servers),
+    }
+
+
+def _same_attempt(request: Request) -> sa.ColumnElement[bool]:
+    return sa.and_(
+        table.c.id == request.id,
+        table.c.stage == request.stage.value,
+        table.c.token == request.token,
+    )
+
+
+def select_all(connection: sa.Connection) -> list[Request]:
+    """Oldest first."""
+    query = _SELECT.order_by(table.c.submitted_at, table.c.id)
+    return [_to_request(row) for row in connection.execute(query).mappings()]
+
+
+def get(connection: sa.Connection, request_id: str) -> Request | None:
+    row = connection.execute(_SELECT.where(table.c.id == request_id)).mappings().first()
+    return _to_request(row) if row else None
+
+
+def sealed(connection: sa.Connection, request_id: str) -> bytes:
+    query = sa.select(table.c.sealed).where(table.c.id == request_id)
+    return bytes(connection.execute(query).scalar_one())
+
+
+def any_exist(connection: sa.Connection) -> bool:
+    return connection.scalar(sa.select(table.c.id).limit(1)) is not None
+
+
+def count_servers(connection: sa.Connection, project: str) -> int:
+    query = sa.select(sa.func.sum(table.c.server_count)).where(table.c.project == project)
+    return int(connection.scalar(query) or 0)
+
+
+def insert(connection: sa.Connection, request: Request, secrets: bytes) -> None:
+    connection.execute(table.insert().values(**_to_row(request), sealed=secrets))
+
+
+def advance(connection: sa.Connection, request: Request, **changes: Any) -> Request | None:
+    """Compare and set: change the request unless its stage or token has changed since it was read.
+
+    Every step of a request goes through here or `finish`, which is what makes a duplicate message
+    or a stalled process harmless.
+    """
+    changed = replace(request, **changes)
+    old = _to_row(request)
+    values = {name: value for name, value in _to_row(changed).items() if value != old[name]}
+    if (
+        values
+        and not connection.execute(table.update().where(_same_attempt(request)), values).rowcount
+    ):
+        return None
+    return changed
+
+
+def finish(connection: sa.Connection, request: Request) -> bool:
+    """Erase the request with its secrets, on the same terms as `advance`."""
+    return bool(connection.execute(table.delete().where(_same_attempt(request))).rowcount)

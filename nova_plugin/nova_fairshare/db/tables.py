@@ -1,0 +1,96 @@
+"""The schema. Column names are the field names in `model`."""
+
+import sqlalchemy as sa
+from sqlalchemy.dialects import mysql
+
+METADATA = sa.MetaData()
+
+_NAME = sa.String(255)
+_UUID = sa.String(36)
+_BYTES = sa.LargeBinary().with_variant(mysql.LONGBLOB(), "mysql", "mariadb")
+
+
+def _table(name: str, *items: sa.schema.SchemaItem) -> sa.Table:
+    return sa.Table(f"fairshare_{name}", METADATA, *items)
+
+
+# One row. Every writer updates `writes` first: that is the ledger's lock, and on Galera it makes
+# concurrent writers conflict, which SELECT FOR UPDATE would not.
+control = _table(
+    "control",
+    sa.Column("id", sa.Integer, primary_key=True, autoincrement=False),
+    sa.Column("writes", sa.BigInteger, nullable=False),
+    sa.Column("epoch", sa.BigInteger, nullable=False),
+    sa.Column("leader", _NAME),
+    sa.Column("lease_until", sa.Double, nullable=False),
+    sa.Column("policy", _BYTES),
+    sa.Column("capacity", sa.JSON, nullable=False),
+)
+
+hosts = _table(
+    "hosts",
+    sa.Column("name", _NAME, primary_key=True),
+    sa.Column("provider", _UUID, nullable=False),
+    sa.Column("service_host", _NAME, nullable=False),
+    sa.Column("aggregates", sa.JSON, nullable=False),
+    sa.Column("zone", _NAME),
+    sa.Column("up", sa.Boolean, nullable=False),
+    sa.Column("capacity", sa.JSON, nullable=False),
+    sa.Column("max_unit", sa.JSON, nullable=False),
+    sa.Column("used", sa.JSON, nullable=False),
+)
+
+claims = _table(
+    "claims",
+    sa.Column("consumer", _UUID, primary_key=True),
+    sa.Column("host", _NAME, primary_key=True),
+    sa.Column("project", _NAME),
+    sa.Column("user", _NAME),
+    sa.Column("resources", sa.JSON, nullable=False),
+)
+
+holds = _table(
+    "holds",
+    sa.Column("id", _UUID, primary_key=True),
+    sa.Column("server", _UUID, nullable=False),
+    sa.Column("project", _NAME, nullable=False),
+    sa.Column("user", _NAME),
+    sa.Column("pool", _NAME, nullable=False),
+    sa.Column("host", _NAME),
+    sa.Column("resources", sa.JSON, nullable=False),
+    sa.Column("taken_at", sa.Double, nullable=False),
+    sa.Column("request", _UUID),
+    sa.Column("sibling", sa.Boolean, nullable=False),
+)
+
+usage = _table(
+    "usage",
+    sa.Column("pool", _NAME, primary_key=True),
+    sa.Column("project", _NAME, primary_key=True),
+    sa.Column("used", sa.JSON, nullable=False),
+    sa.Column("offline", sa.JSON, nullable=False),
+    sa.Column("average", sa.JSON, nullable=False),
+    sa.Column("since", sa.Double, nullable=False),
+)
+
+requests = _table(
+    "requests",
+    sa.Column("id", _UUID, primary_key=True),
+    sa.Column("project", _NAME, nullable=False),  # as in `need`, for the cap per project
+    sa.Column("server_count", sa.Integer, nullable=False),
+    sa.Column("servers", sa.JSON, nullable=False),
+    sa.Column("need", sa.JSON, nullable=False),
+    sa.Column("submitted_at", sa.Double, nullable=False),
+    sa.Column("deadline", sa.Double, nullable=False),
+    sa.Column("stage", sa.String(16), nullable=False),
+    sa.Column("token", _UUID),
+    sa.Column("lease_until", sa.Double),
+    sa.Column("pool", _NAME),
+    sa.Column("failures", sa.Integer, nullable=False),
+    sa.Column("paused", sa.JSON, nullable=False),
+    sa.Column("over_quota", sa.Boolean, nullable=False),
+    sa.Column("reason", sa.Text, nullable=False),
+    sa.Column("fault", sa.Text),
+    sa.Column("sealed", _BYTES, nullable=False),
+    sa.Index("fairshare_requests_project", "project"),
+)

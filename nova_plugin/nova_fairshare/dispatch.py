@@ -1,0 +1,105 @@
+"""Carries out what the rounds decide: sends replays, minds Nova's quota, and shows reasons."""
+
+import time
+import uuid
+from collections import defaultdict
+from typing import Any
+
+from nova_fairshare.conf import CONF
+from nova_fairshare.db import database, requests
+from nova_fairshare.model import IN_FLIGHT, Need, Request, Stage
+from nova_fairshare.nova_compat import quota, replays, unbuilt
+from nova_fairshare.rounds import Outcome
+
+QUOTA_REASON = "quota: the project or user is at its Nova quota"
+QUOTA_RECHECK_SECONDS = 5
+MAX_REASONS_PER_PASS = 100
+
+
+def _shape(request: Request) -> tuple[Any, ...]:
+    """Nova's quota gives one answer for all requests of one shape."""
+    need = request.need
+    resources = frozenset(need.resources.items())
+    return need.project, need.user, need.cores, need.ram, resources, len(request.servers)
+
+
+class Dispatcher:
+    def __init__(self, db: database.Database) -> None:
+        self._db = db
+        self._order: dict[str, int] = {}
+        self._reasons: dict[str, str] = {}
+        self._next_quota_check = 0.0
+
+    def note(self, outcome: Outcome) -> None:
+        earlier = len(self._order) and max(self._order.values()) + 1
+        self._order |= {each: earlier + place for place, each in enumerate(outcome.order)}
+        self._reasons = outcome.reasons
+
+    def run(self) -> bool:
+        """Return whether requests are being started, so that the next pass should come soon."""
+        parked = self._db.read(requests.select_all)
+        self._send_planned(parked)
+        if time.monotonic() >= self._next_quota_check:
+            self._next_quota_check = time.monotonic() + QUOTA_RECHECK_SECONDS
+            self._recheck_quotas(parked)
+        self._show_reasons(parked)
+        return any(request.stage is Stage.PLANNED for request in parked)
+
+    def _advance(self, request: Request, **changes: Any) -> Request | None:
+        return self._db.write(lambda connection: requests.advance(connection, request, **changes))
+
+    def _send_planned(self, parked: list[Request]) -> None:
+        in_flight = [request for request in parked if request.stage in IN_FLIGHT]
+        planned = [request for request in parked if request.stage is Stage.PLANNED]
+        self._order = {each.id: self._order.get(each.id, 0) for each in planned}
+        over_quota = set()
+        for request in sorted(planned, key=lambda each: self._order[each.id]):
+            if len(in_flight) >= CONF.fairshare.max_concurrent_replays:
+                break
+            if not request.fault and (
+                _shape(request) in over_quota or not _is_within_quota(request, in_flight)
+            ):
+                over_quota.add(_shape(request))
+                continue
+            token = str(uuid.uuid4())
+            lease_until = time.time() + CONF.fairshare.replay_timeout
+            if self._advance(request, stage=Stage.SENT, token=token, lease_until=lease_until):
+                replays.send(request.id, token)
+                in_flight.append(request)
+
+        # Its likes are set aside with it, or each in turn would be given room that it cannot use.
+        unsent = (r for r in parked if over_quota and r not in in_flight and not r.fault)
+        for request in unsent:
+            if _shape(request) in over_quota:
+                self._advance(request, stage=Stage.WAITING, over_quota=True)
+
+    def _recheck_quotas(self, parked: list[Request]) -> None:
+        in_flight = [request for request in parked if request.stage in IN_FLIGHT]
+        by_shape = defaultdict(list)
+        for request in parked:
+            if request.over_quota:
+                by_shape[_shape(request)].append(request)
+        for alike in by_shape.values():
+            if _is_within_quota(alike[0], in_flight):
+                for request in alike:
+                    self._advance(request, over_quota=False)
+
+    def _show_reasons(self, parked: list[Request]) -> None:
+        shown = 0
+        for request in parked:
+            reason = QUOTA_REASON if request.over_quota else self._reasons.get(request.id)
+            if request.stage is Stage.WAITING and reason and reason != request.reason:
+                unbuilt.show_reason(request.servers, reason)
+                self._advance(request, reason=reason)
+                shown += len(request.servers)
+                if shown >= MAX_REASONS_PER_PASS:
+                    break
+
+
+def _is_within_quota(request: Request, in_flight: list[Request]) -> bool:
+    """Nova does not count a replay until its servers are in a cell, so add those on their way."""
+    servers: list[Need] = []
+    for each in (request, *in_flight):
+        if each.need.project == request.need.project and not each.fault:
+            servers += [each.need] * len(each.servers)
+    return quota.allows(request.need, servers)

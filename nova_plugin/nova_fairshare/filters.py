@@ -1,0 +1,71 @@
+"""The scheduler filter."""
+
+from collections.abc import Iterable
+
+from nova.scheduler import filters
+from oslo_log import log
+
+from nova_fairshare import admission, hints
+from nova_fairshare.conf import CONF
+from nova_fairshare.db import database
+from nova_fairshare.nova_compat import checks, specs
+
+LOG = log.getLogger(__name__)
+
+
+class FairShareFilter(filters.BaseHostFilter):
+    """Passes the hosts of the one pool that the request may enter, and holds room for it there.
+
+    A request may enter a pool if its group has access, stays within every limit, and takes no room
+    that a waiting request could use. Evacuations and migrations need only access, and rebuilds
+    always pass. List it last: it must choose among the hosts that every other filter has passed.
+    """
+
+    run_filter_once_per_request = True
+
+    def __init__(self) -> None:
+        checks.verify()
+        self._database = database.Database(CONF)
+
+    def filter_all(
+        self, filter_obj_list: Iterable[specs.HostState], spec_obj: specs.Spec
+    ) -> list[specs.HostState]:
+        hosts = list(filter_obj_list)
+        if not hosts or specs.is_rebuild(spec_obj):
+            return hosts
+        server = spec_obj.instance_uuid
+        try:
+            preferences = self._admit(hosts, spec_obj)
+        except (admission.Refused, hints.BadHint) as refusal:
+            if not CONF.fairshare.enforce:
+                LOG.info("Would refuse: %s", refusal, instance_uuid=server)
+                return hosts
+            LOG.info("Refused: %s", refusal, instance_uuid=server)
+            # Unlike an empty list, this carries the reason into the server's fault.
+            raise specs.NoValidHost(reason=str(refusal)) from None
+        if not CONF.fairshare.enforce:
+            return hosts
+        specs.leave_preferences(spec_obj, preferences)
+        return [host for host in hosts if host.nodename in preferences.pool_ranks]
+
+    def _admit(self, hosts: list[specs.HostState], spec: specs.Spec) -> specs.Preferences:
+        operation = specs.operation(spec)
+        try:
+            pool = hints.parse(specs.hints(spec)).pool
+        except hints.BadHint:
+            if operation.is_create:
+                raise
+            pool = None  # the server is older than this filter, and its hints cannot be changed
+        offered = specs.aggregate_names(hosts)
+        candidate = admission.Candidate(
+            spec.instance_uuid, specs.need(spec, pool), operation, offered
+        )
+        try:
+            return self._database.exclusively(
+                lambda connection: admission.admit(connection, candidate, CONF.fairshare.enforce)
+            )
+        except database.ERRORS as error:
+            LOG.error("The ledger cannot be used: %s", error)
+            if operation.is_move:
+                return specs.Preferences(dict.fromkeys(offered, 0))
+            raise admission.Refused("the fair-share ledger is unavailable") from None

@@ -1,0 +1,43 @@
+"""The `fairshare:` scheduler hints, which any user may set."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from nova_fairshare import engine
+
+PREFIX = "fairshare:"
+POOL = PREFIX + "pool"
+MAX_WAIT = PREFIX + "max_wait"
+MAX_LENGTH = 255
+
+
+class BadHint(ValueError):
+    def __init__(self, name: str, cause: str) -> None:
+        super().__init__(f"The scheduler hint {name[:60]!r} {cause}.")
+
+
+@dataclass(frozen=True)
+class Hints:
+    pool: str | None = None
+    max_wait: int | None = None
+
+
+def parse(hints: Mapping[str, Sequence[str]]) -> Hints:
+    """Read hints as Nova keeps them, a list of values per name."""
+    ours: dict[str, str] = {}
+    for given, values in hints.items():
+        name = given.lower()
+        if not name.startswith(PREFIX):
+            continue
+        if name not in (POOL, MAX_WAIT):
+            raise BadHint(given, f"is not known; the hints are {POOL} and {MAX_WAIT}")
+        if len(values) != 1 or name in ours:
+            raise BadHint(name, "must have one value")
+        ours[name] = values[0].strip()
+        if not (0 < len(ours[name]) <= MAX_LENGTH and ours[name].isprintable()):
+            raise BadHint(name, f"must have 1 to {MAX_LENGTH} printable characters")
+    try:
+        max_wait = engine.duration(ours[MAX_WAIT]) if MAX_WAIT in ours else None
+    except ValueError as error:
+        raise BadHint(MAX_WAIT, f"is {error}") from None
+    return Hints(ours.get(POOL), max_wait)

@@ -1,0 +1,1 @@
+"""The only user of Nova's internals. `checks` names those that have moved."""

@@ -1,0 +1,51 @@
+"""A start-up check of the Nova internals that this package relies on."""
+
+import inspect
+import pkgutil
+
+# Each name, with the parameters that it must still take.
+INTERNALS = {
+    "nova.conductor.manager:ComputeTaskManager._bury_in_cell0": (
+        "context request_spec exc build_requests block_device_mapping tags"
+    ),
+    "nova.conductor.manager:ComputeTaskManager._schedule_instances": (
+        "context request_spec instance_uuids return_alternates"
+    ),
+    "nova.conductor.manager:ComputeTaskManager.schedule_and_build_instances": (
+        "context build_requests request_specs image admin_password injected_files "
+        "requested_networks block_device_mapping tags"
+    ),
+    "nova.context:scatter_gather_cells": "context cell_mappings timeout fn",
+    "nova.db.api.api:context_manager": "",
+    "nova.db.api.models:BuildRequest.instance": "",
+    "nova.db.api.models:InstanceMapping.cell_id": "",
+    "nova.db.main.api:get_context_manager": "context",
+    "nova.db.main.models:ComputeNode.hypervisor_hostname": "",
+    "nova.db.main.models:Instance.task_state": "",
+    "nova.limit.placement:_get_enforcer": "context project_id",
+    "nova.limit.utils:should_enforce": "",
+    "nova.scheduler.client.report:report_client_singleton": "",
+    "nova.scheduler.utils:ResourceRequest.from_request_spec": "request_spec",
+    "nova.scheduler.utils:ResourceRequest.merged_resources": "",
+    "nova.scheduler.utils:request_is_rebuild": "",
+    "nova.service:SERVICE_MANAGERS": "",
+}
+
+
+class UnsupportedNova(Exception):
+    pass
+
+
+def _is_present(name: str, parameters: str) -> bool:
+    try:
+        found = pkgutil.resolve_name(name)
+    except (ImportError, AttributeError):
+        return False
+    return not parameters or set(parameters.split()) <= set(inspect.signature(found).parameters)
+
+
+def verify() -> None:
+    if moved := [name for name, takes in INTERNALS.items() if not _is_present(name, takes)]:
+        raise UnsupportedNova(
+            f"nova-fairshare does not work with this Nova, which has changed {', '.join(moved)}"
+        )

@@ -1,0 +1,142 @@
+"""One call of Nova's `schedule_and_build_instances`, in steps that can be taken apart in time."""
+
+import contextlib
+import copy
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import Any
+
+import oslo_messaging
+from nova import context as nova_context
+from nova import exception, objects
+from nova.conductor.manager import ComputeTaskManager
+from nova.objects.base import NovaObjectSerializer
+from oslo_serialization import jsonutils
+
+from nova_fairshare.nova_compat import unbuilt
+
+FORMAT = 1
+
+Timeout = oslo_messaging.MessagingTimeout
+
+
+def is_no_valid_host(error: Exception) -> bool:
+    return isinstance(error, exception.NoValidHost)
+
+
+def no_valid_host(reason: str) -> Exception:
+    error: Exception = exception.NoValidHost(reason=reason)
+    return error
+
+
+def invalid(message: str) -> Exception:
+    error: Exception = exception.Invalid(message)
+    return error
+
+
+@dataclass(repr=False)  # it holds a token and a password
+class Create:
+    tasks: Any  # the ComputeTaskManager
+    context: Any
+    build_requests: list[Any]
+    specs: list[Any]
+    arguments: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def servers(self) -> list[str]:
+        return [spec.instance_uuid for spec in self.specs]
+
+    @property
+    def submitted_at(self) -> float:
+        """When the API took the request. Nova's own `created_at` has only whole seconds."""
+        created_at = self.build_requests[0].created_at
+        return float(self.context.timestamp.replace(tzinfo=created_at.tzinfo).timestamp())
+
+    def select_hosts(self) -> Any:
+        """Ask the scheduler, which allocates in Placement or raises NoValidHost."""
+        return self.tasks._schedule_instances(
+            self.context, self.specs[0], self.servers, return_alternates=True
+        )
+
+    def build(self, selections: Any) -> None:
+        """Run Nova's own method, with the scheduler's answer already in hand."""
+        scheduled = copy.copy(self.tasks)
+        scheduled._schedule_instances = lambda *_, **__: selections
+        ComputeTaskManager.schedule_and_build_instances(
+            scheduled, self.context, self.build_requests, self.specs, **self.arguments
+        )
+
+    def bury(self, error: Exception) -> None:
+        """Put the servers in ERROR with this fault, as Nova does."""
+        self.tasks._bury_in_cell0(
+            self.context,
+            self.specs[0],
+            error,
+            build_requests=self.build_requests,
+            block_device_mapping=self.arguments["block_device_mapping"],
+            tags=self.arguments["tags"],
+        )
+
+    def dump(self) -> bytes:
+        """All that Nova does not keep itself. The BuildRequests are read afresh on loading."""
+        parts = {"specs": self.specs, "arguments": self.arguments}
+        parts = NovaObjectSerializer().serialize_entity(self.context, parts)
+        return bytes(
+            jsonutils.dump_as_bytes({"format": FORMAT, "context": self.context.to_dict(), **parts})
+        )
+
+
+def _unbuilt_requests(context: Any, servers: Collection[str]) -> dict[str, Any]:
+    """Building a server that has a cell, or burying it, would wreck it; these have none."""
+    found = {}
+    for server in unbuilt.without_cell(servers):
+        with contextlib.suppress(exception.BuildRequestNotFound):
+            found[server] = objects.BuildRequest.get_by_instance_uuid(context, server)
+            found[server].instance.metadata.pop(unbuilt.REASON_KEY, None)
+    return found
+
+
+def _current_group(context: Any, spec: Any) -> Any:
+    """The server group's members and hosts have changed during the wait, or it may be gone."""
+    with contextlib.suppress(exception.InstanceGroupNotFound):
+        if spec.instance_group:
+            return objects.InstanceGroup.get_by_uuid(context, spec.instance_group.uuid)
+    return None
+
+
+def load(tasks: Any, dumped: bytes, servers: Collection[str]) -> Create:
+    """The create as it is now, with only those of the servers that are still to be built."""
+    stored = jsonutils.loads(dumped)
+    context = nova_context.RequestContext.from_dict(stored.pop("context"))
+    parts = NovaObjectSerializer().deserialize_entity(context, stored)
+    requests = _unbuilt_requests(context, servers)
+    specs = [spec for spec in parts["specs"] if spec.instance_uuid in requests]
+    group = _current_group(context, parts["specs"][0])
+    for spec in specs:
+        spec.num_instances = len(specs)
+        spec.instance_group = group
+    build_requests = [requests[spec.instance_uuid] for spec in specs]
+    return Create(tasks, context, build_requests, specs, parts["arguments"])
+
+
+def load_for_burial(tasks: Any, servers: Collection[str]) -> list[Create]:
+    """A create per unbuilt server, from Nova's records alone, so that ending one needs no key."""
+    creates = []
+    for server, request in _unbuilt_requests(nova_context.get_admin_context(), servers).items():
+        context = nova_context.RequestContext(
+            request.instance.user_id, request.project_id, is_admin=True, overwrite=False
+        )
+        spec = objects.RequestSpec.get_by_instance_uuid(context, server)
+        arguments = {"block_device_mapping": request.block_device_mappings, "tags": request.tags}
+        creates.append(Create(tasks, context, [request], [spec], arguments))
+    return creates
+
+
+def remove_half_built(servers: Collection[str]) -> None:
+    """Remove the rows that a conductor made in a cell for servers that it never mapped to it."""
+    context = nova_context.get_admin_context()
+    for cell in objects.CellMappingList.get_all(context):
+        with nova_context.target_cell(context, cell) as in_cell:
+            for server in unbuilt.without_cell(servers):
+                with contextlib.suppress(exception.InstanceNotFound):
+                    objects.Instance.get_by_uuid(in_cell, server, []).destroy(hard_delete=False)

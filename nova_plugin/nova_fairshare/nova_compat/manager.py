@@ -1,0 +1,57 @@
+"""Nova's conductor, with hooks for creates and replays."""
+
+from typing import Any
+
+from nova.conductor import manager
+
+from nova_fairshare.nova_compat import replays
+from nova_fairshare.nova_compat.creates import Create
+
+
+class _Tasks(manager.ComputeTaskManager):
+    def __init__(self, owner: "HookedConductor") -> None:
+        super().__init__()
+        self._owner = owner
+
+    def schedule_and_build_instances(
+        self, context: Any, build_requests: list[Any], request_specs: list[Any], **arguments: Any
+    ) -> None:
+        arguments.setdefault("tags", None)
+        self._owner._on_create(Create(self, context, build_requests, request_specs, arguments))
+
+
+class HookedConductor(manager.ConductorManager):
+    """The hooks are private because any public method here could be called over RPC."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.additional_endpoints.remove(self.compute_task_mgr)
+        self.compute_task_mgr: Any = _Tasks(self)
+        self.additional_endpoints.append(self.compute_task_mgr)
+        self._listener: Any = None
+
+    def _on_create(self, create: Create) -> None:
+        raise NotImplementedError
+
+    def _on_replay(self, request_id: str, token: str) -> None:
+        raise NotImplementedError
+
+    def _stop_listening(self) -> None:
+        listener, self._listener = self._listener, None
+        if listener:
+            listener.stop()
+            listener.wait()
+
+    def post_start_hook(self) -> None:
+        super().post_start_hook()
+        self._listener = replays.listen(self._on_replay)
+
+    # Nova calls one or the other of these on stopping, depending on its release.
+
+    def graceful_shutdown(self, *args: Any) -> None:
+        self._stop_listening()
+        super().graceful_shutdown(*args)
+
+    def cleanup_host(self) -> None:
+        self._stop_listening()
+        super().cleanup_host()

@@ -1,0 +1,75 @@
+"""Talks to Placement with Nova's own client and credentials."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from nova import context as nova_context
+from nova.scheduler.client import report
+
+from nova_fairshare.model import Amounts
+
+MICROVERSION = "1.28"
+
+
+class Provider(NamedTuple):
+    uuid: str
+    root: str
+    generation: int
+
+
+class Inventory(NamedTuple):
+    capacity: Amounts
+    max_unit: Amounts
+
+
+def _get(url: str, missing_ok: bool = True) -> Any:
+    """Anything but a listing may have been deleted a moment ago, and then reads as empty."""
+    response = report.report_client_singleton().get(url, version=MICROVERSION)
+    if missing_ok and response.status_code == 404:
+        return {}
+    response.raise_for_status()
+    return response.json()
+
+
+def providers(query: str = "") -> list[Provider]:
+    return [
+        Provider(each["uuid"], each["root_provider_uuid"], each["generation"])
+        for each in _get(f"/resource_providers{query}", missing_ok=False)["resource_providers"]
+    ]
+
+
+def sharing_providers() -> list[Provider]:
+    return providers("?required=MISC_SHARES_VIA_AGGREGATE")
+
+
+def inventory(provider: str) -> Inventory:
+    classes = _get(f"/resource_providers/{provider}/inventories").get("inventories", {})
+    capacity = {
+        name: max(int((each["total"] - each["reserved"]) * each["allocation_ratio"]), 0)
+        for name, each in classes.items()
+    }
+    return Inventory(
+        capacity, {name: min(each["max_unit"], capacity[name]) for name, each in classes.items()}
+    )
+
+
+def allocations(provider: str) -> dict[str, Amounts]:
+    """Per consumer."""
+    found = _get(f"/resource_providers/{provider}/allocations").get("allocations", {})
+    return {consumer: each["resources"] for consumer, each in found.items()}
+
+
+def owner(consumer: str) -> tuple[str, str] | None:
+    found = _get(f"/allocations/{consumer}")
+    return (found["project_id"], found["user_id"]) if found.get("project_id") else None
+
+
+def release(servers: Iterable[str]) -> None:
+    """Delete the allocations of servers that are not on any host."""
+    context = nova_context.get_admin_context()
+    for server in servers:
+        done = report.report_client_singleton().delete_allocation_for_instance(
+            context, server, force=True
+        )
+        if done is None:  # how Nova's client reports that it could not connect
+            raise ConnectionError("Placement cannot be reached")

@@ -1,0 +1,28 @@
+"""Starts a process the way Nova starts its conductor.
+
+Import this module before any other: Nova chooses between eventlet and threads on import.
+"""
+
+import nova.cmd.conductor
+
+# isort: split
+import sys
+
+from nova import config, objects, service
+from oslo_config import cfg
+from oslo_log import log
+
+
+def set_up() -> None:
+    """Read nova.conf and the command line, and prepare logging, the databases and RPC."""
+    config.parse_args(sys.argv)
+    log.setup(cfg.CONF, "nova")
+    objects.register_all()
+
+
+def use_conductor_manager(class_name: str) -> None:
+    service.SERVICE_MANAGERS["nova-conductor"] = class_name
+
+
+def run_conductor() -> None:
+    nova.cmd.conductor.main()

@@ -1,0 +1,37 @@
+"""The message from the queue service to a conductor. It names a request and holds no secret."""
+
+from collections.abc import Callable
+from typing import Any
+
+import oslo_messaging
+from nova import context as nova_context
+from nova import rpc
+
+from nova_fairshare.conf import CONF
+
+# Not Nova's conductor topic, where a stock conductor could take the message during a roll-out.
+TOPIC = "fairshare-conductor"
+VERSION = "1.0"
+
+
+def send(request_id: str, token: str) -> None:
+    client = rpc.get_client(oslo_messaging.Target(topic=TOPIC, version=VERSION))
+    client.cast(nova_context.get_admin_context(), "replay", request_id=request_id, token=token)
+
+
+class _Endpoint:
+    target = oslo_messaging.Target(version=VERSION)
+
+    def __init__(self, handle: Callable[[str, str], None]) -> None:
+        self._handle = handle
+
+    def replay(self, context: Any, request_id: str, token: str) -> None:
+        self._handle(request_id, token)
+
+
+def listen(handle: Callable[[str, str], None]) -> Any:
+    """Return a started oslo.messaging server."""
+    target = oslo_messaging.Target(topic=TOPIC, server=CONF.host)
+    server = rpc.get_server(target, [_Endpoint(handle)])
+    server.start()
+    return server

@@ -1,0 +1,56 @@
+"""Servers that exist only in Nova's API database, as a BuildRequest and a mapping with no cell."""
+
+import contextlib
+import json
+from collections.abc import Collection, Iterable
+
+import sqlalchemy as sa
+from nova import context as nova_context
+from nova import exception, objects
+from nova.db.api import api, models
+
+REASON_KEY = "fairshare:waiting"
+MAX_METADATA_LENGTH = 255
+
+
+def requested() -> set[str]:
+    """The servers that have a BuildRequest. It goes once the server is in a cell, or deleted."""
+    with api.context_manager.reader.using(nova_context.get_admin_context()) as session:
+        return set(session.scalars(sa.select(models.BuildRequest.instance_uuid)))
+
+
+def without_cell(servers: Collection[str]) -> set[str]:
+    """Those of the servers that no conductor has finished scheduling, whether deleted or not."""
+    if not servers:
+        return set()
+    mapping = models.InstanceMapping
+    query = sa.select(mapping.instance_uuid).where(
+        mapping.instance_uuid.in_(servers), mapping.cell_id.is_(None)
+    )
+    with api.context_manager.reader.using(nova_context.get_admin_context()) as session:
+        return set(session.scalars(query))
+
+
+def show_reason(servers: Iterable[str], reason: str) -> None:
+    """Put the reason in the servers' metadata, where `server show` displays it."""
+    table = models.BuildRequest.__table__
+    for server in servers:
+        with api.context_manager.writer.using(nova_context.get_admin_context()) as session:
+            # The lock keeps a rename, which rewrites the same column, from being undone.
+            this = table.c.instance_uuid == server
+            stored = session.scalar(sa.select(table.c.instance).where(this).with_for_update())
+            if stored:
+                instance = json.loads(stored)
+                metadata = instance["nova_object.data"].setdefault("metadata", {})
+                metadata[REASON_KEY] = reason[:MAX_METADATA_LENGTH]
+                session.execute(table.update().where(this).values(instance=json.dumps(instance)))
+
+
+def forget(deleted: Collection[str]) -> None:
+    """Remove what Nova's API leaves behind for a conductor when an unbuilt server is deleted."""
+    context = nova_context.get_admin_context()
+    for server in without_cell(deleted):
+        objects.InstanceGroup.destroy_members_bulk(context, [server])
+        objects.RequestSpec.destroy_bulk(context, [server])
+        with contextlib.suppress(exception.InstanceMappingNotFound):
+            objects.InstanceMapping.get_by_instance_uuid(context, server).destroy()

@@ -1,0 +1,120 @@
+"""A parked request in the conductor: build it once, send it back to wait, or end it.
+
+Nova wrecks a running server if it is asked to build it again. Three things prevent that:
+
+1. A message counts only if it moves the request from SENT to SCHEDULING under its own token.
+2. Only servers that still have a BuildRequest and no cell are touched.
+3. Nothing is created until the same token moves the request on to BUILDING, from which it is never
+   replayed. A conductor that has stalled and lost its lease fails at that step.
+"""
+
+import time
+from typing import Any
+
+from oslo_log import log
+
+from nova_fairshare.conf import CONF
+from nova_fairshare.db import database, requests
+from nova_fairshare.model import Request, Stage
+from nova_fairshare.nova_compat import creates, placement, quota
+from nova_fairshare.vault import Vault
+
+LOG = log.getLogger(__name__)
+
+MAX_PAUSE = 60
+BUILD_SECONDS_PER_SERVER = 2
+
+
+class Replayer:
+    def __init__(self, db: database.Database, vault: Vault, tasks: Any) -> None:
+        self._db = db
+        self._vault = vault
+        self._tasks = tasks
+
+    def handle(self, request_id: str, token: str) -> None:
+        """If this raises, the lease runs out and the queue service takes the request back."""
+        request = self._db.read(lambda connection: requests.get(connection, request_id))
+        if request and request.stage is Stage.SENT and request.token == token:
+            request = self._lease(request, Stage.SCHEDULING)
+        else:
+            request = None
+        if not request:
+            LOG.info("Ignoring a stale or repeated replay", instance_uuid=request_id)
+        elif request.fault:
+            self._end(request, request.fault)
+        else:
+            self._start(request)
+
+    def _advance(self, request: Request, **changes: Any) -> Request | None:
+        return self._db.write(lambda connection: requests.advance(connection, request, **changes))
+
+    def _lease(self, request: Request, stage: Stage) -> Request | None:
+        seconds = CONF.fairshare.replay_timeout + BUILD_SECONDS_PER_SERVER * len(request.servers)
+        return self._advance(request, stage=stage, lease_until=time.time() + seconds)
+
+    def _finish(self, request: Request) -> None:
+        self._db.write(lambda connection: requests.finish(connection, request))
+
+    def _wait_again(self, request: Request, **changes: Any) -> None:
+        """The holds stay until the next round, so that no newcomer gets the room first."""
+        self._advance(request, stage=Stage.WAITING, token=None, lease_until=None, **changes)
+
+    def _undo(self, request: Request, create: creates.Create, **changes: Any) -> None:
+        """Give back what the scheduler allocated, unless it may be another attempt's by now."""
+        if self._lease(request, Stage.SCHEDULING):
+            placement.release(create.servers)
+            self._wait_again(request, **changes)
+
+    def _end(self, request: Request, fault: str) -> None:
+        LOG.info("Ending in ERROR: %s", fault, instance_uuid=request.id)
+        for create in creates.load_for_burial(self._tasks, request.servers):
+            creates.remove_half_built(create.servers)
+            placement.release(create.servers)
+            create.bury(creates.no_valid_host(fault))
+        self._finish(request)
+
+    def _start(self, request: Request) -> None:
+        try:
+            sealed = self._db.read(lambda connection: requests.sealed(connection, request.id))
+            create = creates.load(self._tasks, self._vault.open(sealed), request.servers)
+        except Exception:
+            LOG.exception("The request cannot be opened", instance_uuid=request.id)
+            self._wait_again(request, **_backed_off(request))
+            return
+        if not create.servers:
+            self._wait_again(request)  # the queue service clears up after deleted servers
+            return
+        placement.release(create.servers)  # left by an attempt that was cut short
+        try:
+            selections = create.select_hosts()
+        except creates.Timeout:
+            raise  # the scheduler may yet allocate, so keep the holds for the whole lease
+        except Exception as error:
+            if creates.is_no_valid_host(error):
+                LOG.info("Nova found no host; waiting again", instance_uuid=request.id)
+            else:
+                LOG.exception("Scheduling failed; waiting again", instance_uuid=request.id)
+            self._undo(request, create, **_backed_off(request))
+            return
+        if quota.allows(request.need, [request.need] * len(create.servers), allocated=True):
+            self._build(request, create, selections)
+        else:
+            self._undo(request, create, over_quota=True)
+
+    def _build(self, request: Request, create: creates.Create, selections: Any) -> None:
+        building = self._lease(request, Stage.BUILDING)
+        if not building:
+            LOG.warning("This replay took too long and was given up", instance_uuid=request.id)
+            return
+        try:
+            create.build(selections)
+        except quota.OVER_QUOTA:
+            placement.release(create.servers)  # Nova has set them to ERROR but keeps these
+        self._finish(building)
+
+
+def _backed_off(request: Request) -> dict[str, Any]:
+    """The changes that keep a request out of the pool where it has just failed, for a while."""
+    failures = request.failures + 1
+    until = time.time() + min(2**failures, MAX_PAUSE)
+    return {"failures": failures, "paused": {**request.paused, str(request.pool): until}}

@@ -1,0 +1,241 @@
+/* nova_fairshare._core: converts values for libcore and raises its errors. */
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#include "fairshare.h"
+
+#define POLICY_CAPSULE "nova_fairshare._core.policy"
+
+static PyObject *raise_error(const fs_error *error)
+{
+    if (error->kind == FS_ERROR_MEMORY)
+        return PyErr_NoMemory();
+    /* The text may quote bytes that are not UTF-8, or end inside a character. */
+    PyObject *text = PyUnicode_DecodeUTF8(error->text, (Py_ssize_t)strlen(error->text), "replace");
+    if (text) {
+        PyErr_SetObject(PyExc_ValueError, text);
+        Py_DECREF(text);
+    }
+    return NULL;
+}
+
+/* Converters for "O&". */
+
+static int to_policy(PyObject *object, void *out)
+{
+    const fs_policy *policy = PyCapsule_GetPointer(object, POLICY_CAPSULE);
+    *(const fs_policy **)out = policy;
+    return policy != NULL;
+}
+
+static int to_text(PyObject *object, void *out)
+{
+    char *bytes;
+    Py_ssize_t size;
+    if (PyBytes_AsStringAndSize(object, &bytes, &size) < 0)
+        return 0;
+    *(fs_text *)out = (fs_text){bytes, (size_t)size};
+    return 1;
+}
+
+static void destroy_policy(PyObject *capsule)
+{
+    fs_policy_destroy(PyCapsule_GetPointer(capsule, POLICY_CAPSULE));
+}
+
+static PyObject *read_policy(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    fs_text json;
+    fs_error error;
+    if (!PyArg_ParseTuple(args, "O&", to_text, &json))
+        return NULL;
+    fs_policy *policy = fs_policy_create(json, &error);
+    if (!policy)
+        return raise_error(&error);
+    PyObject *capsule = PyCapsule_New(policy, POLICY_CAPSULE, destroy_policy);
+    if (!capsule)
+        fs_policy_destroy(policy);
+    return capsule;
+}
+
+static PyObject *pool_of(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    const fs_policy *policy;
+    PyObject *aggregates;
+    if (!PyArg_ParseTuple(args, "O&O!", to_policy, &policy, &PyTuple_Type, &aggregates))
+        return NULL;
+    Py_ssize_t count = PyTuple_Size(aggregates);
+    const char **names = PyMem_Malloc((size_t)count * sizeof *names);
+    if (!names)
+        return PyErr_NoMemory();
+    Py_ssize_t done = 0;
+    while (done < count && PyArg_Parse(PyTuple_GetItem(aggregates, done), "s", &names[done]))
+        done++;
+    const char *pool = done == count ? fs_policy_pool_of(policy, names, (size_t)count) : NULL;
+    PyMem_Free(names);
+    return pool ? PyUnicode_FromString(pool) : NULL;
+}
+
+static PyObject *group_of(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    const fs_policy *policy;
+    const char *project;
+    if (!PyArg_ParseTuple(args, "O&s", to_policy, &policy, &project))
+        return NULL;
+    return Py_BuildValue("z", fs_policy_group_of(policy, project));
+}
+
+static PyObject *decay(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    const fs_policy *policy;
+    const char *pool;
+    double average;
+    double use;
+    double seconds;
+    if (!PyArg_ParseTuple(args, "O&sddd", to_policy, &policy, &pool, &average, &use, &seconds))
+        return NULL;
+    return PyFloat_FromDouble(fs_policy_decay(policy, pool, average, use, seconds));
+}
+
+static PyObject *duration(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    const char *text;
+    int64_t seconds;
+    if (!PyArg_ParseTuple(args, "s", &text))
+        return NULL;
+    if (!fs_duration_parse(text, &seconds))
+        return PyErr_Format(PyExc_ValueError, "not a time such as 90, 10m, 6h or 7d");
+    return PyLong_FromLongLong(seconds);
+}
+
+static PyObject *take_answer(char *answer, const fs_error *error)
+{
+    if (!answer)
+        return raise_error(error);
+    PyObject *bytes = PyBytes_FromString(answer);
+    free(answer);
+    return bytes;
+}
+
+static PyObject *plan(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    const fs_policy *policy;
+    fs_text snapshot;
+    fs_error error;
+    if (!PyArg_ParseTuple(args, "O&O&", to_policy, &policy, to_text, &snapshot))
+        return NULL;
+    PyThreadState *thread = PyEval_SaveThread();
+    char *answer = fs_plan(policy, snapshot, &error);
+    PyEval_RestoreThread(thread);
+    return take_answer(answer, &error);
+}
+
+/* Keeps the GIL: the call is short, and its caller holds the ledger's lock. */
+static PyObject *admit(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    const fs_policy *policy;
+    fs_text snapshot;
+    fs_text offer;
+    fs_error error;
+    if (!PyArg_ParseTuple(args, "O&O&O&", to_policy, &policy, to_text, &snapshot, to_text, &offer))
+        return NULL;
+    return take_answer(fs_admit(policy, snapshot, offer, &error), &error);
+}
+
+static bool copy_row(PyObject *tuple, size_t width, int64_t *out)
+{
+    if (!PyTuple_Check(tuple) || (size_t)PyTuple_Size(tuple) != width) {
+        PyErr_Format(PyExc_TypeError, "expected a tuple of %zu integers", width);
+        return false;
+    }
+    for (size_t i = 0; i < width; i++) {
+        out[i] = PyLong_AsLongLong(PyTuple_GetItem(tuple, (Py_ssize_t)i));
+        if (out[i] == -1 && PyErr_Occurred())
+            return false;
+    }
+    return true;
+}
+
+static PyObject *to_float_list(const double *values, size_t count)
+{
+    PyObject *list = PyList_New((Py_ssize_t)count);
+    for (size_t i = 0; list && i < count; i++) {
+        PyObject *value = PyFloat_FromDouble(values[i]);
+        if (!value || PyList_SetItem(list, (Py_ssize_t)i, value) < 0)
+            Py_CLEAR(list);
+    }
+    return list;
+}
+
+static PyObject *packing_weights(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    PyObject *request;
+    PyObject *hosts;
+    fs_packing packing;
+    if (!PyArg_ParseTuple(args, "O!O!i", &PyTuple_Type, &request, &PyTuple_Type, &hosts,
+                          &packing.affinity))
+        return NULL;
+    packing.classes = (size_t)PyTuple_Size(request);
+    packing.hosts = (size_t)PyTuple_Size(hosts);
+    size_t width = 2 * packing.classes + FS_EXTRA_COLUMNS;
+
+    /* The first row of the table is the request. */
+    int64_t *table = PyMem_Calloc(packing.hosts + 1, width * sizeof *table);
+    double *weights = PyMem_Calloc(packing.hosts, sizeof *weights);
+    PyObject *result = NULL;
+    fs_error error;
+    if (!table || !weights) {
+        PyErr_NoMemory();
+        goto done;
+    }
+    if (!copy_row(request, packing.classes, table))
+        goto done;
+    for (size_t i = 0; i < packing.hosts; i++)
+        if (!copy_row(PyTuple_GetItem(hosts, (Py_ssize_t)i), width, table + (i + 1) * width))
+            goto done;
+    packing.request = table;
+    packing.rows = table + width;
+    result = fs_packing_weigh(&packing, weights, &error) ? to_float_list(weights, packing.hosts)
+                                                         : raise_error(&error);
+done:
+    PyMem_Free(table);
+    PyMem_Free(weights);
+    return result;
+}
+
+static int add_constants(PyObject *module)
+{
+    if (PyModule_AddIntConstant(module, "MAX_POLICY_BYTES", FS_MAX_POLICY_BYTES) < 0)
+        return -1;
+    return PyModule_AddIntConstant(module, "MAX_SNAPSHOT_BYTES", FS_MAX_SNAPSHOT_BYTES);
+}
+
+static PyMethodDef methods[] = {
+    {"read_policy", read_policy, METH_VARARGS, "Read a policy from JSON."},
+    {"pool_of", pool_of, METH_VARARGS, "The pool of a host with these aggregates."},
+    {"group_of", group_of, METH_VARARGS, "The group that the policy puts a project in."},
+    {"decay", decay, METH_VARARGS, "Advance a decayed average."},
+    {"duration", duration, METH_VARARGS, "Read a time such as '10m' as seconds."},
+    {"plan", plan, METH_VARARGS, "Run one round."},
+    {"admit", admit, METH_VARARGS, "Decide for one request that Nova is scheduling."},
+    {"packing_weights", packing_weights, METH_VARARGS, "Rank hosts by best fit."},
+    {NULL, NULL, 0, NULL},
+};
+
+static PyModuleDef_Slot slots[] = {
+    {Py_mod_exec, __extension__(void *) add_constants},
+    {0, NULL},
+};
+
+static PyModuleDef definition = {
+    PyModuleDef_HEAD_INIT,
+    .m_name = "nova_fairshare._core",
+    .m_doc = "Bindings for libcore. Bad input raises ValueError.",
+    .m_methods = methods,
+    .m_slots = slots,
+};
+
+PyMODINIT_FUNC PyInit__core(void)
+{
+    return PyModuleDef_Init(&definition);
+}
