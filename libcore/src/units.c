@@ -6,7 +6,7 @@
 #include <string.h>
 
 #define MAX_SECONDS 1000000000L
-#define WHOLE (100 * FS_MILLION)
+#define WHOLE ((fs_wide)100 * FS_MILLION)
 
 /* Placement's own classes, sorted. A limit on a misspelt class would silently limit nothing. */
 static const char *const STANDARD_CLASSES[] = {

@@ -36,7 +36,7 @@ OPTIONS = [
     cfg.Opt(
         "max_wait",
         type=_Duration(),
-        default="24h",
+        default=24 * 3600,
         help="How long a request may wait before it goes to ERROR: seconds, or a time such as 30m "
         "or 7d. With 0, no request waits.",
     ),

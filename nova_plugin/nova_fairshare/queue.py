@@ -66,7 +66,7 @@ class QueueService:
             lambda db: (ledger.select(db, Host), ledger.select(db, Hold), requests.select_all(db))
         )
         seen = self._observer.observe(hosts, holds, parked)
-        unbuilt.forget(seen.gone)
+        unbuilt.forget_deleted(seen.gone)
 
         now = time.time()
         facts = (policy, seen, holds, parked)

@@ -16,7 +16,7 @@ from oslo_log import log
 from nova_fairshare.conf import CONF
 from nova_fairshare.db import database, requests
 from nova_fairshare.model import Request, Stage
-from nova_fairshare.nova_compat import creates, placement, quota
+from nova_fairshare.nova_compat import creates, endings, placement, quota
 from nova_fairshare.vault import Vault
 
 LOG = log.getLogger(__name__)
@@ -67,10 +67,7 @@ class Replayer:
 
     def _end(self, request: Request, fault: str) -> None:
         LOG.info("Ending in ERROR: %s", fault, instance_uuid=request.id)
-        for create in creates.load_for_burial(self._tasks, request.servers):
-            creates.remove_half_built(create.servers)
-            placement.release(create.servers)
-            create.bury(creates.no_valid_host(fault))
+        endings.fail(self._tasks, request.servers, creates.no_valid_host(fault))
         self._finish(request)
 
     def _start(self, request: Request) -> None:

@@ -83,6 +83,8 @@ def _settle(
         changes = {"stage": Stage.PLANNED, "token": None, "lease_until": None}
         if request.stage is Stage.BUILDING:
             changes["fault"] = INTERRUPTED
+    elif request.fault:
+        return request
     elif gone.issuperset(request.servers):
         LOG.info("Cancelled", instance_uuid=request.id)
         requests.finish(connection, request)

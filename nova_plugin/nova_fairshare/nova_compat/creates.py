@@ -86,16 +86,6 @@ class Create:
         )
 
 
-def _unbuilt_requests(context: Any, servers: Collection[str]) -> dict[str, Any]:
-    """Building a server that has a cell, or burying it, would wreck it; these have none."""
-    found = {}
-    for server in unbuilt.without_cell(servers):
-        with contextlib.suppress(exception.BuildRequestNotFound):
-            found[server] = objects.BuildRequest.get_by_instance_uuid(context, server)
-            found[server].instance.metadata.pop(unbuilt.REASON_KEY, None)
-    return found
-
-
 def _current_group(context: Any, spec: Any) -> Any:
     """The server group's members and hosts have changed during the wait, or it may be gone."""
     with contextlib.suppress(exception.InstanceGroupNotFound):
@@ -109,7 +99,7 @@ def load(tasks: Any, dumped: bytes, servers: Collection[str]) -> Create:
     stored = jsonutils.loads(dumped)
     context = nova_context.RequestContext.from_dict(stored.pop("context"))
     parts = NovaObjectSerializer().deserialize_entity(context, stored)
-    requests = _unbuilt_requests(context, servers)
+    requests = unbuilt.load(context, servers)
     specs = [spec for spec in parts["specs"] if spec.instance_uuid in requests]
     group = _current_group(context, parts["specs"][0])
     for spec in specs:
@@ -117,26 +107,3 @@ def load(tasks: Any, dumped: bytes, servers: Collection[str]) -> Create:
         spec.instance_group = group
     build_requests = [requests[spec.instance_uuid] for spec in specs]
     return Create(tasks, context, build_requests, specs, parts["arguments"])
-
-
-def load_for_burial(tasks: Any, servers: Collection[str]) -> list[Create]:
-    """A create per unbuilt server, from Nova's records alone, so that ending one needs no key."""
-    creates = []
-    for server, request in _unbuilt_requests(nova_context.get_admin_context(), servers).items():
-        context = nova_context.RequestContext(
-            request.instance.user_id, request.project_id, is_admin=True, overwrite=False
-        )
-        spec = objects.RequestSpec.get_by_instance_uuid(context, server)
-        arguments = {"block_device_mapping": request.block_device_mappings, "tags": request.tags}
-        creates.append(Create(tasks, context, [request], [spec], arguments))
-    return creates
-
-
-def remove_half_built(servers: Collection[str]) -> None:
-    """Remove the rows that a conductor made in a cell for servers that it never mapped to it."""
-    context = nova_context.get_admin_context()
-    for cell in objects.CellMappingList.get_all(context):
-        with nova_context.target_cell(context, cell) as in_cell:
-            for server in unbuilt.without_cell(servers):
-                with contextlib.suppress(exception.InstanceNotFound):
-                    objects.Instance.get_by_uuid(in_cell, server, []).destroy(hard_delete=False)

@@ -3,6 +3,7 @@
 import contextlib
 import json
 from collections.abc import Collection, Iterable
+from typing import Any
 
 import sqlalchemy as sa
 from nova import context as nova_context
@@ -31,6 +32,18 @@ def without_cell(servers: Collection[str]) -> set[str]:
         return set(session.scalars(query))
 
 
+def load(context: Any, servers: Collection[str]) -> dict[str, Any]:
+    """The BuildRequests of those servers that have no cell. Building any other would wreck it."""
+    found = {}
+    for server in without_cell(servers):
+        with contextlib.suppress(exception.BuildRequestNotFound):
+            stored = objects.BuildRequest.get_by_instance_uuid(context, server)
+            stored.instance.metadata.pop(REASON_KEY, None)
+            # The copy gives every nested object a context, as an RPC call would.
+            found[server] = stored.obj_from_primitive(stored.obj_to_primitive(), context)
+    return found
+
+
 def show_reason(servers: Iterable[str], reason: str) -> None:
     """Put the reason in the servers' metadata, where `server show` displays it."""
     table = models.BuildRequest.__table__
@@ -46,8 +59,9 @@ def show_reason(servers: Iterable[str], reason: str) -> None:
                 session.execute(table.update().where(this).values(instance=json.dumps(instance)))
 
 
-def forget(deleted: Collection[str]) -> None:
+def forget_deleted(servers: Collection[str]) -> None:
     """Remove what Nova's API leaves behind for a conductor when an unbuilt server is deleted."""
+    deleted = set(servers) - requested() if servers else set()
     context = nova_context.get_admin_context()
     for server in without_cell(deleted):
         objects.InstanceGroup.destroy_members_bulk(context, [server])

@@ -1,0 +1,82 @@
+# Every target sets up what it needs. Nova 34 needs Python 3.11 or later: make PYTHON=python3.12
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+
+CORE := $(wildcard libcore/src/*.c)
+HEADERS := $(wildcard libcore/*/*.h)
+BINDINGS := $(wildcard pybind/*.c)
+CORE_TESTS := $(wildcard tests/core/*.c)
+C_FLAGS := -std=c11 -Ilibcore/include -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Werror
+PYTHON_FLAGS = -DPy_LIMITED_API=0x030A0000 \
+	-isystem $(shell $(BIN)/python -c "import sysconfig; print(sysconfig.get_path('include'))")
+SANITIZE := -g -O1 -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all
+
+# $(call need,COMMAND,PACKAGES) installs the Debian or Ubuntu packages unless the command succeeds.
+SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
+need = @{ $(1); } >/dev/null 2>&1 || { echo "Installing the system packages: $(2)"; \
+	$(SUDO) apt-get update -qq && $(SUDO) env DEBIAN_FRONTEND=noninteractive \
+	apt-get install -qq -y $(2) >/dev/null; }
+
+.PHONY: all demo test test-core test-python test-azure bench lint format clean compiler linters
+
+all: $(VENV)/.package
+
+demo: all
+	$(BIN)/python -m tests.demo
+
+test: test-core test-python
+
+test-core: build/test-core
+	CK_DEFAULT_TIMEOUT=60 $<
+
+test-python: all
+	$(BIN)/pytest -q -n 2 --dist worksteal
+
+test-azure: all
+	AZURE_VMS=500 $(BIN)/pytest -q -s tests/functional/test_azure_trace.py
+
+bench: all
+	$(BIN)/python -m tests.bench.round
+
+lint: all linters
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/stubtest --mypy-config-file pyproject.toml nova_fairshare._core
+	clang-format --dry-run -Werror $(CORE) $(HEADERS) $(BINDINGS) $(CORE_TESTS) tests/core/*.h
+	printf '%s\n' $(CORE) $(BINDINGS) $(CORE_TESTS) | \
+		xargs -P 2 -I FILE clang-tidy --quiet FILE -- $(C_FLAGS) $(PYTHON_FLAGS)
+
+format: all linters
+	$(BIN)/ruff format
+	clang-format -i $(CORE) $(HEADERS) $(BINDINGS) $(CORE_TESTS) tests/core/*.h
+
+clean:
+	rm -rf $(VENV) build nova_plugin/*.egg-info nova_plugin/nova_fairshare/*.so
+
+compiler:
+	$(call need,$(CC) --version && pkg-config --version,build-essential pkg-config)
+	$(call need,pkg-config --exists jansson,libjansson-dev)
+
+linters: compiler
+	$(call need,pkg-config --exists check,check)
+	$(call need,clang-format --version && clang-tidy --version,clang-format clang-tidy)
+
+$(VENV)/.tools: requirements-dev.txt | compiler
+	$(call need,$(PYTHON) -c "import ensurepip",$(notdir $(PYTHON))-venv)
+	$(call need,test -f "$$($(PYTHON) -c "import sysconfig; print(sysconfig.get_path('include'))")/Python.h",$(notdir $(PYTHON))-dev)
+	@echo "Installing Nova, Placement and the test tools into $(VENV)"
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet -r $<
+	@touch $@
+
+$(VENV)/.package: $(VENV)/.tools pyproject.toml setup.py $(CORE) $(HEADERS) $(BINDINGS)
+	$(BIN)/pip install --quiet --editable .
+	@touch $@
+
+build/test-core: $(CORE) $(HEADERS) $(CORE_TESTS) tests/core/support.h | compiler
+	$(call need,pkg-config --exists check,check)
+	@mkdir -p build
+	$(CC) $(C_FLAGS) $(SANITIZE) -Wl,--wrap=calloc -o $@ $(CORE) $(CORE_TESTS) \
+		$$(pkg-config --cflags --libs check jansson) -lm

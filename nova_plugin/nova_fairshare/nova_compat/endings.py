@@ -1,0 +1,72 @@
+"""Puts the servers of a parked request in ERROR, wherever an interrupted attempt has left them.
+
+It works from Nova's own records, so it needs no key, and it can be run again if cut short.
+"""
+
+import contextlib
+from collections.abc import Collection
+from typing import Any
+
+from nova import context as nova_context
+from nova import exception, objects
+from nova.compute import task_states, vm_states
+from nova.compute import utils as compute_utils
+from oslo_db import exception as db_exception
+
+from nova_fairshare.nova_compat import placement, unbuilt
+from nova_fairshare.nova_compat.creates import Create
+
+
+def fail(tasks: Any, servers: Collection[str], error: Exception) -> None:
+    context = nova_context.get_admin_context()
+    for mapping in objects.InstanceMappingList.get_by_instance_uuids(context, list(servers)):
+        if mapping.cell_mapping:
+            _fail_stranded(context, mapping, error)
+        else:
+            _bury(tasks, mapping, error)
+    unbuilt.forget_deleted(servers)
+
+
+def _bury(tasks: Any, mapping: Any, error: Exception) -> None:
+    server = mapping.instance_uuid
+    context = nova_context.RequestContext(
+        mapping.user_id, mapping.project_id, is_admin=True, overwrite=False
+    )
+    # A conductor creates the server in its cell before it maps it there.
+    for cell in objects.CellMappingList.get_all(context):
+        with (
+            nova_context.target_cell(context, cell) as in_cell,
+            contextlib.suppress(exception.InstanceNotFound, db_exception.DBConnectionError),
+        ):
+            objects.Instance.get_by_uuid(in_cell, server, []).destroy(hard_delete=cell.is_cell0())
+    placement.release([server])
+    request = unbuilt.load(context, [server]).get(server)
+    if not request:
+        return
+    # Nova writes only changed fields, and loading has marked them all as unchanged.
+    for device in request.block_device_mappings:
+        for name in device.fields:
+            if name in device:
+                setattr(device, name, getattr(device, name))
+    spec = objects.RequestSpec.get_by_instance_uuid(context, server)
+    arguments = {"block_device_mapping": request.block_device_mappings, "tags": request.tags}
+    Create(tasks, context, [request], [spec], arguments).bury(error)
+
+
+def _fail_stranded(context: Any, mapping: Any, error: Exception) -> None:
+    """The server is in a cell. Leave it alone if a compute host has begun to build it."""
+    with (
+        nova_context.target_cell(context, mapping.cell_mapping) as in_cell,
+        contextlib.suppress(exception.InstanceNotFound, exception.UnexpectedTaskStateError),
+    ):
+        server = objects.Instance.get_by_uuid(in_cell, mapping.instance_uuid, [])
+        if server.vm_state == vm_states.BUILDING and not server.host:
+            server.vm_state, server.task_state = vm_states.ERROR, None
+            server.save(expected_task_state=[task_states.SCHEDULING])
+            compute_utils.add_instance_fault_from_exc(in_cell, server, error)
+    # A conductor destroys the BuildRequest before it tells the host. Without one, the message may
+    # be on its way, and the host would then build the server after all and need its allocation.
+    with contextlib.suppress(exception.BuildRequestNotFound):
+        request = objects.BuildRequest.get_by_instance_uuid(context, mapping.instance_uuid)
+        request.destroy()
+        placement.release([mapping.instance_uuid])

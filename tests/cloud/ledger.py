@@ -1,0 +1,39 @@
+"""Reads a cloud's fairshare tables from outside."""
+
+import contextlib
+import json
+import sqlite3
+
+from tests.cloud import config
+from tests.cloud.client import Placement, until
+
+SERVER_TABLES = ("claims", "holds", "usage", "requests")
+
+
+def query(cloud, sql):
+    with contextlib.closing(sqlite3.connect(cloud.folder / "api.db", timeout=60)) as connection:
+        connection.row_factory = sqlite3.Row
+        return [dict(row) for row in connection.execute(sql)]
+
+
+def rows(cloud, table):
+    return query(cloud, f"SELECT * FROM fairshare_{table}")
+
+
+def wait_until_empty(cloud):
+    until(lambda: not Placement(cloud.placement_url).consumers(), "Placement to be empty")
+    for table in SERVER_TABLES:
+        until(lambda table=table: not rows(cloud, table), f"the {table} table to be empty")
+
+
+def wait_for_passes(cloud, count=2):
+    """After two more passes, the queue service has seen whatever happened before this call."""
+    first = rows(cloud, "control")[0]["epoch"]
+    until(lambda: rows(cloud, "control")[0]["epoch"] >= first + count, "the queue service")
+
+
+def publish(cloud, **policy):
+    text = json.dumps({"version": 1, **policy})
+    config.write_policy(cloud.folder, text)
+    until(lambda: rows(cloud, "control")[0]["policy"] == text.encode(), "the policy")
+    wait_for_passes(cloud)

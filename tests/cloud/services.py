@@ -1,0 +1,182 @@
+"""Starts the cloud. Nova keeps its settings in globals, so a process can have only one.
+
+Nova, Placement and nova-fairshare are the real ones. The hypervisor is Nova's fake driver, Glance
+and Neutron are Nova's own test fixtures, and messages go through oslo.messaging's in-memory driver.
+"""
+
+from nova_fairshare.nova_compat import process
+
+# isort: split
+import contextlib
+import io
+import sys
+import threading
+from typing import ClassVar
+from unittest import mock
+
+import fixtures
+import os_traits
+from nova import context, objects, service
+from nova.api import wsgi
+from nova.compute import rpcapi as compute_rpcapi
+from nova.db import migration
+from nova.virt import fake
+from oslo_config import cfg
+from placement import conf as placement_conf
+from placement import db_api as placement_db
+from placement import deploy
+
+from nova_fairshare.cmd import conductor, main
+from nova_fairshare.queue import QueueService
+from tests.cloud import config, plumbing
+
+# Importing Nova's tests would choose between eventlet and threads a second time.
+with mock.patch("nova.monkey_patch.patch"):
+    from nova.tests import fixtures as nova_fixtures
+
+
+class CloudDriver(fake.FakeDriver):
+    """Nova's fake hypervisor, in any size, with GPUs on a child provider."""
+
+    sizes: ClassVar = {}  # host: resources
+    spawned: ClassVar = []  # what each call of spawn() was given
+
+    def init_host(self, host):
+        super().init_host(host)
+        size = self.sizes[host]
+        self.vcpus, self.memory_mb, self.local_gb = size["VCPU"], size["MEMORY_MB"], 2000
+        self.resources = fake.Resources(self.vcpus, self.memory_mb, self.local_gb)
+        self.host_status_base["disk_available_least"] = None
+
+    def update_provider_tree(self, provider_tree, nodename, allocations=None):
+        super().update_provider_tree(provider_tree, nodename, allocations)
+        if gpus := self.sizes[nodename].get("VGPU"):
+            child = f"{nodename}_gpu"
+            if not provider_tree.exists(child):
+                provider_tree.new_child(child, nodename)
+            provider_tree.update_inventory(child, {"VGPU": {"total": gpus}})
+            provider_tree.add_traits(child, os_traits.OWNER_NOVA)
+
+    def spawn(self, context, instance, image_meta, injected_files, admin_password, *args, **kwargs):
+        super().spawn(
+            context, instance, image_meta, injected_files, admin_password, *args, **kwargs
+        )
+        self.spawned.append(
+            {
+                "server": instance.uuid,
+                "token": context.auth_token,
+                "password": admin_password,
+                "keys": [pair.public_key for pair in instance.keypairs],
+            }
+        )
+
+
+class _FixtureHost(fixtures.Fixture):
+    """The part of Nova's TestCase that its fixtures call."""
+
+    def stub_out(self, name, replacement):
+        self.useFixture(fixtures.MonkeyPatch(name, replacement))
+
+    def flags(self, group=None, **values):
+        self.useFixture(nova_fixtures.ConfPatcher(group=group, **values))
+
+
+class Cloud:
+    def __init__(self, folder, hosts, step="queue", policy=None):
+        self.folder = folder
+        self._queue = None
+        plumbing.serialise_writers()
+        for name in ("api", "cell0", "cell1", "placement"):
+            plumbing.create_database(folder / f"{name}.db")
+        self.placement_url = self._start_placement()
+        self.conf_file = config.write_nova_conf(folder, step, self.placement_url)
+        self._set_up_nova()
+
+        has_ledger = step in ("limits", "queue")
+        if has_ledger:
+            config.write_policy(folder, policy or {"version": 1})
+            self._manage("db", "sync", "--config-file", self.conf_file)
+        if step == "queue":
+            self._manage("key", "create", str(folder / "fairshare.key"))
+            process.use_conductor_manager(conductor.MANAGER)
+        self.conductor = self._start("conductor", "controller")
+        self.scheduler = self._start("scheduler", "controller")
+        CloudDriver.sizes.update(hosts)
+        self.computes = {
+            host: self._start("compute", host, topic_alt=compute_rpcapi.RPC_TOPIC_ALT)
+            for host in hosts
+        }
+        objects.host_mapping.discover_hosts(context.get_admin_context())
+        self.url = plumbing.serve(wsgi.Loader().load_app("osapi_compute")) + "/v2.1"
+        if has_ledger:
+            self.start_queue()
+
+    def _start_placement(self):
+        conf = cfg.ConfigOpts()
+        placement_conf.register_opts(conf)
+        conf([], default_config_files=[config.write_placement_conf(self.folder)])
+        placement_db.configure(conf)
+        return plumbing.serve(deploy.loadapp(conf))
+
+    def _set_up_nova(self):
+        with mock.patch.object(sys, "argv", ["nova", "--config-file", self.conf_file]):
+            process.set_up()
+        fake.CloudDriver = CloudDriver
+        host = _FixtureHost()
+        host.setUp()
+        host.useFixture(nova_fixtures.GlanceFixture(host))
+        host.useFixture(nova_fixtures.NeutronFixture(host))
+        host.useFixture(nova_fixtures.ComputeNodeIdFixture())
+        host.stub_out("nova.api.openstack.identity.verify_project_id", lambda *_: True)
+
+        admin = context.get_admin_context()
+        migration.db_sync(database="api")
+        uuids = {"cell0": objects.CellMapping.CELL0_UUID, "cell1": "c" * 8 + "-0000" * 4 + "c" * 8}
+        for name, uuid in uuids.items():
+            cell = objects.CellMapping(
+                admin,
+                uuid=uuid,
+                name=name,
+                transport_url="none:///",
+                database_connection=f"sqlite:///{self.folder}/{name}.db?timeout=60",
+            )
+            cell.create()
+            with context.target_cell(admin, cell) as in_cell:
+                migration.db_sync(context=in_cell)
+
+    @staticmethod
+    def _manage(*arguments):
+        with contextlib.redirect_stdout(io.StringIO()):
+            assert main.run(arguments) == 0
+
+    @staticmethod
+    def _start(topic, host, **more):
+        started = service.Service.create(host=host, binary=f"nova-{topic}", topic=topic, **more)
+        started.start()
+        return started
+
+    @property
+    def is_queue_running(self):
+        return self._queue is not None
+
+    def clean_up_evacuations(self, host):
+        """What a compute service does when it starts again after an outage."""
+        manager, admin = self.computes[host].manager, context.get_admin_context()
+        manager._destroy_evacuated_instances(admin, manager._get_nodes(admin))
+
+    def stop(self):
+        self.stop_queue()
+        for started in (self.conductor, self.scheduler, *self.computes.values()):
+            started.stop()
+
+    def start_queue(self):
+        queue, stop = QueueService(), threading.Event()
+        queue.run_pass()
+        self._queue = stop, threading.Thread(target=queue.run, args=[stop], daemon=True)
+        self._queue[1].start()
+
+    def stop_queue(self):
+        stop, thread = self._queue
+        stop.set()
+        thread.join()
+        self._queue = None

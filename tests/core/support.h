@@ -1,0 +1,29 @@
+/* Helpers for the C tests. JSON is written with ' for ". */
+#ifndef SUPPORT_H
+#define SUPPORT_H
+
+#include "fairshare.h"
+
+#include <check.h>
+#include <jansson.h>
+
+#define COUNT(array) ((int)(sizeof(array) / sizeof *(array)))
+
+fs_policy *policy_from(const char *json, fs_error *error);
+
+/* The plan, or the answer to `offer` if that is not NULL. NULL with `error` set on failure. */
+json_t *decide(const char *policy, const char *snapshot, const char *offer, fs_error *error);
+
+/* Asserts that the decision has every key of `expected`, at any depth. Lists must match whole. */
+void assert_decides(const char *policy, const char *snapshot, const char *offer,
+                    const char *expected);
+
+/* Makes libcore's allocation with this number fail, counting from 1; 0 turns that off. */
+void fail_allocation(long number);
+
+void add_input_tests(Suite *suite);
+void add_round_tests(Suite *suite);
+void add_offer_tests(Suite *suite);
+void add_number_tests(Suite *suite);
+
+#endif

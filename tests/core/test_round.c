@@ -1,0 +1,135 @@
+/* Rounds that the worked examples in tests/cases do not cover. */
+#include "support.h"
+
+#define V1(members) "{'version': 1, " members "}"
+#define NO_POLICY "{'version': 1}"
+#define CORES(n) "{'VCPU': " #n "}"
+#define HOST(name, cores, more) "{'name': '" name "', 'capacity': " CORES(cores) more "}"
+#define ASK(id, project, cores, more)                                                              \
+    "{'id': '" id "', 'project': '" project "', 'resources': " CORES(cores) more "}"
+#define CLOUD(hosts, servers, waiting)                                                             \
+    V1("'hosts': [" hosts "], 'servers': [" servers "], 'waiting': [" waiting "]")
+#define IN(aggregate) ", 'aggregates': ['" aggregate "']"
+#define ON(host) ", 'host': '" host "'"
+#define TWO_POOLS V1("'pools': {'p': {'aggregates': ['p']}, 'q': {'aggregates': ['q']}}")
+
+static const struct {
+    const char *name, *policy, *snapshot, *expected;
+} ROUNDS[] = {
+    // clang-format off
+    {"headroom comes off capacity, and a percentage of it rounds up",
+     V1("'pools': {'default': {'headroom': {'VCPU': '10%'}}}"),
+     CLOUD(HOST("h", 8, ""), "", ASK("r", "a", 8, "")),
+     "{'wait': [{'reason': 'capacity'}], 'pools': {'default': {'capacity': {'VCPU': 7}}}}"},
+    {"a percentage limit proves nothing hopeless",
+     V1("'pools': {'default': {'groups': {'*': {'limit': {'vcpu': '25 %'}}}}}"),
+     CLOUD(HOST("h", 8, ""), "", ASK("r", "a", 4, "")),
+     "{'wait': [{'reason': 'limit'}]}"},
+    {"* is not for a listed group, nor for a child",
+     V1("'groups': {'top': {}, 'a': {'parent': 'top'}},"
+        "'pools': {'default': {'groups': {'top': {}, '*': {'limit': {'VCPU': 1}}}}}"),
+     CLOUD(HOST("h", 8, ""), "", ASK("r", "a", 2, "") "," ASK("s", "b", 2, "")),
+     "{'start': [{'id': 'r'}], 'refuse': [{'id': 's', 'reason': 'limit'}]}"},
+    {"access for a parent admits its children, but no project that shares its name",
+     V1("'groups': {'top': {}, 'lab': {'parent': 'top', 'projects': ['a']}},"
+        "'pools': {'default': {'access': ['top']}}"),
+     CLOUD(HOST("h", 8, ""), "", ASK("r", "a", 1, "") "," ASK("s", "top", 1, "")),
+     "{'start': [{'id': 'r'}], 'refuse': [{'id': 's', 'reason': 'access'}]}"},
+    {"a tie of fractional shares goes to the longer wait",
+     V1("'groups': {'a': {}, 'b': {}},"
+        "'pools': {'default': {'groups': {'a': {'shares': 0.1}, 'b': {'shares': 0.3}}}}"),
+     CLOUD(HOST("h", 7, ""), "", ASK("r", "a", 1, ", 'waited': 1") "," ASK("s", "b", 3, ", 'waited': 2")),
+     "{'start': [{'id': 's'}, {'id': 'r'}]}"},
+    {"a server on a host that is down does not count in the standing",
+     NO_POLICY,
+     CLOUD(HOST("h", 1, "") "," HOST("i", 8, ", 'up': false"), ASK("x", "a", 8, ON("i")),
+           ASK("r", "a", 1, ", 'waited': 2") "," ASK("s", "b", 1, ", 'waited': 1")),
+     "{'start': [{'id': 'r'}]}"},
+    {"a user's running servers count within the group",
+     NO_POLICY,
+     CLOUD(HOST("h", 2, ""), ASK("x", "a", 1, ON("h") ", 'user': 'u'"),
+           ASK("r", "a", 1, ", 'user': 'u', 'waited': 9") "," ASK("s", "a", 1, ", 'user': 'v'")),
+     "{'start': [{'id': 's'}]}"},
+    {"a request takes the pool where its group stands better",
+     TWO_POOLS,
+     CLOUD(HOST("h", 8, IN("p")) "," HOST("i", 8, IN("q")), ASK("x", "a", 1, ON("h")), ASK("r", "a", 1, "")),
+     "{'start': [{'pool': 'q'}]}"},
+    {"being next in one pool is no way past the queue of another",
+     TWO_POOLS,
+     CLOUD(HOST("h", 8, IN("p")) "," HOST("i", 8, IN("q")),
+           ASK("x", "a", 6, ON("h")) "," ASK("y", "a", 1, ON("i")) "," ASK("z", "c", 5, ON("i")),
+           ASK("r", "a", 2, ", 'waited': 9") "," ASK("s", "b", 2, ", 'pool': 'q'")),
+     "{'start': [{'id': 's', 'pool': 'q'}, {'id': 'r', 'pool': 'p'}]}"},
+    {"a multi-create does not span pools",
+     TWO_POOLS,
+     CLOUD(HOST("h", 8, IN("p")) "," HOST("i", 8, IN("q")), "", ASK("r", "a", 8, ", 'count': 2")),
+     "{'refuse': [{'detail': 'the hosts of p could not hold 2 x (8 VCPU) even if empty'}]}"},
+    {"a host in two pools counts for the first, with a warning",
+     TWO_POOLS,
+     CLOUD(HOST("h", 8, ", 'aggregates': ['q', 'p']"), "", ASK("r", "a", 1, "")),
+     "{'start': [{'pool': 'p'}],"
+     " 'warnings': ['host h is in aggregates of the pools p and q, and counts for p']}"},
+    {"a closed pool is not the reason when an open one is full",
+     V1("'pools': {'p': {'aggregates': ['p'], 'access': []}}"),
+     CLOUD(HOST("h", 8, IN("p")) "," HOST("i", 1, ""), ASK("x", "a", 1, ON("i")), ASK("r", "a", 1, "")),
+     "{'wait': [{'reason': 'capacity'}]}"},
+    {"a paused pool is left out, and the request still waits",
+     NO_POLICY,
+     CLOUD(HOST("h", 8, ""), "", ASK("r", "a", 1, ", 'paused': ['default']")),
+     "{'wait': [{'detail': 'Nova found no valid host in default at the last try'}]}"},
+    {"a zone rules out other hosts",
+     NO_POLICY,
+     CLOUD(HOST("h", 8, "") "," HOST("i", 8, ", 'zone': 'z'"), "",
+           ASK("r", "a", 1, ", 'zone': 'z'") "," ASK("s", "a", 1, ", 'zone': 'y'")),
+     "{'start': [{'hosts': ['i']}], 'refuse': [{'id': 's'}]}"},
+    {"overcommit does not make a host larger for one server",
+     NO_POLICY,
+     CLOUD(HOST("h", 32, ", 'max_unit': " CORES(8)), "", ASK("r", "a", 9, "")),
+     "{'refuse': [{'reason': 'capacity'}]}"},
+    {"a hold without a host takes room from its pool",
+     NO_POLICY,
+     CLOUD(HOST("h", 8, ""), ASK("x", "b", 8, ", 'pool': 'default'"), ASK("r", "a", 1, "")),
+     "{'wait': [{'reason': 'capacity'}]}"},
+    {"a server without GPUs keeps off a host with free ones",
+     NO_POLICY,
+     CLOUD("{'name': 'h', 'capacity': {'VCPU': 8, 'CUSTOM_A100': 1}}," HOST("i", 8, ""),
+           ASK("x", "a", 4, ON("h")), ASK("r", "a", 4, "")),
+     "{'start': [{'hosts': ['i']}]}"},
+    {"a parent's history is its children's",
+     V1("'groups': {'top': {}, 'a': {'parent': 'top'}},"
+        "'pools': {'default': {'history': {'weight': 0.25}}}"),
+     V1("'hosts': [" HOST("h", 8, "") "], 'servers': [" ASK("x", "a", 2, ON("h")) "],"
+        "'history': {'default': {'a': {'VCPU': 6}}}"),
+     "{'pools': {'default': {'groups': {'top': {'standing': 0.375}}}}}"},
+    // clang-format on
+};
+
+START_TEST(a_round_gives_the_expected_plan)
+{
+    assert_decides(ROUNDS[_i].policy, ROUNDS[_i].snapshot, NULL, ROUNDS[_i].expected);
+}
+END_TEST
+
+START_TEST(each_failed_allocation_is_reported)
+{
+    long number = 0;
+    json_t *plan = NULL;
+    while (!plan) {
+        fs_error error = {0};
+        fail_allocation(++number);
+        plan = decide(ROUNDS[_i].policy, ROUNDS[_i].snapshot, NULL, &error);
+        fail_allocation(0);
+        ck_assert_int_eq(error.kind, plan ? 0 : FS_ERROR_MEMORY);
+    }
+    ck_assert_int_gt(number, 10);
+    json_decref(plan);
+}
+END_TEST
+
+void add_round_tests(Suite *suite)
+{
+    TCase *tests = tcase_create("round");
+    tcase_add_loop_test(tests, a_round_gives_the_expected_plan, 0, COUNT(ROUNDS));
+    tcase_add_loop_test(tests, each_failed_allocation_is_reported, 0, COUNT(ROUNDS));
+    suite_add_tcase(suite, tests);
+}

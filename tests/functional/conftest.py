@@ -1,0 +1,85 @@
+"""One cloud for the whole run: three hosts of 8 cores. h3 also has two GPUs."""
+
+import pytest
+
+from nova_fairshare.conf import CONF
+from tests.cloud import ledger, services
+from tests.cloud.client import Nova, until
+
+HOST = {"VCPU": 8, "MEMORY_MB": 16384}
+
+
+@pytest.fixture(scope="session")
+def started(tmp_path_factory):
+    hosts = {"h1": HOST, "h2": HOST, "h3": HOST | {"VGPU": 2}}
+    cloud = services.Cloud(tmp_path_factory.mktemp("cloud"), hosts)
+    admin = Nova(cloud.url)
+    for cores in (1, 2, 4, 8, 16):
+        admin.add_flavor(f"c{cores}", cores, 512 * cores)
+    admin.add_flavor("gpu", 1, 512, {"resources:VGPU": "1"})
+    admin.add_flavor("odd", 1, 512, {"trait:HW_CPU_X86_AVX512F": "required"})
+    yield cloud
+    cloud.stop()
+
+
+@pytest.fixture
+def cloud(started):
+    """Every test ends by deleting its servers, after which nothing may be left anywhere."""
+    yield started
+    admin = Nova(started.url)
+    if not started.is_queue_running:
+        started.start_queue()
+
+    def delete_all():
+        servers = admin.list_all(detail=False)
+        for server in servers:
+            admin.delete(server["id"])
+        return not servers
+
+    until(delete_all, "the servers to be deleted")
+    for aggregate in admin.call("GET", "/os-aggregates")["aggregates"]:
+        path = f"/os-aggregates/{aggregate['id']}"
+        for host in aggregate["hosts"]:
+            admin.call("POST", f"{path}/action", {"remove_host": {"host": host}})
+        admin.call("DELETE", path)
+    for host in started.computes:
+        admin.set_service(host, status="enabled", forced_down=False)
+    ledger.publish(started)
+    ledger.wait_until_empty(started)
+
+
+@pytest.fixture
+def admin(cloud):
+    return Nova(cloud.url)
+
+
+@pytest.fixture
+def alice(admin):
+    return admin.acting_as("a")
+
+
+@pytest.fixture
+def bob(admin):
+    return admin.acting_as("b")
+
+
+@pytest.fixture
+def full(admin):
+    """Fills every host. Gives the server on each."""
+    filler = admin.acting_as("filler")
+    servers = filler.create_many("c8", 3)
+    return {filler.host_of(filler.wait_for(server, "ACTIVE")["id"]): server for server in servers}
+
+
+@pytest.fixture
+def override(cloud):
+    """Sets an option of nova.conf for one test."""
+    changed = []
+
+    def set_option(name, value, group="fairshare"):
+        changed.append((name, group))
+        CONF.set_override(name, value, group)
+
+    yield set_option
+    for name, group in changed:
+        CONF.clear_override(name, group)

@@ -1,0 +1,143 @@
+"""Limits hold, whatever the operation, and never stand in the way of a move."""
+
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+
+from tests.cloud import ledger
+from tests.cloud.client import until
+
+
+def limit_everyone(cloud, cores):
+    ledger.publish(cloud, pools={"default": {"groups": {"*": {"limit": {"VCPU": cores}}}}})
+
+
+def wait_for_failed_action(user, server, action):
+    def has_failed():
+        actions = user.call("GET", f"/servers/{server}/os-instance-actions")["instanceActions"]
+        return actions[0]["action"] == action and actions[0]["message"] == "Error"
+
+    until(has_failed, f"the {action} to fail")
+
+
+def test_a_limit_holds_in_one_aggregate_and_not_in_another(cloud, admin, alice):
+    admin.add_aggregate("small", ["h1"])
+    admin.add_aggregate("large", ["h2", "h3"])
+    ledger.publish(
+        cloud,
+        groups={"lab": {"projects": ["a"]}},
+        pools={
+            "capped": {"aggregates": ["small"], "groups": {"lab": {"limit": {"VCPU": 4}}}},
+            "open": {"aggregates": ["large"]},
+        },
+    )
+    first = alice.boot("c4", {"fairshare:pool": "capped"})
+    over = alice.create("c2", {"fairshare:pool": "capped"})
+    assert alice.wait_for_reason(over, "limit") == (
+        "limit: lab would pass its limit of 4 VCPU in capped"
+    )
+    assert {alice.host_of(alice.boot("c8")) for _ in range(2)} == {"h2", "h3"}
+    hopeless = alice.create("c8", {"fairshare:pool": "capped"})
+    assert "over lab's limit of 4 VCPU in capped" in alice.wait_for_fault(hopeless)
+
+    alice.delete(first)
+
+    assert admin.wait_for(over, "ACTIVE")["OS-EXT-SRV-ATTR:host"] == "h1"
+
+
+def test_parallel_creates_and_multi_creates_do_not_pass_a_limit(cloud, admin):
+    limit_everyone(cloud, 6)
+    with ThreadPoolExecutor(10) as threads:
+        list(threads.map(lambda _: admin.acting_as("a").create("c1"), range(10)))
+        list(threads.map(lambda _: admin.acting_as("b").create_many("c1", 4), range(3)))
+
+    def settled():
+        states = Counter(
+            (each["tenant_id"], each["metadata"].get("fairshare:waiting", each["status"])[:6])
+            for each in admin.list_all()
+        )
+        return {state for _, state in states} <= {"ACTIVE", "limit:"} and states
+
+    assert until(settled, "every server to run or wait") == {
+        ("a", "ACTIVE"): 6,
+        ("a", "limit:"): 4,
+        ("b", "ACTIVE"): 4,
+        ("b", "limit:"): 8,
+    }
+
+
+def test_headroom_is_for_moves_only(cloud, admin, alice):
+    ledger.publish(cloud, pools={"default": {"headroom": {"VCPU": 8}}})
+    server = alice.boot("c8")
+    alice.boot("c8")
+    alice.wait_for_reason(alice.create("c1"), "capacity")
+    admin.act(server, "os-migrateLive", {"host": None, "block_migration": "auto"})
+    until(lambda: alice.host_of(server) == "h3", "the migration")
+    alice.wait_for(server, "ACTIVE")
+
+
+def test_a_resize_counts_only_what_it_adds(cloud, alice):
+    limit_everyone(cloud, 4)
+    server = alice.boot("c2")
+    alice.act(server, "resize", {"flavorRef": "c8"})
+    wait_for_failed_action(alice, server, "resize")
+    assert alice.wait_for(server, "ACTIVE")["flavor"]["vcpus"] == 2
+
+    alice.act(server, "resize", {"flavorRef": "c4"})
+    alice.wait_for(server, "VERIFY_RESIZE")
+    alice.act(server, "confirmResize")
+    assert alice.wait_for(server, "ACTIVE")["flavor"]["vcpus"] == 4
+    alice.wait_for_reason(alice.create("c1"), "limit")
+
+
+def test_a_shelved_server_frees_its_share_and_needs_it_back(cloud, alice):
+    limit_everyone(cloud, 4)
+    shelved = alice.boot("c4")
+    alice.act(shelved, "shelve")
+    alice.wait_for(shelved, "SHELVED_OFFLOADED")
+    other = alice.boot("c4")
+    alice.act(shelved, "unshelve")
+    alice.wait_for(shelved, "SHELVED_OFFLOADED")
+
+    alice.delete(other)
+    until(lambda: not ledger.rows(cloud, "claims"), "the ledger to see the delete")
+    alice.act(shelved, "unshelve")
+    alice.wait_for(shelved, "ACTIVE")
+
+
+def test_a_server_over_its_limit_can_be_migrated_rebuilt_and_evacuated(cloud, admin, alice):
+    admin.add_aggregate("other", ["h1"])
+    pools = {"other": {"aggregates": ["other"]}}
+    ledger.publish(cloud, pools=pools)
+    server = alice.boot("c4", {"fairshare:pool": "default"})
+    admin.boot("c1", {"fairshare:pool": "other"})  # so that packing would choose h1
+    ledger.publish(cloud, pools=pools | {"default": {"groups": {"*": {"limit": {"VCPU": 1}}}}})
+
+    admin.act(server, "migrate")
+    admin.wait_for(server, "VERIFY_RESIZE")
+    admin.act(server, "confirmResize")
+    assert admin.wait_for(server, "ACTIVE")["OS-EXT-SRV-ATTR:host"] == "h3"
+    alice.act(server, "rebuild", {"imageRef": "a2459075-d96c-40d5-893e-577ff92e721c"})
+    assert alice.wait_for(server, "ACTIVE")["image"]["id"].startswith("a2459075")
+
+    admin.set_service("h3", forced_down=True)
+    admin.act(server, "evacuate", {})
+    assert admin.wait_for(server, "SHUTOFF")["OS-EXT-SRV-ATTR:host"] == "h2"
+    ledger.wait_for_passes(cloud)
+    counted = [row["host"] for row in ledger.rows(cloud, "claims") if row["project"] == "a"]
+    assert counted == ["h2"]
+    cloud.clean_up_evacuations("h3")
+
+
+def test_a_forced_host_is_counted_not_refused(cloud, admin):
+    limit_everyone(cloud, 2)
+    admin.boot("c4", availability_zone="nova:h2")
+    ledger.wait_for_passes(cloud)
+    admin.wait_for_reason(admin.create("c1"), "limit")
+
+
+def test_without_enforce_a_refusal_is_only_logged(cloud, alice, override):
+    limit_everyone(cloud, 2)
+    override("enforce", False)
+    server = alice.boot("c4")
+    log = (cloud.folder / "nova.log").read_text()
+    assert f"[instance: {server}] Would refuse: limit: a would pass its limit of 2 VCPU" in log

@@ -1,0 +1,85 @@
+"""Seeded random policies and snapshots."""
+
+import random
+
+CLASSES = ["VCPU", "MEMORY_MB", "CUSTOM_FPGA"]
+PROJECTS = list("abcdef")
+
+
+def _groups(rng):
+    groups = {"top": {}, "middle": {"parent": "top"}}
+    for number, project in enumerate(rng.sample(PROJECTS, 4)):
+        leaf = groups.setdefault(f"leaf{number % 3}", {"projects": []})
+        leaf["projects"].append(project)
+        if parent := rng.choice([None, "top", "middle"]):
+            leaf["parent"] = parent
+    return groups
+
+
+def _pool(rng, groups):
+    pool = {"groups": {}}
+    for name in rng.sample([*groups, "*"], 3):
+        pool["groups"][name] = {"shares": rng.choice([0.1, 0.3, 1, 2])}
+        if rng.random() < 0.5:
+            pool["groups"][name]["limit"] = {"VCPU": rng.choice([3, 8, 20, "25%", "60%"])}
+    if rng.random() < 0.2:
+        pool["access"] = rng.sample(list(groups), 2)
+    if rng.random() < 0.3:
+        pool["history"] = {"weight": rng.choice([0.25, 0.5, 1])}
+    return pool
+
+
+def _claim(rng, name):
+    resources = {"VCPU": rng.choice([1, 1, 2, 4, 9]), "MEMORY_MB": rng.choice([1, 2, 8])}
+    if rng.random() < 0.1:
+        resources["CUSTOM_FPGA"] = 1
+    project, user = rng.choice(PROJECTS), rng.choice("uv")
+    return {"id": name, "project": project, "user": user, "resources": resources}
+
+
+def generate(seed, pools):
+    """Each pool has the aggregate of its own name."""
+    rng = random.Random(seed)
+    groups = _groups(rng)
+    policy = {
+        "version": 1,
+        "groups": groups,
+        "pools": {name: _pool(rng, groups) | {"aggregates": [name]} for name in pools},
+    }
+    hosts = [
+        {
+            "name": f"h{number}",
+            "aggregates": [rng.choice(pools)],
+            "up": rng.random() < 0.85,
+            "capacity": dict(
+                zip(CLASSES, (rng.choice([8, 16]), 32, rng.choice([0, 2])), strict=True)
+            ),
+        }
+        for number in range(rng.randint(1, 7))
+    ]
+    servers = [
+        _claim(rng, f"s{number}") | {"host": rng.choice(hosts)["name"]}
+        for number in range(rng.randint(0, 8))
+    ]
+    waiting = [
+        _claim(rng, f"r{number:02}") | {"waited": rng.randint(0, 9), "count": rng.choice([1, 1, 3])}
+        for number in range(rng.randint(1, 30))
+    ]
+    for request in rng.sample(waiting, len(waiting) // 6):
+        request["hosts"] = [host["name"] for host in rng.sample(hosts, min(2, len(hosts)))]
+    history = {name: {"leaf0": {"VCPU": rng.randint(0, 40) / 4}} for name in pools}
+    return policy, {
+        "version": 1,
+        "hosts": hosts,
+        "servers": servers,
+        "waiting": waiting,
+        "history": history,
+    }
+
+
+def shuffled(value, rng):
+    if isinstance(value, dict):
+        return {key: shuffled(value[key], rng) for key in rng.sample(list(value), len(value))}
+    if isinstance(value, list):
+        return [shuffled(item, rng) for item in rng.sample(value, len(value))]
+    return value
