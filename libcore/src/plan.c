@@ -57,7 +57,35 @@ static bool write_pools(fs_cloud *cloud, json_t *pools)
     return true;
 }
 
-static bool write_warnings(const fs_cloud *cloud, json_t *warnings)
+static bool warn_of_empty_aggregates(const fs_cloud *cloud, json_t *warnings)
+{
+    const fs_policy *policy = cloud->policy;
+    bool *has_host = FS_NEW(cloud->arena, bool, policy->aggregate_count);
+    if (!has_host)
+        return false;
+    for (size_t h = 0; h < cloud->snapshot->host_count; h++) {
+        const fs_names *names = &cloud->snapshot->hosts[h].aggregates;
+        for (size_t i = 0; i < names->count; i++) {
+            const fs_link *link = fs_policy_find_aggregate(policy, names->items[i]);
+            if (link)
+                has_host[link - policy->aggregates] = true;
+        }
+    }
+    for (const fs_pool_policy *pool = policy->pools; pool < policy->pools + policy->pool_count;
+         pool++)
+        for (size_t i = 0; i < pool->aggregates.count; i++) {
+            const char *name = pool->aggregates.items[i];
+            if (!has_host[fs_policy_find_aggregate(policy, name) - policy->aggregates] &&
+                json_array_append_new(
+                    warnings,
+                    json_sprintf("pool %s names the aggregate \"%s\", and no host is in it",
+                                 pool->name, name)))
+                return false;
+        }
+    return true;
+}
+
+static bool warn_of_rival_pools(const fs_cloud *cloud, json_t *warnings)
 {
     for (size_t i = 0; i < cloud->snapshot->host_count; i++) {
         const fs_host *host = &cloud->hosts[i];
@@ -101,7 +129,8 @@ static json_t *write_plan(const fs_round *round)
     json_t *plan = json_pack("{s:[], s:[], s:[], s:[], s:[], s:[], s:{}}", "start", "wait",
                              "refuse", "reservations", "preempt", "warnings", "pools");
     if (plan && write_answers(round, plan) &&
-        write_warnings(round->cloud, json_object_get(plan, "warnings")) &&
+        warn_of_empty_aggregates(round->cloud, json_object_get(plan, "warnings")) &&
+        warn_of_rival_pools(round->cloud, json_object_get(plan, "warnings")) &&
         write_pools(round->cloud, json_object_get(plan, "pools")))
         return plan;
     json_decref(plan);

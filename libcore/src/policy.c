@@ -7,9 +7,31 @@
 #include <math.h>
 #include <string.h>
 
+const char *fs_fold(const char *name, char folded[FS_FOLDED_SIZE])
+{
+    size_t length = 0;
+    for (const char *c = name + strspn(name, " "); *c && length + 1 < FS_FOLDED_SIZE; c++)
+        folded[length++] = (char)(*c >= 'A' && *c <= 'Z' ? *c - 'A' + 'a' : *c);
+    while (length && folded[length - 1] == ' ')
+        length--;
+    folded[length] = '\0';
+    return folded;
+}
+
+const fs_link *fs_policy_find_aggregate(const fs_policy *policy, const char *aggregate)
+{
+    char name[FS_FOLDED_SIZE];
+    const fs_link *link =
+        FS_FIND(policy->aggregates, policy->aggregate_count, fs_fold(aggregate, name));
+    while (link && link > policy->aggregates && !strcmp(link[-1].name, name))
+        link--;
+    return link;
+}
+
 const fs_group *fs_policy_find_group(const fs_policy *policy, const char *project)
 {
-    const fs_link *link = FS_FIND(policy->projects, policy->project_count, project);
+    char name[FS_FOLDED_SIZE];
+    const fs_link *link = FS_FIND(policy->projects, policy->project_count, fs_fold(project, name));
     if (link)
         return &policy->groups[link->owner];
     /* A project's own group is named by its id, and an empty group of that name declares it. */
@@ -30,10 +52,9 @@ const fs_pool_policy *fs_policy_find_pool(const fs_policy *policy, const char *c
     size_t last = 0;
     const fs_link *end = policy->aggregates + policy->aggregate_count;
     for (size_t i = 0; i < count; i++) {
-        const fs_link *link = FS_FIND(policy->aggregates, policy->aggregate_count, aggregates[i]);
-        while (link && link > policy->aggregates && !strcmp(link[-1].name, aggregates[i]))
-            link--;
-        for (; link && link < end && !strcmp(link->name, aggregates[i]); link++) {
+        const fs_link *found = fs_policy_find_aggregate(policy, aggregates[i]);
+        for (const fs_link *link = found; link && link < end && !strcmp(link->name, found->name);
+             link++) {
             first = link->owner < first ? link->owner : first;
             last = link->owner > last ? link->owner : last;
         }

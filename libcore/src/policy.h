@@ -35,11 +35,11 @@ typedef struct {
 
 /* A project and its group, or an aggregate and its pool. */
 typedef struct {
-    const char *name;
+    const char *name; /* folded */
     size_t owner;
 } fs_link;
 
-/* Every table is sorted by name. The names belong to `json`. */
+/* Every table is sorted by name. The names belong to `json` or the arena. */
 struct fs_policy {
     json_t *json;
     fs_arena arena;
@@ -49,6 +49,14 @@ struct fs_policy {
     fs_pool_policy *pools;
     fs_link *aggregates;
 };
+
+/* Nova's own database ignores case in these names, and so does a policy, along with outer spaces.
+ * Otherwise a slip of the shift key would silently exempt hosts or projects from their limits. */
+#define FS_FOLDED_SIZE (4 * FS_MAX_NAME + 1)
+const char *fs_fold(const char *name, char folded[FS_FOLDED_SIZE]);
+
+/* The first of the links of this aggregate, or NULL. */
+const fs_link *fs_policy_find_aggregate(const fs_policy *policy, const char *aggregate);
 
 /* NULL for a project that is a group of its own. */
 const fs_group *fs_policy_find_group(const fs_policy *policy, const char *project);

@@ -29,6 +29,19 @@ static fs_group *need_group(const fs_policy *policy, const fs_node *place, const
     return group;
 }
 
+static bool add_links(fs_arena *arena, const fs_names *names, size_t owner, fs_link *links,
+                      size_t *count)
+{
+    char folded[FS_FOLDED_SIZE];
+    for (size_t i = 0; i < names->count; i++) {
+        const char *name = fs_arena_copy(arena, fs_fold(names->items[i], folded));
+        if (!name)
+            return false;
+        links[(*count)++] = (fs_link){name, owner};
+    }
+    return true;
+}
+
 static bool read_group(fs_policy *policy, const fs_node *node, fs_group *group)
 {
     const char *parent_name = NULL;
@@ -41,9 +54,9 @@ static bool read_group(fs_policy *policy, const fs_node *node, fs_group *group)
         return false;
 
     group->has_projects = projects.count > 0;
-    for (size_t i = 0; i < projects.count; i++)
-        policy->projects[policy->project_count++] =
-            (fs_link){projects.items[i], (size_t)(group - policy->groups)};
+    if (!add_links(node->arena, &projects, (size_t)(group - policy->groups), policy->projects,
+                   &policy->project_count))
+        return false;
     if (!parent_name)
         return true;
     fs_group *parent = need_group(policy, FS_KEY(node, "parent"), parent_name);
@@ -159,10 +172,8 @@ static bool read_pool(fs_policy *policy, const fs_node *node, fs_pool_policy *po
     for (size_t i = 0; i < pool->access.count; i++)
         if (!need_group(policy, FS_KEY(node, "access"), pool->access.items[i]))
             return false;
-    for (size_t i = 0; i < pool->aggregates.count; i++)
-        policy->aggregates[policy->aggregate_count++] =
-            (fs_link){pool->aggregates.items[i], (size_t)(pool - policy->pools)};
-    return true;
+    return add_links(node->arena, &pool->aggregates, (size_t)(pool - policy->pools),
+                     policy->aggregates, &policy->aggregate_count);
 }
 
 static bool read_pools(fs_policy *policy, const fs_node *node)

@@ -69,6 +69,15 @@ static const struct {
      CLOUD(HOST("h", 8, ", 'aggregates': ['q', 'p']"), "", ASK("r", "a", 1, "")),
      "{'start': [{'pool': 'p'}],"
      " 'warnings': ['host h is in aggregates of the pools p and q, and counts for p']}"},
+    {"letter case and outer spaces in aggregates and projects do not matter",
+     V1("'groups': {'lab': {'projects': ['8F2C ']}},"
+        "'pools': {'p': {'aggregates': [' Bio'], 'access': ['lab']}}"),
+     CLOUD(HOST("h", 8, IN("bIO")), "", ASK("r", "8f2c", 1, "")),
+     "{'start': [{'pool': 'p'}], 'warnings': []}"},
+    {"an aggregate without hosts gets a warning",
+     TWO_POOLS,
+     CLOUD(HOST("h", 8, IN("p")), "", ""),
+     "{'warnings': ['pool q names the aggregate \\u0022q\\u0022, and no host is in it']}"},
     {"a closed pool is not the reason when an open one is full",
      V1("'pools': {'p': {'aggregates': ['p'], 'access': []}}"),
      CLOUD(HOST("h", 8, IN("p")) "," HOST("i", 1, ""), ASK("x", "a", 1, ON("i")), ASK("r", "a", 1, "")),
