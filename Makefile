@@ -31,7 +31,7 @@ test-core: build/test-core
 	CK_DEFAULT_TIMEOUT=60 $<
 
 test-python: all
-	$(BIN)/pytest -q -n 2 --dist worksteal
+	$(BIN)/pytest -q -n 2 --dist worksteal --show-capture=stderr
 
 test-azure: all
 	AZURE_VMS=500 $(BIN)/pytest -q -s tests/functional/test_azure_trace.py

@@ -64,8 +64,10 @@ class FairShareFilter(filters.BaseHostFilter):
             return self._database.exclusively(
                 lambda connection: admission.admit(connection, candidate, CONF.fairshare.enforce)
             )
-        except database.ERRORS as error:
-            LOG.error("The ledger cannot be used: %s", error)
+        except admission.Refused:
+            raise
+        except Exception:
+            LOG.exception("The ledger cannot be used")
             if operation.is_move:
                 return specs.Preferences(dict.fromkeys(offered, 0))
             raise admission.Refused("the fair-share ledger is unavailable") from None

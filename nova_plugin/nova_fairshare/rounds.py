@@ -63,7 +63,7 @@ def run(
 def next_due(request: Request, now: float) -> float:
     """When the passing of time alone could change what a round does with the request."""
     if request.stage in IN_FLIGHT:
-        return request.lease_until or now
+        return now if request.lease_until is None else request.lease_until
     return min([request.deadline, *(until for until in request.paused.values() if until > now)])
 
 

@@ -70,8 +70,9 @@ def test_headroom_is_for_moves_only(cloud, admin, alice):
     server = alice.boot("c8")
     alice.boot("c8")
     alice.wait_for_reason(alice.create("c1"), "capacity")
+    source = alice.host_of(server)
     admin.act(server, "os-migrateLive", {"host": None, "block_migration": "auto"})
-    until(lambda: alice.host_of(server) == "h3", "the migration")
+    until(lambda: alice.host_of(server) != source, "the migration")
     alice.wait_for(server, "ACTIVE")
 
 
@@ -112,20 +113,22 @@ def test_a_server_over_its_limit_can_be_migrated_rebuilt_and_evacuated(cloud, ad
     admin.boot("c1", {"fairshare:pool": "other"})  # so that packing would choose h1
     ledger.publish(cloud, pools=pools | {"default": {"groups": {"*": {"limit": {"VCPU": 1}}}}})
 
+    first = alice.host_of(server)
+    (second,) = {"h2", "h3"} - {first}
     admin.act(server, "migrate")
     admin.wait_for(server, "VERIFY_RESIZE")
     admin.act(server, "confirmResize")
-    assert admin.wait_for(server, "ACTIVE")["OS-EXT-SRV-ATTR:host"] == "h3"
+    assert admin.wait_for(server, "ACTIVE")["OS-EXT-SRV-ATTR:host"] == second
     alice.act(server, "rebuild", {"imageRef": "a2459075-d96c-40d5-893e-577ff92e721c"})
     assert alice.wait_for(server, "ACTIVE")["image"]["id"].startswith("a2459075")
 
-    admin.set_service("h3", forced_down=True)
+    admin.set_service(second, forced_down=True)
     admin.act(server, "evacuate", {})
-    assert admin.wait_for(server, "SHUTOFF")["OS-EXT-SRV-ATTR:host"] == "h2"
+    assert admin.wait_for(server, "SHUTOFF")["OS-EXT-SRV-ATTR:host"] == first
     ledger.wait_for_passes(cloud)
     counted = [row["host"] for row in ledger.rows(cloud, "claims") if row["project"] == "a"]
-    assert counted == ["h2"]
-    cloud.clean_up_evacuations("h3")
+    assert counted == [first]
+    cloud.clean_up_evacuations(second)
 
 
 def test_a_forced_host_is_counted_not_refused(cloud, admin):

@@ -6,7 +6,9 @@ from unittest import mock
 
 import pytest
 
-from nova_fairshare import replay, vault
+from nova_fairshare import vault
+from nova_fairshare.conf import CONF
+from nova_fairshare.db import database, tables
 from nova_fairshare.nova_compat import creates, replays
 from tests.cloud import ledger, services
 from tests.cloud.client import Placement, until
@@ -27,10 +29,9 @@ def held_back(cloud, admin, alice, full):
     return server, send.call_args.args
 
 
-@pytest.fixture
-def short_lease(override, monkeypatch):
-    override("replay_timeout", 2)
-    monkeypatch.setattr(replay, "BUILD_SECONDS_PER_SERVER", 0)
+def expire_lease():
+    update = tables.requests.update().values(lease_until=0)
+    database.Database(CONF).write(lambda connection: connection.execute(update))
 
 
 def deliver(cloud, message):
@@ -98,20 +99,20 @@ def test_the_create_itself_coming_again(cloud, admin, alice, full):
     assert_built_once(cloud, alice, server)
 
 
-def test_a_lost_replay_is_sent_again(short_lease, cloud, alice, held_back):
+def test_a_lost_replay_is_sent_again(cloud, alice, held_back):
+    expire_lease()
     assert_built_once(cloud, alice, held_back[0])
 
 
 @pytest.mark.parametrize("comes_back", [False, True])
-def test_a_conductor_that_goes_silent_after_scheduling(
-    short_lease, cloud, alice, held_back, comes_back
-):
+def test_a_conductor_that_goes_silent_after_scheduling(cloud, alice, held_back, comes_back):
     server, message = held_back
     select_hosts = creates.Create.select_hosts
 
     def then_go_silent(create):
         patch.stop()
         selections = select_hosts(create)
+        expire_lease()
         alice.wait_for(server, "ACTIVE")  # by the next attempt
         if not comes_back:
             raise Killed
@@ -131,7 +132,7 @@ def test_a_conductor_that_goes_silent_after_scheduling(
     "step", ["_recheck_quota", "_delete_build_request", "_create_and_bind_arq_for_instance"]
 )
 def test_a_conductor_that_dies_while_building_leaves_one_server_in_error(
-    short_lease, cloud, alice, held_back, step
+    cloud, alice, held_back, step
 ):
     server, message = held_back
     tasks = type(cloud.conductor.manager.compute_task_mgr)
@@ -140,6 +141,7 @@ def test_a_conductor_that_dies_while_building_leaves_one_server_in_error(
         pytest.raises(Killed),
     ):
         deliver(cloud, message)
+    expire_lease()
     assert "A conductor stopped" in alice.wait_for_fault(server)
     until(lambda: not ledger.rows(cloud, "requests"), "the request to be erased")
     listed = alice.call("GET", "/servers/detail")["servers"]

@@ -104,12 +104,12 @@ def test_a_hopeless_request_ends_at_once_with_the_reason(alice):
 
 
 def test_a_wait_ends_at_the_hint_or_the_operators_limit_whichever_is_first(alice, full, override):
-    override("max_wait", "4s")
-    by_hint = alice.create_many("c1", 2, {"fairshare:max_wait": "3"})
+    override("max_wait", "7s")
+    by_hint = alice.create_many("c1", 2, {"fairshare:max_wait": "6"})
     by_operator = alice.create("c1", {"fairshare:max_wait": "1h"})
     for server in by_hint:
-        assert "max_wait of 3 s. capacity: no room for 2 x" in alice.wait_for_fault(server)
-    assert "max_wait of 4 s" in alice.wait_for_fault(by_operator)
+        assert "max_wait of 6 s. capacity: no room for 2 x" in alice.wait_for_fault(server)
+    assert "max_wait of 7 s" in alice.wait_for_fault(by_operator)
     assert alice.status(by_operator) == "ERROR"
 
 

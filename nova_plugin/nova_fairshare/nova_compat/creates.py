@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import datetime
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any
@@ -49,8 +50,7 @@ class Create:
     @property
     def submitted_at(self) -> float:
         """When the API took the request. Nova's own `created_at` has only whole seconds."""
-        created_at = self.build_requests[0].created_at
-        return float(self.context.timestamp.replace(tzinfo=created_at.tzinfo).timestamp())
+        return float(self.context.timestamp.replace(tzinfo=datetime.timezone.utc).timestamp())
 
     def select_hosts(self) -> Any:
         """Ask the scheduler, which allocates in Placement or raises NoValidHost."""
