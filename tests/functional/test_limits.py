@@ -124,6 +124,7 @@ def test_a_server_over_its_limit_can_be_migrated_rebuilt_and_evacuated(cloud, ad
 
     admin.set_service(second, forced_down=True)
     admin.act(server, "evacuate", {})
+    until(lambda: alice.host_of(server) != second, "the evacuation")
     assert admin.wait_for(server, "SHUTOFF")["OS-EXT-SRV-ATTR:host"] == first
     ledger.wait_for_passes(cloud)
     counted = [row["host"] for row in ledger.rows(cloud, "claims") if row["project"] == "a"]
