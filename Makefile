@@ -2,6 +2,7 @@
 PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
+CLOUD_VENV := build/venv-cloud
 
 CORE := $(wildcard libcore/src/*.c)
 HEADERS := $(wildcard libcore/*/*.h)
@@ -18,7 +19,7 @@ need = @{ $(1); } >/dev/null 2>&1 || { echo "Installing the system packages: $(2
 	$(SUDO) apt-get update -qq && $(SUDO) env DEBIAN_FRONTEND=noninteractive \
 	apt-get install -qq -y $(2) >/dev/null; }
 
-.PHONY: all demo test test-core test-python test-azure bench lint format clean compiler linters
+.PHONY: all cloud cloud-down test-system demo test test-core test-python test-azure bench lint format clean compiler linters
 
 all: $(VENV)/.package
 
@@ -35,6 +36,17 @@ test-python: all
 
 test-azure: all
 	AZURE_VMS=500 $(BIN)/pytest -q -s tests/functional/test_azure_trace.py
+
+cloud: all $(CLOUD_VENV)/.installed
+	$(call need,PATH=$$PATH:/usr/sbin command -v mariadbd,mariadb-server)
+	$(call need,test -x /usr/lib/rabbitmq/bin/rabbitmq-server,rabbitmq-server)
+	$(BIN)/python -m tests.system.bed up || { $(MAKE) cloud-down; exit 1; }
+
+cloud-down: all
+	$(BIN)/python -m tests.system.bed down
+
+test-system: cloud
+	trap '$(MAKE) cloud-down' EXIT; $(BIN)/pytest -q -s tests/system
 
 bench: all
 	$(BIN)/python -m tests.bench.round
@@ -73,6 +85,12 @@ $(VENV)/.tools: requirements-dev.txt | compiler
 
 $(VENV)/.package: $(VENV)/.tools pyproject.toml setup.py $(CORE) $(HEADERS) $(BINDINGS)
 	$(BIN)/pip install --quiet --editable .
+	@touch $@
+
+$(CLOUD_VENV)/.installed: tests/system/requirements.txt | $(VENV)/.tools
+	@echo "Installing Keystone, Glance, Neutron and the openstack client into $(CLOUD_VENV)"
+	$(PYTHON) -m venv $(CLOUD_VENV)
+	$(CLOUD_VENV)/bin/pip install --quiet -r $<
 	@touch $@
 
 build/test-core: $(CORE) $(HEADERS) $(CORE_TESTS) tests/core/support.h | compiler

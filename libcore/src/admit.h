@@ -12,7 +12,7 @@ typedef enum {
     FS_PAUSED,
     FS_NO_ROOM,
     FS_CLOSED,
-    FS_NO_HOSTS, /* the request's hint, zone or hosts rule the pool out */
+    FS_NO_HOSTS, /* the request's hint or hosts rule the pool out */
 } fs_cause;
 
 typedef struct {

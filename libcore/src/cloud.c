@@ -69,7 +69,7 @@ static bool add_hosts(fs_cloud *cloud)
                                                          facts->aggregates.count, &host->rival);
         host->facts = facts;
         host->pool = &cloud->pools[pool - cloud->policy->pools];
-        host->pool->host_count++;
+        host->pool->own.count++;
         host->occupied = facts->used.count > 0;
         host->capacity = amounts;
         host->used = amounts + classes;
@@ -91,9 +91,11 @@ static void count_capacity(const fs_snapshot *snapshot, fs_pool *pool)
         fs_amounts_add(&snapshot->capacities[pool->index], 1, pool->capacity);
         return;
     }
-    for (size_t i = 0; i < pool->host_count; i++)
-        if (pool->hosts[i]->facts->up)
-            fs_amounts_add(&pool->hosts[i]->facts->capacity, 1, pool->capacity);
+    for (size_t i = 0; i < pool->own.count; i++) {
+        const fs_host_facts *host = &snapshot->hosts[pool->own.hosts[i]];
+        if (host->up)
+            fs_amounts_add(&host->capacity, 1, pool->capacity);
+    }
     const fs_quantities *headrooms = &pool->policy->headroom;
     for (size_t c = 0; c < snapshot->class_count; c++) {
         const fs_quantity *headroom =
@@ -111,15 +113,16 @@ static bool add_pools(fs_cloud *cloud)
         pool->index = i;
         pool->capacity = new_amounts(cloud, 1);
         pool->used = new_amounts(cloud, 1);
-        pool->hosts = FS_NEW(cloud->arena, fs_host *, pool->host_count);
+        pool->all_hosts = cloud->hosts;
+        pool->own.hosts = FS_NEW(cloud->arena, size_t, pool->own.count);
         pool->accounts = FS_NEW(cloud->arena, fs_account *, cloud->group_count);
-        if (!pool->capacity || !pool->used || !pool->hosts || !pool->accounts)
+        if (!pool->capacity || !pool->used || !pool->own.hosts || !pool->accounts)
             return false;
-        pool->host_count = 0;
+        pool->own.count = 0;
     }
     for (size_t i = 0; i < cloud->snapshot->host_count; i++) {
         fs_pool *pool = cloud->hosts[i].pool;
-        pool->hosts[pool->host_count++] = &cloud->hosts[i];
+        pool->own.hosts[pool->own.count++] = i;
     }
     for (size_t i = 0; i < cloud->policy->pool_count; i++)
         count_capacity(cloud->snapshot, &cloud->pools[i]);
@@ -221,22 +224,6 @@ static bool add_average(fs_cloud *cloud, const fs_average *average)
     return true;
 }
 
-static bool add_job(fs_cloud *cloud, const fs_request *request, fs_job *job)
-{
-    const fs_snapshot *snapshot = cloud->snapshot;
-    job->request = request;
-    job->group = fs_cloud_group_of(cloud, request->claim.project);
-    if (!request->hosts.given)
-        return true;
-    job->hosts = FS_NEW(cloud->arena, fs_host *, request->hosts.count);
-    for (size_t i = 0; job->hosts && i < request->hosts.count; i++) {
-        const fs_host_facts *facts =
-            FS_FIND(snapshot->hosts, snapshot->host_count, request->hosts.items[i]);
-        job->hosts[i] = &cloud->hosts[facts - snapshot->hosts];
-    }
-    return job->hosts != NULL;
-}
-
 bool fs_cloud_build(fs_cloud *cloud, const fs_policy *policy, const fs_snapshot *snapshot,
                     fs_arena *arena)
 {
@@ -255,6 +242,8 @@ bool fs_cloud_build(fs_cloud *cloud, const fs_policy *policy, const fs_snapshot 
     for (size_t i = 0; ok && i < snapshot->average_count; i++)
         ok = add_average(cloud, &snapshot->averages[i]);
     for (size_t i = 0; ok && i < snapshot->request_count; i++)
-        ok = add_job(cloud, &snapshot->requests[i], &cloud->jobs[i]);
+        cloud->jobs[i] =
+            (fs_job){.request = &snapshot->requests[i],
+                     .group = fs_cloud_group_of(cloud, snapshot->requests[i].claim.project)};
     return ok;
 }

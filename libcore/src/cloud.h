@@ -36,8 +36,8 @@ typedef struct fs_pool {
     size_t index;
     int64_t *capacity; /* less headroom */
     int64_t *used;
-    size_t host_count;
-    fs_host **hosts;
+    fs_host *all_hosts; /* the cloud's */
+    fs_host_set own;
     fs_account **accounts; /* per group; NULL where the group has nothing to do with the pool */
 } fs_pool;
 
@@ -45,7 +45,6 @@ typedef struct fs_pool {
 typedef struct {
     const fs_request *request;
     size_t group;
-    fs_host **hosts; /* of request->hosts */
 
     /* What a resized or moved server has now. */
     const fs_pool *from_pool;

@@ -2,27 +2,17 @@
 
 #include "pack.h"
 
-#include <string.h>
-
-/* The hosts to look at, sorted by name. Each must still pass is_allowed(). */
-static fs_host **candidates(const fs_pool *pool, const fs_job *job, size_t *count)
+/* The hosts to look at. Those of a request's own set may be in other pools. */
+static const fs_host_set *candidates(const fs_pool *pool, const fs_job *job)
 {
-    *count = job->hosts ? job->request->hosts.count : pool->host_count;
-    return job->hosts ? job->hosts : pool->hosts;
-}
-
-static bool is_allowed(const fs_host *host, const fs_pool *pool, const fs_job *job)
-{
-    const char *zone = job->request->zone;
-    return host->pool == pool && (!zone || (host->facts->zone && !strcmp(zone, host->facts->zone)));
+    return job->request->hosts ? job->request->hosts : &pool->own;
 }
 
 bool fs_hosts_any(const fs_pool *pool, const fs_job *job)
 {
-    size_t count;
-    fs_host **hosts = candidates(pool, job, &count);
-    for (size_t i = 0; i < count; i++)
-        if (is_allowed(hosts[i], pool, job))
+    const fs_host_set *set = candidates(pool, job);
+    for (size_t i = 0; i < set->count; i++)
+        if (pool->all_hosts[set->hosts[i]].pool == pool)
             return true;
     return false;
 }
@@ -45,13 +35,12 @@ int64_t fs_host_slots(const fs_host *host, const fs_job *job, fs_when when)
 /* The servers of a job are all alike, so counting slots is exact. */
 bool fs_hosts_fit(const fs_pool *pool, const fs_job *job, fs_when when)
 {
-    size_t count;
-    fs_host **hosts = candidates(pool, job, &count);
+    const fs_host_set *set = candidates(pool, job);
     int64_t missing = job->request->count;
-    for (size_t i = 0; i < count && missing > 0; i++) {
-        int64_t slots = fs_host_slots(hosts[i], job, when);
-        if (slots && is_allowed(hosts[i], pool, job))
-            missing -= slots;
+    for (size_t i = 0; i < set->count && missing > 0; i++) {
+        const fs_host *host = &pool->all_hosts[set->hosts[i]];
+        if (host->pool == pool)
+            missing -= fs_host_slots(host, job, when);
     }
     return missing <= 0;
 }
@@ -62,13 +51,12 @@ static fs_host *best_host(const fs_cloud *cloud, const fs_pool *pool, const fs_j
     fs_demand demand;
     fs_demand_init(&demand, cloud->snapshot->class_count, &job->request->claim.resources,
                    pool->capacity, pool->used);
-    size_t count;
-    fs_host **hosts = candidates(pool, job, &count);
+    const fs_host_set *set = candidates(pool, job);
     fs_host *best = NULL;
     fs_fit best_fit = {0};
-    for (size_t i = 0; i < count; i++) {
-        fs_host *host = hosts[i];
-        if (!fs_host_slots(host, job, FS_NOW) || !is_allowed(host, pool, job))
+    for (size_t i = 0; i < set->count; i++) {
+        fs_host *host = &pool->all_hosts[set->hosts[i]];
+        if (host->pool != pool || !fs_host_slots(host, job, FS_NOW))
             continue;
         fs_fit fit = fs_fit_of(&demand, host->capacity, host->used, host->occupied);
         if (!best || fs_fit_compare(&fit, &best_fit) < 0) {

@@ -9,7 +9,7 @@ typedef enum {
     FS_EVER, /* with every host up and empty */
 } fs_when;
 
-/* Whether the request's zone and list of hosts allow any host of the pool. */
+/* Whether the request may use any host of the pool. */
 bool fs_hosts_any(const fs_pool *pool, const fs_job *job);
 
 /* How many of the job's servers the host can take, up to all of them. */

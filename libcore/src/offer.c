@@ -93,9 +93,11 @@ static json_t *admit_to_ledger_room(fs_cloud *cloud, fs_job *job, fs_pool *pool)
 {
     json_t *hosts = json_array();
     bool ok = true;
-    for (size_t i = 0; ok && i < pool->host_count; i++)
-        ok = !fs_host_slots(pool->hosts[i], job, FS_NOW) ||
-             !json_array_append_new(hosts, json_string(pool->hosts[i]->facts->name));
+    for (size_t i = 0; ok && i < pool->own.count; i++) {
+        const fs_host *host = &cloud->hosts[pool->own.hosts[i]];
+        ok = !fs_host_slots(host, job, FS_NOW) ||
+             !json_array_append_new(hosts, json_string(host->facts->name));
+    }
     json_t *planned = ok && fs_hosts_place(cloud, pool, job) ? fs_explain_hosts(job) : NULL;
     return json_pack("{s:[s], s:o, s:o}", "pools", pool->policy->name, "hosts", hosts, "planned",
                      planned);

@@ -31,7 +31,7 @@ static json_t *write_account(const fs_cloud *cloud, const fs_pool *pool, const f
 static bool write_groups(fs_cloud *cloud, fs_pool *pool, json_t *groups)
 {
     for (size_t g = 0; g < cloud->group_count; g++) {
-        if (g < cloud->policy->group_count && pool->host_count &&
+        if (g < cloud->policy->group_count && pool->own.count &&
             !fs_cloud_open_account(cloud, pool, g))
             return false;
         const fs_account *account = pool->accounts[g];
@@ -47,7 +47,7 @@ static bool write_pools(fs_cloud *cloud, json_t *pools)
 {
     for (size_t p = 0; p < cloud->policy->pool_count; p++) {
         fs_pool *pool = &cloud->pools[p];
-        json_t *entry = json_pack("{s:I, s:o, s:o, s:{}}", "hosts", (json_int_t)pool->host_count,
+        json_t *entry = json_pack("{s:I, s:o, s:o, s:{}}", "hosts", (json_int_t)pool->own.count,
                                   "capacity", write_amounts(cloud->snapshot, pool->capacity, 0),
                                   "used", write_amounts(cloud->snapshot, pool->used, 0), "groups");
         if (json_object_set_new(pools, pool->policy->name, entry) ||

@@ -267,7 +267,7 @@ fs_queues *fs_queues_build(fs_cloud *cloud)
         return NULL;
     add_lines(queues);
     for (size_t p = 0; p < pools; p++)
-        if (cloud->pools[p].host_count && !add_queue(queues, &cloud->pools[p]))
+        if (cloud->pools[p].own.count && !add_queue(queues, &cloud->pools[p]))
             return NULL;
     for (size_t i = 0; i < cloud->snapshot->server_count; i++)
         count_server(queues, &cloud->snapshot->servers[i]);

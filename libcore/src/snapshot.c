@@ -101,10 +101,9 @@ static bool check_unique(const fs_node *list, const char *twice)
 static bool read_host(fs_snapshot *snapshot, const fs_node *node, fs_host_facts *host)
 {
     host->up = true;
-    return fs_node_record(node, "name, aggregates, zone, up, capacity, max_unit, used", "") &&
+    return fs_node_record(node, "name, aggregates, up, capacity, max_unit, used", "") &&
            need_name(FS_KEY(node, "name"), &host->name) &&
            fs_node_names(FS_KEY(node, "aggregates"), &host->aggregates) &&
-           fs_node_name(FS_KEY(node, "zone"), &host->zone) &&
            fs_node_flag(FS_KEY(node, "up"), &host->up) &&
            fs_node_required(FS_KEY(node, "capacity")) &&
            fs_snapshot_amounts(snapshot, FS_KEY(node, "capacity"), 1, &host->capacity) &&
@@ -122,6 +121,50 @@ static bool read_hosts(fs_snapshot *snapshot, const fs_node *list)
         if (!read_host(snapshot, FS_AT(list, i), &snapshot->hosts[i]))
             return false;
     return check_unique(list, FS_SORT(snapshot->hosts, snapshot->host_count));
+}
+
+static bool read_set(const fs_snapshot *snapshot, const fs_node *node, fs_host_set *set)
+{
+    fs_names names = {0};
+    if (!fs_node_names(node, &names))
+        return false;
+    *set = (fs_host_set){node->key, names.count, FS_NEW(node->arena, size_t, names.count)};
+    for (size_t i = 0; set->hosts && i < names.count; i++) {
+        const fs_host_facts *host = need_host(snapshot, node, names.items[i]);
+        if (!host)
+            return false;
+        set->hosts[i] = (size_t)(host - snapshot->hosts);
+    }
+    return set->hosts != NULL;
+}
+
+static bool read_sets(fs_snapshot *snapshot, const fs_node *node)
+{
+    snapshot->sets = FS_NEW(node->arena, fs_host_set, json_object_size(node->json));
+    if (!snapshot->sets || !fs_node_map(node))
+        return false;
+    const char *key;
+    json_t *value;
+    json_object_foreach (node->json, key, value)
+        if (!read_set(snapshot, FS_KEY(node, key), &snapshot->sets[snapshot->set_count++]))
+            return false;
+    FS_SORT(snapshot->sets, snapshot->set_count);
+    return true;
+}
+
+/* A list of hosts, or the name of a set. */
+static bool read_eligible(const fs_snapshot *snapshot, const fs_node *node, const fs_host_set **out)
+{
+    const char *name = json_string_value(node->json);
+    if (name) {
+        *out = FS_FIND(snapshot->sets, snapshot->set_count, name);
+        return *out || fs_node_fail(node, "must be a list, or a name under host_sets");
+    }
+    if (!node->json)
+        return true;
+    fs_host_set *own = FS_NEW(node->arena, fs_host_set, 1);
+    *out = own;
+    return own && read_set(snapshot, node, own);
 }
 
 static bool read_claim(fs_snapshot *snapshot, const fs_node *node, int64_t copies, fs_claim *claim)
@@ -172,20 +215,15 @@ static bool read_servers(fs_snapshot *snapshot, const fs_policy *policy, const f
 static bool read_request(fs_snapshot *snapshot, const fs_node *node, fs_request *request)
 {
     request->count = 1;
-    if (!fs_node_record(node,
-                        "id, project, user, resources, count, waited, pool, zone, hosts, paused",
+    if (!fs_node_record(node, "id, project, user, resources, count, waited, pool, hosts, paused",
                         "price_factor, preemptible, server_group") ||
         !fs_node_whole(FS_KEY(node, "count"), 1, FS_MAX_WAITING_SERVERS, &request->count) ||
         !read_claim(snapshot, node, request->count, &request->claim) ||
         !fs_node_number(FS_KEY(node, "waited"), 0, FS_MAX_AMOUNT, &request->waited) ||
         !fs_node_name(FS_KEY(node, "pool"), &request->pool) ||
-        !fs_node_name(FS_KEY(node, "zone"), &request->zone) ||
-        !fs_node_names(FS_KEY(node, "hosts"), &request->hosts) ||
+        !read_eligible(snapshot, FS_KEY(node, "hosts"), &request->hosts) ||
         !fs_node_names(FS_KEY(node, "paused"), &request->paused))
         return false;
-    for (size_t i = 0; i < request->hosts.count; i++)
-        if (!need_host(snapshot, FS_KEY(node, "hosts"), request->hosts.items[i]))
-            return false;
     return request->claim.resources.count ||
            fs_node_fail(FS_KEY(node, "resources"), "must ask for more than 0 of something");
 }
@@ -289,9 +327,10 @@ bool fs_snapshot_read(fs_snapshot *snapshot, const fs_policy *policy, fs_text te
     if (!fs_node_parse(&root, text, FS_MAX_SNAPSHOT_BYTES, arena))
         return false;
     snapshot->json = root.json;
-    return fs_node_record(&root, "version, hosts, servers, waiting, history, capacity",
+    return fs_node_record(&root, "version, hosts, host_sets, servers, waiting, history, capacity",
                           "server_groups, reservations, spent") &&
            fs_node_version(&root) && read_hosts(snapshot, FS_KEY(&root, "hosts")) &&
+           read_sets(snapshot, FS_KEY(&root, "host_sets")) &&
            read_servers(snapshot, policy, FS_KEY(&root, "servers")) &&
            read_requests(snapshot, FS_KEY(&root, "waiting")) &&
            read_history(snapshot, policy, FS_KEY(&root, "history")) &&

@@ -21,12 +21,18 @@ typedef struct {
 typedef struct {
     const char *name;
     fs_names aggregates;
-    const char *zone;
     bool up;
     fs_amounts capacity;
     fs_amounts max_unit; /* the most that one server may take, where that is less */
     fs_amounts used;     /* by something other than the snapshot's servers */
 } fs_host_facts;
+
+/* Hosts that a request may use. Many requests can share a set that has a name. */
+typedef struct {
+    const char *name;
+    size_t count;
+    size_t *hosts; /* indexes into the snapshot's, ascending */
+} fs_host_set;
 
 /* What servers and requests have in common. */
 typedef struct {
@@ -47,10 +53,9 @@ typedef struct {
     fs_claim claim;
     int64_t count;
     double waited;
-    const char *pool; /* only this pool, which need not exist */
-    const char *zone;
-    fs_names hosts;
-    fs_names paused; /* pools to leave out of this round */
+    const char *pool;         /* only this pool, which need not exist */
+    const fs_host_set *hosts; /* NULL: any host */
+    fs_names paused;          /* pools to leave out of this round */
 } fs_request;
 
 typedef struct {
@@ -63,10 +68,11 @@ typedef struct {
 /* Hosts, servers and requests are sorted by name or id. The names belong to `json`. */
 typedef struct {
     json_t *json;
-    size_t class_count, host_count, server_count, request_count, average_count;
+    size_t class_count, host_count, set_count, server_count, request_count, average_count;
     const char *classes[FS_MAX_CLASSES];
     int64_t totals[FS_MAX_CLASSES]; /* of all amounts read; bounded, so no later sum overflows */
     fs_host_facts *hosts;
+    fs_host_set *sets;
     fs_server *servers;
     fs_request *requests;
     fs_average *averages;

@@ -10,12 +10,16 @@ import sqlalchemy as sa
 from nova_fairshare import engine, snapshots
 from nova_fairshare.conf import CONF
 from nova_fairshare.db import ledger, requests
-from nova_fairshare.model import Control, Hold, Host, Need, Usage
+from nova_fairshare.model import Control, Hold, Host, Need, Stage, Usage
 from nova_fairshare.nova_compat.specs import Operation, Preferences
 
 
 class Refused(Exception):
     pass
+
+
+class Superseded(Refused):
+    """Refused even without `enforce`."""
 
 
 @dataclass(frozen=True)
@@ -26,10 +30,12 @@ class Candidate:
     need: Need
     operation: Operation
     offered: dict[str, tuple[str, ...]]  # the nodes that Nova has found, and their aggregates
+    attempt: list[str] | None  # a replay's request id and token
 
 
 def admit(connection: sa.Connection, candidate: Candidate, take_hold: bool) -> Preferences:
     """Return the nodes that the request may use, or raise Refused. Needs the ledger's lock."""
+    is_replay = candidate.operation.is_create and _is_live_replay(connection, candidate.attempt)
     control = ledger.control(connection)
     if control.policy is None:
         if CONF.fairshare.policy_file and not candidate.operation.is_move:
@@ -41,7 +47,7 @@ def admit(connection: sa.Connection, candidate: Candidate, take_hold: bool) -> P
 
     holds = ledger.select(connection, Hold)
     own = [hold for hold in holds if hold.server == candidate.server]
-    if candidate.operation.is_create and (planned := [hold for hold in own if hold.request]):
+    if is_replay and (planned := [hold for hold in own if hold.request]):
         return _follow_plan(planned[0], holds, pool_of)
 
     others = [hold for hold in holds if hold.server != candidate.server]
@@ -54,6 +60,16 @@ def admit(connection: sa.Connection, candidate: Candidate, take_hold: bool) -> P
     ranks = {pool: rank for rank, pool in enumerate(answer["pools"])}
     nodes = answer.get("hosts", pool_of)
     return Preferences({node: ranks[pool_of[node]] for node in nodes if pool_of[node] in ranks})
+
+
+def _is_live_replay(connection: sa.Connection, attempt: list[str] | None) -> bool:
+    """A replay that has lost its lease must not allocate: its servers may be running by now."""
+    if not attempt:
+        return False
+    request = requests.get(connection, attempt[0])
+    if not request or request.stage is not Stage.SCHEDULING or [request.token] != attempt[1:]:
+        raise Superseded("a later attempt has replaced this replay")
+    return True
 
 
 def _follow_plan(own: Hold, holds: list[Hold], pool_of: dict[str, str]) -> Preferences:
@@ -78,7 +94,7 @@ def _ask(
     operation, need = candidate.operation, candidate.need
     if not operation.is_create and need.pool not in policy.pools:
         need = replace(need, pool=None)  # a hint outlives the create, and may outlive its pool
-    contended = control.lease_until > now and requests.any_exist(connection)
+    contended = control.lease_until > now and requests.any_unstarted(connection)
     offer: engine.Document = {
         "pools": list(pools),
         "contended": contended,

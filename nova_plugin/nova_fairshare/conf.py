@@ -40,6 +40,14 @@ OPTIONS = [
         help="How long a request may wait before it goes to ERROR: seconds, or a time such as 30m "
         "or 7d. With 0, no request waits.",
     ),
+    cfg.Opt(
+        "max_wait_without_trust",
+        type=_Duration(),
+        default=4 * 3600,
+        help="A shorter max_wait for requests that Keystone allows no trust for, such as those of "
+        "application credentials. They are built with their expired token and a service token, "
+        "which works only until the Fernet keys have rotated twice.",
+    ),
     cfg.IntOpt(
         "max_waiting_per_project",
         default=1000,
@@ -75,6 +83,13 @@ OPTIONS = [
         default=120,
         min=1,
         help="Seconds after which a conductor that has not finished with a request loses it.",
+    ),
+    cfg.IntOpt(
+        "start_timeout",
+        default=3600,
+        min=1,
+        help="Seconds after which a replayed server that no host has begun to build goes to ERROR. "
+        "This catches a lost message, and must allow for a host's backlog of builds.",
     ),
 ]
 

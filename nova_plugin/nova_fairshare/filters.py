@@ -37,7 +37,7 @@ class FairShareFilter(filters.BaseHostFilter):
         try:
             preferences = self._admit(hosts, spec_obj)
         except (admission.Refused, hints.BadHint) as refusal:
-            if not CONF.fairshare.enforce:
+            if not CONF.fairshare.enforce and not isinstance(refusal, admission.Superseded):
                 LOG.info("Would refuse: %s", refusal, instance_uuid=server)
                 return hosts
             LOG.info("Refused: %s", refusal, instance_uuid=server)
@@ -58,7 +58,7 @@ class FairShareFilter(filters.BaseHostFilter):
             pool = None  # the server is older than this filter, and its hints cannot be changed
         offered = specs.aggregate_names(hosts)
         candidate = admission.Candidate(
-            spec.instance_uuid, specs.need(spec, pool), operation, offered
+            spec.instance_uuid, specs.need(spec, pool), operation, offered, specs.attempt(spec)
         )
         try:
             return self._database.exclusively(

@@ -34,7 +34,6 @@ class Host:
     provider: str
     service_host: str
     aggregates: list[str]
-    zone: str | None
     up: bool
     capacity: Amounts
     max_unit: Amounts = field(default_factory=dict)
@@ -90,9 +89,19 @@ class Need:
     cores: int  # as Nova's quota counts them
     ram: int
     pool: str | None = None
-    zone: str | None = None
+    requires: list[str] = field(default_factory=list)  # queries on Placement's providers that
+    forbids: list[str] = field(default_factory=list)  # a host must match, and must not
     service_host: str | None = None
     node: str | None = None
+
+
+@dataclass(frozen=True)
+class Trust:
+    """A Keystone trust, kept until its request has ended and its servers are built."""
+
+    id: str
+    request: str
+    servers: list[str]
 
 
 class Stage(str, enum.Enum):
@@ -101,6 +110,7 @@ class Stage(str, enum.Enum):
     SENT = "sent"  # a message with its token is on the way to a conductor
     SCHEDULING = "scheduling"  # one conductor has it, and may still lose it
     BUILDING = "building"  # that conductor creates the servers; it is never replayed again
+    STARTED = "started"  # its secrets are erased, and it is watched until the builds are over
 
 
 IN_FLIGHT = (Stage.SENT, Stage.SCHEDULING, Stage.BUILDING)
@@ -115,6 +125,7 @@ class Request:
     need: Need
     submitted_at: float
     deadline: float
+    trust: str | None = None
     stage: Stage = Stage.WAITING
     token: str | None = None  # names one attempt
     lease_until: float | None = None

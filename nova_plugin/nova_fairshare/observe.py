@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from nova_fairshare.eligibility import Eligibility
 from nova_fairshare.model import Amounts, Claim, Hold, Host, Request, Stage, total
 from nova_fairshare.nova_compat import cells, placement, unbuilt
 from nova_fairshare.providers import Provider, Providers
@@ -21,11 +22,15 @@ class Observation:
     claims: list[Claim]
     ended_holds: list[Hold]
     gone: set[str]  # parked servers that have no BuildRequest any more
+    building: set[str]
+    built: set[str]  # started requests that have no server in BUILD any more
+    eligible: dict[tuple[str | None, ...], list[str]]  # hosts per `eligibility.key`
 
 
 class Observer:
     def __init__(self) -> None:
         self._providers = Providers()
+        self._eligibility = Eligibility()
         self._claims: list[Claim] = []
 
     def observe(
@@ -49,8 +54,10 @@ class Observer:
                 return False
             return root not in nodes or nodes[root].name == server.node
 
+        providers = self._providers.refresh(is_at_rest)
+        generations = {uuid: provider.generation for uuid, provider in providers.items()}
         trees = defaultdict(list)
-        for provider in self._providers.refresh(is_at_rest).values():
+        for provider in providers.values():
             trees[provider.root].append(provider)
         nodes = {root: host for root, host in nodes.items() if root in trees}
         sharing = placement.sharing_providers() if trees.keys() - nodes.keys() else []
@@ -58,11 +65,16 @@ class Observer:
 
         self._claims = self._find_claims(census, nodes, trees, shared)
         parked = (r for r in requests if r.stage in (Stage.WAITING, Stage.PLANNED))
+        started = (r for r in requests if r.stage is Stage.STARTED and census.complete)
+        building = {uuid for uuid, server in census.servers.items() if server.building}
         return Observation(
             hosts=_measure_hosts(nodes, trees, shared, self._claims),
             claims=self._claims,
             ended_holds=_ended_holds(holds, self._claims, census, requested, unscheduled),
             gone={server for request in parked for server in request.servers} - requested,
+            building=building,
+            built={request.id for request in started if building.isdisjoint(request.servers)},
+            eligible=self._eligibility.find(list(nodes.values()), requests, generations),
         )
 
     def _find_claims(

@@ -1,12 +1,14 @@
 """A new create in the conductor: build it as Nova would, or park it if it gets NoValidHost."""
 
+from dataclasses import replace
+
 import sqlalchemy as sa
 from oslo_log import log
 
-from nova_fairshare import hints
+from nova_fairshare import hints, identity
 from nova_fairshare.conf import CONF
-from nova_fairshare.db import database, requests
-from nova_fairshare.model import Request
+from nova_fairshare.db import database, ledger, requests
+from nova_fairshare.model import Request, Trust
 from nova_fairshare.nova_compat import creates, specs, unbuilt
 from nova_fairshare.vault import Vault
 
@@ -59,19 +61,10 @@ def _park(
     if not max_wait or specs.is_forced(create.specs[0]):
         return error
     try:
-        request = Request(
-            id=create.servers[0],
-            servers=create.servers,
-            need=specs.need(create.specs[0], wishes.pool),
-            submitted_at=create.submitted_at,
-            deadline=create.submitted_at + max_wait,
-            reason=FIRST_REASON,
-        )
+        request = _describe(create, wishes.pool, max_wait)
         if not request.need.resources:
             return error
-        sealed = vault.seal(create.dump())
-        unbuilt.show_reason(request.servers, request.reason)
-        is_parked = db.exclusively(lambda connection: _insert(connection, request, sealed))
+        is_parked = _store(db, vault, create, request)
     except Exception:
         LOG.exception("The request cannot be parked", instance_uuid=create.servers[0])
         return error
@@ -84,11 +77,41 @@ def _park(
     )
 
 
-def _insert(connection: sa.Connection, request: Request, sealed: bytes) -> bool:
-    if requests.get(connection, request.id):
+def _describe(create: creates.Create, pool: str | None, max_wait: int) -> Request:
+    requires, forbids = specs.constraints(create.context, create.specs[0])
+    return Request(
+        id=create.servers[0],
+        servers=create.servers,
+        need=replace(specs.need(create.specs[0], pool), requires=requires, forbids=forbids),
+        submitted_at=create.submitted_at,
+        deadline=create.submitted_at + max_wait,
+        reason=FIRST_REASON,
+    )
+
+
+def _store(db: database.Database, vault: Vault, create: creates.Create, request: Request) -> bool:
+    """Return False if the project has too many servers waiting."""
+    sealed = vault.seal(create.dump())
+    if keystone := identity.keystone():
+        trust, deadline = keystone.prolong(create.context, request.deadline)
+        request = replace(request, trust=trust, deadline=deadline)
+
+    def insert(connection: sa.Connection) -> bool:
+        # Recorded even if the request is turned away, for the queue service to delete.
+        if request.trust:
+            ledger.insert(connection, Trust, [Trust(request.trust, request.id, request.servers)])
+        if requests.get(connection, request.id):
+            return True
+        waiting = requests.count_servers(connection, request.need.project)
+        if waiting + len(request.servers) > CONF.fairshare.max_waiting_per_project:
+            return False
+        requests.insert(connection, request, sealed)
         return True
-    waiting = requests.count_servers(connection, request.need.project)
-    if waiting + len(request.servers) > CONF.fairshare.max_waiting_per_project:
-        return False
-    requests.insert(connection, request, sealed)
-    return True
+
+    try:
+        unbuilt.show_reason(request.servers, request.reason)
+        return db.exclusively(insert)
+    except Exception:
+        if keystone and request.trust:
+            keystone.delete_trust(request.trust)
+        raise

@@ -8,12 +8,12 @@ from typing import Any
 import sqlalchemy as sa
 from oslo_log import log
 
-from nova_fairshare import engine, reconcile, rounds
+from nova_fairshare import engine, identity, reconcile, rounds
 from nova_fairshare.conf import CONF
 from nova_fairshare.db import ledger, requests, schema
 from nova_fairshare.db.database import Database
 from nova_fairshare.dispatch import Dispatcher
-from nova_fairshare.model import Control, Hold, Host
+from nova_fairshare.model import Control, Hold, Host, Request, Trust
 from nova_fairshare.nova_compat import checks, unbuilt
 from nova_fairshare.observe import Observation, Observer
 
@@ -22,11 +22,21 @@ LOG = log.getLogger(__name__)
 LEASE_SECONDS = 30
 MAX_IDLE_SECONDS = 60  # a round runs this often even if nothing seems to have changed
 BUSY_INTERVAL = 0.2
-FAILURE_INTERVAL = 5
+FAILURE_INTERVAL = 5  # times the poll interval
+MAX_TRUSTS_PER_PASS = 5
 
 
 class CannotStart(Exception):
     pass
+
+
+def _read_records(db: sa.Connection) -> tuple[list[Host], list[Hold], list[Trust], list[Request]]:
+    hosts, holds, trusts = (
+        ledger.select(db, Host),
+        ledger.select(db, Hold),
+        ledger.select(db, Trust),
+    )
+    return hosts, holds, trusts, requests.select_all(db)
 
 
 class QueueService:
@@ -62,9 +72,7 @@ class QueueService:
         if control.leader != self._name and control.lease_until > time.time():
             return False
         policy = self._read_policy(control)
-        hosts, holds, parked = self._db.read(
-            lambda db: (ledger.select(db, Host), ledger.select(db, Hold), requests.select_all(db))
-        )
+        hosts, holds, trusts, parked = self._db.read(_read_records)
         seen = self._observer.observe(hosts, holds, parked)
         unbuilt.forget_deleted(seen.gone)
 
@@ -92,7 +100,21 @@ class QueueService:
             for warning in set(outcome.warnings) - self._warned:
                 LOG.warning("%s", warning)
             self._warned = set(outcome.warnings)
-        return self._dispatcher.run()
+        is_busy = self._dispatcher.run()
+        self._delete_trusts(trusts, {request.id for request in parked}, seen)
+        return is_busy
+
+    def _delete_trusts(self, trusts: list[Trust], parked: set[str], seen: Observation) -> None:
+        """Deleting a trust revokes its token, which a host needs until the build is over."""
+        keystone = identity.keystone()
+        spent = [
+            t for t in trusts if t.request not in parked and seen.building.isdisjoint(t.servers)
+        ]
+        del spent[MAX_TRUSTS_PER_PASS:]
+        if keystone and spent:
+            for trust in spent:
+                keystone.delete_trust(trust.id)
+            self._db.write(lambda connection: ledger.delete(connection, Trust, spent))
 
     def _read_policy(self, control: Control) -> engine.Policy:
         """The policy file, or the last good policy while the file is bad."""

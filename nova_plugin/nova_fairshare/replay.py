@@ -1,10 +1,11 @@
 """A parked request in the conductor: build it once, send it back to wait, or end it.
 
-Nova wrecks a running server if it is asked to build it again. Three things prevent that:
+Nova wrecks a running server if it is asked to build it again. Four things prevent that:
 
 1. A message counts only if it moves the request from SENT to SCHEDULING under its own token.
 2. Only servers that still have a BuildRequest and no cell are touched.
-3. Nothing is created until the same token moves the request on to BUILDING, from which it is never
+3. The filter lets the scheduler allocate only for the token that is current.
+4. Nothing is created until the same token moves the request on to BUILDING, from which it is never
    replayed. A conductor that has stalled and lost its lease fails at that step.
 """
 
@@ -13,6 +14,7 @@ from typing import Any
 
 from oslo_log import log
 
+from nova_fairshare import identity
 from nova_fairshare.conf import CONF
 from nova_fairshare.db import database, requests
 from nova_fairshare.model import Request, Stage
@@ -52,9 +54,6 @@ class Replayer:
         seconds = CONF.fairshare.replay_timeout + BUILD_SECONDS_PER_SERVER * len(request.servers)
         return self._advance(request, stage=stage, lease_until=time.time() + seconds)
 
-    def _finish(self, request: Request) -> None:
-        self._db.write(lambda connection: requests.finish(connection, request))
-
     def _wait_again(self, request: Request, **changes: Any) -> None:
         """The holds stay until the next round, so that no newcomer gets the room first."""
         self._advance(request, stage=Stage.WAITING, token=None, lease_until=None, **changes)
@@ -68,12 +67,20 @@ class Replayer:
     def _end(self, request: Request, fault: str) -> None:
         LOG.info("Ending in ERROR: %s", fault, instance_uuid=request.id)
         endings.fail(self._tasks, request.servers, creates.no_valid_host(fault))
-        self._finish(request)
+        self._db.write(lambda connection: requests.finish(connection, request))
 
     def _start(self, request: Request) -> None:
         try:
             sealed = self._db.read(lambda connection: requests.sealed(connection, request.id))
             create = creates.load(self._tasks, self._vault.open(sealed), request.servers)
+            if keystone := identity.keystone():
+                context = create.context
+                context.auth_token = keystone.token_for(request.trust, context.auth_token)
+        except identity.AccessLost as lost:
+            self._advance(
+                request, stage=Stage.PLANNED, token=None, lease_until=None, fault=str(lost)
+            )
+            return
         except Exception:
             LOG.exception("The request cannot be opened", instance_uuid=request.id)
             self._wait_again(request, **_backed_off(request))
@@ -81,9 +88,11 @@ class Replayer:
         if not create.servers:
             self._wait_again(request)  # the queue service clears up after deleted servers
             return
+        if not self._lease(request, Stage.SCHEDULING):
+            return
         placement.release(create.servers)  # left by an attempt that was cut short
         try:
-            selections = create.select_hosts()
+            selections = create.select_hosts_again(request.id, str(request.token))
         except creates.Timeout:
             raise  # the scheduler may yet allocate, so keep the holds for the whole lease
         except Exception as error:
@@ -107,7 +116,8 @@ class Replayer:
             create.build(selections)
         except quota.OVER_QUOTA:
             placement.release(create.servers)  # Nova has set them to ERROR but keeps these
-        self._finish(building)
+        until = time.time() + CONF.fairshare.start_timeout
+        self._db.write(lambda connection: requests.mark_started(connection, building, until))
 
 
 def _backed_off(request: Request) -> dict[str, Any]:

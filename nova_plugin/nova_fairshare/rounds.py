@@ -11,14 +11,19 @@ from typing import Any
 import sqlalchemy as sa
 from oslo_log import log
 
-from nova_fairshare import engine, snapshots
+from nova_fairshare import eligibility, engine, snapshots
+from nova_fairshare.conf import CONF
 from nova_fairshare.db import ledger, requests
-from nova_fairshare.model import IN_FLIGHT, Amounts, Hold, Request, Stage, Usage, total
+from nova_fairshare.model import Amounts, Hold, Request, Stage, Usage, total
 from nova_fairshare.observe import Observation
 
 LOG = log.getLogger(__name__)
 
-INTERRUPTED = "A conductor stopped while it was creating this server."
+NO_ELIGIBLE_HOST = "capacity: no host has the zone, aggregates and traits that the request needs"
+NEVER_AGAIN = {
+    Stage.BUILDING: "A conductor stopped while it was creating this server.",
+    Stage.STARTED: "The server was given a host, which never began to build it.",
+}
 
 
 @dataclass(frozen=True)
@@ -36,12 +41,19 @@ def run(
     usage: list[Usage],
     now: float,
 ) -> Outcome:
-    settled = (
-        _settle(connection, each, seen.gone, now) for each in requests.select_all(connection)
-    )
+    settled = (_settle(connection, each, seen, now) for each in requests.select_all(connection))
     parked = [request for request in settled if request]
     holds = _release_holds(connection, parked)
-    waiting = {r.id: r for r in parked if r.stage is Stage.WAITING and not r.over_quota}
+    waiting, reasons = {}, {}
+    for request in parked:
+        # One that was parked after the observation may have no entry yet, and gets the next round.
+        hosts = seen.eligible.get(eligibility.key(request.need))
+        if request.stage is not Stage.WAITING or request.over_quota or hosts is None:
+            continue
+        if hosts:
+            waiting[request.id] = request
+        else:  # not hopeless, because a trait or a host may yet be added
+            reasons[request.id] = NO_ELIGIBLE_HOST
 
     plan = policy.plan(engine.encode(_snapshot(policy, seen, usage, holds, waiting, now)))
 
@@ -54,7 +66,7 @@ def run(
         requests.advance(connection, waiting[refusal["id"]], stage=Stage.PLANNED, fault=fault)
     return Outcome(
         order=[start["id"] for start in plan["start"]],
-        reasons={wait["id"]: _in_words(wait) for wait in plan["wait"]},
+        reasons=reasons | {wait["id"]: _in_words(wait) for wait in plan["wait"]},
         capacity={name: pool["capacity"] for name, pool in plan["pools"].items()},
         warnings=plan["warnings"],
     )
@@ -62,9 +74,14 @@ def run(
 
 def next_due(request: Request, now: float) -> float:
     """When the passing of time alone could change what a round does with the request."""
-    if request.stage in IN_FLIGHT:
-        return now if request.lease_until is None else request.lease_until
-    return min([request.deadline, *(until for until in request.paused.values() if until > now)])
+    if request.lease_until is not None:
+        return request.lease_until
+    return min([_deadline(request), *(until for until in request.paused.values() if until > now)])
+
+
+def _deadline(request: Request) -> float:
+    """A lower max_wait also binds those that wait already, so that 0 empties the queue."""
+    return min(request.deadline, request.submitted_at + int(CONF.fairshare.max_wait))
 
 
 def _in_words(answer: engine.Document) -> str:
@@ -72,32 +89,38 @@ def _in_words(answer: engine.Document) -> str:
 
 
 def _settle(
-    connection: sa.Connection, request: Request, gone: set[str], now: float
+    connection: sa.Connection, request: Request, seen: Observation, now: float
 ) -> Request | None:
-    """Take a request back from a silent conductor, drop deleted servers, and end a long wait."""
-    changes: dict[str, Any] = {}
-    if request.stage in IN_FLIGHT:
-        if next_due(request, now) > now:
-            return request
-        LOG.warning("No conductor finished with the request in time", instance_uuid=request.id)
-        changes = {"stage": Stage.PLANNED, "token": None, "lease_until": None}
-        if request.stage is Stage.BUILDING:
-            changes["fault"] = INTERRUPTED
-    elif request.fault:
-        return request
-    elif gone.issuperset(request.servers):
-        LOG.info("Cancelled", instance_uuid=request.id)
+    """Apply what has happened to a request since the last round. None if it is over."""
+    is_cancelled = (
+        request.lease_until is None and not request.fault and seen.gone >= {*request.servers}
+    )
+    if is_cancelled or request.id in seen.built:
+        LOG.info("Cancelled" if is_cancelled else "Built", instance_uuid=request.id)
         requests.finish(connection, request)
         return None
-    elif not gone.isdisjoint(request.servers):
+    changes = _changes(request, seen.gone, now)
+    return requests.advance(connection, request, **changes) if changes else request
+
+
+def _changes(request: Request, gone: set[str], now: float) -> dict[str, Any]:
+    """Take a request back when its lease ends, drop deleted servers, and end a long wait."""
+    changes: dict[str, Any] = {}
+    if request.lease_until is not None:
+        if request.lease_until > now:
+            return {}
+        LOG.warning("The lease ran out while %s", request.stage.value, instance_uuid=request.id)
+        changes = {"stage": Stage.PLANNED, "token": None, "lease_until": None}
+        if request.stage in NEVER_AGAIN:
+            return changes | {"fault": NEVER_AGAIN[request.stage]}
+    elif not request.fault and not gone.isdisjoint(request.servers):
         changes["servers"] = [server for server in request.servers if server not in gone]
 
-    may_expire = request.stage is not Stage.PLANNED and not request.fault and "fault" not in changes
-    if may_expire and request.deadline <= now:
-        allowed = round(request.deadline - request.submitted_at)
+    if request.stage is not Stage.PLANNED and not request.fault and _deadline(request) <= now:
+        allowed = round(_deadline(request) - request.submitted_at)
         changes["stage"] = Stage.PLANNED
         changes["fault"] = f"The request reached its max_wait of {allowed} s. {request.reason}"
-    return requests.advance(connection, request, **changes) if changes else request
+    return changes
 
 
 def _release_holds(connection: sa.Connection, parked: list[Request]) -> list[Hold]:
@@ -120,30 +143,23 @@ def _snapshot(
     for claim in seen.claims:
         if not claim.project:
             unowned[claim.host].append(claim.resources)
-    zones = {host.zone for host in seen.hosts}
+    narrow = (key for key, hosts in seen.eligible.items() if len(hosts) < len(seen.hosts))
+    sets = {key: str(number) for number, key in enumerate(narrow)}
 
     def describe(request: Request) -> engine.Document:
-        need = request.need
-        hosts = None
-        if need.service_host or need.node:
-            hosts = [
-                host.name
-                for host in seen.hosts
-                if need.service_host in (None, host.service_host) and need.node in (None, host.name)
-            ]
         return snapshots.request(
             request.id,
-            need,
+            request.need,
             len(request.servers),
             waited=max(now - request.submitted_at, 0),
-            zone=need.zone if need.zone in zones else None,  # Nova's default zone rules out nothing
-            hosts=hosts,
+            hosts=sets.get(eligibility.key(request.need)),
             paused=[pool for pool, until in request.paused.items() if until > now] or None,
         )
 
     return {
         "version": 1,
         "hosts": [snapshots.host(host, total(unowned[host.name])) for host in seen.hosts],
+        "host_sets": {name: seen.eligible[key] for key, name in sets.items()},
         "servers": [
             *(snapshots.claim(claim) for claim in seen.claims if claim.project),
             *snapshots.holds(policy, holds, unowned.keys()),

@@ -17,7 +17,6 @@ def host(record: Host, used: Amounts) -> Document:
     return _present(
         name=record.name,
         aggregates=record.aggregates,
-        zone=record.zone,
         up=record.up,
         capacity=record.capacity,
         max_unit=record.max_unit,

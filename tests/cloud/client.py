@@ -1,5 +1,6 @@
 """A small client of Nova's and Placement's HTTP APIs."""
 
+import contextlib
 import time
 
 import requests
@@ -8,13 +9,13 @@ IMAGE = "155d900f-4e14-4e4c-a73d-069cbf4541e6"  # in Nova's Glance fixture
 NETWORK = "3cb9bc59-5699-4588-a4b1-b87f96708bc6"  # in Nova's Neutron fixture
 
 
-def until(probe, what, timeout=60):
+def until(probe, what, timeout=60, interval=0.1):
     """Return the first true result of `probe`."""
     deadline = time.monotonic() + timeout
     while not (result := probe()):
         if time.monotonic() > deadline:
             raise TimeoutError(f"gave up waiting for {what}")
-        time.sleep(0.1)
+        time.sleep(interval)
     return result
 
 
@@ -26,16 +27,30 @@ def _session(headers):
 
 
 class Placement:
-    def __init__(self, url):
+    def __init__(self, url, token="admin"):
         self.url = url
-        self.session = _session(
-            {"X-Auth-Token": "admin", "OpenStack-API-Version": "placement 1.28"}
-        )
+        self.session = _session({"X-Auth-Token": token, "OpenStack-API-Version": "placement 1.28"})
 
     def get(self, path):
         response = self.session.get(self.url + path, timeout=60)
         response.raise_for_status()
         return response.json()
+
+    @contextlib.contextmanager
+    def with_trait(self, host, trait):
+        (provider,) = self.get(f"/resource_providers?name={host}")["resource_providers"]
+        path = f"/resource_providers/{provider['uuid']}/traits"
+
+        def toggle():
+            body = self.get(path)
+            body["traits"] = list(set(body["traits"]) ^ {trait})
+            self.session.put(self.url + path, json=body, timeout=60).raise_for_status()
+
+        toggle()
+        try:
+            yield
+        finally:
+            toggle()
 
     def consumers(self):
         return {
@@ -48,11 +63,12 @@ class Placement:
 
 
 class Nova:
-    """Acts as one user of one project. The project "admin" has the admin role."""
+    """Acts as one user of one project. Without Keystone, the project "admin" has the admin role."""
 
-    def __init__(self, url, project="admin", user=None):
+    def __init__(self, url, project="admin", user=None, token=None, image=IMAGE):
         self.url = url
-        self.token = f"token-of-{project}"
+        self.image = image
+        self.token = token or f"token-of-{project}"
         self.session = _session(
             {
                 "X-Auth-Token": self.token,
@@ -98,7 +114,7 @@ class Nova:
         return self.call("POST", "/os-server-groups", body)["server_group"]["id"]
 
     def _post_server(self, flavor, hints, fields):
-        server = {"name": "vm", "flavorRef": flavor, "imageRef": IMAGE, "networks": "none"}
+        server = {"name": "vm", "flavorRef": flavor, "imageRef": self.image, "networks": "none"}
         body = {"server": server | fields, "os:scheduler_hints": hints or {}}
         return self.call("POST", "/servers", body)
 

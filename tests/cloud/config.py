@@ -72,7 +72,7 @@ poll_interval = 0.3
 
 NOVA_FILTERS = (
     "ComputeFilter,ComputeCapabilitiesFilter,ImagePropertiesFilter,"
-    "ServerGroupAntiAffinityFilter,ServerGroupAffinityFilter"
+    "ServerGroupAntiAffinityFilter,ServerGroupAffinityFilter,NUMATopologyFilter"
 )
 WEIGHERS = "nova_fairshare.weights.FairShareWeigher,nova_fairshare.weights.PackingWeigher"
 

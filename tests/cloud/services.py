@@ -1,7 +1,7 @@
 """Starts the cloud. Nova keeps its settings in globals, so a process can have only one.
 
-Nova, Placement and nova-fairshare are the real ones. The hypervisor is Nova's fake driver, Glance
-and Neutron are Nova's own test fixtures, and messages go through oslo.messaging's in-memory driver.
+Nova, Placement and nova-fairshare are the real ones. The hypervisor is Nova's fake driver, Glance,
+Neutron and Cinder are Nova's own test fixtures, and oslo.messaging passes messages in memory.
 """
 
 from nova_fairshare.nova_compat import process
@@ -31,7 +31,7 @@ from nova_fairshare.queue import QueueService
 from tests.cloud import config, plumbing
 
 # Importing Nova's tests would choose between eventlet and threads a second time.
-with mock.patch("nova.monkey_patch.patch"):
+with mock.patch("nova.monkey_patch.patch", create=True):
     from nova.tests import fixtures as nova_fixtures
 
 
@@ -102,10 +102,9 @@ class Cloud:
         self.conductor = self._start("conductor", "controller")
         self.scheduler = self._start("scheduler", "controller")
         CloudDriver.sizes.update(hosts)
-        self.computes = {
-            host: self._start("compute", host, topic_alt=compute_rpcapi.RPC_TOPIC_ALT)
-            for host in hosts
-        }
+        second_topic = getattr(compute_rpcapi, "RPC_TOPIC_ALT", None)  # from Nova 33
+        more = {"topic_alt": second_topic} if second_topic else {}
+        self.computes = {host: self._start("compute", host, **more) for host in hosts}
         objects.host_mapping.discover_hosts(context.get_admin_context())
         self.url = plumbing.serve(wsgi.Loader().load_app("osapi_compute")) + "/v2.1"
         if has_ledger:
@@ -126,6 +125,7 @@ class Cloud:
         host.setUp()
         host.useFixture(nova_fixtures.GlanceFixture(host))
         host.useFixture(nova_fixtures.NeutronFixture(host))
+        host.useFixture(nova_fixtures.CinderFixture(host))
         host.useFixture(nova_fixtures.ComputeNodeIdFixture())
         host.stub_out("nova.api.openstack.identity.verify_project_id", lambda *_: True)
 

@@ -74,6 +74,7 @@ static const refusal BAD_SNAPSHOTS[] = {
     {REQUEST(CORE ", 'count': 0"), "waiting[0].count: must be a whole number from 1"},
     {REQUEST(CORE ", 'waited': -1"), "waiting[0].waited: must be a number"},
     {REQUEST(CORE ", 'hosts': ['x']"), "waiting[0].hosts: there is no host \"x\""},
+    {REQUEST(CORE ", 'hosts': 'h'"), "waiting[0].hosts: must be a list, or a name under host_sets"},
     {REQUEST("'resources': {'VCPU': 1e15}, 'count': 1000000"), "add up to more than 2^62"},
     {V1("'history': {'x': {}}"), "history.x: the policy has no pool"},
     {V1("'history': {'default': {'a': {'VCPU': -1}}}"), "history.default.a.VCPU: must be"},

@@ -86,10 +86,10 @@ static const struct {
      NO_POLICY,
      CLOUD(HOST("h", 8, ""), "", ASK("r", "a", 1, ", 'paused': ['default']")),
      "{'wait': [{'detail': 'Nova found no valid host in default at the last try'}]}"},
-    {"a zone rules out other hosts",
+    {"a request keeps to its set of hosts",
      NO_POLICY,
-     CLOUD(HOST("h", 8, "") "," HOST("i", 8, ", 'zone': 'z'"), "",
-           ASK("r", "a", 1, ", 'zone': 'z'") "," ASK("s", "a", 1, ", 'zone': 'y'")),
+     V1("'hosts': [" HOST("h", 8, "") "," HOST("i", 8, "") "], 'host_sets': {'z': ['i']}, 'waiting': ["
+        ASK("r", "a", 1, ", 'hosts': 'z'") "," ASK("s", "a", 1, ", 'hosts': []") "]"),
      "{'start': [{'hosts': ['i']}], 'refuse': [{'id': 's'}]}"},
     {"overcommit does not make a host larger for one server",
      NO_POLICY,

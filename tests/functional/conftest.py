@@ -18,6 +18,7 @@ def started(tmp_path_factory):
         admin.add_flavor(f"c{cores}", cores, 512 * cores)
     admin.add_flavor("gpu", 1, 512, {"resources:VGPU": "1"})
     admin.add_flavor("odd", 1, 512, {"trait:HW_CPU_X86_AVX512F": "required"})
+    admin.add_flavor("numa", 1, 512, {"hw:numa_nodes": "1"})  # no host has a NUMA topology
     yield cloud
     cloud.stop()
 

@@ -6,10 +6,10 @@ from unittest import mock
 
 import pytest
 
-from nova_fairshare import vault
+from nova_fairshare import parking, vault
 from nova_fairshare.conf import CONF
-from nova_fairshare.db import database, tables
-from nova_fairshare.nova_compat import creates, replays
+from nova_fairshare.db import database, requests, tables
+from nova_fairshare.nova_compat import creates, placement, replays, unbuilt
 from tests.cloud import ledger, services
 from tests.cloud.client import Placement, until
 
@@ -128,6 +128,69 @@ def test_a_conductor_that_goes_silent_after_scheduling(cloud, alice, held_back, 
     assert_built_once(cloud, alice, server)
 
 
+def dying_once(owner, name):
+    """The first call of this function does its work, and then its process dies."""
+    function, calls = getattr(owner, name), []
+
+    def call(*arguments, **options):
+        result = function(*arguments, **options)
+        calls.append(name)
+        if len(calls) == 1:
+            raise Killed
+        return result
+
+    return mock.patch.object(owner, name, call)
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        (requests, "advance"),
+        (creates, "load"),
+        (placement, "release"),
+        (creates.Create, "select_hosts_again"),
+        (creates.Create, "build"),
+    ],
+    ids=lambda step: step[1],
+)
+def test_a_conductor_that_dies_after_any_step_of_a_replay(cloud, alice, held_back, step):
+    server, message = held_back
+    cloud.stop_queue()
+    with dying_once(*step), pytest.raises(Killed):
+        deliver(cloud, message)
+    if step[1] == "build":
+        alice.wait_for(server, "ACTIVE")
+    expire_lease()
+    cloud.start_queue()
+    assert_built_once(cloud, alice, server)
+
+
+@pytest.mark.parametrize(
+    ("step", "is_parked"),
+    [
+        ((creates.Create, "dump"), False),
+        ((unbuilt, "show_reason"), False),
+        ((requests, "insert"), False),
+        ((parking, "_store"), True),
+    ],
+    ids=lambda step: step[1] if isinstance(step, tuple) else "",
+)
+def test_a_conductor_that_dies_after_any_step_of_parking(
+    cloud, admin, alice, full, step, is_parked
+):
+    """The request is stored whole or not at all, and a second delivery then parks it once."""
+    manager = cloud.conductor.manager
+    with mock.patch.object(manager, "_on_create") as received:
+        server = alice.create("c4")
+        until(lambda: received.called, "the create to arrive")
+    with dying_once(*step), pytest.raises(Killed):
+        manager._on_create(*received.call_args.args)
+    assert len(ledger.rows(cloud, "requests")) == is_parked
+    manager._on_create(*received.call_args.args)
+    admin.delete(full["h1"])
+    assert_built_once(cloud, alice, server)
+
+
 @pytest.mark.parametrize(
     "step", ["_recheck_quota", "_delete_build_request", "_create_and_bind_arq_for_instance"]
 )
@@ -148,6 +211,32 @@ def test_a_conductor_that_dies_while_building_leaves_one_server_in_error(
     assert [(each["id"], each["status"]) for each in listed] == [(server, "ERROR")]
     may_have_reached_a_host = step == "_create_and_bind_arq_for_instance"
     assert (server in Placement(cloud.placement_url).consumers()) == may_have_reached_a_host
+
+
+def test_a_build_message_that_never_reaches_its_host_ends_in_error(cloud, alice, held_back):
+    server, message = held_back
+    with mock.patch("nova.compute.rpcapi.ComputeAPI.build_and_run_instance"):
+        deliver(cloud, message)
+    (row,) = ledger.rows(cloud, "requests")
+    assert (row["stage"], row["sealed"]) == ("started", b"")
+    expire_lease()
+    assert "never began to build" in alice.wait_for_fault(server)
+
+
+def test_a_replay_that_reaches_the_scheduler_late_allocates_nothing(cloud, alice, held_back):
+    server, message = held_back
+    select_hosts = creates.Create.select_hosts
+
+    def stall_first(create):
+        patch.stop()
+        expire_lease()
+        alice.wait_for(server, "ACTIVE")  # by the next attempt
+        return select_hosts(create)
+
+    patch = mock.patch.object(creates.Create, "select_hosts", stall_first)
+    patch.start()
+    deliver(cloud, message)
+    assert_built_once(cloud, alice, server)
 
 
 def test_a_conductor_with_the_wrong_key_loses_nothing(cloud, alice, held_back, tmp_path):

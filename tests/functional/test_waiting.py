@@ -163,7 +163,7 @@ def test_a_request_over_novas_quota_keeps_waiting(admin, full, override, from_pl
 
 
 def test_a_request_that_nova_keeps_refusing_holds_up_nobody(cloud, admin, alice, bob, full):
-    odd = alice.create("odd")
+    odd = alice.create("numa")
     alice.wait_for_reason(odd, "capacity")
     whole_host = bob.create("c8")
     bob.wait_for_reason(whole_host, "capacity")
@@ -175,6 +175,32 @@ def test_a_request_that_nova_keeps_refusing_holds_up_nobody(cloud, admin, alice,
     (row,) = (row for row in ledger.rows(cloud, "requests") if row["id"] == odd)
     assert row["failures"] >= 1
     assert list(json.loads(row["paused"])) == ["default"]
+
+
+def test_a_request_for_a_trait_is_not_tried_until_a_host_has_it(cloud, alice):
+    server = alice.create("odd")
+    assert "traits" in alice.wait_for_reason(server, "capacity")
+    assert ledger.rows(cloud, "requests")[0]["failures"] == 0
+    with Placement(cloud.placement_url).with_trait("h2", "HW_CPU_X86_AVX512F"):
+        assert alice.host_of(alice.wait_for(server, "ACTIVE")["id"]) == "h2"
+
+
+def test_a_pool_beyond_max_placement_results_is_reached(cloud, admin, alice, override):
+    override("max_placement_results", 1, "scheduler")
+    for host in cloud.computes:
+        admin.add_aggregate(host, [host])
+    ledger.publish(cloud, pools={host: {"aggregates": [host]} for host in cloud.computes})
+    for host in cloud.computes:
+        assert alice.host_of(alice.boot("c1", {"fairshare:pool": host})) == host
+
+
+def test_lowering_max_wait_to_0_empties_the_queue(cloud, alice, full, override):
+    server = alice.create("c1")
+    alice.wait_for_reason(server, "capacity")
+    cloud.stop_queue()
+    override("max_wait", 0)
+    cloud.start_queue()
+    assert "max_wait of 0 s" in alice.wait_for_fault(server)
 
 
 def test_gpus_on_a_child_provider_are_queued_for_like_any_class(alice):

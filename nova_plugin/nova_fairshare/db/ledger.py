@@ -1,4 +1,4 @@
-"""Queries on the ledger: hosts, claims, holds, usage, and the control row."""
+"""Queries on the ledger: hosts, claims, holds, usage, trusts, and the control row."""
 
 from collections.abc import Collection, Iterable
 from dataclasses import fields
@@ -7,15 +7,16 @@ from typing import Any, TypeVar
 import sqlalchemy as sa
 
 from nova_fairshare.db import tables
-from nova_fairshare.model import Claim, Control, Hold, Host, Usage
+from nova_fairshare.model import Claim, Control, Hold, Host, Trust, Usage
 
-Record = TypeVar("Record", Host, Claim, Hold, Usage)
+Record = TypeVar("Record", Host, Claim, Hold, Usage, Trust)
 
 _TABLES: dict[type, sa.Table] = {
     Host: tables.hosts,
     Claim: tables.claims,
     Hold: tables.holds,
     Usage: tables.usage,
+    Trust: tables.trusts,
 }
 _CONTROL = sa.select(*(tables.control.c[field.name] for field in fields(Control)))
 

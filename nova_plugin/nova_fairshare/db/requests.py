@@ -9,6 +9,7 @@ from nova_fairshare.db.tables import requests as table
 from nova_fairshare.model import Need, Request, Stage
 
 _SELECT = sa.select(*(table.c[field.name] for field in fields(Request)))
+_UNSTARTED = table.c.stage != Stage.STARTED.value
 
 
 def _to_request(row: sa.RowMapping) -> Request:
@@ -50,12 +51,14 @@ def sealed(connection: sa.Connection, request_id: str) -> bytes:
     return bytes(connection.execute(query).scalar_one())
 
 
-def any_exist(connection: sa.Connection) -> bool:
-    return connection.scalar(sa.select(table.c.id).limit(1)) is not None
+def any_unstarted(connection: sa.Connection) -> bool:
+    return connection.scalar(sa.select(table.c.id).where(_UNSTARTED).limit(1)) is not None
 
 
 def count_servers(connection: sa.Connection, project: str) -> int:
-    query = sa.select(sa.func.sum(table.c.server_count)).where(table.c.project == project)
+    query = sa.select(sa.func.sum(table.c.server_count)).where(
+        table.c.project == project, _UNSTARTED
+    )
     return int(connection.scalar(query) or 0)
 
 
@@ -78,6 +81,11 @@ def advance(connection: sa.Connection, request: Request, **changes: Any) -> Requ
     ):
         return None
     return changed
+
+
+def mark_started(connection: sa.Connection, request: Request, watch_until: float) -> None:
+    if advance(connection, request, stage=Stage.STARTED, lease_until=watch_until):
+        connection.execute(table.update().where(table.c.id == request.id).values(sealed=b""))
 
 
 def finish(connection: sa.Connection, request: Request) -> bool:

@@ -33,7 +33,6 @@ hosts = _table(
     sa.Column("provider", _UUID, nullable=False),
     sa.Column("service_host", _NAME, nullable=False),
     sa.Column("aggregates", sa.JSON, nullable=False),
-    sa.Column("zone", _NAME),
     sa.Column("up", sa.Boolean, nullable=False),
     sa.Column("capacity", sa.JSON, nullable=False),
     sa.Column("max_unit", sa.JSON, nullable=False),
@@ -73,6 +72,13 @@ usage = _table(
     sa.Column("since", sa.Double, nullable=False),
 )
 
+trusts = _table(
+    "trusts",
+    sa.Column("id", _NAME, primary_key=True),
+    sa.Column("request", _UUID, nullable=False),
+    sa.Column("servers", sa.JSON, nullable=False),
+)
+
 requests = _table(
     "requests",
     sa.Column("id", _UUID, primary_key=True),
@@ -82,6 +88,7 @@ requests = _table(
     sa.Column("need", sa.JSON, nullable=False),
     sa.Column("submitted_at", sa.Double, nullable=False),
     sa.Column("deadline", sa.Double, nullable=False),
+    sa.Column("trust", _NAME),
     sa.Column("stage", sa.String(16), nullable=False),
     sa.Column("token", _UUID),
     sa.Column("lease_until", sa.Double),

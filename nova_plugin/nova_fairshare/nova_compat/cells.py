@@ -49,21 +49,19 @@ def _read_cell(context: Any) -> tuple[Any, Any, Any]:
         return services, session.execute(nodes).all(), session.execute(servers).all()
 
 
-def _aggregates(context: Any) -> tuple[dict[str, list[str]], dict[str, str]]:
-    names, zones = defaultdict(list), {}
+def _aggregates(context: Any) -> dict[str, list[str]]:
+    names = defaultdict(list)
     for aggregate in objects.AggregateList.get_all(context):
         for host in aggregate.hosts:
             names[host].append(aggregate.name)
-            if aggregate.availability_zone:
-                zones[host] = aggregate.availability_zone
-    return names, zones
+    return names
 
 
 def take_census() -> Census:
     context = nova_context.get_admin_context()
     cells = [cell for cell in objects.CellMappingList.get_all(context) if not cell.is_cell0()]
     answers = nova_context.scatter_gather_cells(context, cells, CELL_TIMEOUT, _read_cell)
-    aggregates, zones = _aggregates(context)
+    aggregates = _aggregates(context)
     heartbeats = servicegroup.API()
     census = Census()
     for cell in cells:
@@ -77,7 +75,7 @@ def take_census() -> Census:
             if not cell.disabled and not service.disabled and heartbeats.service_is_up(service)
         }
         census.hosts += (
-            Host(name, uuid, host, sorted(aggregates[host]), zones.get(host), host in up, {})
+            Host(name, uuid, host, sorted(aggregates[host]), host in up, {})
             for uuid, host, name in nodes
         )
         for uuid, project, user, node, state, task in servers:

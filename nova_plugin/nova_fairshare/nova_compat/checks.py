@@ -25,6 +25,8 @@ INTERNALS = {
     "nova.limit.placement:_get_enforcer": "context project_id",
     "nova.limit.utils:should_enforce": "",
     "nova.scheduler.client.report:report_client_singleton": "",
+    "nova.scheduler.request_filter:process_reqspec": "",
+    "nova.scheduler.utils:ResourceRequest.all_required_traits": "",
     "nova.scheduler.utils:ResourceRequest.from_request_spec": "request_spec",
     "nova.scheduler.utils:ResourceRequest.merged_resources": "",
     "nova.scheduler.utils:request_is_rebuild": "",

@@ -15,6 +15,7 @@ from nova.objects.base import NovaObjectSerializer
 from oslo_serialization import jsonutils
 
 from nova_fairshare.nova_compat import unbuilt
+from nova_fairshare.nova_compat.specs import ATTEMPT_HINT
 
 FORMAT = 1
 
@@ -57,6 +58,22 @@ class Create:
         return self.tasks._schedule_instances(
             self.context, self.specs[0], self.servers, return_alternates=True
         )
+
+    def select_hosts_again(self, request_id: str, token: str) -> Any:
+        """The same for a replay. The extra hints are for this call only, and are never stored."""
+        spec = self.specs[0]
+        given = spec.scheduler_hints
+        # With a different_host hint, even an empty one, Nova asks Placement for every candidate
+        # instead of the first max_placement_results, which might leave out the planned pool.
+        spec.scheduler_hints = {
+            "different_host": [],
+            **(given or {}),
+            ATTEMPT_HINT: [request_id, token],
+        }
+        try:
+            return self.select_hosts()
+        finally:
+            spec.scheduler_hints = given
 
     def build(self, selections: Any) -> None:
         """Run Nova's own method, with the scheduler's answer already in hand."""

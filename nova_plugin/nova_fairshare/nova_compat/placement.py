@@ -8,7 +8,7 @@ from nova.scheduler.client import report
 
 from nova_fairshare.model import Amounts
 
-MICROVERSION = "1.28"
+MICROVERSION = "1.32"
 
 
 class Provider(NamedTuple):
@@ -22,24 +22,26 @@ class Inventory(NamedTuple):
     max_unit: Amounts
 
 
-def _get(url: str, missing_ok: bool = True) -> Any:
-    """Anything but a listing may have been deleted a moment ago, and then reads as empty."""
+def _get(url: str, empty_on: int | None = 404) -> Any:
+    """By default, something that was deleted a moment ago reads as empty."""
     response = report.report_client_singleton().get(url, version=MICROVERSION)
-    if missing_ok and response.status_code == 404:
+    if response.status_code == empty_on:
         return {}
     response.raise_for_status()
     return response.json()
 
 
 def providers(query: str = "") -> list[Provider]:
+    """A query for a trait that Placement does not know is a 400, and matches nothing."""
+    found = _get(f"/resource_providers?{query}", empty_on=400 if query else None)
     return [
         Provider(each["uuid"], each["root_provider_uuid"], each["generation"])
-        for each in _get(f"/resource_providers{query}", missing_ok=False)["resource_providers"]
+        for each in found.get("resource_providers", ())
     ]
 
 
 def sharing_providers() -> list[Provider]:
-    return providers("?required=MISC_SHARES_VIA_AGGREGATE")
+    return providers("required=MISC_SHARES_VIA_AGGREGATE")
 
 
 def inventory(provider: str) -> Inventory:

@@ -1,5 +1,6 @@
 """Reads the objects of Nova's scheduler: RequestSpec and HostState."""
 
+import contextlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 from nova import context as nova_context
 from nova import exception, objects
 from nova.compute import task_states, vm_states
-from nova.scheduler import utils
+from nova.scheduler import request_filter, utils
 
 from nova_fairshare.model import Amounts, Need
 
@@ -16,6 +17,10 @@ HostState = Any
 
 NoValidHost = exception.NoValidHost
 
+ATTEMPT_HINT = "_fairshare_attempt"
+
+# Every compute node has the first, and a disabled host is one to wait for.
+_NOT_CONSTRAINTS = {"OWNER_NOVA", "COMPUTE_STATUS_DISABLED"}
 _AFFINITY = {"affinity": 1, "soft-affinity": 1, "anti-affinity": -1, "soft-anti-affinity": -1}
 
 
@@ -69,10 +74,31 @@ def need(spec: Spec, pool: str | None) -> Need:
         cores=spec.flavor.vcpus,
         ram=spec.flavor.memory_mb,
         pool=pool,
-        zone=_get(spec, "availability_zone"),
         service_host=_get(destination, "host"),
         node=_get(destination, "node"),
     )
+
+
+def constraints(context: Any, spec: Spec) -> tuple[list[str], list[str]]:
+    """The traits and aggregates that Nova will require and forbid, zones included, as queries."""
+    spec = spec.obj_clone()
+    with contextlib.suppress(exception.RequestFilterFailed):
+        request_filter.process_reqspec(context, spec)
+    request = utils.ResourceRequest.from_request_spec(spec)
+    destination = _get(spec, "requested_destination")
+    required = (spec.root_required | request.all_required_traits) - _NOT_CONSTRAINTS
+    forbidden = spec.root_forbidden | request.get_request_group(None).forbidden_traits
+    return (
+        [f"required={trait}" for trait in sorted(required)]
+        + [f"member_of=in:{any_of}" for any_of in _get(destination, "aggregates") or ()],
+        [f"required={trait}" for trait in sorted(forbidden - _NOT_CONSTRAINTS)]
+        + [f"member_of={each}" for each in sorted(_get(destination, "forbidden_aggregates") or ())],
+    )
+
+
+def attempt(spec: Spec) -> list[str] | None:
+    """The request id and token of the replay that is being scheduled, if it is one."""
+    return hints(spec).get(ATTEMPT_HINT)
 
 
 def operation(spec: Spec) -> Operation:

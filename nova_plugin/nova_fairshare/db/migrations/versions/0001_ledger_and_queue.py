@@ -40,7 +40,6 @@ def upgrade() -> None:
         sa.Column("provider", _UUID, nullable=False),
         sa.Column("service_host", _NAME, nullable=False),
         sa.Column("aggregates", sa.JSON, nullable=False),
-        sa.Column("zone", _NAME),
         sa.Column("up", sa.Boolean, nullable=False),
         sa.Column("capacity", sa.JSON, nullable=False),
         sa.Column("max_unit", sa.JSON, nullable=False),
@@ -85,6 +84,7 @@ def upgrade() -> None:
         sa.Column("need", sa.JSON, nullable=False),
         sa.Column("submitted_at", sa.Double, nullable=False),
         sa.Column("deadline", sa.Double, nullable=False),
+        sa.Column("trust", _NAME),
         sa.Column("stage", sa.String(16), nullable=False),
         sa.Column("token", _UUID),
         sa.Column("lease_until", sa.Double),
@@ -96,5 +96,11 @@ def upgrade() -> None:
         sa.Column("fault", sa.Text),
         sa.Column("sealed", _BYTES, nullable=False),
         sa.Index("fairshare_requests_project", "project"),
+    )
+    _create(
+        "trusts",
+        sa.Column("id", _NAME, primary_key=True),
+        sa.Column("request", _UUID, nullable=False),
+        sa.Column("servers", sa.JSON, nullable=False),
     )
     op.bulk_insert(control, [{"id": 1, "writes": 0, "epoch": 0, "lease_until": 0, "capacity": {}}])

@@ -1,0 +1,1 @@
+"""Tests on a cloud of real processes. `make test-system` starts and stops it."""

@@ -1,0 +1,151 @@
+"""python -m tests.system.bed up|down"""
+
+import os
+import shutil
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+from tests.cloud.client import until
+from tests.system.bed import api, processes, settings
+from tests.system.bed.processes import OTHERS, manage, run, start
+from tests.system.bed.settings import STATE, URLS
+
+KEY_OWNER = ["--keystone-user", os.getuid(), "--keystone-group", os.getgid()]
+CATALOGUE = {
+    "placement": URLS["placement"],
+    "image": URLS["glance"],
+    "network": URLS["neutron"],
+    "compute": f"{URLS['nova-api']}/v2.1",
+}
+
+
+def start_databases():
+    private = settings.PRIVATE_DATABASES
+    statements = [f"CREATE DATABASE IF NOT EXISTS {name};" for name in settings.DATABASES + private]
+    for user, scope in {"cloud": "*", **{name: name for name in private}}.items():
+        account = f"{user}@'127.0.0.1'"
+        statements.append(
+            f"CREATE USER IF NOT EXISTS {account} IDENTIFIED BY '{settings.password()}';"
+        )
+        statements.append(f"GRANT ALL ON {scope}.* TO {account};")
+    (STATE / "init.sql").write_text("\n".join(statements) + "\n")
+    start("epmd")
+    start("rabbitmq", wait=False)
+    run("mariadb", "mariadb-install-db", *processes.MARIADB, "--skip-test-db")
+    start("mariadb")
+
+
+def set_up_keystone():
+    manage("keystone-manage", "db_sync")
+    manage("keystone-manage", "fernet_setup", *KEY_OWNER)
+    manage("keystone-manage", "credential_setup", *KEY_OWNER)
+    url = f"{URLS['keystone']}/v3"
+    manage(
+        "keystone-manage",
+        "bootstrap",
+        f"--bootstrap-password={settings.password()}",
+        f"--bootstrap-public-url={url}",
+        f"--bootstrap-internal-url={url}",
+    )
+    start("keystone")
+    keystone = api.service("identity")
+    api.add_user("service", ["service", "admin"])
+    for name in settings.PROJECTS:
+        api.add_user(name)
+    for kind, url in CATALOGUE.items():
+        body = {"service": {"type": kind, "name": kind}}
+        service = keystone.post("/services", json=body).json()["service"]["id"]
+        for interface in ("public", "internal"):
+            endpoint = {"service_id": service, "interface": interface, "url": url}
+            keystone.post("/endpoints", json={"endpoint": endpoint})
+    api.service.cache_clear()  # the catalogue has changed
+
+
+def set_up_nova():
+    manage("nova-manage", "api_db", "sync")
+    cell0 = settings.database_url("nova_cell0")
+    manage("nova-manage", "cell_v2", "map_cell0", "--database_connection", cell0)
+    manage("nova-manage", "cell_v2", "create_cell", "--name", "cell1")
+    manage("nova-manage", "db", "sync")
+    start("rabbitmq")
+    control = ["rabbitmqctl", "/usr/lib/rabbitmq/bin/rabbitmqctl"]
+    run(*control, "await_startup")
+    run(*control, "add_vhost", "cell2")
+    run(*control, "set_permissions", "-p", "cell2", "cloud", ".*", ".*", ".*")
+    in_cell2 = ["nova-manage", "--config-file", STATE / "cell2.conf"]
+    manage(*in_cell2, "cell_v2", "create_cell", "--name", "cell2")
+    manage(*in_cell2, "db", "sync", "--local_cell")
+    manage("nova-fairshare", "db", "sync")
+    manage("nova-fairshare", "key", "create", STATE / "fairshare.key")
+
+
+def set_up_the_rest():
+    manage("neutron-db-manage", "upgrade", "heads")
+    manage("glance-manage", "db", "sync")
+    manage("placement-manage", "db", "sync")
+
+
+def seed():
+    glance, neutron = api.service("image"), api.service("network")
+    image = {
+        "name": "tiny",
+        "visibility": "public",
+        "disk_format": "raw",
+        "container_format": "bare",
+    }
+    path = f"/v2/images/{glance.post('/v2/images', json=image).json()['id']}/file"
+    glance.put(path, data=bytes(4096), headers={"Content-Type": "application/octet-stream"})
+    body = {"network": {"name": "shared", "shared": True}}
+    network = neutron.post("/v2.0/networks", json=body).json()["network"]["id"]
+    subnet = {"network_id": network, "cidr": "192.0.2.0/24", "ip_version": 4}
+    neutron.post("/v2.0/subnets", json={"subnet": subnet})
+
+    nova, placement = api.nova("admin"), api.placement()
+    for cores in (1, 2, 4, 8, 16):
+        nova.add_flavor(f"c{cores}", cores, 1024 * cores)
+
+    def have_reported():
+        found = placement.get("/resource_providers?resources=VCPU:1")["resource_providers"]
+        return len(found) == len(settings.HOSTS)
+
+    until(have_reported, "the compute nodes", timeout=180)
+    manage("nova-manage", "cell_v2", "discover_hosts")
+    for aggregate in set(settings.HOSTS.values()):
+        nova.add_aggregate(
+            aggregate, [h for h, name in settings.HOSTS.items() if name == aggregate]
+        )
+
+
+def down():
+    processes.stop(*processes.COMMANDS)
+
+
+def up():
+    began = time.monotonic()
+    down()
+    shutil.rmtree(STATE, ignore_errors=True)
+    (STATE / "logs").mkdir(parents=True)
+    STATE.chmod(0o700)
+    settings.write_all()
+    print("Starting MariaDB and RabbitMQ, and creating the schemas", flush=True)
+    start_databases()
+    with ThreadPoolExecutor() as threads:
+        for job in [
+            threads.submit(each) for each in (set_up_keystone, set_up_nova, set_up_the_rest)
+        ]:
+            job.result()
+    print("Starting Placement, Glance, Neutron, Nova and nova-fairshare", flush=True)
+    start("placement", "glance", "neutron", "nova-api")
+    start("scheduler", "cell2-conductor", *processes.CONDUCTORS, *settings.HOSTS, *processes.QUEUES)
+    seed()
+    print(
+        f"The cloud is up after {time.monotonic() - began:.0f} s. Its policy is in\n"
+        f"{STATE}/fairshare.json. Try:\n\n"
+        f"  export OS_CLIENT_CONFIG_FILE={STATE}/clouds.yaml OS_CLOUD=physics\n"
+        f"  {OTHERS}/openstack server create --flavor c16 --image tiny --network shared vm"
+    )
+
+
+if __name__ == "__main__":
+    {"up": up, "down": down}[sys.argv[1]]()

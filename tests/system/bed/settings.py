@@ -1,0 +1,213 @@
+"""Where the cloud lives, and the configuration of its services."""
+
+import json
+import secrets
+from pathlib import Path
+
+from tests.cloud import config
+
+ROOT = Path(__file__).parents[3]
+STATE = ROOT / "build" / "cloud"
+NOVA_VENV = ROOT / ".venv"
+OTHERS_VENV = ROOT / "build" / "venv-cloud"
+
+NAMES = "mariadb epmd rabbitmq erlang keystone placement glance neutron nova-api"
+PORTS = {name: 25300 + number for number, name in enumerate(NAMES.split())}
+URLS = {name: f"http://127.0.0.1:{port}" for name, port in PORTS.items()}
+DATABASES = ["keystone", "placement", "glance", "neutron", "nova_api", "nova_cell0", "nova"]
+# These have accounts of their own, which a test can lock to cause an outage.
+PRIVATE_DATABASES = ["fairshare", "cell2"]
+
+HOSTS = {"node1": "cluster", "node2": "cluster", "node3": "annex"}  # and their aggregates
+IN_CELL2 = "node3"
+HOST_SIZE = {"VCPU": 16, "MEMORY_MB": 65536}
+PROJECTS = ["physics", "biology", "chemistry"]  # each has a user of the same name
+
+
+def password():
+    """One for every account, new for each cloud."""
+    path = STATE / "password"
+    if not path.exists():
+        path.write_text(secrets.token_hex(12))
+    return path.read_text()
+
+
+def database_url(name):
+    user = name if name in PRIVATE_DATABASES else "cloud"
+    return f"mysql+pymysql://{user}:{password()}@127.0.0.1:{PORTS['mariadb']}/{name}"
+
+
+def transport_url(vhost=""):
+    return f"rabbit://cloud:{password()}@127.0.0.1:{PORTS['rabbitmq']}/{vhost}"
+
+
+def credentials(user, project):
+    return {
+        "auth_url": f"{URLS['keystone']}/v3",
+        "username": user,
+        "password": password(),
+        "project_name": project,
+        "user_domain_name": "Default",
+        "project_domain_name": "Default",
+    }
+
+
+def write_ini(name, sections):
+    """A list gives one line per value."""
+    lines = []
+    for section, options in sections.items():
+        lines.append(f"[{section}]")
+        for key, value in options.items():
+            lines += (f"{key} = {each}" for each in (value if isinstance(value, list) else [value]))
+    (STATE / name).write_text("\n".join(lines) + "\n")
+
+
+def write_keystone(token_seconds=3600):
+    write_ini(
+        "keystone.conf",
+        {
+            "database": {"connection": database_url("keystone")},
+            "token": {"expiration": token_seconds},
+            "identity": {"password_hash_rounds": 4},
+            "cache": {"enabled": True, "backend": "dogpile.cache.memory"},
+            "fernet_tokens": {"key_repository": STATE / "fernet"},
+            "fernet_receipts": {"key_repository": STATE / "fernet"},
+            "credential": {"key_repository": STATE / "credential-keys"},
+        },
+    )
+
+
+def _write_nova(service_user, authtoken):
+    common = {
+        "DEFAULT": {
+            "my_ip": "127.0.0.1",
+            "state_path": STATE,
+            "transport_url": transport_url(),
+            "rpc_response_timeout": 15,
+            "long_rpc_timeout": 60,
+            "report_interval": 5,
+            "manager_shutdown_timeout": 1,
+        },
+        "oslo_concurrency": {"lock_path": STATE / "locks"},
+        "placement": service_user,
+        "neutron": service_user,
+        "service_user": service_user | {"send_service_user_token": True},
+        "notifications": {"notification_format": "unversioned"},
+        "vnc": {"enabled": False},
+    }
+    controller = {
+        "api_database": {"connection": database_url("nova_api")},
+        "database": {"connection": database_url("nova")},
+        "fairshare_database": {"connection": database_url("fairshare")},
+        "keystone_authtoken": authtoken,
+        "api": {"response_validation": "ignore"},
+        "quota": {"instances": -1, "cores": -1, "ram": -1},
+        "scheduler": {"workers": 2},
+        "conductor": {"workers": 1},
+        "filter_scheduler": {
+            "available_filters": [
+                "nova.scheduler.filters.all_filters",
+                "nova_fairshare.filters.FairShareFilter",
+            ],
+            "enabled_filters": f"{config.NOVA_FILTERS},FairShareFilter",
+            "weight_classes": f"nova.scheduler.weights.all_weighers,{config.WEIGHERS}",
+        },
+        "fairshare": {
+            "policy_file": STATE / "fairshare.json",
+            "key_file": STATE / "fairshare.key",
+            "replay_timeout": 30,
+            "start_timeout": 60,
+        },
+    }
+    write_ini("nova.conf", common | controller)
+    write_ini(
+        "cell2.conf",
+        {
+            "DEFAULT": {"transport_url": transport_url("cell2")},
+            "database": {"connection": database_url("cell2")},
+        },
+    )
+    for host in HOSTS:
+        (STATE / host).mkdir()
+        own = {
+            "host": host,
+            "state_path": STATE / host,
+            "transport_url": transport_url("cell2" if host == IN_CELL2 else ""),
+            "compute_driver": "fake.DownloadingDriver",
+            "reserved_host_memory_mb": 0,
+            "cpu_allocation_ratio": 1.0,
+            "ram_allocation_ratio": 1.0,
+            "vif_plugging_timeout": 0,
+        }
+        write_ini(f"{host}.conf", common | {"DEFAULT": common["DEFAULT"] | own})
+
+
+def write_all():
+    service_user = {"auth_type": "password", **credentials("service", "service")}
+    authtoken = service_user | {
+        "www_authenticate_uri": service_user["auth_url"],
+        "service_token_roles_required": True,
+    }
+    # A cached token would be accepted after it has expired, and hide what a long wait does.
+    uncached = authtoken | {"token_cache_time": -1}
+    write_keystone()
+    _write_nova(service_user, authtoken)
+    write_ini(
+        "placement.conf",
+        {
+            "placement_database": {"connection": database_url("placement")},
+            "keystone_authtoken": authtoken,
+        },
+    )
+    write_ini(
+        "glance-api.conf",
+        {
+            "DEFAULT": {"enabled_backends": "files:file"},
+            "database": {"connection": database_url("glance")},
+            "keystone_authtoken": uncached,
+            "paste_deploy": {"flavor": "keystone"},
+            "glance_store": {"default_backend": "files"},
+            "files": {"filesystem_store_datadir": STATE / "images"},
+            "os_glance_tasks_store": {"filesystem_store_datadir": STATE / "image-tasks"},
+            "os_glance_staging_store": {"filesystem_store_datadir": STATE / "image-staging"},
+            "oslo_concurrency": {"lock_path": STATE / "locks"},
+        },
+    )
+    write_ini(
+        "neutron.conf",
+        {
+            "DEFAULT": {
+                "core_plugin": "ml2",
+                "transport_url": transport_url(),
+                "state_path": STATE,
+                "api_paste_config": OTHERS_VENV / "etc/neutron/api-paste.ini",
+                "notify_nova_on_port_status_changes": False,
+                "notify_nova_on_port_data_changes": False,
+                "dhcp_agent_notification": False,
+            },
+            "database": {"connection": database_url("neutron")},
+            "keystone_authtoken": uncached,
+            "ml2": {
+                "type_drivers": "local",
+                "tenant_network_types": "local",
+                "mechanism_drivers": "agentless",
+            },
+            "oslo_concurrency": {"lock_path": STATE / "locks"},
+        },
+    )
+    (STATE / "glance-api-paste.ini").symlink_to(OTHERS_VENV / "etc/glance/glance-api-paste.ini")
+    (STATE / "api-paste.ini").symlink_to(NOVA_VENV / "etc/nova/api-paste.ini")
+    (STATE / "rabbitmq.conf").write_text(
+        f"listeners.tcp.1 = 127.0.0.1:{PORTS['rabbitmq']}\n"
+        f"default_user = cloud\ndefault_pass = {password()}\n"
+    )
+    # Neutron finds mechanism drivers by entry point.
+    package = STATE / "python" / "agentless-1.dist-info"
+    package.mkdir(parents=True)
+    (package / "METADATA").write_text("Name: agentless\nVersion: 1\n")
+    (package / "entry_points.txt").write_text(
+        "[neutron.ml2.mechanism_drivers]\nagentless = tests.system.bed.agentless:Driver\n"
+    )
+    clouds = {name: {"auth": credentials(name, name)} for name in ("admin", *PROJECTS)}
+    (STATE / "clouds.yaml").write_text(json.dumps({"clouds": clouds}, indent=2))
+    config.write_policy(STATE, {"version": 1})

@@ -1,0 +1,14 @@
+"""Serves the WSGI application of a module on a loopback port."""
+
+import importlib
+import sys
+
+if __name__ == "__main__":
+    module, port = sys.argv[1:]
+    del sys.argv[1:]  # the applications read the command line too
+    application = importlib.import_module(module).application
+
+    import waitress
+
+    # With more threads, Placement's pool of database connections runs dry.
+    waitress.serve(application, host="127.0.0.1", port=int(port), threads=6, connection_limit=500)

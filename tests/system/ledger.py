@@ -1,0 +1,50 @@
+"""Reads the fairshare tables, and publishes policies."""
+
+import contextlib
+import functools
+import json
+
+import sqlalchemy as sa
+
+from tests.cloud import config
+from tests.cloud.client import until
+from tests.system.bed import settings
+
+
+@functools.cache
+def _engine():
+    return sa.create_engine(
+        settings.database_url("nova"), pool_pre_ping=True, isolation_level="AUTOCOMMIT"
+    )
+
+
+def execute(sql):
+    with _engine().connect() as connection:
+        result = connection.execute(sa.text(sql))
+        return [dict(row) for row in result.mappings()] if result.returns_rows else None
+
+
+def rows(table):
+    return execute(f"SELECT * FROM fairshare.fairshare_{table}")
+
+
+@contextlib.contextmanager
+def unreachable(database):
+    """Lock the account of one of the private databases, and cut its connections."""
+    account = f"{database}@'127.0.0.1'"
+    execute(f"ALTER USER {account} ACCOUNT LOCK")
+    try:
+        execute(f"KILL CONNECTION USER {database}")
+        yield
+    finally:
+        execute(f"ALTER USER {account} ACCOUNT UNLOCK")
+
+
+def publish(**policy):
+    text = json.dumps({"version": 1, **policy})
+    config.write_policy(settings.STATE, text)
+    until(lambda: rows("control")[0]["policy"] == text.encode(), "the policy", timeout=90)
+
+
+def limit_everyone(cores):
+    publish(pools={"default": {"groups": {"*": {"limit": {"VCPU": cores}}}}})

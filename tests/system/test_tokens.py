@@ -1,0 +1,123 @@
+"""Requests that outwait their tokens, and the secrets that they hold meanwhile."""
+
+import base64
+import os
+import time
+import uuid
+
+import pytest
+from keystoneauth1 import session
+from keystoneauth1.identity import v3
+
+from tests.cloud.client import until
+from tests.system import ledger
+from tests.system.bed import api, processes, settings
+
+TOKEN_SECONDS = 60
+
+
+def restart_keystone(token_seconds):
+    settings.write_keystone(token_seconds)
+    processes.stop("keystone")
+    processes.start("keystone")
+
+
+def application_credential(name):
+    path = f"/users/{api.find('user', name)}/application_credentials"
+    body = {"application_credential": {"name": uuid.uuid4().hex}}
+    url = f"{settings.URLS['keystone']}/v3"
+    made = api.log_in(name).post(url + path, json=body).json()["application_credential"]
+    auth = v3.ApplicationCredential(
+        url, application_credential_id=made["id"], application_credential_secret=made["secret"]
+    )
+    return session.Session(auth)
+
+
+def create_with_a_port(nova, **fields):
+    (network,) = api.service("network").get("/v2.0/networks").json()["networks"]
+    server = nova.create("c16", networks=[{"uuid": network["id"]}], **fields)
+    nova.wait_for_reason(server, "capacity")
+    return server
+
+
+def assert_starts_with_a_port(admin, server):
+    admin.wait_for(server, "ACTIVE")
+    assert len(api.service("network").get(f"/v2.0/ports?device_id={server}").json()["ports"]) == 1
+
+
+def test_servers_start_after_their_tokens_have_expired(admin, full):
+    by_credential = application_credential("biology")
+    restart_keystone(TOKEN_SECONDS)
+    try:
+        short = [api.nova("biology", by_credential.get_token()), api.nova("physics")]
+        expired_at = time.monotonic() + TOKEN_SECONDS + 2
+    finally:
+        restart_keystone(3600)  # the services' own tokens should last
+    first, second = (create_with_a_port(nova) for nova in short)
+    assert [row["request"] for row in ledger.rows("trusts")] == [second]
+    time.sleep(expired_at - time.monotonic())
+    for nova in short:
+        check = api.service("identity").get(
+            "/auth/tokens", headers={"X-Subject-Token": nova.token}, raise_exc=False
+        )
+        assert check.status_code == 404
+
+    admin.delete(full[0])
+    assert_starts_with_a_port(admin, first)
+
+    owner = ["--keystone-user", os.getuid(), "--keystone-group", os.getgid()]
+    for _ in range(2):
+        processes.manage("keystone-manage", "fernet_rotate", *owner)
+    restart_keystone(3600)  # empties its cache of tokens
+    admin = api.nova("admin")
+    admin.delete(full[1])
+    assert_starts_with_a_port(admin, second)
+    until(lambda: not ledger.rows("trusts"), "the trust to be deleted")
+    assert api.service("identity").get("/OS-TRUST/trusts").json()["trusts"] == []
+
+
+@pytest.mark.parametrize("kind", ["password", "application credential"])
+def test_a_disabled_users_server_does_not_start(admin, full, kind):
+    name = f"leaver-{uuid.uuid4().hex[:8]}"
+    api.add_user(name)
+    login = api.log_in(name) if kind == "password" else application_credential(name)
+    leaver = api.nova(name, login.get_token())
+    server = leaver.create("c1")
+    leaver.wait_for_reason(server, "capacity")
+    body = {"user": {"enabled": False}}
+    api.service("identity").patch(f"/users/{api.find('user', name)}", json=body)
+
+    admin.delete(full[0])
+
+    assert "lost access" in admin.wait_for_fault(server)
+    assert server not in (settings.STATE / "spawned").read_text()
+
+
+def test_a_keystone_outage_is_not_mistaken_for_lost_access(physics):
+    ledger.limit_everyone("0%")
+    server = physics.create("c1")
+    physics.wait_for_reason(server, "limit")
+    with processes.paused(*processes.CONDUCTORS):
+        ledger.publish()
+        until(lambda: ledger.rows("requests")[0]["stage"] == "sent", "the replay")
+        processes.stop("keystone")
+    until(lambda: ledger.rows("requests")[0]["failures"], "the replay to fail")
+    processes.start("keystone")
+    physics.wait_for(server, "ACTIVE")
+
+
+def test_planted_secrets_are_in_no_log_and_no_fairshare_table(admin, physics, full):
+    password, text = uuid.uuid4().hex, uuid.uuid4().hex
+    user_data = base64.b64encode(text.encode()).decode()
+    server = create_with_a_port(physics, adminPass=password, user_data=user_data)
+    tables = [next(iter(row.values())) for row in ledger.execute("SHOW TABLES FROM fairshare")]
+    dump = repr([ledger.execute(f"SELECT * FROM fairshare.{table}") for table in tables])
+    admin.delete(full[0])
+    physics.wait_for(server, "ACTIVE")
+
+    logs = "".join(path.read_text(errors="replace") for path in settings.STATE.glob("logs/*"))
+    assert server in dump
+    assert server in logs
+    for secret in (physics.token, password, text, user_data):
+        assert secret not in dump
+        assert secret not in logs
