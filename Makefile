@@ -1,5 +1,6 @@
 # Every target sets up what it needs. Nova 34 needs Python 3.11 or later: make PYTHON=python3.12
 PYTHON ?= python3
+NOVA ?= 31
 VENV := .venv
 BIN := $(VENV)/bin
 CLOUD_VENV := build/venv-cloud
@@ -11,6 +12,7 @@ CORE_TESTS := $(wildcard tests/core/*.c)
 C_FLAGS := -std=c11 -Ilibcore/include -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Werror
 PYTHON_FLAGS = -DPy_LIMITED_API=0x030A0000 \
 	-isystem $(shell $(BIN)/python -c "import sysconfig; print(sysconfig.get_path('include'))")
+PYTEST_FLAGS := -q -n 2 --dist worksteal --show-capture=stderr
 SANITIZE := -g -O1 -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all
 
 # $(call need,COMMAND,PACKAGES) installs the Debian or Ubuntu packages unless the command succeeds.
@@ -19,7 +21,10 @@ need = @{ $(1); } >/dev/null 2>&1 || { echo "Installing the system packages: $(2
 	$(SUDO) apt-get update -qq && $(SUDO) env DEBIAN_FRONTEND=noninteractive \
 	apt-get install -qq -y $(2) >/dev/null; }
 
-.PHONY: all cloud cloud-down test-system demo test test-core test-python test-azure bench lint format clean compiler linters
+.PHONY: all cloud cloud-down demo test test-core test-python test-nova test-azure test-system
+.PHONY: bench bench-round bench-cloud lint format clean compiler linters
+
+.NOTPARALLEL:
 
 all: $(VENV)/.package
 
@@ -32,7 +37,11 @@ test-core: build/test-core
 	CK_DEFAULT_TIMEOUT=60 $<
 
 test-python: all
-	$(BIN)/pytest -q -n 2 --dist worksteal --show-capture=stderr
+	$(BIN)/pytest $(PYTEST_FLAGS)
+
+# The functional tests on an older Nova: make test-nova NOVA=32
+test-nova: build/venv-nova-$(NOVA)/.installed all
+	$(<D)/bin/pytest $(PYTEST_FLAGS) tests/functional
 
 test-azure: all
 	AZURE_VMS=500 $(BIN)/pytest -q -s tests/functional/test_azure_trace.py
@@ -48,8 +57,13 @@ cloud-down: all
 test-system: cloud
 	trap '$(MAKE) cloud-down' EXIT; $(BIN)/pytest -q -s tests/system
 
-bench: all
+bench: bench-round bench-cloud
+
+bench-round: all
 	$(BIN)/python -m tests.bench.round
+
+bench-cloud: cloud
+	trap '$(MAKE) cloud-down' EXIT; $(BIN)/python -m tests.bench.cloud
 
 lint: all linters
 	$(BIN)/ruff check
@@ -85,6 +99,12 @@ $(VENV)/.tools: requirements-dev.txt | compiler
 
 $(VENV)/.package: $(VENV)/.tools pyproject.toml setup.py $(CORE) $(HEADERS) $(BINDINGS)
 	$(BIN)/pip install --quiet --editable .
+	@touch $@
+
+build/venv-nova-%/.installed: tests/releases/nova-%.txt | $(VENV)/.package
+	@echo "Installing Nova $* into $(@D)"
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet -r $< pytest pytest-xdist --editable .
 	@touch $@
 
 $(CLOUD_VENV)/.installed: tests/system/requirements.txt | $(VENV)/.tools

@@ -50,6 +50,8 @@ class FairShareFilter(filters.BaseHostFilter):
 
     def _admit(self, hosts: list[specs.HostState], spec: specs.Spec) -> specs.Preferences:
         operation = specs.operation(spec)
+        if operation.is_create and specs.is_abandoned(spec):
+            raise admission.Superseded("the conductor has given up on this request")
         try:
             pool = hints.parse(specs.hints(spec)).pool
         except hints.BadHint:

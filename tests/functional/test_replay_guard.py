@@ -1,10 +1,12 @@
 """Messages that come twice, and conductors that stall or die, harm no server."""
 
+import datetime
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
 import pytest
+from nova import exception
 
 from nova_fairshare import parking, vault
 from nova_fairshare.conf import CONF
@@ -237,6 +239,37 @@ def test_a_replay_that_reaches_the_scheduler_late_allocates_nothing(cloud, alice
     patch.start()
     deliver(cloud, message)
     assert_built_once(cloud, alice, server)
+
+
+def test_a_create_that_reaches_the_scheduler_after_it_has_failed_allocates_nothing(cloud, alice):
+    with mock.patch.object(creates.Create, "select_hosts", autospec=True) as select_hosts:
+        select_hosts.side_effect = creates.Timeout("the scheduler is stalled")
+        server = alice.create("c4")
+        alice.wait_for_fault(server)
+    (create,) = select_hosts.call_args.args
+    create.context.timestamp -= datetime.timedelta(minutes=1)
+    with pytest.raises(exception.NoValidHost, match="given up"):
+        create.select_hosts()
+    assert not Placement(cloud.placement_url).consumers()
+
+
+def test_a_server_deleted_while_a_dying_conductor_schedules_it_leaks_nothing(
+    cloud, alice, held_back
+):
+    server, message = held_back
+    select_hosts = creates.Create.select_hosts
+
+    def delete_then_die(create):
+        alice.delete(server)
+        select_hosts(create)
+        raise Killed
+
+    with mock.patch.object(creates.Create, "select_hosts", delete_then_die), pytest.raises(Killed):
+        deliver(cloud, message)
+    assert server in Placement(cloud.placement_url).consumers()
+    expire_lease()
+    until(lambda: not ledger.rows(cloud, "requests"), "the request to be erased")
+    assert server not in Placement(cloud.placement_url).consumers()
 
 
 def test_a_conductor_with_the_wrong_key_loses_nothing(cloud, alice, held_back, tmp_path):

@@ -19,7 +19,8 @@ def empty_the_cloud():
         return not servers
 
     until(delete_all, "the servers to be deleted", timeout=300)
-    until(lambda: not placement.consumers(), "Placement to be empty")
+    # A compute node clears up after its own failed deletes once a minute.
+    until(lambda: not placement.consumers(), "Placement to be empty", timeout=150)
     for table in TABLES:
         until(lambda table=table: not ledger.rows(table), f"the {table} table to be empty")
     assert api.service("identity").get("/OS-TRUST/trusts").json()["trusts"] == []

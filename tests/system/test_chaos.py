@@ -104,6 +104,28 @@ def force_delete(admin, server):
     admin.delete(server)
 
 
+def cores_by_server_and_host():
+    """As Nova has them for its running servers, as Placement has them, and as the ledger has."""
+    queries = [
+        " UNION ".join(
+            f"SELECT uuid, node, vcpus FROM {cell}.instances"
+            " WHERE vm_state = 'active' AND task_state IS NULL AND NOT deleted"
+            for cell in ("nova", "cell2")
+        ),
+        "SELECT consumer_id, name, used FROM placement.allocations JOIN placement.resource_providers"
+        " AS providers ON providers.id = resource_provider_id WHERE resource_class_id = 0",
+        "SELECT consumer, host, CAST(JSON_VALUE(resources, '$.VCPU') AS INTEGER)"
+        " FROM fairshare.fairshare_claims",
+    ]
+    return [{tuple(row.values()) for row in ledger.execute(query)} for query in queries]
+
+
+def all_agree():
+    nova, placement, claims = cores_by_server_and_host()
+    running = {server for server, _, _ in nova}
+    return claims == placement and nova == {row for row in placement if row[0] in running}
+
+
 def drain(admin):
     """Delete whatever has left the queue until it is empty. Returns how each of those had ended."""
     ends = {}
@@ -128,6 +150,7 @@ def test_chaos(admin):
             created, deleted = work(random.Random(SEED), admin, havoc)
         processes.start("mariadb", "rabbitmq", *VICTIMS)
         unreadable = [server for server in set(created) - deleted if not admin.show(server)]
+        until(all_agree, "Nova, Placement and the ledger to agree", timeout=150, interval=1)
         ends = drain(admin)
 
     logs = "".join(processes.log(name).read_text() for name in processes.CONDUCTORS)

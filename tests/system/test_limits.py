@@ -1,5 +1,6 @@
 """A limit holds across scheduler workers and conductors."""
 
+import signal
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
@@ -35,7 +36,7 @@ def test_60_parallel_creates_against_a_limit_of_10(physics, repetition):
 
 def test_the_same_without_the_conductor_wrapper(admin, physics):
     ledger.limit_everyone(10)
-    processes.stop(*processes.CONDUCTORS)
+    processes.stop(*processes.CONDUCTORS, number=signal.SIGTERM)
     processes.start("stock-conductor")
     assert create_60_at_once(physics) == {"ACTIVE": 10, "ERROR": 50}
     active = {each["id"] for each in admin.list_all("status=ACTIVE", detail=False)}

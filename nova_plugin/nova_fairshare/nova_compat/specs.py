@@ -9,8 +9,10 @@ from nova import context as nova_context
 from nova import exception, objects
 from nova.compute import task_states, vm_states
 from nova.scheduler import request_filter, utils
+from oslo_utils import timeutils
 
 from nova_fairshare.model import Amounts, Need
+from nova_fairshare.nova_compat import unbuilt
 
 Spec = Any
 HostState = Any
@@ -21,6 +23,7 @@ ATTEMPT_HINT = "_fairshare_attempt"
 
 # Every compute node has the first, and a disabled host is one to wait for.
 _NOT_CONSTRAINTS = {"OWNER_NOVA", "COMPUTE_STATUS_DISABLED"}
+_PROMPT_SECONDS = 5
 _AFFINITY = {"affinity": 1, "soft-affinity": 1, "anti-affinity": -1, "soft-anti-affinity": -1}
 
 
@@ -99,6 +102,15 @@ def constraints(context: Any, spec: Spec) -> tuple[list[str], list[str]]:
 def attempt(spec: Spec) -> list[str] | None:
     """The request id and token of the replay that is being scheduled, if it is one."""
     return hints(spec).get(ATTEMPT_HINT)
+
+
+def is_abandoned(spec: Spec) -> bool:
+    """Whether the conductor has given up on this create while the scheduler was stalled.
+
+    An allocation for it would never be deleted. Only an old request is worth the query.
+    """
+    is_old = timeutils.is_older_than(spec._context.timestamp, _PROMPT_SECONDS)
+    return is_old and not unbuilt.without_cell([spec.instance_uuid])
 
 
 def operation(spec: Spec) -> Operation:

@@ -10,6 +10,8 @@ from nova import context as nova_context
 from nova import exception, objects
 from nova.db.api import api, models
 
+from nova_fairshare.nova_compat import placement
+
 REASON_KEY = "fairshare:waiting"
 MAX_METADATA_LENGTH = 255
 
@@ -64,6 +66,7 @@ def forget_deleted(servers: Collection[str]) -> None:
     deleted = set(servers) - requested() if servers else set()
     context = nova_context.get_admin_context()
     for server in without_cell(deleted):
+        placement.release([server])  # made after the delete, for a conductor that then died
         objects.InstanceGroup.destroy_members_bulk(context, [server])
         objects.RequestSpec.destroy_bulk(context, [server])
         with contextlib.suppress(exception.InstanceMappingNotFound):
