@@ -12,7 +12,6 @@ CORE_TESTS := $(wildcard tests/core/*.c)
 C_FLAGS := -std=c11 -Ilibcore/include -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Werror
 PYTHON_FLAGS = -DPy_LIMITED_API=0x030A0000 \
 	-isystem $(shell $(BIN)/python -c "import sysconfig; print(sysconfig.get_path('include'))")
-PYTEST_FLAGS := -q -n 2 --dist worksteal --show-capture=stderr
 SANITIZE := -g -O1 -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all
 
 # $(call need,COMMAND,PACKAGES) installs the Debian or Ubuntu packages unless the command succeeds.
@@ -37,11 +36,12 @@ test-core: build/test-core
 	CK_DEFAULT_TIMEOUT=60 $<
 
 test-python: all
-	$(BIN)/pytest $(PYTEST_FLAGS)
+	$(BIN)/pytest -q -n 2 --dist worksteal --show-capture=stderr
 
 # The functional tests on an older Nova: make test-nova NOVA=32
+# One at a time, because pytest-xdist hangs under eventlet.
 test-nova: build/venv-nova-$(NOVA)/.installed all
-	$(<D)/bin/pytest $(PYTEST_FLAGS) tests/functional
+	$(<D)/bin/pytest -q --show-capture=stderr tests/functional
 
 test-azure: all
 	AZURE_VMS=500 $(BIN)/pytest -q -s tests/functional/test_azure_trace.py
@@ -104,7 +104,7 @@ $(VENV)/.package: $(VENV)/.tools pyproject.toml setup.py $(CORE) $(HEADERS) $(BI
 build/venv-nova-%/.installed: tests/releases/nova-%.txt | $(VENV)/.package
 	@echo "Installing Nova $* into $(@D)"
 	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/pip install --quiet -r $< pytest pytest-xdist --editable .
+	$(@D)/bin/pip install --quiet -r $< pytest --editable .
 	@touch $@
 
 $(CLOUD_VENV)/.installed: tests/system/requirements.txt | $(VENV)/.tools

@@ -10,12 +10,16 @@ from typing import Any
 
 from keystoneauth1 import adapter, exceptions, identity, loading, token_endpoint
 from oslo_log import log
+from oslo_utils import timeutils
 
 from nova_fairshare.conf import CONF
 
 LOG = log.getLogger(__name__)
 
 BUILD_SECONDS = 3600  # a trust must outlast the wait by the time that a build may take
+
+LABEL = "nova_fairshare_label"  # Keystone keeps extra attributes with a trust
+ERRORS = exceptions.ClientException
 
 _UNSCOPED = dict.fromkeys(
     [
@@ -42,17 +46,40 @@ class Keystone:
             region_name=CONF.placement.region_name,
         )
 
-    def prolong(self, context: Any, deadline: float) -> tuple[str | None, float]:
-        """Return a trust for the request if one can be had, and how long the request can wait."""
+    def create_trust(self, context: Any, deadline: float, label: str) -> str | None:
+        """None if Keystone allows no trust. After one of ERRORS, there may or may not be one."""
+        expiry = datetime.datetime.fromtimestamp(deadline + BUILD_SECONDS, datetime.timezone.utc)
+        trust = {
+            "trustor_user_id": context.user_id,
+            "trustee_user_id": self._session.get_user_id(),
+            "project_id": context.project_id,
+            "roles": [{"name": role} for role in context.roles],
+            "impersonation": True,
+            "expires_at": expiry.strftime("%Y-%m-%dT%H:%M:%S.%fZ"),
+            LABEL: label,
+        }
+        as_user = token_endpoint.Token(str(self._client.get_endpoint()), context.auth_token)
         try:
-            return self._create_trust(context, deadline + BUILD_SECONDS), deadline
-        except exceptions.ClientException as error:
-            LOG.info("Waiting without a trust: %s", error)
-        limit = time.time() + CONF.fairshare.max_wait_without_trust
-        if not CONF.service_user.send_service_user_token:
-            expires_at = self._validate(context.auth_token)["expires_at"].replace("Z", "+00:00")
-            limit = datetime.datetime.fromisoformat(expires_at).timestamp()
-        return None, min(deadline, limit)
+            response = self._client.post("/OS-TRUST/trusts", json={"trust": trust}, auth=as_user)
+        except _REFUSALS as error:
+            LOG.info("Keystone allows no trust: %s", error)
+            return None
+        return str(response.json()["trust"]["id"])
+
+    def find_trust(self, label: str) -> str | None:
+        path = f"/OS-TRUST/trusts?trustee_user_id={self._session.get_user_id()}"
+        try:
+            trusts = self._client.get(path).json()["trusts"]
+        except _REFUSALS as error:
+            LOG.info("A trust is left to expire: %s", error)
+            return None
+        return next((trust["id"] for trust in trusts if trust.get(LABEL) == label), None)
+
+    def usable_until(self, token: str) -> float:
+        """How long a request can wait without a trust."""
+        if CONF.service_user.send_service_user_token:
+            return time.time() + int(CONF.fairshare.max_wait_without_trust)
+        return timeutils.parse_isotime(self._validate(token)["expires_at"]).timestamp()
 
     def token_for(self, trust: str | None, original: str) -> str:
         """A token to build with. Raises AccessLost only if the fault is the user's."""
@@ -77,20 +104,6 @@ class Keystone:
                 self._client.delete(path, auth=self._as_trustor(trust))
         except _REFUSALS as error:
             LOG.info("Trust %s is gone, or is left to expire: %s", trust, error)
-
-    def _create_trust(self, context: Any, until: float) -> str:
-        expiry = datetime.datetime.fromtimestamp(until, datetime.timezone.utc)
-        trust = {
-            "trustor_user_id": context.user_id,
-            "trustee_user_id": self._session.get_user_id(),
-            "project_id": context.project_id,
-            "roles": [{"name": role} for role in context.roles],
-            "impersonation": True,
-            "expires_at": expiry.strftime("%Y-%m-%dT%H:%M:%S.%fZ"),
-        }
-        as_user = token_endpoint.Token(str(self._client.get_endpoint()), context.auth_token)
-        response = self._client.post("/OS-TRUST/trusts", json={"trust": trust}, auth=as_user)
-        return str(response.json()["trust"]["id"])
 
     def _as_trustor(self, trust: str) -> Any:
         return loading.load_auth_from_conf_options(CONF, self._group, trust_id=trust, **_UNSCOPED)

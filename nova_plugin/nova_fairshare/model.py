@@ -97,11 +97,15 @@ class Need:
 
 @dataclass(frozen=True)
 class Trust:
-    """A Keystone trust, kept until its request has ended and its servers are built."""
+    """A Keystone trust, kept until its request has ended and its servers are built.
 
-    id: str
+    It is recorded before it is made, so that it can be found by its label after a crash.
+    """
+
+    label: str
     request: str
     servers: list[str]
+    id: str | None = None
 
 
 class Stage(str, enum.Enum):

@@ -22,7 +22,7 @@ class Observation:
     claims: list[Claim]
     ended_holds: list[Hold]
     gone: set[str]  # parked servers that have no BuildRequest any more
-    building: set[str]
+    in_build: set[str]  # servers, in a cell or not
     built: set[str]  # started requests that have no server in BUILD any more
     eligible: dict[tuple[str | None, ...], list[str]]  # hosts per `eligibility.key`
 
@@ -41,7 +41,7 @@ class Observer:
         The reads follow the path of a server: API database, cell, Placement. So if one shows that a
         create is over, the later ones show whatever it allocated.
         """
-        requested = unbuilt.requested() if holds or requests else set()
+        requested = unbuilt.requested()
         unscheduled = unbuilt.without_cell({hold.server for hold in holds if hold.sibling})
         census = cells.take_census()
         nodes = {host.provider: host for host in census.hosts}
@@ -72,7 +72,7 @@ class Observer:
             claims=self._claims,
             ended_holds=_ended_holds(holds, self._claims, census, requested, unscheduled),
             gone={server for request in parked for server in request.servers} - requested,
-            building=building,
+            in_build=building | requested,
             built={request.id for request in started if building.isdisjoint(request.servers)},
             eligible=self._eligibility.find(list(nodes.values()), requests, generations),
         )

@@ -5,10 +5,10 @@ from dataclasses import replace
 import sqlalchemy as sa
 from oslo_log import log
 
-from nova_fairshare import hints, identity
+from nova_fairshare import hints, trusts
 from nova_fairshare.conf import CONF
-from nova_fairshare.db import database, ledger, requests
-from nova_fairshare.model import Request, Trust
+from nova_fairshare.db import database, requests
+from nova_fairshare.model import Request
 from nova_fairshare.nova_compat import creates, specs, unbuilt
 from nova_fairshare.vault import Vault
 
@@ -92,14 +92,10 @@ def _describe(create: creates.Create, pool: str | None, max_wait: int) -> Reques
 def _store(db: database.Database, vault: Vault, create: creates.Create, request: Request) -> bool:
     """Return False if the project has too many servers waiting."""
     sealed = vault.seal(create.dump())
-    if keystone := identity.keystone():
-        trust, deadline = keystone.prolong(create.context, request.deadline)
-        request = replace(request, trust=trust, deadline=deadline)
+    request = trusts.provide(db, create.context, request)
+    unbuilt.show_reason(request.servers, request.reason)
 
     def insert(connection: sa.Connection) -> bool:
-        # Recorded even if the request is turned away, for the queue service to delete.
-        if request.trust:
-            ledger.insert(connection, Trust, [Trust(request.trust, request.id, request.servers)])
         if requests.get(connection, request.id):
             return True
         waiting = requests.count_servers(connection, request.need.project)
@@ -108,10 +104,4 @@ def _store(db: database.Database, vault: Vault, create: creates.Create, request:
         requests.insert(connection, request, sealed)
         return True
 
-    try:
-        unbuilt.show_reason(request.servers, request.reason)
-        return db.exclusively(insert)
-    except Exception:
-        if keystone and request.trust:
-            keystone.delete_trust(request.trust)
-        raise
+    return db.exclusively(insert)

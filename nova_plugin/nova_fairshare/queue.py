@@ -8,7 +8,7 @@ from typing import Any
 import sqlalchemy as sa
 from oslo_log import log
 
-from nova_fairshare import engine, identity, reconcile, rounds
+from nova_fairshare import engine, reconcile, rounds, trusts
 from nova_fairshare.conf import CONF
 from nova_fairshare.db import ledger, requests, schema
 from nova_fairshare.db.database import Database
@@ -23,7 +23,6 @@ LEASE_SECONDS = 30
 MAX_IDLE_SECONDS = 60  # a round runs this often even if nothing seems to have changed
 BUSY_INTERVAL = 0.2
 FAILURE_INTERVAL = 5  # times the poll interval
-MAX_TRUSTS_PER_PASS = 5
 
 
 class CannotStart(Exception):
@@ -31,12 +30,8 @@ class CannotStart(Exception):
 
 
 def _read_records(db: sa.Connection) -> tuple[list[Host], list[Hold], list[Trust], list[Request]]:
-    hosts, holds, trusts = (
-        ledger.select(db, Host),
-        ledger.select(db, Hold),
-        ledger.select(db, Trust),
-    )
-    return hosts, holds, trusts, requests.select_all(db)
+    hosts, holds = ledger.select(db, Host), ledger.select(db, Hold)
+    return hosts, holds, ledger.select(db, Trust), requests.select_all(db)
 
 
 class QueueService:
@@ -72,7 +67,7 @@ class QueueService:
         if control.leader != self._name and control.lease_until > time.time():
             return False
         policy = self._read_policy(control)
-        hosts, holds, trusts, parked = self._db.read(_read_records)
+        hosts, holds, recorded, parked = self._db.read(_read_records)
         seen = self._observer.observe(hosts, holds, parked)
         unbuilt.forget_deleted(seen.gone)
 
@@ -101,20 +96,8 @@ class QueueService:
                 LOG.warning("%s", warning)
             self._warned = set(outcome.warnings)
         is_busy = self._dispatcher.run()
-        self._delete_trusts(trusts, {request.id for request in parked}, seen)
+        trusts.delete_spent(self._db, recorded, {request.id for request in parked}, seen.in_build)
         return is_busy
-
-    def _delete_trusts(self, trusts: list[Trust], parked: set[str], seen: Observation) -> None:
-        """Deleting a trust revokes its token, which a host needs until the build is over."""
-        keystone = identity.keystone()
-        spent = [
-            t for t in trusts if t.request not in parked and seen.building.isdisjoint(t.servers)
-        ]
-        del spent[MAX_TRUSTS_PER_PASS:]
-        if keystone and spent:
-            for trust in spent:
-                keystone.delete_trust(trust.id)
-            self._db.write(lambda connection: ledger.delete(connection, Trust, spent))
 
     def _read_policy(self, control: Control) -> engine.Policy:
         """The policy file, or the last good policy while the file is bad."""

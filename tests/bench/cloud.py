@@ -44,7 +44,7 @@ def reaction_times(admin, user):
         leaving = running.pop(0)
         user.delete(leaving)
         held = f"SELECT COUNT(*) FROM placement.allocations WHERE consumer_id = '{leaving}'"
-        unsent = "SELECT COUNT(*) FROM fairshare.fairshare_requests WHERE stage IN ('waiting', 'planned')"
+        unsent = "SELECT COUNT(*) FROM fairshare.fairshare_requests WHERE token IS NULL"
         freed = time_until(lambda sql=held: not count(sql))
         yield time_until(lambda sql=unsent: not count(sql)) - freed
         running.append(user.wait_for(waiting, "ACTIVE")["id"])

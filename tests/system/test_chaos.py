@@ -112,8 +112,9 @@ def cores_by_server_and_host():
             " WHERE vm_state = 'active' AND task_state IS NULL AND NOT deleted"
             for cell in ("nova", "cell2")
         ),
-        "SELECT consumer_id, name, used FROM placement.allocations JOIN placement.resource_providers"
-        " AS providers ON providers.id = resource_provider_id WHERE resource_class_id = 0",
+        "SELECT consumer_id, name, used FROM placement.allocations"
+        " JOIN placement.resource_providers AS providers ON providers.id = resource_provider_id"
+        " WHERE resource_class_id = 0",
         "SELECT consumer, host, CAST(JSON_VALUE(resources, '$.VCPU') AS INTEGER)"
         " FROM fairshare.fairshare_claims",
     ]

@@ -68,8 +68,8 @@ def test_installed_on_a_full_cloud_the_ledger_is_right_after_one_pass(full):
     processes.start("queue-1")
     first_pass = until(
         lambda: ledger.execute(
-            "SELECT epoch, used FROM fairshare.fairshare_control LEFT JOIN fairshare.fairshare_usage"
-            " ON true WHERE epoch > 0"
+            "SELECT epoch, used FROM fairshare.fairshare_control"
+            " LEFT JOIN fairshare.fairshare_usage ON true WHERE epoch > 0"
         ),
         "the first pass",
     )

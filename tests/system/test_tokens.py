@@ -106,6 +106,17 @@ def test_a_keystone_outage_is_not_mistaken_for_lost_access(physics):
     physics.wait_for(server, "ACTIVE")
 
 
+def test_a_trust_whose_conductor_died_before_recording_it_is_still_deleted(physics):
+    ledger.limit_everyone("0%")
+    server = physics.create("c1")
+    physics.wait_for_reason(server, "limit")
+    ledger.execute("UPDATE fairshare.fairshare_trusts SET id = NULL")
+    assert len(api.service("identity").get("/OS-TRUST/trusts").json()["trusts"]) == 1
+    physics.delete(server)
+    until(lambda: not ledger.rows("trusts"), "the record to go")
+    assert api.service("identity").get("/OS-TRUST/trusts").json()["trusts"] == []
+
+
 def test_planted_secrets_are_in_no_log_and_no_fairshare_table(admin, physics, full):
     password, text = uuid.uuid4().hex, uuid.uuid4().hex
     user_data = base64.b64encode(text.encode()).decode()

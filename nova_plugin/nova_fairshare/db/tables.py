@@ -74,9 +74,10 @@ usage = _table(
 
 trusts = _table(
     "trusts",
-    sa.Column("id", _NAME, primary_key=True),
+    sa.Column("label", _UUID, primary_key=True),
     sa.Column("request", _UUID, nullable=False),
     sa.Column("servers", sa.JSON, nullable=False),
+    sa.Column("id", _NAME),
 )
 
 requests = _table(

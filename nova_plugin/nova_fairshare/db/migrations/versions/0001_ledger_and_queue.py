@@ -99,8 +99,9 @@ def upgrade() -> None:
     )
     _create(
         "trusts",
-        sa.Column("id", _NAME, primary_key=True),
+        sa.Column("label", _UUID, primary_key=True),
         sa.Column("request", _UUID, nullable=False),
         sa.Column("servers", sa.JSON, nullable=False),
+        sa.Column("id", _NAME),
     )
     op.bulk_insert(control, [{"id": 1, "writes": 0, "epoch": 0, "lease_until": 0, "capacity": {}}])

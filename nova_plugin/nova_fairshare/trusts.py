@@ -1,0 +1,54 @@
+"""The life of a request's trust: made when it is parked, deleted when nothing needs it."""
+
+import uuid
+from dataclasses import replace
+from typing import Any
+
+import sqlalchemy as sa
+from oslo_log import log
+
+from nova_fairshare import identity
+from nova_fairshare.db import ledger
+from nova_fairshare.db.database import Database
+from nova_fairshare.model import Request, Trust
+
+LOG = log.getLogger(__name__)
+
+MAX_DELETES_PER_PASS = 5
+
+
+def provide(db: Database, context: Any, request: Request) -> Request:
+    """The request with a trust, or else with a deadline that its own token can meet."""
+    keystone = identity.keystone()
+    if not keystone:
+        return request
+    intent = Trust(str(uuid.uuid4()), request.id, request.servers)
+    db.write(lambda connection: ledger.insert(connection, Trust, [intent]))
+
+    def record(connection: sa.Connection) -> None:
+        ledger.delete(connection, Trust, [intent])
+        ledger.insert(connection, Trust, [replace(intent, id=made)] if made else [])
+
+    try:
+        made = keystone.create_trust(context, request.deadline, intent.label)
+    except identity.ERRORS as error:
+        LOG.warning("Waiting without a trust: %s", error, instance_uuid=request.id)
+    else:
+        db.write(record)
+        if made:
+            return replace(request, trust=made)
+    deadline = min(request.deadline, keystone.usable_until(context.auth_token))
+    return replace(request, deadline=deadline)
+
+
+def delete_spent(db: Database, trusts: list[Trust], parked: set[str], in_build: set[str]) -> None:
+    """Deleting a trust revokes its token, which a host needs until the build is over."""
+    keystone = identity.keystone()
+    spent = [t for t in trusts if t.request not in parked and in_build.isdisjoint(t.servers)]
+    del spent[MAX_DELETES_PER_PASS:]
+    if not keystone or not spent:
+        return
+    for trust in spent:
+        if found := trust.id or keystone.find_trust(trust.label):
+            keystone.delete_trust(found)
+    db.write(lambda connection: ledger.delete(connection, Trust, spent))
