@@ -34,7 +34,7 @@ class Candidate:
 
 
 def admit(connection: sa.Connection, candidate: Candidate, take_hold: bool) -> Preferences:
-    """Return the nodes that the request may use, or raise Refused. Needs the ledger's lock."""
+    """Return the nodes that the request may use, or raise Refused. Holds need the lock."""
     is_replay = candidate.operation.is_create and _is_live_replay(connection, candidate.attempt)
     control = ledger.control(connection)
     if control.policy is None:

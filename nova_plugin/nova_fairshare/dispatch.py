@@ -53,9 +53,14 @@ class Dispatcher:
         planned = [request for request in parked if request.stage is Stage.PLANNED]
         self._order = {each.id: self._order.get(each.id, 0) for each in planned}
         over_quota = set()
+        # Nova sees a group's member only once it is on its host. Two that were scheduled together
+        # could break the group's policy, and the host would then fail one of them.
+        busy_groups = {r.need.strict_group for r in parked if r.token}
         for request in sorted(planned, key=lambda each: self._order[each.id]):
             if len(in_flight) >= CONF.fairshare.max_concurrent_replays:
                 break
+            if request.need.strict_group and request.need.strict_group in busy_groups:
+                continue
             if not request.fault and (
                 _shape(request) in over_quota or not _is_within_quota(request, in_flight)
             ):
@@ -66,6 +71,7 @@ class Dispatcher:
             if self._advance(request, stage=Stage.SENT, token=token, lease_until=lease_until):
                 replays.send(request.id, token)
                 in_flight.append(request)
+                busy_groups.add(request.need.strict_group)
 
         # Its likes are set aside with it, or each in turn would be given room that it cannot use.
         unsent = (r for r in parked if over_quota and r not in in_flight and not r.fault)

@@ -62,8 +62,10 @@ class FairShareFilter(filters.BaseHostFilter):
         candidate = admission.Candidate(
             spec.instance_uuid, specs.need(spec, pool), operation, offered, specs.attempt(spec)
         )
+        # A move takes no hold, so it need not wait for the lock.
+        transaction = self._database.read if operation.is_move else self._database.exclusively
         try:
-            return self._database.exclusively(
+            return transaction(
                 lambda connection: admission.admit(connection, candidate, CONF.fairshare.enforce)
             )
         except admission.Refused:

@@ -91,6 +91,7 @@ class Need:
     pool: str | None = None
     requires: list[str] = field(default_factory=list)  # queries on Placement's providers that
     forbids: list[str] = field(default_factory=list)  # a host must match, and must not
+    strict_group: str | None = None  # its server group, if that has a hard policy
     service_host: str | None = None
     node: str | None = None
 

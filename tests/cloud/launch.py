@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import select
 import subprocess
 import sys
 import traceback
@@ -31,7 +32,7 @@ def _serve(folder, settings):
 
     cloud = services.Cloud(Path(folder), **json.loads(settings))
     print(json.dumps({"url": cloud.url, "placement_url": cloud.placement_url}), flush=True)
-    sys.stdin.read()
+    select.select([sys.stdin], [], [])  # unlike read(), this lets eventlet run
 
 
 if __name__ == "__main__":

@@ -226,15 +226,16 @@ def test_a_request_waits_for_its_own_zone(request, cloud, admin, alice):
     assert admin.wait_for(server, "ACTIVE")["OS-EXT-SRV-ATTR:host"] == "h2"
 
 
-def test_a_replay_sees_where_its_server_group_has_gone_meanwhile(admin, alice, full):
+def test_members_of_an_anti_affinity_group_do_not_race_for_one_host(cloud, admin, alice, full):
     group = alice.add_server_group("anti-affinity")
     first, second = (alice.create("c1", {"group": group}) for _ in range(2))
     alice.wait_for_reason(second, "capacity")
     alice.wait_for_reason(first, "capacity")
-    admin.call("PUT", "/os-quota-sets/a", {"quota_set": {"instances": 1}})
+
     admin.delete(full["h1"])
-    admin.delete(full["h2"])
+
     alice.wait_for(first, "ACTIVE")
-    admin.call("DELETE", "/os-quota-sets/a")
+    alice.wait_for_reason(second, "capacity: Nova found no valid host")
+    admin.delete(full["h2"])
     alice.wait_for(second, "ACTIVE")
-    assert {alice.host_of(first), alice.host_of(second)} == {"h1", "h2"}
+    assert (alice.host_of(first), alice.host_of(second)) == ("h1", "h2")

@@ -70,6 +70,7 @@ def resources(spec: Spec) -> Amounts:
 
 def need(spec: Spec, pool: str | None) -> Need:
     destination = _get(spec, "requested_destination")
+    group = _get(spec, "instance_group")
     return Need(
         project=spec.project_id,
         user=_get(spec, "user_id") or None,
@@ -77,6 +78,7 @@ def need(spec: Spec, pool: str | None) -> Need:
         cores=spec.flavor.vcpus,
         ram=spec.flavor.memory_mb,
         pool=pool,
+        strict_group=group.uuid if _get(group, "policy") in ("affinity", "anti-affinity") else None,
         service_host=_get(destination, "host"),
         node=_get(destination, "node"),
     )
