@@ -74,9 +74,9 @@ class Dispatcher:
                 busy_groups.add(request.need.strict_group)
 
         # Its likes are set aside with it, or each in turn would be given room that it cannot use.
-        unsent = (r for r in parked if over_quota and r not in in_flight and not r.fault)
-        for request in unsent:
-            if _shape(request) in over_quota:
+        for request in parked if over_quota else ():
+            is_unsent = not request.token and request not in in_flight
+            if is_unsent and not request.fault and _shape(request) in over_quota:
                 self._advance(request, stage=Stage.WAITING, over_quota=True)
 
     def _recheck_quotas(self, parked: list[Request]) -> None:

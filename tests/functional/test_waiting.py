@@ -2,6 +2,7 @@
 
 import base64
 import json
+from unittest import mock
 
 import pytest
 
@@ -160,6 +161,25 @@ def test_a_request_over_novas_quota_keeps_waiting(admin, full, override, from_pl
     admin.boot("c4")  # the room that it cannot use is not kept for it
     user.delete(first)
     user.wait_for(third, "ACTIVE")
+
+
+def test_a_quota_refusal_does_not_send_a_started_request_back_to_wait(cloud, admin, full):
+    user = admin.acting_as("tight")
+    admin.call("PUT", "/os-quota-sets/tight", {"quota_set": {"cores": 8}})
+    first, second = user.create("c8"), user.create("c8")
+    for server in (first, second):
+        user.wait_for_reason(server, "capacity")
+
+    def stages():
+        return {row["id"]: row["stage"] for row in ledger.rows(cloud, "requests")}
+
+    with mock.patch("nova.compute.rpcapi.ComputeAPI.build_and_run_instance"):  # a slow host
+        admin.delete(full["h1"])
+        until(lambda: stages()[first] == "started", "the first request to start")
+    admin.delete(full["h2"])
+
+    user.wait_for_reason(second, "quota")
+    assert stages() == {first: "started", second: "waiting"}
 
 
 def test_a_request_that_nova_keeps_refusing_holds_up_nobody(cloud, admin, alice, bob, full):
