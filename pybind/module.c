@@ -10,6 +10,8 @@ static PyObject *raise_error(const fs_error *error)
 {
     if (error->kind == FS_ERROR_MEMORY)
         return PyErr_NoMemory();
+    if (error->kind == FS_ERROR_STOPPED)
+        return NULL; /* with the exception that stopped it */
     /* The text may quote bytes that are not UTF-8, or end inside a character. */
     PyObject *text = PyUnicode_DecodeUTF8(error->text, (Py_ssize_t)strlen(error->text), "replace");
     if (text) {
@@ -85,6 +87,15 @@ static PyObject *group_of(PyObject *Py_UNUSED(module), PyObject *args)
     return Py_BuildValue("z", fs_policy_group_of(policy, project));
 }
 
+static PyObject *parent_of(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    const fs_policy *policy;
+    const char *group;
+    if (!PyArg_ParseTuple(args, "O&s", to_policy, &policy, &group))
+        return NULL;
+    return Py_BuildValue("z", fs_policy_parent_of(policy, group));
+}
+
 static PyObject *decay(PyObject *Py_UNUSED(module), PyObject *args)
 {
     const fs_policy *policy;
@@ -142,16 +153,80 @@ static PyObject *admit(PyObject *Py_UNUSED(module), PyObject *args)
     return take_answer(fs_admit(policy, snapshot, offer, &error), &error);
 }
 
+static bool report_progress(void *callback, double done)
+{
+    PyObject *result = PyErr_CheckSignals() ? NULL : PyObject_CallFunction(callback, "d", done);
+    Py_XDECREF(result);
+    return result != NULL;
+}
+
+static PyObject *simulate(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    const fs_policy *policy;
+    fs_text snapshot;
+    fs_text trace;
+    fs_text settings;
+    PyObject *callback;
+    fs_error error;
+    if (!PyArg_ParseTuple(args, "O&O&O&O&O", to_policy, &policy, to_text, &snapshot, to_text,
+                          &trace, to_text, &settings, &callback))
+        return NULL;
+    fs_progress progress = {report_progress, callback};
+    return take_answer(fs_simulate(policy, snapshot, trace, settings, progress, &error), &error);
+}
+
+static PyObject *quote(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    const fs_policy *policy;
+    fs_text server;
+    fs_error error;
+    if (!PyArg_ParseTuple(args, "O&O&", to_policy, &policy, to_text, &server))
+        return NULL;
+    return take_answer(fs_quote(policy, server, &error), &error);
+}
+
+static PyObject *next_refill(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    const char *refill;
+    long long time;
+    if (!PyArg_ParseTuple(args, "sL", &refill, &time))
+        return NULL;
+    int64_t next = fs_budget_next_refill(refill, time);
+    return next == INT64_MAX ? Py_NewRef(Py_None) : PyLong_FromLongLong(next);
+}
+
+static PyObject *refill(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    long long budget;
+    long long balance;
+    if (!PyArg_ParseTuple(args, "LL", &budget, &balance))
+        return NULL;
+    return PyLong_FromLongLong(fs_budget_refill(budget, balance));
+}
+
+static PyObject *accrue(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    long long cost;
+    long long from;
+    long long until;
+    if (!PyArg_ParseTuple(args, "LLL", &cost, &from, &until))
+        return NULL;
+    return PyLong_FromLongLong(fs_budget_accrue(cost, from, until));
+}
+
+/* Nova has fractions and negative amounts, which are cut off here. */
 static bool copy_row(PyObject *tuple, size_t width, int64_t *out)
 {
     if (!PyTuple_Check(tuple) || (size_t)PyTuple_Size(tuple) != width) {
-        PyErr_Format(PyExc_TypeError, "expected a tuple of %zu integers", width);
+        PyErr_Format(PyExc_TypeError, "expected a tuple of %zu numbers", width);
         return false;
     }
     for (size_t i = 0; i < width; i++) {
-        out[i] = PyLong_AsLongLong(PyTuple_GetItem(tuple, (Py_ssize_t)i));
-        if (out[i] == -1 && PyErr_Occurred())
+        PyObject *item = PyTuple_GetItem(tuple, (Py_ssize_t)i);
+        double value = PyLong_CheckExact(item) ? PyLong_AsDouble(item) : PyFloat_AsDouble(item);
+        if (value == -1 && PyErr_Occurred())
             return false;
+        out[i] = value > 0 ? (int64_t)(value < 0x1p62 ? value : 0x1p62) : 0;
     }
     return true;
 }
@@ -172,9 +247,11 @@ static PyObject *packing_weights(PyObject *Py_UNUSED(module), PyObject *args)
     PyObject *request;
     PyObject *hosts;
     fs_packing packing;
-    if (!PyArg_ParseTuple(args, "O!O!i", &PyTuple_Type, &request, &PyTuple_Type, &hosts,
-                          &packing.affinity))
+    long long group_size;
+    if (!PyArg_ParseTuple(args, "O!O!iL", &PyTuple_Type, &request, &PyTuple_Type, &hosts,
+                          &packing.affinity, &group_size))
         return NULL;
+    packing.group_size = group_size;
     packing.classes = (size_t)PyTuple_Size(request);
     packing.hosts = (size_t)PyTuple_Size(hosts);
     size_t width = 2 * packing.classes + FS_EXTRA_COLUMNS;
@@ -205,7 +282,9 @@ done:
 
 static int add_constants(PyObject *module)
 {
-    if (PyModule_AddIntConstant(module, "MAX_POLICY_BYTES", FS_MAX_POLICY_BYTES) < 0)
+    if (PyModule_AddIntConstant(module, "MAX_POLICY_BYTES", FS_MAX_POLICY_BYTES) < 0 ||
+        PyModule_AddIntConstant(module, "MAX_TRACE_BYTES", FS_MAX_TRACE_BYTES) < 0 ||
+        PyModule_AddIntConstant(module, "YOUNG_SECONDS", FS_YOUNG_SECONDS) < 0)
         return -1;
     return PyModule_AddIntConstant(module, "MAX_SNAPSHOT_BYTES", FS_MAX_SNAPSHOT_BYTES);
 }
@@ -214,10 +293,16 @@ static PyMethodDef methods[] = {
     {"read_policy", read_policy, METH_VARARGS, "Read a policy from JSON."},
     {"pool_of", pool_of, METH_VARARGS, "The pool of a host with these aggregates."},
     {"group_of", group_of, METH_VARARGS, "The group that the policy puts a project in."},
+    {"parent_of", parent_of, METH_VARARGS, "The group above a group."},
     {"decay", decay, METH_VARARGS, "Advance a decayed average."},
     {"duration", duration, METH_VARARGS, "Read a time such as '10m' as seconds."},
     {"plan", plan, METH_VARARGS, "Run one round."},
     {"admit", admit, METH_VARARGS, "Decide for one request that Nova is scheduling."},
+    {"simulate", simulate, METH_VARARGS, "Replay a trace."},
+    {"quote", quote, METH_VARARGS, "What a server costs, and who pays."},
+    {"next_refill", next_refill, METH_VARARGS, "When a budget next refills."},
+    {"refill", refill, METH_VARARGS, "What a refill adds to a balance."},
+    {"accrue", accrue, METH_VARARGS, "The charge for a time at an hourly cost."},
     {"packing_weights", packing_weights, METH_VARARGS, "Rank hosts by best fit."},
     {NULL, NULL, 0, NULL},
 };

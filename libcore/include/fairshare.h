@@ -12,8 +12,12 @@
 
 #define FS_MAX_POLICY_BYTES (8L << 20)
 #define FS_MAX_SNAPSHOT_BYTES (256L << 20)
+#define FS_MAX_TRACE_BYTES (256L << 20)
 
-typedef enum { FS_ERROR_INPUT = 1, FS_ERROR_MEMORY } fs_error_kind;
+/* For this long after a member of an affinity group starts, other servers avoid its host. */
+#define FS_YOUNG_SECONDS 300
+
+typedef enum { FS_ERROR_INPUT = 1, FS_ERROR_MEMORY, FS_ERROR_STOPPED } fs_error_kind;
 
 /* Owned by the caller and filled in on failure. The text is "place: cause". */
 typedef struct {
@@ -40,6 +44,9 @@ const char *fs_policy_pool_of(const fs_policy *policy, const char *const *aggreg
 /* The leaf group that the policy puts a project in, or NULL if it is a group of its own. */
 const char *fs_policy_group_of(const fs_policy *policy, const char *project);
 
+/* The group above this one, or NULL. */
+const char *fs_policy_parent_of(const fs_policy *policy, const char *group);
+
 /* What a decayed average becomes in a pool after `seconds` at a constant use. It is 0 in a pool
  * that keeps no history, and once too little is left to matter. */
 double fs_policy_decay(const fs_policy *policy, const char *pool, double average, double use,
@@ -59,10 +66,43 @@ char *fs_plan(const fs_policy *policy, fs_text snapshot, fs_error *error);
  *   pools      the pools in which Nova has found hosts for the request;
  *   contended  true if others wait, so that only the room which the snapshot shows may be used;
  *   move       true for an evacuation or a migration;
- *   from       {"pool", "resources"}: what a server that moves or is resized has now.
- * The answer has `pools`, best first. If that is empty it also has `reason` and `detail`.
- * Otherwise it may have `hosts`, the only ones to use, and `planned`, one host per server. */
+ *   from       {"pool", "resources", "price_factor"}: what a moved or resized server has now;
+ *   partial    true if the snapshot does not list every host that Nova has found;
+ *   tallies    {"pools", "credits", "age"}: those parts of a plan that is `age` seconds old, for
+ * the groups and users in the snapshot. The snapshot then lists only newer servers. The answer has
+ * `pools`, best first. If that is empty it also has `reason` and `detail`. Otherwise it may have
+ * `hosts`, the only ones to use, and `planned`, one host per server, and `avoid`, the hosts to use
+ * last. */
 char *fs_admit(const fs_policy *policy, fs_text snapshot, fs_text offer, fs_error *error);
+
+/* Called now and then with the part that is done, from 0 to 1. Returning false stops the work. */
+typedef struct {
+    bool (*report)(void *context, double done);
+    void *context;
+} fs_progress;
+
+/* Replays a trace on the hosts of a snapshot. `settings` has the keys
+ *   max_wait     seconds;
+ *   order        "fair" or "fcfs";
+ *   hosts        how they are chosen: "pack", or as Nova's weighers do, "spread" or "stack";
+ *   placements   true to list the hosts of every request. */
+char *fs_simulate(const fs_policy *policy, fs_text snapshot, fs_text trace, fs_text settings,
+                  fs_progress progress, fs_error *error);
+
+/* Credits, for the keeper of the books. Amounts are millionths, and times are Unix seconds. */
+
+/* `server` has any of "project" or "group", "user", "aggregates", "resources" and "price_factor".
+ * The answer has its cost in "millionths", and the "users" and "groups" with a cap or a budget. */
+char *fs_quote(const fs_policy *policy, fs_text server, fs_error *error);
+
+/* When a "daily", "weekly" or "monthly" budget next refills after `time`, or else INT64_MAX. */
+int64_t fs_budget_next_refill(const char *refill, int64_t time);
+
+/* What a refill adds to a balance. `budget` must not be below 0. */
+int64_t fs_budget_refill(int64_t budget, int64_t balance);
+
+/* The charge for the time between two moments, at an hourly cost. */
+int64_t fs_budget_accrue(int64_t cost, int64_t from, int64_t until);
 
 /* Packing, for a caller that has hosts but no policy */
 
@@ -73,11 +113,13 @@ typedef struct {
     size_t classes;
     const int64_t *request; /* one amount per class */
     int affinity;           /* above 0: join the server group's members; below 0: avoid them */
+    int64_t group_size;     /* how many members it will have, or 0 if that is unknown */
     size_t hosts;
     const int64_t *rows;
 } fs_packing;
 
-/* Writes a weight per host: 1 for the best, 1/2 for the next, then 1/3. Equals share a weight. */
+/* Writes a weight per host: 1 for the best, 1/2 for the next, then 1/3. Equals share a weight,
+ * except that under affinity the earlier row wins. */
 bool fs_packing_weigh(const fs_packing *packing, double *weights, fs_error *error);
 
 #endif

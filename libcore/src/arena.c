@@ -4,6 +4,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* Small allocations share a chunk. The tests set this to 0, so that each one is checked alone. */
+#ifndef FS_CHUNK
+#define FS_CHUNK 16384
+#endif
+
 union fs_block {
     union fs_block *next;
     max_align_t alignment;
@@ -16,18 +21,38 @@ bool fs_out_of_memory(fs_error *error)
     return false;
 }
 
-void *fs_arena_alloc(fs_arena *arena, size_t count, size_t size)
+static void *add_block(fs_arena *arena, size_t count, size_t size)
 {
     union fs_block *block = NULL;
     if (count <= (SIZE_MAX - sizeof *block) / size)
         block = calloc(1, sizeof *block + count * size);
     if (!block) {
+        arena->failed = true;
         fs_out_of_memory(arena->error);
         return NULL;
     }
     block->next = arena->blocks;
     arena->blocks = block;
     return block + 1;
+}
+
+void *fs_arena_alloc(fs_arena *arena, size_t count, size_t size)
+{
+    size_t bytes;
+    if (__builtin_mul_overflow(count, size, &bytes) || bytes + 1 > FS_CHUNK / 8)
+        return add_block(arena, count, size);
+    size_t step = _Alignof(max_align_t);
+    bytes = (bytes / step + 1) * step;
+    if (bytes > arena->spare_size) {
+        char *chunk = add_block(arena, FS_CHUNK, 1);
+        if (!chunk)
+            return NULL;
+        arena->spare = chunk;
+        arena->spare_size = FS_CHUNK;
+    }
+    arena->spare += bytes;
+    arena->spare_size -= bytes;
+    return arena->spare - bytes;
 }
 
 char *fs_arena_copy(fs_arena *arena, const char *text)
@@ -44,4 +69,5 @@ void fs_arena_release(fs_arena *arena)
         arena->blocks = block->next;
         free(block);
     }
+    arena->spare_size = 0;
 }

@@ -7,6 +7,9 @@
 typedef struct {
     union fs_block *blocks;
     fs_error *error; /* where a failed allocation is reported */
+    bool failed;
+    char *spare; /* the unused end of the latest chunk */
+    size_t spare_size;
 } fs_arena;
 
 /* Zeroed memory, or NULL with the arena's error set. A count of 0 succeeds. */

@@ -1,65 +1,58 @@
 #include "cloud.h"
 
+#include "account.h"
+#include "company.h"
+#include "guarantee.h"
 #include "names.h"
+#include "preempt.h"
 
-#include <string.h>
-
-static int64_t *new_amounts(const fs_cloud *cloud, size_t arrays)
+int64_t *fs_cloud_new_amounts(const fs_cloud *cloud, size_t arrays)
 {
-    return FS_NEW(cloud->arena, int64_t, arrays * cloud->snapshot->class_count);
+    return FS_NEW(cloud->arena, int64_t, arrays * cloud->classes);
 }
 
-static const fs_group *history_group(const fs_policy *policy, const char *name)
+static fs_company *company_of(const fs_cloud *cloud, const fs_claim *claim)
 {
-    const fs_group *group = FS_FIND(policy->groups, policy->group_count, name);
-    return group ? group : fs_policy_find_group(policy, name);
+    const fs_server_group *group = claim->server_group;
+    return group ? &cloud->companies[group - cloud->snapshot->server_groups] : NULL;
 }
 
-/* Every project that the policy leaves out is a top-level group of its own. */
-static bool add_own_groups(fs_cloud *cloud)
+/* The pools' tables are sized by the number of groups and seats, so all must be known first. */
+static bool add_owners(fs_cloud *cloud)
 {
     const fs_snapshot *snapshot = cloud->snapshot;
-    fs_group *own =
-        FS_NEW(cloud->arena, fs_group,
-               snapshot->server_count + snapshot->request_count + snapshot->average_count);
-    if (!own)
+    fs_owners *owners = &cloud->owners;
+    size_t most = snapshot->server_count + snapshot->request_count + snapshot->average_count +
+                  snapshot->spending_count;
+    if (!fs_owners_init(owners, cloud->policy, most, cloud->arena))
         return false;
-    size_t count = 0;
+    for (size_t i = 0; i < snapshot->request_count; i++) {
+        const fs_request *request = &snapshot->requests[i];
+        cloud->jobs[i] = (fs_job){.request = request,
+                                  .seat = fs_owners_seat(owners, &request->claim),
+                                  .company = company_of(cloud, &request->claim),
+                                  .number = i,
+                                  .missing = request->count};
+    }
     for (size_t i = 0; i < snapshot->server_count; i++)
-        if (!fs_policy_find_group(cloud->policy, snapshot->servers[i].claim.project))
-            own[count++].name = snapshot->servers[i].claim.project;
-    for (size_t i = 0; i < snapshot->request_count; i++)
-        if (!fs_policy_find_group(cloud->policy, snapshot->requests[i].claim.project))
-            own[count++].name = snapshot->requests[i].claim.project;
+        fs_owners_seat(owners, &snapshot->servers[i].claim);
     for (size_t i = 0; i < snapshot->average_count; i++)
-        if (!history_group(cloud->policy, snapshot->averages[i].group))
-            own[count++].name = snapshot->averages[i].group;
-    FS_SORT(own, count);
-
-    size_t unique = 0;
-    for (size_t i = 0; i < count; i++)
-        if (!unique || strcmp(own[i].name, own[unique - 1].name) != 0)
-            own[unique++] = own[i];
-    cloud->own_groups = own;
-    cloud->group_count = cloud->policy->group_count + unique;
+        fs_owners_add_named(owners, snapshot->averages[i].group);
+    for (size_t i = 0; i < snapshot->spending_count; i++) {
+        const fs_spending *spending = &snapshot->spendings[i];
+        fs_purse *purse = spending->of_user
+                              ? fs_owners_user(owners, spending->name)
+                              : &owners->group_purses[fs_owners_add_named(owners, spending->name)];
+        purse->spent += spending->millionths;
+    }
     return true;
-}
-
-size_t fs_cloud_group_of(const fs_cloud *cloud, const char *project)
-{
-    size_t declared = cloud->policy->group_count;
-    const fs_group *group = fs_policy_find_group(cloud->policy, project);
-    if (group)
-        return (size_t)(group - cloud->policy->groups);
-    group = FS_FIND(cloud->own_groups, cloud->group_count - declared, project);
-    return declared + (size_t)(group - cloud->own_groups);
 }
 
 static bool add_hosts(fs_cloud *cloud)
 {
     const fs_snapshot *snapshot = cloud->snapshot;
-    size_t classes = snapshot->class_count;
-    int64_t *amounts = new_amounts(cloud, 3 * snapshot->host_count);
+    size_t classes = cloud->classes;
+    int64_t *amounts = fs_cloud_new_amounts(cloud, 3 * snapshot->host_count);
     if (!amounts)
         return false;
     for (size_t i = 0; i < snapshot->host_count; i++, amounts += 3 * classes) {
@@ -69,13 +62,11 @@ static bool add_hosts(fs_cloud *cloud)
                                                          facts->aggregates.count, &host->rival);
         host->facts = facts;
         host->pool = &cloud->pools[pool - cloud->policy->pools];
-        host->pool->own.count++;
-        host->occupied = facts->used.count > 0;
+        host->place = host->pool->own.count++;
         host->capacity = amounts;
         host->used = amounts + classes;
         host->max_unit = amounts + 2 * classes;
         fs_amounts_add(&facts->capacity, 1, host->capacity);
-        fs_amounts_add(&facts->used, 1, host->used);
         fs_amounts_add(&facts->max_unit, 1, host->max_unit);
         for (size_t c = 0; c < classes; c++)
             if (!host->max_unit[c])
@@ -96,127 +87,85 @@ static void count_capacity(const fs_snapshot *snapshot, fs_pool *pool)
         if (host->up)
             fs_amounts_add(&host->capacity, 1, pool->capacity);
     }
-    const fs_quantities *headrooms = &pool->policy->headroom;
-    for (size_t c = 0; c < snapshot->class_count; c++) {
-        const fs_quantity *headroom =
-            FS_FIND(headrooms->items, headrooms->count, snapshot->classes[c]);
-        int64_t kept = headroom ? fs_quantity_ceil(headroom, pool->capacity[c]) : 0;
-        pool->capacity[c] = kept < pool->capacity[c] ? pool->capacity[c] - kept : 0;
+    for (size_t i = 0; i < pool->policy->headroom.count; i++) {
+        const fs_quantity *headroom = &pool->policy->headroom.items[i];
+        int64_t *capacity = &pool->capacity[headroom->class];
+        *capacity -= FS_MIN(fs_quantity_ceil(headroom, *capacity), *capacity);
     }
 }
 
 static bool add_pools(fs_cloud *cloud)
 {
+    fs_arena *arena = cloud->arena;
     for (size_t i = 0; i < cloud->policy->pool_count; i++) {
         fs_pool *pool = &cloud->pools[i];
+        pool->cloud = cloud;
         pool->policy = &cloud->policy->pools[i];
         pool->index = i;
-        pool->capacity = new_amounts(cloud, 1);
-        pool->used = new_amounts(cloud, 1);
-        pool->all_hosts = cloud->hosts;
-        pool->own.hosts = FS_NEW(cloud->arena, size_t, pool->own.count);
-        pool->accounts = FS_NEW(cloud->arena, fs_account *, cloud->group_count);
-        if (!pool->capacity || !pool->used || !pool->own.hosts || !pool->accounts)
+        pool->capacity = fs_cloud_new_amounts(cloud, 1);
+        pool->used = fs_cloud_new_amounts(cloud, 1);
+        for (fs_view view = 0; view < FS_VIEWS; view++)
+            pool->held[view] = fs_cloud_new_amounts(cloud, 1);
+        pool->own.hosts = FS_NEW(arena, size_t, pool->own.count);
+        pool->reservation.hosts.hosts = FS_NEW(arena, size_t, pool->own.count);
+        pool->reservation.tried.hosts = FS_NEW(arena, size_t, pool->own.count);
+        pool->accounts = FS_NEW(arena, fs_account *, cloud->owners.group_count);
+        pool->seat_use = FS_NEW(arena, int64_t *, cloud->owners.seats.count);
+        if (arena->failed)
             return false;
-        pool->own.count = 0;
     }
-    for (size_t i = 0; i < cloud->snapshot->host_count; i++) {
-        fs_pool *pool = cloud->hosts[i].pool;
-        pool->own.hosts[pool->own.count++] = i;
-    }
+    for (size_t i = 0; i < cloud->snapshot->host_count; i++)
+        cloud->hosts[i].pool->own.hosts[cloud->hosts[i].place] = i;
     for (size_t i = 0; i < cloud->policy->pool_count; i++)
         count_capacity(cloud->snapshot, &cloud->pools[i]);
     return true;
 }
 
-static void set_limits(const fs_snapshot *snapshot, const fs_pool *pool, fs_account *account)
+bool fs_cloud_lay_out(fs_cloud *cloud, const fs_policy *policy, const fs_snapshot *snapshot,
+                      fs_arena *arena)
 {
-    const fs_quantities *limits = &account->terms->limit;
-    for (size_t c = 0; c < snapshot->class_count; c++) {
-        const fs_quantity *limit = FS_FIND(limits->items, limits->count, snapshot->classes[c]);
-        account->limit[c] = limit ? fs_quantity_ceil(limit, pool->capacity[c]) : FS_UNLIMITED;
-        account->absolute_limit[c] = limit && !limit->percent ? limit->value : FS_UNLIMITED;
-    }
-}
-
-fs_account *fs_cloud_open_account(fs_cloud *cloud, fs_pool *pool, size_t group)
-{
-    if (pool->accounts[group])
-        return pool->accounts[group];
-    const fs_policy *policy = cloud->policy;
-    size_t classes = cloud->snapshot->class_count;
-    fs_account *account = FS_NEW(cloud->arena, fs_account, 1);
-    int64_t *amounts = new_amounts(cloud, 4);
-    fs_wide *average = FS_NEW(cloud->arena, fs_wide, classes);
-    if (!account || !amounts || !average)
-        return NULL;
-    *account = (fs_account){
-        .group = group < policy->group_count ? &policy->groups[group]
-                                             : &cloud->own_groups[group - policy->group_count],
-        .index = group,
-        .used = amounts,
-        .charged = amounts + classes,
-        .limit = amounts + 2 * classes,
-        .absolute_limit = amounts + 3 * classes,
-        .average = average,
+    *cloud = (fs_cloud){
+        .policy = policy,
+        .snapshot = snapshot,
+        .arena = arena,
+        .classes = snapshot->classes.count,
+        .pools = FS_NEW(arena, fs_pool, policy->pool_count),
+        .hosts = FS_NEW(arena, fs_host, snapshot->host_count),
+        .companies = FS_NEW(arena, fs_company, snapshot->server_group_count),
+        .jobs = FS_NEW(arena, fs_job, snapshot->request_count),
     };
-    if (account->group->parent) {
-        size_t parent = (size_t)(account->group->parent - policy->groups);
-        account->parent = fs_cloud_open_account(cloud, pool, parent);
-        if (!account->parent)
-            return NULL;
-    }
-    account->terms = fs_policy_terms(pool->policy, account->group);
-    account->has_access =
-        !pool->policy->access.given || (account->parent && account->parent->has_access) ||
-        (group < policy->group_count && fs_names_has(&pool->policy->access, account->group->name));
-    set_limits(cloud->snapshot, pool, account);
-    pool->accounts[group] = account;
-    return account;
-}
-
-void fs_pool_charge(fs_pool *pool, size_t group, const fs_amounts *resources, int64_t times,
-                    bool up)
-{
-    if (up)
-        fs_amounts_add(resources, times, pool->used);
-    for (fs_account *account = pool->accounts[group]; account; account = account->parent) {
-        fs_amounts_add(resources, times, account->charged);
-        if (up)
-            fs_amounts_add(resources, times, account->used);
-    }
-}
-
-fs_pool *fs_cloud_locate(const fs_cloud *cloud, const fs_server *server, bool *up)
-{
-    *up = server->host ? server->host->up : server->up;
-    return server->host ? cloud->hosts[server->host - cloud->snapshot->hosts].pool
-                        : &cloud->pools[server->pool - cloud->policy->pools];
+    return cloud->pools && cloud->hosts && cloud->companies && cloud->jobs && add_owners(cloud) &&
+           add_hosts(cloud) && add_pools(cloud);
 }
 
 static bool add_server(fs_cloud *cloud, const fs_server *server)
 {
-    bool up;
-    fs_pool *pool = fs_cloud_locate(cloud, server, &up);
-    size_t group = fs_cloud_group_of(cloud, server->claim.project);
-    if (!fs_cloud_open_account(cloud, pool, group))
+    const fs_snapshot *snapshot = cloud->snapshot;
+    const fs_claim *claim = &server->claim;
+    const fs_seat *seat = fs_owners_seat(&cloud->owners, claim);
+    fs_host *host = server->host ? &cloud->hosts[server->host - snapshot->hosts] : NULL;
+    fs_pool *pool = host ? host->pool : &cloud->pools[server->pool - cloud->policy->pools];
+    if (!fs_seat_open(pool, seat))
         return false;
-    fs_pool_charge(pool, group, &server->claim.resources, 1, up);
-    if (server->host) {
-        fs_host *host = &cloud->hosts[server->host - cloud->snapshot->hosts];
-        fs_amounts_add(&server->claim.resources, 1, host->used);
-        host->occupied = true;
-    }
-    return true;
+    fs_pool_charge(pool, seat, claim, 1, host ? host->facts->up : server->up);
+    if (!host)
+        return true;
+    fs_amounts_add(&claim->resources, 1, host->used);
+    host->servers++;
+    if (claim->server_group && !fs_company_add(company_of(cloud, claim), host, 1))
+        return false;
+    if (!claim->preemptible || !host->facts->up)
+        return true;
+    fs_job *heir =
+        server->leaving_for ? &cloud->jobs[server->leaving_for - snapshot->requests] : NULL;
+    return fs_tenant_add(host, claim, seat, heir) != NULL;
 }
 
 static bool add_average(fs_cloud *cloud, const fs_average *average)
 {
-    const fs_group *declared = history_group(cloud->policy, average->group);
-    size_t group = declared ? (size_t)(declared - cloud->policy->groups)
-                            : fs_cloud_group_of(cloud, average->group);
     fs_pool *pool = &cloud->pools[average->pool - cloud->policy->pools];
-    fs_account *account = fs_cloud_open_account(cloud, pool, group);
+    fs_account *account =
+        fs_account_open(pool, fs_owners_add_named(&cloud->owners, average->group));
     if (!account)
         return false;
     for (; account; account = account->parent)
@@ -224,26 +173,30 @@ static bool add_average(fs_cloud *cloud, const fs_average *average)
     return true;
 }
 
-bool fs_cloud_build(fs_cloud *cloud, const fs_policy *policy, const fs_snapshot *snapshot,
-                    fs_arena *arena)
+bool fs_cloud_fill(fs_cloud *cloud)
 {
-    *cloud = (fs_cloud){
-        .policy = policy,
-        .snapshot = snapshot,
-        .arena = arena,
-        .pools = FS_NEW(arena, fs_pool, policy->pool_count),
-        .hosts = FS_NEW(arena, fs_host, snapshot->host_count),
-        .jobs = FS_NEW(arena, fs_job, snapshot->request_count),
-    };
-    bool ok = cloud->pools && cloud->hosts && cloud->jobs && add_own_groups(cloud) &&
-              add_hosts(cloud) && add_pools(cloud);
+    const fs_snapshot *snapshot = cloud->snapshot;
+    for (fs_host *host = cloud->hosts; host < cloud->hosts + snapshot->host_count; host++) {
+        fs_amounts_add(&host->facts->used, 1, host->used);
+        host->servers += host->facts->used.count > 0;
+    }
+    bool ok = true;
+    for (size_t i = 0; ok && i < snapshot->server_group_count; i++)
+        ok = fs_company_init(cloud, &cloud->companies[i], &snapshot->server_groups[i]);
     for (size_t i = 0; ok && i < snapshot->server_count; i++)
         ok = add_server(cloud, &snapshot->servers[i]);
     for (size_t i = 0; ok && i < snapshot->average_count; i++)
         ok = add_average(cloud, &snapshot->averages[i]);
-    for (size_t i = 0; ok && i < snapshot->request_count; i++)
-        cloud->jobs[i] =
-            (fs_job){.request = &snapshot->requests[i],
-                     .group = fs_cloud_group_of(cloud, snapshot->requests[i].claim.project)};
+    for (size_t i = 0; ok && i < snapshot->server_group_count; i++)
+        fs_company_shelter(&cloud->companies[i], 1);
     return ok;
+}
+
+bool fs_cloud_build(fs_cloud *cloud, const fs_policy *policy, const fs_snapshot *snapshot,
+                    fs_arena *arena)
+{
+    bool ok = fs_cloud_lay_out(cloud, policy, snapshot, arena);
+    for (size_t p = 0; ok && p < policy->pool_count; p++)
+        ok = fs_guarantees_set(&cloud->pools[p]);
+    return ok && fs_cloud_fill(cloud);
 }

@@ -3,15 +3,17 @@
 #ifndef FS_CLOUD_H
 #define FS_CLOUD_H
 
-#include "snapshot.h"
+#include "owners.h"
 
-#define FS_UNLIMITED INT64_MAX
+/* What is held is counted twice: with the lenders that have stopped lending, and as if none had.
+ * The second keeps such a lender out of the guarantees that others never lent. */
+typedef enum { FS_WITH_RECLAIMS, FS_UNLENT, FS_VIEWS } fs_view;
 
 /* One group in one pool. A parent's figures include its children's. */
 typedef struct fs_account {
     const fs_group *group;
     size_t index; /* of the group in the cloud */
-    struct fs_account *parent;
+    struct fs_account *parent, *first_child, *next_sibling;
     const fs_terms *terms;
     bool has_access;
     int64_t *used;    /* on hosts that are up */
@@ -19,66 +21,129 @@ typedef struct fs_account {
     int64_t *limit;
     int64_t *absolute_limit; /* the part of `limit` that does not depend on capacity */
     fs_wide *average;        /* millionths */
+    double averaged_at;      /* in a simulation */
+
+    int64_t *promised;            /* the guarantee as stated or inherited, */
+    int64_t *guarantee;           /* and after shrinking */
+    int64_t *stated;              /* the part of `guarantee` that is not inherited */
+    int64_t *committed[FS_VIEWS]; /* a leaf's use, or what a parent's children hold */
+    bool reclaiming;              /* it has stopped lending for this round */
+
+    int64_t *asked;       /* by its waiting requests, as of fs_shares_find() */
+    size_t waiting;       /* the number of those */
+    double fair_share;    /* of the pool, from 0 to 1 */
+    struct fs_rank *rank; /* its place in the queue during a round */
 } fs_account;
+
+/* A server group and the hosts that its members are on. */
+typedef struct {
+    const fs_server_group *facts;
+    int64_t size, members;
+    bool is_young;
+    struct fs_stay *stays;
+} fs_company;
 
 typedef struct fs_host {
     const fs_host_facts *facts;
     struct fs_pool *pool;
+    size_t place;                /* among the pool's hosts */
     const fs_pool_policy *rival; /* another pool that names one of its aggregates */
-    bool occupied;
+    int64_t servers;
     int64_t *capacity;
     int64_t *max_unit;
     int64_t *used;
+    bool reserved;
+    int shelters;              /* young server groups that expect more members here */
+    const fs_company *company; /* the last that was shown, */
+    int64_t members;           /* and how many of it are here */
+    struct fs_tenant *tenants;
 } fs_host;
 
+/* A running server that may be preempted. */
+typedef struct fs_tenant {
+    const fs_claim *claim;
+    const fs_seat *seat;
+    fs_host *host;
+    struct fs_tenant *next; /* on the host */
+    struct fs_job *job;     /* that started it, in a simulation */
+    struct fs_job *leaving_for;
+    struct fs_tenant *next_victim; /* of that job */
+    double size;
+    size_t number; /* settles ties */
+    bool taken;    /* out of the figures, while a preemption is worked out */
+} fs_tenant;
+
+typedef struct {
+    struct fs_job *job;
+    fs_host_set hosts, tried; /* each with room for all of the pool's hosts */
+    double age;
+} fs_reservation;
+
 typedef struct fs_pool {
+    struct fs_cloud *cloud;
     const fs_pool_policy *policy;
     size_t index;
     int64_t *capacity; /* less headroom */
     int64_t *used;
-    fs_host *all_hosts; /* the cloud's */
+    int64_t *held[FS_VIEWS]; /* use, and the guarantees that are idle and not lent */
     fs_host_set own;
-    fs_account **accounts; /* per group; NULL where the group has nothing to do with the pool */
+    fs_account **accounts;     /* per group; NULL where the group has nothing to do with the pool */
+    fs_account *first_account; /* of those at the top */
+    int64_t **seat_use;
+    fs_reservation reservation;
+    bool closed; /* Nova has offered none of its hosts */
+    size_t tenant_count;
+    struct fs_shapes *shapes;
 } fs_pool;
 
+typedef enum { FS_WAITING, FS_STARTED, FS_PREEMPTING } fs_stage;
+
 /* A request while it is being decided. */
-typedef struct {
+typedef struct fs_job {
     const fs_request *request;
-    size_t group;
+    const fs_seat *seat;
+    fs_company *company;
+    size_t number;        /* settles ties */
+    struct fs_life *life; /* in a simulation */
+    size_t place;         /* in the queue's tables during a round */
 
     /* What a resized or moved server has now. */
     const fs_pool *from_pool;
-    fs_amounts from_resources;
+    const fs_claim *from;
 
-    /* Set once it starts. */
+    fs_stage stage;
+    int64_t missing; /* servers that have no host yet */
     fs_pool *pool;
     fs_host **placed; /* a host per server */
+    fs_tenant *victims;
 } fs_job;
 
-typedef struct {
+typedef struct fs_cloud {
     const fs_policy *policy;
     const fs_snapshot *snapshot;
     fs_arena *arena;
-    size_t group_count; /* the policy's groups, then `own_groups` */
-    fs_group *own_groups;
-    fs_pool *pools; /* as in the policy */
-    fs_host *hosts; /* as in the snapshot */
-    fs_job *jobs;   /* as the snapshot's requests */
+    size_t classes;
+    fs_owners owners;
+    fs_pool *pools;          /* as in the policy */
+    fs_host *hosts;          /* as in the snapshot */
+    fs_company *companies;   /* as the snapshot's server groups */
+    fs_job *jobs;            /* as the snapshot's requests */
+    struct fs_stake *stakes; /* room for fs_shares_find() */
+    size_t tenants_made;
+    size_t indexed_hosts; /* over all shapes, to bound their memory */
 } fs_cloud;
 
+/* Lays out the pools, hosts and jobs, with nothing running. */
+bool fs_cloud_lay_out(fs_cloud *cloud, const fs_policy *policy, const fs_snapshot *snapshot,
+                      fs_arena *arena);
+
+/* Counts the snapshot's servers, history and spending. */
+bool fs_cloud_fill(fs_cloud *cloud);
+
+/* Both, with the guarantees worked out in between. */
 bool fs_cloud_build(fs_cloud *cloud, const fs_policy *policy, const fs_snapshot *snapshot,
                     fs_arena *arena);
 
-size_t fs_cloud_group_of(const fs_cloud *cloud, const char *project);
-
-/* The server's pool, and whether it counts towards standing there. */
-fs_pool *fs_cloud_locate(const fs_cloud *cloud, const fs_server *server, bool *up);
-
-/* The group's account in the pool, opened with those above it if need be. */
-fs_account *fs_cloud_open_account(fs_cloud *cloud, fs_pool *pool, size_t group);
-
-/* Counts `times` these resources against the pool, the group and its ancestors. */
-void fs_pool_charge(fs_pool *pool, size_t group, const fs_amounts *resources, int64_t times,
-                    bool up);
+int64_t *fs_cloud_new_amounts(const fs_cloud *cloud, size_t arrays);
 
 #endif

@@ -1,5 +1,6 @@
 #include "explain.h"
 
+#include "company.h"
 #include "names.h"
 
 #include <inttypes.h>
@@ -31,15 +32,41 @@ static json_t *explain_limit(const fs_verdict *verdict)
                         verdict->need->name, verdict->pool->policy->name);
 }
 
+static json_t *explain_credits(const fs_verdict *verdict)
+{
+    const fs_purse *purse = verdict->purse;
+    const char *kind = purse->of_user ? "user " : "";
+    const char *pool = verdict->pool->policy->name;
+    if (verdict->cause == FS_OVER_BUDGET)
+        return json_sprintf(
+            "what is left of %s%s's budget does not cover %s in %s", kind, purse->name,
+            purse->allowance->charge == FS_AT_LAUNCH ? "the launch" : "one more hour", pool);
+    return json_sprintf(verdict->when == FS_EVER
+                            ? "the request alone is over %s%s's cap of %.15g credits in %s"
+                            : "%s%s would pass its cap of %.15g credits in use in %s",
+                        kind, purse->name, (double)purse->allowance->in_use / FS_MILLION, pool);
+}
+
 static json_t *explain_room(const fs_job *job, const fs_verdict *verdict)
 {
     char wanted[200] = "";
     describe(job->request, wanted, sizeof wanted);
     const char *pool = verdict->pool->policy->name;
-    if (verdict->when == FS_NOW)
-        return json_sprintf("no room for %s in %s", wanted, pool);
+    if (job->stage == FS_PREEMPTING)
+        return json_sprintf("preempting servers to make room for %s in %s", wanted, pool);
+    if (verdict->cause == FS_RESERVED)
+        return json_sprintf("the room in %s is being saved up for a request that has waited long",
+                            pool);
+    if (verdict->cause == FS_HELD)
+        return json_sprintf("the room in %s is held for another group's guarantee", pool);
+    if (verdict->when != FS_EVER)
+        return json_sprintf(
+            "no room for %s in %s%s%s", wanted, pool,
+            fs_company_is_strict(job->company) ? " that suits its server group" : "",
+            verdict->pool->reservation.job == job ? "; hosts are reserved for it" : "");
     if (job->request->count > 1)
-        return json_sprintf("the hosts of %s could not hold %s even if empty", pool, wanted);
+        return json_sprintf("the hosts of %s could not hold %s%s even if empty", pool, wanted,
+                            fs_company_is_strict(job->company) ? " in one server group" : "");
     return json_sprintf("no host in %s has %s", pool, wanted);
 }
 
@@ -55,24 +82,37 @@ static json_t *explain_no_hosts(const fs_policy *policy, const fs_request *reque
     return json_sprintf("fairshare:pool names \"%s\", and there is no such pool", request->pool);
 }
 
+const char *fs_explain_reason(fs_cause cause)
+{
+    static const char *const reasons[FS_NO_HOSTS + 1] = {
+        [FS_OVER_LIMIT] = "limit",  [FS_OVER_CAP] = "credits", [FS_OVER_BUDGET] = "credits",
+        [FS_RESERVED] = "reserved", [FS_HELD] = "guarantee",   [FS_CLOSED] = "access",
+    };
+    return reasons[cause] ? reasons[cause] : "capacity";
+}
+
 json_t *fs_explain(const fs_cloud *cloud, const fs_job *job, const fs_verdict *verdict)
 {
-    const char *reason = "capacity";
+    const char *reason = fs_explain_reason(verdict->cause);
     json_t *detail = NULL;
     switch (verdict->cause) {
     case FS_OVER_LIMIT:
-        reason = "limit";
         detail = explain_limit(verdict);
+        break;
+    case FS_OVER_CAP:
+    case FS_OVER_BUDGET:
+        detail = explain_credits(verdict);
         break;
     case FS_PAUSED:
         detail = json_sprintf("Nova found no valid host in %s at the last try",
                               verdict->pool->policy->name);
         break;
     case FS_NO_ROOM:
+    case FS_RESERVED:
+    case FS_HELD:
         detail = explain_room(job, verdict);
         break;
     case FS_CLOSED:
-        reason = "access";
         detail = json_sprintf("%s has no access to %s%s", verdict->account->group->name,
                               verdict->pool->policy->name,
                               job->request->pool ? ", which fairshare:pool names" : "");
@@ -95,11 +135,23 @@ json_t *fs_explain_hosts(const fs_job *job)
     return hosts;
 }
 
-char *fs_dump_new(json_t *document, fs_error *error)
+json_t *fs_explain_set(const fs_cloud *cloud, const fs_host_set *set)
 {
-    char *text = document ? json_dumps(document, JSON_COMPACT | JSON_SORT_KEYS) : NULL;
+    json_t *hosts = json_array();
+    for (size_t i = 0; i < set->count; i++)
+        if (json_array_append_new(hosts, json_string(cloud->hosts[set->hosts[i]].facts->name))) {
+            json_decref(hosts);
+            return NULL;
+        }
+    return hosts;
+}
+
+char *fs_dump_new(json_t *document, fs_arena *arena)
+{
+    bool is_whole = document && !arena->failed;
+    char *text = is_whole ? json_dumps(document, JSON_COMPACT | JSON_SORT_KEYS) : NULL;
     json_decref(document);
     if (!text)
-        fs_out_of_memory(error);
+        fs_out_of_memory(arena->error);
     return text;
 }

@@ -7,10 +7,17 @@
 /* A new object with "id", "reason" and "detail", or NULL for lack of memory. */
 json_t *fs_explain(const fs_cloud *cloud, const fs_job *job, const fs_verdict *verdict);
 
-/* A new list of the hosts of a started job, or NULL for lack of memory. */
+/* The one word for a cause. */
+const char *fs_explain_reason(fs_cause cause);
+
+/* A new list of the hosts of a placed job, or NULL for lack of memory. */
 json_t *fs_explain_hosts(const fs_job *job);
 
-/* Releases a document and returns its text. NULL in, or no memory, gives NULL with `error` set. */
-char *fs_dump_new(json_t *document, fs_error *error);
+/* A new list of the hosts' names, or NULL for lack of memory. */
+json_t *fs_explain_set(const fs_cloud *cloud, const fs_host_set *set);
+
+/* Releases a document and returns its text. If it is NULL, or any allocation has failed, this
+ * returns NULL with the arena's error set. */
+char *fs_dump_new(json_t *document, fs_arena *arena);
 
 #endif

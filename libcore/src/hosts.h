@@ -3,23 +3,46 @@
 #define FS_HOSTS_H
 
 #include "cloud.h"
+#include "pack.h"
 
 typedef enum {
-    FS_NOW,  /* as things are */
-    FS_EVER, /* with every host up and empty */
+    FS_NOW,        /* as things are */
+    FS_UNRESERVED, /* the same, if no host were reserved */
+    FS_OFFERED,    /* taking Nova's word that each host has room */
+    FS_EVER,       /* with every host up and empty */
 } fs_when;
 
-/* Whether the request may use any host of the pool. */
-bool fs_hosts_any(const fs_pool *pool, const fs_job *job);
+/* The hosts to look at. Those of a request's own set may be in other pools. */
+const fs_host_set *fs_hosts_allowed(const fs_pool *pool, const fs_job *job);
 
-/* How many of the job's servers the host can take, up to all of them. */
+/* Whether the request may use any host of the pool. */
+bool fs_hosts_any(fs_pool *pool, const fs_job *job);
+
+/* How many servers of this size fit on the host, up to the most that a request can have. */
+int64_t fs_host_room(const fs_host *host, const fs_amounts *resources, fs_when when);
+
+/* How many of the job's missing servers the host can take. Its server group must be shown. */
 int64_t fs_host_slots(const fs_host *host, const fs_job *job, fs_when when);
 
-/* Whether all of the job's servers fit. */
-bool fs_hosts_fit(const fs_pool *pool, const fs_job *job, fs_when when);
+fs_fit fs_host_fit(const fs_host *host, const fs_demand *demand, const fs_company *company);
 
-/* Puts each server of a job that fits on its best host, and charges the job's group.
- * Fails only for lack of memory. */
-bool fs_hosts_place(fs_cloud *cloud, fs_pool *pool, fs_job *job);
+/* Whether all of the job's servers fit. */
+bool fs_hosts_fit(fs_pool *pool, const fs_job *job, fs_when when);
+
+/* Puts each server of a job that fits on its best host, and charges the job's owners.
+ * These three fail only for lack of memory. */
+bool fs_hosts_place(fs_pool *pool, fs_job *job);
+
+/* The same on given hosts of the pool. */
+bool fs_hosts_place_on(fs_pool *pool, fs_job *job, const fs_places *places);
+
+/* Puts the job's next server on this host. */
+bool fs_host_take(fs_host *host, fs_job *job);
+
+/* Undoes the placing of a job, whose `placed` stays for the record. */
+void fs_hosts_unplace(fs_job *job);
+
+/* Counts servers on a host and against their owners, or takes them off. */
+void fs_host_charge(fs_host *host, const fs_seat *seat, const fs_claim *claim, int64_t times);
 
 #endif

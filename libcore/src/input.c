@@ -9,6 +9,7 @@
 
 #define BYTE_ORDER_MARK "\xEF\xBB\xBF"
 #define MAX_PLACE 600
+#define MAX_WORD 32
 
 /* C0, DEL or C1, which a terminal or a log would act on. */
 static bool is_control(const char *at)
@@ -48,17 +49,24 @@ bool fs_node_fail(const fs_node *node, const char *cause, ...)
     return false;
 }
 
+bool fs_text_check(const fs_node *root, fs_text *text, size_t max_size)
+{
+    if (text->size > max_size)
+        return fs_node_fail(root, "larger than the limit of %zu MiB", max_size >> 20);
+    if (memchr(text->bytes, 0, text->size))
+        return fs_node_fail(root, "not UTF-8 text: it has NUL bytes, as UTF-16 does");
+    if (text->size >= 3 && !memcmp(text->bytes, BYTE_ORDER_MARK, 3))
+        *text = (fs_text){text->bytes + 3, text->size - 3};
+    return true;
+}
+
 bool fs_node_parse(fs_node *root, fs_text text, size_t max_size, fs_arena *arena)
 {
     *root = (fs_node){.arena = arena};
-    if (text.size > max_size)
-        return fs_node_fail(root, "larger than the limit of %zu MiB", max_size >> 20);
-    if (memchr(text.bytes, 0, text.size))
-        return fs_node_fail(root, "not UTF-8 text: it has NUL bytes, as UTF-16 does");
-    size_t skip = text.size >= 3 && !memcmp(text.bytes, BYTE_ORDER_MARK, 3) ? 3 : 0;
-
+    if (!fs_text_check(root, &text, max_size))
+        return false;
     json_error_t fault;
-    root->json = json_loadb(text.bytes + skip, text.size - skip, JSON_REJECT_DUPLICATES, &fault);
+    root->json = json_loadb(text.bytes, text.size, JSON_REJECT_DUPLICATES, &fault);
     if (root->json)
         return true;
     /* jansson leaves the text empty after most failed allocations. */
@@ -82,14 +90,43 @@ bool fs_node_version(const fs_node *root)
 
 static bool is_listed(const char *list, const char *key)
 {
-    size_t wanted = strlen(key);
-    while (*list) {
-        size_t length = strcspn(list, ",");
-        if (length == wanted && !memcmp(list, key, length))
-            return true;
-        list += length + strspn(list + length, ", ");
-    }
+    size_t length = strlen(key);
+    for (const char *at = list; length && (at = strstr(at, key)); at++)
+        if ((at == list || at[-1] == ' ') && (!at[length] || at[length] == ','))
+            return !strchr(key, ',');
     return false;
+}
+
+/* Copies the first word of a list, and returns the rest. */
+static const char *take_word(const char *list, char word[MAX_WORD])
+{
+    size_t length = strcspn(list, ",");
+    snprintf(word, MAX_WORD, "%.*s", (int)length, list);
+    return list + length + strspn(list + length, ", ");
+}
+
+/* Whether at most `edits` insertions, deletions, changes or swaps turn `a` into `b`. */
+static bool is_near(const char *a, const char *b, int edits)
+{
+    for (; *a && fs_upper(*a) == fs_upper(*b); a++)
+        b++;
+    if ((!*a && !*b) || !edits)
+        return !*a && !*b;
+    return (*a && is_near(a + 1, b, edits - 1)) || (*b && is_near(a, b + 1, edits - 1)) ||
+           (*a && *b && is_near(a + 1, b + 1, edits - 1)) ||
+           (*a && *b && a[0] == b[1] && a[1] == b[0] && is_near(a + 2, b + 2, edits - 1));
+}
+
+static bool fail_unknown_key(const fs_node *node, const char *known)
+{
+    char word[MAX_WORD];
+    for (int edits = 0; edits <= 2; edits++)
+        for (const char *rest = known; *rest;) {
+            rest = take_word(rest, word);
+            if (strlen(word) > 2 * (size_t)edits && is_near(node->key, word, edits))
+                return fs_node_fail(node, "unknown key; did you mean \"%s\"?", word);
+        }
+    return fs_node_fail(node, "unknown key; the keys here are %s", known);
 }
 
 static bool is_object(const fs_node *node)
@@ -97,30 +134,26 @@ static bool is_object(const fs_node *node)
     return !node->json || json_is_object(node->json) || fs_node_fail(node, "must be an object");
 }
 
-bool fs_node_record(const fs_node *node, const char *known, const char *unsupported)
+bool fs_node_record(const fs_node *node, const char *known)
 {
     const char *key;
     json_t *value;
-    json_object_foreach (node->json, key, value) {
-        if (is_listed(known, key))
-            continue;
-        if (is_listed(unsupported, key))
-            return fs_node_fail(FS_KEY(node, key), "is not supported by this release");
-        return fs_node_fail(FS_KEY(node, key), "unknown key; the keys here are %s", known);
-    }
+    json_object_foreach (node->json, key, value)
+        if (!is_listed(known, key))
+            return fail_unknown_key(FS_KEY(node, key), known);
     return is_object(node);
 }
 
-static bool is_name(const fs_node *node, const char *name)
+bool fs_name_check(const fs_node *place, const char *name)
 {
     size_t characters = 0;
     for (const char *c = name; *c; c++) {
         if (is_control(c))
-            return fs_node_fail(node, "a name must not have control characters");
+            return fs_node_fail(place, "a name must not have control characters");
         characters += ((unsigned char)*c & 0xC0) != 0x80;
     }
     return (characters > 0 && characters <= FS_MAX_NAME) ||
-           fs_node_fail(node, "a name must have 1 to %d characters", FS_MAX_NAME);
+           fs_node_fail(place, "a name must have 1 to %d characters", FS_MAX_NAME);
 }
 
 bool fs_node_map(const fs_node *node)
@@ -128,7 +161,7 @@ bool fs_node_map(const fs_node *node)
     const char *key;
     json_t *value;
     json_object_foreach (node->json, key, value)
-        if (!is_name(&(fs_node){value, node, key, 0, node->arena}, key))
+        if (!fs_name_check(&(fs_node){value, node, key, 0, node->arena}, key))
             return false;
     return is_object(node);
 }
@@ -152,7 +185,27 @@ bool fs_node_name(const fs_node *node, const char **out)
     if (!node->json)
         return true;
     *out = json_string_value(node->json);
-    return *out ? is_name(node, *out) : fs_node_fail(node, "must be a name in quotes");
+    return *out ? fs_name_check(node, *out) : fs_node_fail(node, "must be a name in quotes");
+}
+
+bool fs_node_required_name(const fs_node *node, const char **out)
+{
+    return fs_node_required(node) && fs_node_name(node, out);
+}
+
+bool fs_node_choice(const fs_node *node, const char *words, int *out)
+{
+    if (!node->json)
+        return true;
+    const char *given = json_string_value(node->json);
+    char word[MAX_WORD];
+    *out = 0;
+    for (const char *rest = words; given && *rest; ++*out) {
+        rest = take_word(rest, word);
+        if (fs_same_word(given, word))
+            return true;
+    }
+    return fs_node_fail(node, "must be one of %s", words);
 }
 
 bool fs_node_names(const fs_node *node, fs_names *out)

@@ -27,6 +27,9 @@ typedef struct {
     bool given;
 } fs_names;
 
+/* Refuses text that is too long or has NUL bytes, and drops a byte-order mark. */
+bool fs_text_check(const fs_node *root, fs_text *text, size_t max_size);
+
 /* Parses a document into a root node. The caller releases root->json. */
 bool fs_node_parse(fs_node *root, fs_text text, size_t max_size, fs_arena *arena);
 
@@ -43,18 +46,23 @@ __attribute__((format(printf, 2, 3))) bool fs_node_fail(const fs_node *node, con
 bool fs_node_required(const fs_node *node);
 bool fs_node_version(const fs_node *root);
 
-/* An object with fixed keys. `known` and `unsupported` are lists such as "parent, projects". */
-bool fs_node_record(const fs_node *node, const char *known, const char *unsupported);
+/* An object with fixed keys. `known` is a list such as "parent, projects". */
+bool fs_node_record(const fs_node *node, const char *known);
 /* An object whose keys are names. */
 bool fs_node_map(const fs_node *node);
 bool fs_node_list(const fs_node *node);
 
 bool fs_node_flag(const fs_node *node, bool *out);
 bool fs_node_name(const fs_node *node, const char **out);
+bool fs_node_required_name(const fs_node *node, const char **out);
+/* One word of such a list, in any letter case. The result is its position. */
+bool fs_node_choice(const fs_node *node, const char *words, int *out);
 bool fs_node_names(const fs_node *node, fs_names *out);
 bool fs_node_number(const fs_node *node, double min, double max, double *out);
 bool fs_node_whole(const fs_node *node, double min, double max, int64_t *out);
 
+/* Fails, with an error at `place`, for text that cannot be a name. */
+bool fs_name_check(const fs_node *place, const char *name);
 bool fs_names_has(const fs_names *names, const char *name);
 
 #endif

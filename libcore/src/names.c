@@ -25,3 +25,15 @@ void *fs_names_find(const void *items, size_t count, size_t size, const char *na
 {
     return count ? bsearch(&name, items, count, size, compare) : NULL;
 }
+
+char fs_upper(char c)
+{
+    return (char)(c >= 'a' && c <= 'z' ? c - 'a' + 'A' : c);
+}
+
+bool fs_same_word(const char *a, const char *b)
+{
+    for (; *a && fs_upper(*a) == fs_upper(*b); a++)
+        b++;
+    return !*a && !*b;
+}

@@ -3,6 +3,7 @@
 #ifndef FS_NAMES_H
 #define FS_NAMES_H
 
+#include <stdbool.h>
 #include <stddef.h>
 
 /* Sorts the table. Returns a name that occurs more than once, or NULL. */
@@ -12,7 +13,16 @@ void *fs_names_find(const void *items, size_t count, size_t size, const char *na
 #define FS_SORT(items, count) fs_names_sort((items), (count), sizeof *(items))
 #define FS_FIND(items, count, name) fs_names_find((items), (count), sizeof *(items), (name))
 
+/* Whether two words are the same but for the case of their ASCII letters. */
+bool fs_same_word(const char *a, const char *b);
+
+/* <ctype.h> would depend on the process's locale. */
+char fs_upper(char c);
+
 /* -1, 0 or 1, for comparators. */
 #define FS_ORDER(a, b) (((a) > (b)) - ((a) < (b)))
+#define FS_MIN(a, b) ((a) < (b) ? (a) : (b))
+#define FS_MAX(a, b) ((a) > (b) ? (a) : (b))
+#define FS_COUNT(array) (sizeof(array) / sizeof *(array))
 
 #endif

@@ -4,59 +4,52 @@
  * keeps to the room in the ledger jumps nobody, whereas room that has come free since belongs to
  * the next round. When nobody waits, Nova's word that there is room is enough.
  */
+#include "account.h"
+#include "company.h"
 #include "explain.h"
 #include "names.h"
+#include "reserve.h"
+#include "tallies.h"
 
 typedef struct {
     fs_names pools;
     bool contended;
     bool move;
+    bool partial;
     const fs_pool_policy *from_pool;
-    fs_amounts from_resources;
+    fs_claim from;
 } terms;
+
+static bool read_from(const fs_node *node, const fs_policy *policy, fs_snapshot *snapshot,
+                      terms *offer)
+{
+    const char *pool = NULL;
+    offer->from.price_factor = FS_MILLION;
+    if (!fs_node_record(node, "pool, resources, price_factor") ||
+        !fs_node_name(FS_KEY(node, "pool"), &pool) ||
+        !fs_snapshot_amounts(snapshot, FS_KEY(node, "resources"), 1, &offer->from.resources) ||
+        !fs_node_millionths(FS_KEY(node, "price_factor"), 0, FS_MAX_PRICE_FACTOR,
+                            &offer->from.price_factor))
+        return false;
+    offer->from_pool = pool ? fs_snapshot_pool(policy, node, pool) : NULL;
+    return offer->from_pool || !pool;
+}
 
 static bool read_offer(const fs_node *root, const fs_policy *policy, fs_snapshot *snapshot,
                        terms *offer)
 {
-    const fs_node *from = FS_KEY(root, "from");
-    const char *from_pool = NULL;
-    if (!fs_node_record(root, "pools, contended, move, from", "") ||
+    if (!fs_node_record(root, "pools, contended, move, partial, from, tallies") ||
         !fs_node_names(FS_KEY(root, "pools"), &offer->pools) ||
         !fs_node_flag(FS_KEY(root, "contended"), &offer->contended) ||
         !fs_node_flag(FS_KEY(root, "move"), &offer->move) ||
-        !fs_node_record(from, "pool, resources", "") ||
-        !fs_node_name(FS_KEY(from, "pool"), &from_pool) ||
-        !fs_snapshot_amounts(snapshot, FS_KEY(from, "resources"), 1, &offer->from_resources))
+        !fs_node_flag(FS_KEY(root, "partial"), &offer->partial) ||
+        !read_from(FS_KEY(root, "from"), policy, snapshot, offer))
         return false;
     for (size_t i = 0; i < offer->pools.count; i++)
         if (!fs_snapshot_pool(policy, FS_KEY(root, "pools"), offer->pools.items[i]))
             return false;
-    if (from_pool) {
-        offer->from_pool = fs_snapshot_pool(policy, from, from_pool);
-        if (!offer->from_pool)
-            return false;
-    }
     return snapshot->request_count == 1 ||
            fs_node_fail(root, "the snapshot must have exactly one waiting request");
-}
-
-/* The offered pools in the job's order of preference, ended by NULL. */
-static fs_pool **rank_pools(fs_cloud *cloud, const fs_job *job, const terms *offer)
-{
-    fs_pool **ranked = FS_NEW(cloud->arena, fs_pool *, offer->pools.count + 1);
-    size_t count = 0;
-    for (size_t p = 0; ranked && p < cloud->policy->pool_count; p++) {
-        fs_pool *pool = &cloud->pools[p];
-        if (!fs_names_has(&offer->pools, pool->policy->name))
-            continue;
-        if (!fs_cloud_open_account(cloud, pool, job->group))
-            return NULL;
-        size_t slot = count++;
-        for (; slot > 0 && fs_prefers_pool(cloud, job, pool, ranked[slot - 1]); slot--)
-            ranked[slot] = ranked[slot - 1];
-        ranked[slot] = pool;
-    }
-    return ranked;
 }
 
 static json_t *refuse(const fs_cloud *cloud, const fs_job *job, const fs_verdict *verdict)
@@ -69,59 +62,81 @@ static json_t *refuse(const fs_cloud *cloud, const fs_job *job, const fs_verdict
 }
 
 /* A move is never refused for quota, and may always stay in its own pool. */
-static json_t *decide_move(const fs_cloud *cloud, const fs_job *job, fs_pool **ranked)
+static json_t *decide_move(const fs_cloud *cloud, const fs_job *job)
 {
     fs_verdict refusal = FS_NO_VERDICT;
-    json_t *pools = json_array();
-    for (; *ranked; ranked++) {
-        const fs_pool *pool = *ranked;
-        const fs_account *account = pool->accounts[job->group];
+    const fs_pool *ranked[FS_MAX_POOLS + 1];
+    size_t count = 0;
+    for (const fs_pool *pool = cloud->pools; pool < cloud->pools + cloud->policy->pool_count;
+         pool++) {
+        const fs_account *account = pool->accounts[job->seat->group];
+        if (pool->closed)
+            continue;
         if (!account->has_access && pool != job->from_pool) {
-            fs_verdict_keep(&refusal, (fs_verdict){FS_CLOSED, FS_NOW, pool, account, NULL});
-        } else if (json_array_append_new(pools, json_string(pool->policy->name))) {
+            fs_verdict_keep(&refusal, (fs_verdict){FS_CLOSED, .pool = pool, .account = account});
+            continue;
+        }
+        size_t slot = count++;
+        for (; slot > 0 && fs_prefers_pool(job, pool, ranked[slot - 1]); slot--)
+            ranked[slot] = ranked[slot - 1];
+        ranked[slot] = pool;
+    }
+    if (!count)
+        return refuse(cloud, job, &refusal);
+    json_t *pools = json_array();
+    for (size_t i = 0; i < count; i++)
+        if (json_array_append_new(pools, json_string(ranked[i]->policy->name))) {
             json_decref(pools);
             return NULL;
         }
-    }
-    if (!pools || json_array_size(pools))
-        return json_pack("{s:o}", "pools", pools);
-    json_decref(pools);
-    return refuse(cloud, job, &refusal);
+    return json_pack("{s:o}", "pools", pools);
 }
 
-static json_t *admit_to_ledger_room(fs_cloud *cloud, fs_job *job, fs_pool *pool)
+/* The hosts that the job may use, or those that it had better leave to a young server group. */
+static json_t *list_hosts(const fs_pool *pool, const fs_job *job, fs_when when, bool sheltered)
 {
-    json_t *hosts = json_array();
-    bool ok = true;
-    for (size_t i = 0; ok && i < pool->own.count; i++) {
-        const fs_host *host = &cloud->hosts[pool->own.hosts[i]];
-        ok = !fs_host_slots(host, job, FS_NOW) ||
-             !json_array_append_new(hosts, json_string(host->facts->name));
+    const fs_host_set *all = sheltered ? &pool->own : fs_hosts_allowed(pool, job);
+    fs_host_set some = {.hosts = FS_NEW(pool->cloud->arena, size_t, all->count)};
+    fs_company_show(job->company);
+    for (size_t i = 0; some.hosts && i < all->count; i++) {
+        const fs_host *host = &pool->cloud->hosts[all->hosts[i]];
+        if (sheltered ? host->shelters && !fs_company_members(job->company, host)
+                      : host->pool == pool && fs_host_slots(host, job, when))
+            some.hosts[some.count++] = all->hosts[i];
     }
-    json_t *planned = ok && fs_hosts_place(cloud, pool, job) ? fs_explain_hosts(job) : NULL;
-    return json_pack("{s:[s], s:o, s:o}", "pools", pool->policy->name, "hosts", hosts, "planned",
-                     planned);
+    return fs_explain_set(pool->cloud, &some);
 }
 
-static json_t *decide_newcomer(fs_cloud *cloud, fs_job *job, const terms *offer, fs_pool **ranked)
+static json_t *accept(fs_pool *pool, fs_job *job, const terms *offer, bool fits)
+{
+    json_t *answer = json_pack("{s:[s], s:o}", "pools", pool->policy->name, "avoid",
+                               list_hosts(pool, job, FS_NOW, true));
+    bool ok = answer != NULL;
+    if (ok && fits && (offer->contended || job->company)) {
+        /* Under hard affinity, a second choice could split members that are created in parallel. */
+        bool is_bound = job->company && job->company->facts->affinity == FS_TOGETHER;
+        json_t *hosts = list_hosts(pool, job, offer->contended ? FS_NOW : FS_OFFERED, false);
+        ok = !json_object_set_new(answer, "hosts", hosts) && fs_hosts_place(pool, job) &&
+             !json_object_set_new(answer, "planned", fs_explain_hosts(job)) &&
+             !(is_bound && json_object_set_new(answer, "hosts", fs_explain_hosts(job)));
+    } else if (ok && fs_company_is_strict(job->company)) {
+        ok = !json_object_set_new(answer, "hosts", list_hosts(pool, job, FS_OFFERED, false));
+    }
+    if (ok)
+        return answer;
+    json_decref(answer);
+    return NULL;
+}
+
+/* Even when nobody waits, a pool known to fit a whole multi-create is the better choice. */
+static json_t *decide_newcomer(fs_cloud *cloud, fs_job *job, const terms *offer)
 {
     fs_verdict refusal = FS_NO_VERDICT;
-    /* Even when nobody waits, a pool known to fit a whole multi-create is the better choice. */
-    for (fs_pool **pool = ranked; *pool; pool++) {
-        fs_verdict verdict = fs_admit_pool(*pool, job, FS_NOW);
-        if (!verdict.cause)
-            return offer->contended ? admit_to_ledger_room(cloud, job, *pool)
-                                    : json_pack("{s:[s]}", "pools", (*pool)->policy->name);
-        if (offer->contended)
-            fs_verdict_keep(&refusal, verdict);
-    }
-    for (fs_pool **pool = ranked; *pool && !offer->contended; pool++) {
-        fs_verdict verdict = fs_admit_offered(*pool, job);
-        if (!verdict.cause)
-            return json_pack("{s:[s]}", "pools", (*pool)->policy->name);
-        fs_verdict_keep(&refusal, verdict);
-    }
-    return refuse(cloud, job, &refusal);
+    fs_pool *pool = offer->partial ? NULL : fs_admit_best(cloud, job, FS_NOW, &refusal);
+    bool fits = pool != NULL;
+    if (!pool && !offer->contended)
+        pool = fs_admit_best(cloud, job, FS_OFFERED, &refusal);
+    return pool ? accept(pool, job, offer, fits) : refuse(cloud, job, &refusal);
 }
 
 static json_t *decide(fs_cloud *cloud, const terms *offer)
@@ -129,13 +144,24 @@ static json_t *decide(fs_cloud *cloud, const terms *offer)
     fs_job *job = &cloud->jobs[0];
     if (offer->from_pool) {
         job->from_pool = &cloud->pools[offer->from_pool - cloud->policy->pools];
-        job->from_resources = offer->from_resources;
+        job->from = &offer->from;
     }
-    fs_pool **ranked = rank_pools(cloud, job, offer);
-    if (!ranked)
-        return NULL;
-    return offer->move ? decide_move(cloud, job, ranked)
-                       : decide_newcomer(cloud, job, offer, ranked);
+    for (fs_pool *pool = cloud->pools; pool < cloud->pools + cloud->policy->pool_count; pool++) {
+        pool->closed = !fs_names_has(&offer->pools, pool->policy->name);
+        if (!pool->closed && !fs_seat_open(pool, job->seat))
+            return NULL;
+    }
+    fs_reservations_load(cloud);
+    return offer->move ? decide_move(cloud, job) : decide_newcomer(cloud, job, offer);
+}
+
+static bool build(fs_cloud *cloud, const fs_policy *policy, const fs_snapshot *snapshot,
+                  const fs_node *tallies)
+{
+    if (!tallies->json)
+        return fs_cloud_build(cloud, policy, snapshot, tallies->arena);
+    return fs_cloud_lay_out(cloud, policy, snapshot, tallies->arena) &&
+           fs_tallies_read(cloud, tallies) && fs_cloud_fill(cloud);
 }
 
 char *fs_admit(const fs_policy *policy, fs_text snapshot, fs_text offer, fs_error *error)
@@ -147,10 +173,10 @@ char *fs_admit(const fs_policy *policy, fs_text snapshot, fs_text offer, fs_erro
     fs_cloud cloud;
     char *text = NULL;
     if (fs_snapshot_read(&facts, policy, snapshot, &arena) &&
-        fs_node_parse(&root, offer, FS_MAX_POLICY_BYTES, &arena) &&
+        fs_node_parse(&root, offer, FS_MAX_SNAPSHOT_BYTES, &arena) &&
         read_offer(&root, policy, &facts, &offered) &&
-        fs_cloud_build(&cloud, policy, &facts, &arena))
-        text = fs_dump_new(decide(&cloud, &offered), error);
+        build(&cloud, policy, &facts, FS_KEY(&root, "tallies")))
+        text = fs_dump_new(decide(&cloud, &offered), &arena);
     json_decref(root.json);
     json_decref(facts.json);
     fs_arena_release(&arena);

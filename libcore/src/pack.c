@@ -1,72 +1,129 @@
+/* Best fit that does not strand resources. As fractions of the host, with each class weighted by
+ * how much it is in demand:
+ *
+ *   left       the room that the host has left
+ *   stranded   the part of that which servers of the cloud's present mix could not fill, because
+ *              another class would run out first
+ *   cost       left + STRANDING_COST x (growth of stranded squared) + OPENING_COST if it is empty
+ *
+ * Servers of the usual mix change nothing in `stranded`, so for them this is plain best fit. An odd
+ * one goes where it evens a host out. The square spreads odd ones thinly, so that later servers can
+ * make up for them. An empty host is opened if every other would be left badly lopsided.
+ */
 #include "pack.h"
 
 #include "names.h"
 
 #include <math.h>
 
-/* Stranded room is lost until a server ends, so it costs an order of magnitude more than room that
- * is merely left over. */
-#define STRANDING_COST 10.0
+/* Together: an empty host is worth as much as stranding a seventh of a balanced one. */
+#define STRANDING_COST 400.0
+#define OPENING_COST 8.0
+
+#define COST_BITS 32
+#define COST_OFFSET 512.0 /* more than any cost is from 0 */
+#define COST_STEPS 0x1p22
 
 /* A class weighs as much as it is in demand, so plentiful disk does not steer packing. */
-void fs_demand_init(fs_demand *demand, size_t class_count, const fs_amounts *resources,
-                    const int64_t *capacity, const int64_t *used)
+void fs_demand_weigh(fs_demand *demand, const int64_t *capacity, const int64_t *used)
 {
-    demand->class_count = class_count;
-    demand->resources = resources;
-    demand->sum_of_squares = 0;
+    const fs_amounts *resources = demand->resources;
     double sum = 0;
     for (size_t i = 0; i < resources->count; i++) {
         const fs_amount *need = &resources->items[i];
-        double wanted = (double)used[need->class] + (double)need->value;
-        demand->weights[i] = capacity[need->class] > 0 ? wanted / (double)capacity[need->class] : 0;
-        sum += demand->weights[i];
+        double amount = (double)used[need->class] + (double)need->value;
+        double weight = capacity[need->class] > 0 ? amount / (double)capacity[need->class] : 0;
+        demand->appetites[i] = (fs_appetite){amount, weight};
+        sum += weight;
     }
-    for (size_t i = 0; sum > 0 && i < resources->count; i++) {
-        demand->weights[i] /= sum;
-        demand->sum_of_squares += demand->weights[i] * demand->weights[i];
-    }
+    for (size_t i = 0; sum > 0 && i < resources->count; i++)
+        demand->appetites[i].weight /= sum;
 }
 
-/* Best fit with a cost for stranding. With f the fraction of each class that the host would have
- * left and w the weights:
- *
- *   left     = sum of w x f
- *   usable   = the part of that which servers in the proportions w could take before a class ends
- *   cost     = left + STRANDING_COST x (left - usable)
- */
-fs_fit fs_fit_of(const fs_demand *demand, const int64_t *capacity, const int64_t *used,
-                 bool occupied)
-{
-    fs_fit fit = {.opens_host = !occupied};
-    for (size_t c = 0; c < demand->class_count; c++)
-        fit.spare_classes += used[c] < capacity[c];
+typedef struct {
+    double left, stranded;
+} remainder_of;
 
+static remainder_of after_adding(const fs_demand *demand, const fs_site *site, double servers)
+{
     double left = 0;
+    double mix = 0;
     double servings = INFINITY;
     for (size_t i = 0; i < demand->resources->count; i++) {
         const fs_amount *need = &demand->resources->items[i];
-        int64_t room = capacity[need->class] - used[need->class];
-        double weight = demand->weights[i];
-        fit.spare_classes -= room > 0;
-        if (weight <= 0 || capacity[need->class] <= 0)
+        const fs_appetite *appetite = &demand->appetites[i];
+        int64_t capacity = site->capacity[need->class];
+        if (capacity <= 0)
             continue;
-        double fraction =
-            room > need->value ? (double)(room - need->value) / (double)capacity[need->class] : 0;
-        left += weight * fraction;
-        if (fraction < servings * weight)
-            servings = fraction / weight;
+        double room = (double)(capacity - site->used[need->class]) - servers * (double)need->value;
+        double worth = appetite->weight / (double)capacity;
+        room = FS_MAX(room, 0);
+        left += worth * room;
+        mix += worth * appetite->amount;
+        if (room < servings * appetite->amount)
+            servings = room / appetite->amount;
     }
-    if (left > 0)
-        fit.cost = left + STRANDING_COST * (left - servings * demand->sum_of_squares);
+    return (remainder_of){left, left > 0 ? left - servings * mix : 0};
+}
+
+static double cost_of(const fs_demand *demand, const fs_site *site, double servers)
+{
+    double before = after_adding(demand, site, 0).stranded;
+    remainder_of after = after_adding(demand, site, servers);
+    return after.left + STRANDING_COST * (after.stranded * after.stranded - before * before) +
+           (site->occupied ? 0 : OPENING_COST);
+}
+
+/* How many such servers the host has room for, with fractions. */
+static double slots_of(const fs_demand *demand, const fs_site *site)
+{
+    double slots = FS_MAX_AMOUNT;
+    for (size_t i = 0; i < demand->resources->count; i++) {
+        const fs_amount *need = &demand->resources->items[i];
+        double room = (double)(site->capacity[need->class] - site->used[need->class]);
+        if (site->capacity[need->class] > 0)
+            slots = fmin(slots, room / (double)need->value);
+    }
+    return fmax(slots, 0);
+}
+
+/* The classes that the host has free and the server does not use, such as GPUs. */
+static uint64_t spare_classes(const fs_demand *demand, const fs_site *site)
+{
+    uint64_t spare = 0;
+    for (size_t c = 0; c < demand->class_count; c++)
+        spare += site->used[c] < site->capacity[c];
+    for (size_t i = 0; i < demand->resources->count; i++) {
+        size_t c = demand->resources->items[i].class;
+        spare -= site->used[c] < site->capacity[c];
+    }
+    return spare;
+}
+
+/* A server that has no fellow to follow seeks the tightest host with room for all that are to come,
+ * or failing that the emptiest. */
+fs_fit fs_fit_of(const fs_demand *demand, const fs_site *site)
+{
+    fs_fit fit = {.company = FS_ORDER(0, demand->affinity) * site->members};
+    double cost;
+    if (demand->affinity > 0 && !site->members) {
+        double slots = slots_of(demand, site);
+        fit.splits_group = !demand->expected || slots < (double)demand->expected;
+        cost = fit.splits_group ? -log1p(slots) : cost_of(demand, site, (double)demand->expected);
+    } else {
+        cost = cost_of(demand, site, 1);
+    }
+    fit.score = (uint64_t)site->sheltered << (FS_SCORE_BITS - 1) |
+                spare_classes(demand, site) << COST_BITS |
+                (uint64_t)((cost + COST_OFFSET) * COST_STEPS + 0.5);
     return fit;
 }
 
 int fs_fit_compare(const fs_fit *a, const fs_fit *b)
 {
-    if (a->spare_classes != b->spare_classes)
-        return FS_ORDER(a->spare_classes, b->spare_classes);
-    if (a->opens_host != b->opens_host)
-        return FS_ORDER(a->opens_host, b->opens_host);
-    return FS_ORDER(a->cost, b->cost);
+    if (a->company != b->company)
+        return FS_ORDER(a->company, b->company);
+    if (a->splits_group != b->splits_group)
+        return FS_ORDER(a->splits_group, b->splits_group);
+    return FS_ORDER(a->score, b->score);
 }

@@ -4,27 +4,40 @@
 
 #include "snapshot.h"
 
-/* A server, and how much each of its classes matters among the hosts on offer. */
+/* One class of a server, among the hosts on offer. */
+typedef struct {
+    double amount; /* that they will have in use with the server */
+    double weight; /* how much the class matters; a server's weights add up to 1 */
+} fs_appetite;
+
 typedef struct {
     size_t class_count;
     const fs_amounts *resources;
-    double weights[FS_MAX_CLASSES]; /* per item of `resources`; they add up to 1 */
-    double sum_of_squares;
+    fs_appetite *appetites; /* per item of `resources`; the caller provides the room */
+    int affinity;           /* of its server group: above 0 together, below 0 apart */
+    int64_t expected;       /* members still to come, with this one; 0 if unknown */
 } fs_demand;
 
-/* Compared member by member; lower is better. */
 typedef struct {
-    int spare_classes; /* that the host has free and the server does not use, such as GPUs */
-    bool opens_host;
-    double cost;
+    const int64_t *capacity, *used;
+    bool occupied;
+    bool sheltered;  /* for a young server group */
+    int64_t members; /* of the server's own group */
+} fs_site;
+
+#define FS_SCORE_BITS 42
+
+/* Compared member by member; lower is better. Only `score` matters without a server group. */
+typedef struct {
+    int64_t company;
+    bool splits_group;
+    uint64_t score;
 } fs_fit;
 
-/* `capacity` and `used` are totals over the hosts on offer. */
-void fs_demand_init(fs_demand *demand, size_t class_count, const fs_amounts *resources,
-                    const int64_t *capacity, const int64_t *used);
+/* Sets the appetites. `capacity` and `used` are totals over the hosts on offer. */
+void fs_demand_weigh(fs_demand *demand, const int64_t *capacity, const int64_t *used);
 
-fs_fit fs_fit_of(const fs_demand *demand, const int64_t *capacity, const int64_t *used,
-                 bool occupied);
+fs_fit fs_fit_of(const fs_demand *demand, const fs_site *site);
 int fs_fit_compare(const fs_fit *a, const fs_fit *b);
 
 #endif

@@ -1,140 +1,103 @@
 /* fs_plan(): reads a snapshot, runs a round and writes the plan.
  * jansson's *_new functions take their argument also when they fail, and accept NULL. */
 #include "explain.h"
-#include "round.h"
-#include "standing.h"
+#include "guarantee.h"
+#include "outlook.h"
+#include "reserve.h"
+#include "tallies.h"
+#include "warnings.h"
 
-/* Leaves out every class whose amount is `absent`. */
-static json_t *write_amounts(const fs_snapshot *snapshot, const int64_t *amounts, int64_t absent)
+#include <math.h>
+
+static bool add(json_t *plan, const char *list, json_t *entry)
 {
-    json_t *object = json_object();
-    for (size_t c = 0; c < snapshot->class_count; c++)
-        if (amounts[c] != absent &&
-            json_object_set_new(object, snapshot->classes[c], json_integer(amounts[c]))) {
-            json_decref(object);
-            return NULL;
-        }
-    return object;
+    return !json_array_append_new(json_object_get(plan, list), entry);
 }
 
-static json_t *write_account(const fs_cloud *cloud, const fs_pool *pool, const fs_account *account)
+static bool write_starts(const fs_round *round, json_t *plan)
 {
-    const fs_group *parent = account->group->parent;
-    return json_pack("{s:s?, s:f, s:f, s:{}, s:o, s:o}", "parent", parent ? parent->name : NULL,
-                     "shares", (double)account->terms->shares / FS_MILLION, "standing",
-                     fs_standing(cloud, pool, account, NULL).value / FS_MILLION, "guarantee",
-                     "limit", write_amounts(cloud->snapshot, account->limit, FS_UNLIMITED), "used",
-                     write_amounts(cloud->snapshot, account->used, 0));
-}
-
-/* Lists the groups that use the pool, and those of the policy and the queue that may. */
-static bool write_groups(fs_cloud *cloud, fs_pool *pool, json_t *groups)
-{
-    for (size_t g = 0; g < cloud->group_count; g++) {
-        if (g < cloud->policy->group_count && pool->own.count &&
-            !fs_cloud_open_account(cloud, pool, g))
-            return false;
-        const fs_account *account = pool->accounts[g];
-        if (!account || (!account->has_access && !fs_dominant_use(cloud, pool, account->used).over))
-            continue;
-        if (json_object_set_new(groups, account->group->name, write_account(cloud, pool, account)))
-            return false;
-    }
-    return true;
-}
-
-static bool write_pools(fs_cloud *cloud, json_t *pools)
-{
-    for (size_t p = 0; p < cloud->policy->pool_count; p++) {
-        fs_pool *pool = &cloud->pools[p];
-        json_t *entry = json_pack("{s:I, s:o, s:o, s:{}}", "hosts", (json_int_t)pool->own.count,
-                                  "capacity", write_amounts(cloud->snapshot, pool->capacity, 0),
-                                  "used", write_amounts(cloud->snapshot, pool->used, 0), "groups");
-        if (json_object_set_new(pools, pool->policy->name, entry) ||
-            !write_groups(cloud, pool, json_object_get(entry, "groups")))
-            return false;
-    }
-    return true;
-}
-
-static bool warn_of_empty_aggregates(const fs_cloud *cloud, json_t *warnings)
-{
-    const fs_policy *policy = cloud->policy;
-    bool *has_host = FS_NEW(cloud->arena, bool, policy->aggregate_count);
-    if (!has_host)
-        return false;
-    for (size_t h = 0; h < cloud->snapshot->host_count; h++) {
-        const fs_names *names = &cloud->snapshot->hosts[h].aggregates;
-        for (size_t i = 0; i < names->count; i++) {
-            const fs_link *link = fs_policy_find_aggregate(policy, names->items[i]);
-            if (link)
-                has_host[link - policy->aggregates] = true;
-        }
-    }
-    for (const fs_pool_policy *pool = policy->pools; pool < policy->pools + policy->pool_count;
-         pool++)
-        for (size_t i = 0; i < pool->aggregates.count; i++) {
-            const char *name = pool->aggregates.items[i];
-            if (!has_host[fs_policy_find_aggregate(policy, name) - policy->aggregates] &&
-                json_array_append_new(
-                    warnings,
-                    json_sprintf("pool %s names the aggregate \"%s\", and no host is in it",
-                                 pool->name, name)))
-                return false;
-        }
-    return true;
-}
-
-static bool warn_of_rival_pools(const fs_cloud *cloud, json_t *warnings)
-{
-    for (size_t i = 0; i < cloud->snapshot->host_count; i++) {
-        const fs_host *host = &cloud->hosts[i];
-        const char *pool = host->pool->policy->name;
-        if (host->rival &&
-            json_array_append_new(
-                warnings, json_sprintf("host %s is in aggregates of the pools %s and %s, and "
-                                       "counts for %s",
-                                       host->facts->name, pool, host->rival->name, pool)))
-            return false;
-    }
-    return true;
-}
-
-static bool write_answers(const fs_round *round, json_t *plan)
-{
-    const fs_cloud *cloud = round->cloud;
     for (size_t i = 0; i < round->start_count; i++) {
         const fs_job *job = round->starts[i];
-        if (json_array_append_new(json_object_get(plan, "start"),
-                                  json_pack("{s:s, s:s, s:o}", "id", job->request->claim.id, "pool",
-                                            job->pool->policy->name, "hosts",
-                                            fs_explain_hosts(job))))
-            return false;
-    }
-    for (size_t i = 0; i < cloud->snapshot->request_count; i++) {
-        const fs_job *job = &cloud->jobs[i];
-        if (job->pool)
-            continue;
-        bool waits;
-        fs_verdict verdict = fs_round_verdict(round, job, &waits);
-        if (json_array_append_new(json_object_get(plan, waits ? "wait" : "refuse"),
-                                  fs_explain(cloud, job, &verdict)))
+        if (!add(plan, "start",
+                 json_pack("{s:s, s:s, s:o}", "id", job->request->claim.id, "pool",
+                           job->pool->policy->name, "hosts", fs_explain_hosts(job))))
             return false;
     }
     return true;
 }
 
-static json_t *write_plan(const fs_round *round)
+static bool write_victims(const fs_job *job, json_t *wait, json_t *plan)
 {
-    json_t *plan = json_pack("{s:[], s:[], s:[], s:[], s:[], s:[], s:{}}", "start", "wait",
-                             "refuse", "reservations", "preempt", "warnings", "pools");
-    if (plan && write_answers(round, plan) &&
-        warn_of_empty_aggregates(round->cloud, json_object_get(plan, "warnings")) &&
-        warn_of_rival_pools(round->cloud, json_object_get(plan, "warnings")) &&
-        write_pools(round->cloud, json_object_get(plan, "pools")))
+    bool by_right = fs_is_covered(job->pool, job, NULL);
+    for (const fs_tenant *victim = job->victims; victim; victim = victim->next_victim)
+        if (!add(plan, "preempt",
+                 json_pack("{s:s, s:s, s:s}", "id", victim->claim->id, "for",
+                           job->request->claim.id, "cause", by_right ? "guarantee" : "share")))
+            return false;
+    return !json_object_set_new(wait, "pool", json_string(job->pool->policy->name)) &&
+           !json_object_set_new(wait, "kept", fs_explain_hosts(job));
+}
+
+static bool write_others(const fs_round *round, const size_t *positions, json_t *plan)
+{
+    const fs_cloud *cloud = round->cloud;
+    for (const fs_job *job = cloud->jobs; job < cloud->jobs + round->job_count; job++) {
+        if (job->stage == FS_STARTED)
+            continue;
+        bool waits = !fs_round_refuses(round, job);
+        json_t *entry = fs_explain(cloud, job, &round->verdicts[job->place]);
+        json_int_t position = (json_int_t)positions[job->place];
+        if (!add(plan, waits ? "wait" : "refuse", entry) ||
+            (waits && json_object_set_new(entry, "position", json_integer(position))) ||
+            (job->stage == FS_PREEMPTING && !write_victims(job, entry, plan)))
+            return false;
+    }
+    return true;
+}
+
+static bool write_reservation(const fs_pool *pool, json_t *plan)
+{
+    const fs_reservation *it = &pool->reservation;
+    return !it->job || add(plan, "reservations",
+                           json_pack("{s:s, s:s, s:f, s:o, s:o}", "for", it->job->request->claim.id,
+                                     "pool", pool->policy->name, "age", it->age, "hosts",
+                                     fs_explain_set(pool->cloud, &it->hosts), "tried",
+                                     fs_explain_set(pool->cloud, &it->tried)));
+}
+
+static json_t *write_plan(fs_round *round)
+{
+    fs_cloud *cloud = round->cloud;
+    const size_t *positions = fs_positions_find(round);
+    json_t *plan = json_pack("{s:[], s:[], s:[], s:[], s:[], s:[]}", "start", "wait", "refuse",
+                             "reservations", "preempt", "warnings");
+    bool ok =
+        plan && positions && write_starts(round, plan) && write_others(round, positions, plan);
+    for (size_t p = 0; ok && p < cloud->policy->pool_count; p++) {
+        fs_shares_find(&cloud->pools[p], round->jobs, round->job_count);
+        ok = write_reservation(&cloud->pools[p], plan);
+    }
+    double again = fs_reservations_due(round);
+    if (ok &&
+        !json_object_set_new(plan, "again_in", isinf(again) ? json_null() : json_real(again)) &&
+        fs_warnings_write(cloud, json_object_get(plan, "warnings")) &&
+        fs_tallies_write(cloud, plan))
         return plan;
     json_decref(plan);
     return NULL;
+}
+
+static char *run(fs_cloud *cloud)
+{
+    size_t count = cloud->snapshot->request_count;
+    fs_round round = {cloud, cloud->arena, count, FS_NEW(cloud->arena, fs_job *, count),
+                      .max_victims = cloud->snapshot->max_victims};
+    if (!round.jobs)
+        return NULL;
+    for (size_t i = 0; i < count; i++)
+        round.jobs[i] = &cloud->jobs[i];
+    fs_reservations_load(cloud);
+    return fs_round_run(&round) ? fs_dump_new(write_plan(&round), cloud->arena) : NULL;
 }
 
 char *fs_plan(const fs_policy *policy, fs_text snapshot, fs_error *error)
@@ -142,11 +105,10 @@ char *fs_plan(const fs_policy *policy, fs_text snapshot, fs_error *error)
     fs_arena arena = {.error = error};
     fs_snapshot facts = {0};
     fs_cloud cloud;
-    fs_round round;
     char *text = NULL;
     if (fs_snapshot_read(&facts, policy, snapshot, &arena) &&
-        fs_cloud_build(&cloud, policy, &facts, &arena) && fs_round_run(&round, &cloud))
-        text = fs_dump_new(write_plan(&round), error);
+        fs_cloud_build(&cloud, policy, &facts, &arena))
+        text = run(&cloud);
     json_decref(facts.json);
     fs_arena_release(&arena);
     return text;

@@ -80,6 +80,28 @@ const fs_terms *fs_policy_terms(const fs_pool_policy *pool, const fs_group *grou
     return terms ? terms : &defaults;
 }
 
+const fs_allowance *fs_policy_user_credits(const fs_policy *policy, const char *user)
+{
+    const fs_allowances *all = &policy->user_credits;
+    char name[FS_FOLDED_SIZE];
+    const fs_allowance *own = FS_FIND(all->items, all->count, fs_fold(user, name));
+    return own || !*user ? own : FS_FIND(all->items, all->count, "*");
+}
+
+const fs_allowance *fs_policy_group_credits(const fs_policy *policy, const fs_group *group)
+{
+    const fs_allowances *all = &policy->group_credits;
+    bool is_declared = group == FS_FIND(policy->groups, policy->group_count, group->name);
+    const fs_allowance *own = is_declared ? FS_FIND(all->items, all->count, group->name) : NULL;
+    return own || group->parent ? own : FS_FIND(all->items, all->count, "*");
+}
+
+const char *fs_policy_parent_of(const fs_policy *policy, const char *group)
+{
+    const fs_group *found = FS_FIND(policy->groups, policy->group_count, group);
+    return found && found->parent ? found->parent->name : NULL;
+}
+
 /* The average closes half of its distance to the use in each half-life. The result does not depend
  * on how often it is taken, as long as it is taken whenever the use changes. */
 double fs_policy_decay(const fs_policy *policy, const char *pool, double average, double use,

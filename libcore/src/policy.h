@@ -11,6 +11,7 @@
 typedef struct fs_group {
     const char *name;
     const struct fs_group *parent;
+    int depth; /* 0 at the top */
     bool has_children;
     bool has_projects;
 } fs_group;
@@ -20,7 +21,36 @@ typedef struct {
     const char *name;
     int64_t shares; /* millionths */
     fs_quantities limit;
+    fs_quantities guarantee;
+    int64_t priority;
+    bool lend;
 } fs_terms;
+
+/* In billionths of a credit, because a MiB of memory may cost very little. */
+typedef struct {
+    int64_t server;
+    fs_quantities units;
+} fs_price;
+
+#define FS_REFILLS "never, daily, weekly, monthly"
+typedef enum { FS_NEVER, FS_DAILY, FS_WEEKLY, FS_MONTHLY } fs_refill;
+
+#define FS_CHARGES "launch, hour"
+typedef enum { FS_AT_LAUNCH, FS_BY_THE_HOUR } fs_charge;
+
+/* The credits of one user or group, in millionths. */
+typedef struct {
+    const char *name; /* folded, for a user */
+    int64_t in_use;   /* or FS_UNLIMITED */
+    int64_t budget;   /* or FS_UNLIMITED */
+    fs_refill refill;
+    fs_charge charge;
+} fs_allowance;
+
+typedef struct {
+    size_t count;
+    fs_allowance *items; /* sorted */
+} fs_allowances;
 
 typedef struct {
     const char *name;
@@ -29,6 +59,9 @@ typedef struct {
     fs_quantities headroom;
     int64_t half_life;      /* seconds; 0 without history */
     int64_t history_weight; /* millionths */
+    int64_t reserve_after, reserve_for;
+    fs_price price;
+    bool has_guarantees;
     size_t term_count;
     fs_terms *terms;
 } fs_pool_policy;
@@ -48,6 +81,8 @@ struct fs_policy {
     fs_link *projects;
     fs_pool_policy *pools;
     fs_link *aggregates;
+    fs_allowances user_credits, group_credits;
+    fs_classes classes;
 };
 
 /* Nova's own database ignores case in these names, and so does a policy, along with outer spaces.
@@ -67,5 +102,15 @@ const fs_pool_policy *fs_policy_find_pool(const fs_policy *policy, const char *c
 
 /* The group's own terms, or those of "*", or the defaults. */
 const fs_terms *fs_policy_terms(const fs_pool_policy *pool, const fs_group *group);
+
+/* Their own allowance, or that of "*", or NULL. */
+const fs_allowance *fs_policy_user_credits(const fs_policy *policy, const char *user);
+const fs_allowance *fs_policy_group_credits(const fs_policy *policy, const fs_group *group);
+
+/* For the readers of the policy's parts. */
+fs_group *fs_policy_need_group(const fs_policy *policy, const fs_node *place, const char *name);
+bool fs_policy_read_terms(fs_policy *policy, const fs_node *node, fs_pool_policy *pool);
+bool fs_policy_read_price(fs_policy *policy, const fs_node *node, fs_price *price);
+bool fs_policy_read_credits(fs_policy *policy, const fs_node *node);
 
 #endif

@@ -1,14 +1,15 @@
-/* Reads and checks a policy. */
+/* Reads and checks a policy: its group tree and its pools. */
 #include "names.h"
 #include "policy.h"
 #include "ratio.h"
 
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 #define DEFAULT_HALF_LIFE (7L * 86400)
-#define DEFAULT_HISTORY_WEIGHT 0.5
+#define DEFAULT_HISTORY_WEIGHT (FS_MILLION / 2)
+#define DEFAULT_RESERVE_AFTER (10L * 60)
+#define DEFAULT_RESERVE_FOR (6L * 3600)
 
 /* The sum of the lengths of the list `key` in each member of a map. */
 static size_t count_listed(const fs_node *map, const char *key)
@@ -21,7 +22,7 @@ static size_t count_listed(const fs_node *map, const char *key)
     return total;
 }
 
-static fs_group *need_group(const fs_policy *policy, const fs_node *place, const char *name)
+fs_group *fs_policy_need_group(const fs_policy *policy, const fs_node *place, const char *name)
 {
     fs_group *group = FS_FIND(policy->groups, policy->group_count, name);
     if (!group)
@@ -48,7 +49,7 @@ static bool read_group(fs_policy *policy, const fs_node *node, fs_group *group)
     fs_names projects = {0};
     if (!strcmp(group->name, "*"))
         return fs_node_fail(node, "\"*\" cannot name a group; it belongs in a pool's groups");
-    if (!fs_node_record(node, "parent, projects", "") ||
+    if (!fs_node_record(node, "parent, projects") ||
         !fs_node_name(FS_KEY(node, "parent"), &parent_name) ||
         !fs_node_names(FS_KEY(node, "projects"), &projects))
         return false;
@@ -59,24 +60,23 @@ static bool read_group(fs_policy *policy, const fs_node *node, fs_group *group)
         return false;
     if (!parent_name)
         return true;
-    fs_group *parent = need_group(policy, FS_KEY(node, "parent"), parent_name);
+    fs_group *parent = fs_policy_need_group(policy, FS_KEY(node, "parent"), parent_name);
     if (parent)
         parent->has_children = true;
     group->parent = parent;
     return parent != NULL;
 }
 
-static bool check_group(const fs_node *node, const fs_group *group)
+static bool check_group(const fs_node *node, fs_group *group)
 {
     if (group->has_children && group->has_projects)
         return fs_node_fail(node, "has both projects and child groups; give the projects a child "
                                   "group of their own");
-    int depth = 1;
     for (const fs_group *above = group->parent; above; above = above->parent) {
         if (above == group)
             return fs_node_fail(FS_KEY(node, "parent"), "a cycle: %s leads back to %s",
                                 group->parent->name, group->name);
-        if (++depth > FS_MAX_DEPTH)
+        if (++group->depth >= FS_MAX_DEPTH)
             return fs_node_fail(FS_KEY(node, "parent"),
                                 "leads into a cycle, or to a tree of more than %d levels",
                                 FS_MAX_DEPTH);
@@ -119,58 +119,35 @@ static bool read_groups(fs_policy *policy, const fs_node *node)
     return check_projects(policy, node);
 }
 
-static bool read_terms(const fs_policy *policy, const fs_node *node, fs_terms *terms)
-{
-    double shares = 1;
-    terms->name = node->key;
-    if ((strcmp(node->key, "*") != 0 && !need_group(policy, node, node->key)) ||
-        !fs_node_record(node, "shares, limit", "guarantee, lend, priority") ||
-        !fs_node_number(FS_KEY(node, "shares"), 1e-6, 1e9, &shares))
-        return false;
-    terms->shares = llround(shares * FS_MILLION);
-    return fs_node_quantities(FS_KEY(node, "limit"), &terms->limit);
-}
-
-static bool read_all_terms(const fs_policy *policy, const fs_node *node, fs_pool_policy *pool)
-{
-    pool->terms = FS_NEW(node->arena, fs_terms, json_object_size(node->json));
-    if (!pool->terms || !fs_node_map(node))
-        return false;
-    const char *name;
-    json_t *value;
-    json_object_foreach (node->json, name, value)
-        if (!read_terms(policy, FS_KEY(node, name), &pool->terms[pool->term_count++]))
-            return false;
-    FS_SORT(pool->terms, pool->term_count);
-    return true;
-}
-
 static bool read_history(const fs_node *node, fs_pool_policy *pool)
 {
     if (!node->json)
         return true;
-    double weight = DEFAULT_HISTORY_WEIGHT;
+    pool->history_weight = DEFAULT_HISTORY_WEIGHT;
     pool->half_life = DEFAULT_HALF_LIFE;
-    if (!fs_node_record(node, "half_life, weight", "") ||
-        !fs_node_duration(FS_KEY(node, "half_life"), &pool->half_life) ||
-        !fs_node_number(FS_KEY(node, "weight"), 0, 1, &weight))
-        return false;
-    pool->history_weight = llround(weight * FS_MILLION);
-    return true;
+    return fs_node_record(node, "half_life, weight") &&
+           fs_node_duration(FS_KEY(node, "half_life"), 1, &pool->half_life) &&
+           fs_node_millionths(FS_KEY(node, "weight"), 0, 1, &pool->history_weight);
 }
 
 static bool read_pool(fs_policy *policy, const fs_node *node, fs_pool_policy *pool)
 {
-    if (!fs_node_record(node, "aggregates, access, headroom, history, groups",
-                        "reserve_after, reserve_for, price") ||
+    pool->reserve_after = DEFAULT_RESERVE_AFTER;
+    pool->reserve_for = DEFAULT_RESERVE_FOR;
+    if (!fs_node_record(
+            node,
+            "aggregates, access, headroom, history, reserve_after, reserve_for, price, groups") ||
+        !fs_node_duration(FS_KEY(node, "reserve_after"), 0, &pool->reserve_after) ||
+        !fs_node_duration(FS_KEY(node, "reserve_for"), 0, &pool->reserve_for) ||
+        !fs_policy_read_price(policy, FS_KEY(node, "price"), &pool->price) ||
         !fs_node_names(FS_KEY(node, "aggregates"), &pool->aggregates) ||
         !fs_node_names(FS_KEY(node, "access"), &pool->access) ||
-        !fs_node_quantities(FS_KEY(node, "headroom"), &pool->headroom) ||
+        !fs_node_quantities(FS_KEY(node, "headroom"), &policy->classes, &pool->headroom) ||
         !read_history(FS_KEY(node, "history"), pool) ||
-        !read_all_terms(policy, FS_KEY(node, "groups"), pool))
+        !fs_policy_read_terms(policy, FS_KEY(node, "groups"), pool))
         return false;
     for (size_t i = 0; i < pool->access.count; i++)
-        if (!need_group(policy, FS_KEY(node, "access"), pool->access.items[i]))
+        if (!fs_policy_need_group(policy, FS_KEY(node, "access"), pool->access.items[i]))
             return false;
     return add_links(node->arena, &pool->aggregates, (size_t)(pool - policy->pools),
                      policy->aggregates, &policy->aggregate_count);
@@ -209,9 +186,10 @@ fs_policy *fs_policy_create(fs_text json, fs_error *error)
     policy->arena.error = error;
     fs_node root;
     bool ok = fs_node_parse(&root, json, FS_MAX_POLICY_BYTES, &policy->arena) &&
-              fs_node_record(&root, "version, groups, pools", "credits") &&
-              fs_node_version(&root) && read_groups(policy, FS_KEY(&root, "groups")) &&
-              read_pools(policy, FS_KEY(&root, "pools"));
+              fs_node_record(&root, "version, groups, pools, credits") && fs_node_version(&root) &&
+              read_groups(policy, FS_KEY(&root, "groups")) &&
+              read_pools(policy, FS_KEY(&root, "pools")) &&
+              fs_policy_read_credits(policy, FS_KEY(&root, "credits"));
     policy->json = root.json;
     policy->arena.error = NULL;
     if (ok)

@@ -3,92 +3,83 @@
  * level.
  *
  *   A user's next job is the one that has waited longest.
- *   Users are ranked by their dominant use, groups by their standing counting their next job.
+ *   Users are ranked by their dominant use.
+ *   Groups whose next job is inside their guarantee come first, then by standing counting that job.
  *   Ties go to the longer wait, then to the first id.
+ *   A job that an operator has promoted comes before all that.
  */
 #include "queue.h"
 
+#include "account.h"
+#include "guarantee.h"
 #include "names.h"
 #include "standing.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #define NOT_IN_HEAP SIZE_MAX
 
-/* One user in one group. Their jobs are order[first] up to order[end]. */
+/* The jobs of one seat are jobs[first] up to jobs[end]. */
 typedef struct {
-    size_t group;
-    const char *user;
     size_t first, end;
-} user_line;
+} seat_line;
 
-typedef struct node {
-    struct node *parent;
+typedef struct fs_rank {
+    struct fs_rank *parent;
     size_t slot; /* in the parent's heap */
     fs_job *next;
-    fs_ratio rank;
+    int urgency; /* higher goes first, whatever the standing */
+    fs_ratio standing;
 
     /* A group, or the root. */
-    const fs_account *account;
-    struct node **heap;
+    fs_account *account;
+    struct fs_rank **heap;
     size_t heap_size, child_count;
+    struct fs_rank *next_group;
 
     /* A user. */
-    const user_line *line;
+    const seat_line *line;
     size_t cursor;
-    int64_t *used;
 } node;
 
 typedef struct {
-    const fs_pool *pool;
-    node root;
-    node **groups; /* per group of the cloud */
-    node **users;  /* per line */
-    bool *queued;  /* per job */
+    fs_pool *pool;
+    node root;    /* its `next_group` leads to all the groups */
+    node **users; /* per line */
+    bool *queued; /* per job */
 } pool_queue;
 
 struct fs_queues {
     fs_cloud *cloud;
-    fs_job **order;  /* by group, user and wait */
+    fs_arena *arena;
+    size_t job_count, line_count;
+    fs_job **jobs;   /* by seat and wait */
     size_t *line_of; /* per job */
-    size_t line_count;
-    user_line *lines;
+    seat_line *lines;
     pool_queue *pools; /* `pool` is NULL in those without hosts */
 };
 
-static int compare_waits(const fs_job *a, const fs_job *b)
+int fs_compare_waits(const fs_job *a, const fs_job *b)
 {
+    if (a->request->promoted != b->request->promoted)
+        return a->request->promoted ? -1 : 1;
     int order = FS_ORDER(b->request->waited, a->request->waited);
-    return order ? order : FS_ORDER(a, b); /* the jobs are sorted by id */
-}
-
-static int compare_lines(const void *left, const void *right)
-{
-    const user_line *a = left;
-    const user_line *b = right;
-    return a->group != b->group ? FS_ORDER(a->group, b->group) : strcmp(a->user, b->user);
-}
-
-static user_line line_for(const fs_job *job)
-{
-    return (user_line){.group = job->group, .user = job->request->claim.user};
+    return order ? order : FS_ORDER(a->number, b->number);
 }
 
 static int compare_jobs(const void *left, const void *right)
 {
     const fs_job *a = *(fs_job *const *)left;
     const fs_job *b = *(fs_job *const *)right;
-    user_line line_a = line_for(a);
-    user_line line_b = line_for(b);
-    int order = compare_lines(&line_a, &line_b);
-    return order ? order : compare_waits(a, b);
+    return a->seat != b->seat ? FS_ORDER(a->seat, b->seat) : fs_compare_waits(a, b);
 }
 
 static bool is_better(const node *a, const node *b)
 {
-    int order = fs_ratio_compare(&a->rank, &b->rank);
-    return (order ? order : compare_waits(a->next, b->next)) < 0;
+    if (a->urgency != b->urgency)
+        return a->urgency > b->urgency;
+    int order = fs_ratio_compare(&a->standing, &b->standing);
+    return (order ? order : fs_compare_waits(a->next, b->next)) < 0;
 }
 
 static void heap_put(node *parent, size_t slot, node *child)
@@ -128,25 +119,30 @@ static void heap_update(node *child)
     }
 }
 
+static void rank(const fs_pool *pool, node *it)
+{
+    const fs_request *request = it->next->request;
+    it->urgency = 2 * request->promoted;
+    if (it->line) {
+        it->standing = fs_dominant_use(pool, pool->seat_use[it->next->seat->index]);
+    } else {
+        it->urgency += fs_is_inside(pool, it->account, &request->claim.resources, request->count);
+        it->standing = fs_standing(pool, it->account, request);
+    }
+}
+
 /* Finds the user's next job, and re-ranks the user and everything above. */
 static void refresh(const fs_queues *queues, const pool_queue *queue, node *user)
 {
-    user->next = NULL;
-    for (; user->cursor < user->line->end; user->cursor++) {
-        fs_job *job = queues->order[user->cursor];
-        if (!job->pool && queue->queued[job - queues->cloud->jobs]) {
-            user->next = job;
-            break;
-        }
-    }
-    user->rank = fs_dominant_use(queues->cloud, queue->pool, user->used);
+    while (user->cursor < user->line->end &&
+           (queues->jobs[user->cursor]->stage != FS_WAITING || !queue->queued[user->cursor]))
+        user->cursor++;
+    user->next = user->cursor < user->line->end ? queues->jobs[user->cursor] : NULL;
     for (node *child = user; child->parent; child = child->parent) {
-        node *group = child->parent;
+        if (child->next)
+            rank(queue->pool, child);
         heap_update(child);
-        group->next = group->heap_size ? group->heap[0]->next : NULL;
-        if (group->next && group->account)
-            group->rank =
-                fs_standing(queues->cloud, queue->pool, group->account, group->next->request);
+        child->parent->next = child->parent->heap_size ? child->parent->heap[0]->next : NULL;
     }
 }
 
@@ -161,127 +157,101 @@ static node *add_child(fs_arena *arena, node *parent)
     return child;
 }
 
-static node *group_node(fs_arena *arena, pool_queue *queue, const fs_account *account)
+static node *group_node(fs_arena *arena, pool_queue *queue, fs_account *account)
 {
-    if (!account)
-        return &queue->root;
-    node **group = &queue->groups[account->index];
-    if (!*group) {
-        *group = add_child(arena, group_node(arena, queue, account->parent));
-        if (*group)
-            (*group)->account = account;
+    if (!account || account->rank)
+        return account ? account->rank : &queue->root;
+    node *group = add_child(arena, group_node(arena, queue, account->parent));
+    if (group) {
+        group->account = account;
+        group->next_group = queue->root.next_group;
+        queue->root.next_group = account->rank = group;
     }
-    return *group;
+    return group;
 }
 
-static bool add_line(fs_queues *queues, pool_queue *queue, fs_pool *pool, const user_line *line)
+static bool add_line(fs_queues *queues, pool_queue *queue, const seat_line *line)
 {
-    fs_cloud *cloud = queues->cloud;
-    const fs_account *account = fs_cloud_open_account(cloud, pool, line->group);
-    if (!account)
+    const fs_seat *seat = queues->jobs[line->first]->seat;
+    if (!fs_seat_open(queue->pool, seat))
         return false;
     bool any = false;
-    for (size_t i = line->first; i < line->end; i++)
-        if (!fs_admit_pool(pool, queues->order[i], FS_EVER).cause) {
-            queue->queued[queues->order[i] - cloud->jobs] = true;
-            any = true;
-        }
+    for (size_t i = line->first; i < line->end; i++) {
+        queue->queued[i] = !fs_admit_pool(queue->pool, queues->jobs[i], FS_EVER).cause;
+        any |= queue->queued[i];
+    }
     if (!any)
         return true;
-    node *user = add_child(cloud->arena, group_node(cloud->arena, queue, account));
-    if (!user)
-        return false;
-    user->line = line;
-    user->cursor = line->first;
-    user->used = FS_NEW(cloud->arena, int64_t, cloud->snapshot->class_count);
-    queue->users[line - queues->lines] = user;
-    return user->used != NULL;
-}
-
-static bool add_heap(fs_arena *arena, node *group)
-{
-    group->heap = FS_NEW(arena, node *, group->child_count);
-    return group->heap != NULL;
+    node *group = group_node(queues->arena, queue, queue->pool->accounts[seat->group]);
+    node *user = queue->users[line - queues->lines] = add_child(queues->arena, group);
+    if (user)
+        user->line = line;
+    return user != NULL;
 }
 
 static bool add_queue(fs_queues *queues, fs_pool *pool)
 {
-    fs_cloud *cloud = queues->cloud;
     pool_queue *queue = &queues->pools[pool->index];
     queue->pool = pool;
-    queue->groups = FS_NEW(cloud->arena, node *, cloud->group_count);
-    queue->users = FS_NEW(cloud->arena, node *, queues->line_count);
-    queue->queued = FS_NEW(cloud->arena, bool, cloud->snapshot->request_count);
-    bool ok = queue->groups && queue->users && queue->queued;
+    queue->users = FS_NEW(queues->arena, node *, queues->line_count);
+    queue->queued = FS_NEW(queues->arena, bool, queues->job_count);
+    bool ok = queue->users && queue->queued;
     for (size_t i = 0; ok && i < queues->line_count; i++)
-        ok = add_line(queues, queue, pool, &queues->lines[i]);
-    for (size_t i = 0; ok && i < cloud->group_count; i++)
-        ok = !queue->groups[i] || add_heap(cloud->arena, queue->groups[i]);
-    return ok && add_heap(cloud->arena, &queue->root);
+        ok = add_line(queues, queue, &queues->lines[i]);
+    for (node *group = &queue->root; ok && group; group = group->next_group) {
+        group->heap = FS_NEW(queues->arena, node *, group->child_count);
+        ok = group->heap != NULL;
+    }
+    return ok;
 }
 
 static void add_lines(fs_queues *queues)
 {
-    fs_job *jobs = queues->cloud->jobs;
-    size_t count = queues->cloud->snapshot->request_count;
-    for (size_t i = 0; i < count; i++)
-        queues->order[i] = &jobs[i];
-    qsort(queues->order, count, sizeof(fs_job *), compare_jobs);
-    for (size_t i = 0; i < count; i++) {
-        user_line own = line_for(queues->order[i]);
-        own.first = i;
-        if (i == 0 || compare_lines(&own, &queues->lines[queues->line_count - 1]) != 0)
-            queues->lines[queues->line_count++] = own;
+    fs_job **jobs = queues->jobs;
+    qsort(jobs, queues->job_count, sizeof *jobs, compare_jobs);
+    for (size_t i = 0; i < queues->job_count; i++) {
+        if (i == 0 || jobs[i]->seat != jobs[i - 1]->seat)
+            queues->lines[queues->line_count++].first = i;
         queues->lines[queues->line_count - 1].end = i + 1;
-        queues->line_of[queues->order[i] - jobs] = queues->line_count - 1;
+        queues->line_of[i] = queues->line_count - 1;
+        jobs[i]->place = i;
     }
 }
 
-static void count_server(const fs_queues *queues, const fs_server *server)
+fs_queues *fs_queues_build(fs_cloud *cloud, fs_job **jobs, size_t count, fs_arena *arena)
 {
-    bool up;
-    const pool_queue *queue = &queues->pools[fs_cloud_locate(queues->cloud, server, &up)->index];
-    user_line key = {.group = fs_cloud_group_of(queues->cloud, server->claim.project),
-                     .user = server->claim.user};
-    const user_line *found =
-        bsearch(&key, queues->lines, queues->line_count, sizeof key, compare_lines);
-    if (up && found && queue->pool && queue->users[found - queues->lines])
-        fs_amounts_add(&server->claim.resources, 1, queue->users[found - queues->lines]->used);
-}
-
-fs_queues *fs_queues_build(fs_cloud *cloud)
-{
-    size_t jobs = cloud->snapshot->request_count;
-    size_t pools = cloud->policy->pool_count;
-    fs_queues *queues = FS_NEW(cloud->arena, fs_queues, 1);
+    fs_queues *queues = FS_NEW(arena, fs_queues, 1);
     if (!queues)
         return NULL;
     *queues = (fs_queues){
         .cloud = cloud,
-        .order = FS_NEW(cloud->arena, fs_job *, jobs),
-        .line_of = FS_NEW(cloud->arena, size_t, jobs),
-        .lines = FS_NEW(cloud->arena, user_line, jobs),
-        .pools = FS_NEW(cloud->arena, pool_queue, pools),
+        .arena = arena,
+        .job_count = count,
+        .jobs = jobs,
+        .line_of = FS_NEW(arena, size_t, count),
+        .lines = FS_NEW(arena, seat_line, count),
+        .pools = FS_NEW(arena, pool_queue, cloud->policy->pool_count),
     };
-    if (!queues->order || !queues->line_of || !queues->lines || !queues->pools)
+    if (!queues->line_of || !queues->lines || !queues->pools)
         return NULL;
     add_lines(queues);
-    for (size_t p = 0; p < pools; p++)
+    for (size_t p = 0; p < cloud->policy->pool_count; p++)
         if (cloud->pools[p].own.count && !add_queue(queues, &cloud->pools[p]))
             return NULL;
-    for (size_t i = 0; i < cloud->snapshot->server_count; i++)
-        count_server(queues, &cloud->snapshot->servers[i]);
-    for (const pool_queue *queue = queues->pools; queue < queues->pools + pools; queue++)
-        for (size_t i = 0; queue->pool && i < queues->line_count; i++)
-            if (queue->users[i])
-                refresh(queues, queue, queue->users[i]);
     return queues;
+}
+
+void fs_queues_close(fs_queues *queues)
+{
+    for (size_t p = 0; p < queues->cloud->policy->pool_count; p++)
+        for (node *group = queues->pools[p].root.next_group; group; group = group->next_group)
+            group->account->rank = NULL;
 }
 
 bool fs_queues_has(const fs_queues *queues, const fs_pool *pool, const fs_job *job)
 {
     const pool_queue *queue = &queues->pools[pool->index];
-    return queue->pool && queue->queued[job - queues->cloud->jobs];
+    return queue->pool && queue->queued[job->place];
 }
 
 fs_job *fs_queues_best(const fs_queues *queues, const fs_pool *pool)
@@ -292,21 +262,27 @@ fs_job *fs_queues_best(const fs_queues *queues, const fs_pool *pool)
 void fs_queues_pass_over(fs_queues *queues, const fs_pool *pool)
 {
     const pool_queue *queue = &queues->pools[pool->index];
-    node *user = queue->users[queues->line_of[queue->root.next - queues->cloud->jobs]];
+    node *user = queue->users[queues->line_of[queue->root.next->place]];
     user->cursor++;
     refresh(queues, queue, user);
 }
 
-void fs_queues_started(fs_queues *queues, const fs_job *job)
+void fs_queues_rewind(fs_queues *queues, const fs_pool *pool)
 {
-    size_t own_line = queues->line_of[job - queues->cloud->jobs];
+    const pool_queue *queue = &queues->pools[pool->index];
+    for (size_t i = 0; queue->pool && i < queues->line_count; i++)
+        if (queue->users[i]) {
+            queue->users[i]->cursor = queues->lines[i].first;
+            refresh(queues, queue, queue->users[i]);
+        }
+}
+
+void fs_queues_remove(fs_queues *queues, const fs_job *job)
+{
     for (size_t p = 0; p < queues->cloud->policy->pool_count; p++) {
         const pool_queue *queue = &queues->pools[p];
-        node *user = queue->pool ? queue->users[own_line] : NULL;
-        if (!user || (queue->pool != job->pool && user->next != job))
-            continue;
-        if (queue->pool == job->pool)
-            fs_amounts_add(&job->request->claim.resources, job->request->count, user->used);
-        refresh(queues, queue, user);
+        node *user = queue->pool ? queue->users[queues->line_of[job->place]] : NULL;
+        if (user && (queue->pool == job->pool || user->next == job))
+            refresh(queues, queue, user);
     }
 }

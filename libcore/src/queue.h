@@ -6,8 +6,11 @@
 
 typedef struct fs_queues fs_queues;
 
-/* Queues each job in every pool where it is not hopeless. The result lives in the cloud's arena. */
-fs_queues *fs_queues_build(fs_cloud *cloud);
+/* Queues each job in every pool where it is not hopeless, and opens its seat there. It sorts
+ * `jobs`. Each queue needs a rewind before use. The result lives in `arena`, and must be closed
+ * before the cloud gets other queues. */
+fs_queues *fs_queues_build(fs_cloud *cloud, fs_job **jobs, size_t count, fs_arena *arena);
+void fs_queues_close(fs_queues *queues);
 
 /* Whether the job was queued in this pool. */
 bool fs_queues_has(const fs_queues *queues, const fs_pool *pool, const fs_job *job);
@@ -15,10 +18,16 @@ bool fs_queues_has(const fs_queues *queues, const fs_pool *pool, const fs_job *j
 /* The pool's best job, or NULL. */
 fs_job *fs_queues_best(const fs_queues *queues, const fs_pool *pool);
 
-/* Takes the pool's best job out of that pool's queue. */
+/* Takes the pool's best job out of that pool's queue, and re-ranks its user and groups. */
 void fs_queues_pass_over(fs_queues *queues, const fs_pool *pool);
 
-/* Takes a job that has been placed out of every queue, and re-ranks its user and groups. */
-void fs_queues_started(fs_queues *queues, const fs_job *job);
+/* Brings back the jobs that the pool has passed over, and ranks everything afresh. */
+void fs_queues_rewind(fs_queues *queues, const fs_pool *pool);
+
+/* Takes a job that no longer waits out of every queue, and re-ranks its user and groups. */
+void fs_queues_remove(fs_queues *queues, const fs_job *job);
+
+/* Below 0 if `a` was promoted and `b` was not, or else has waited longer, or has the first id. */
+int fs_compare_waits(const fs_job *a, const fs_job *b);
 
 #endif

@@ -1,14 +1,23 @@
 #include "round.h"
 
+#include "guarantee.h"
+#include "preempt.h"
+#include "reserve.h"
+
 /* The pool's best job that can start there now. Use only grows during a round, so a job that is
- * passed over could not start later in it either. */
-static fs_job *next_job(fs_round *round, const fs_pool *pool)
+ * passed over could not start later in it either, unless a reservation ends or its lender
+ * stops lending. */
+static fs_job *next_job(fs_round *round, fs_pool *pool)
 {
     for (;;) {
         fs_job *job = fs_queues_best(round->queues, pool);
-        if (!job || !fs_admit_pool(pool, job, FS_NOW).cause)
+        fs_cause cause = job ? fs_admit_pool(pool, job, FS_NOW).cause : FS_ADMITTED;
+        if (!cause)
             return job;
-        fs_queues_pass_over(round->queues, pool);
+        if (fs_lacks_room(cause) && fs_lenders_reclaim(pool, job))
+            round->has_reclaimed = true;
+        else
+            fs_queues_pass_over(round->queues, pool);
     }
 }
 
@@ -19,10 +28,16 @@ static fs_pool *favourite_pool(const fs_round *round, const fs_job *job, fs_pool
     for (size_t p = 0; p < cloud->policy->pool_count; p++) {
         fs_pool *pool = &cloud->pools[p];
         if (pool != best && fs_queues_has(round->queues, pool, job) &&
-            fs_prefers_pool(cloud, job, pool, best) && !fs_admit_pool(pool, job, FS_NOW).cause)
+            fs_prefers_pool(job, pool, best) && !fs_admit_pool(pool, job, FS_NOW).cause)
             best = pool;
     }
     return best;
+}
+
+void fs_round_started(fs_round *round, fs_job *job)
+{
+    job->stage = FS_STARTED;
+    round->starts[round->start_count++] = job;
 }
 
 /* Starts one job. A job starts only where it is next, so that it jumps no pool's queue. If it would
@@ -34,49 +49,78 @@ static bool start_one(fs_round *round, fs_pool *pool, fs_job *job)
     for (;;) {
         visited[pool->index] = true;
         fs_pool *favourite = favourite_pool(round, job, pool);
-        if (visited[favourite->index])
+        fs_job *rival = visited[favourite->index] ? NULL : next_job(round, favourite);
+        if (!rival)
             break;
         pool = favourite;
-        job = next_job(round, pool);
+        job = rival;
     }
-    if (!fs_hosts_place(round->cloud, pool, job))
+    if (!fs_hosts_place(pool, job))
         return false;
-    round->starts[round->start_count++] = job;
-    fs_queues_started(round->queues, job);
+    fs_round_started(round, job);
+    fs_queues_remove(round->queues, job);
+    const fs_pool *reopened = fs_reservation_end(round->cloud, job);
+    if (reopened)
+        fs_queues_rewind(round->queues, reopened);
     return true;
 }
 
-bool fs_round_run(fs_round *round, fs_cloud *cloud)
+static bool start_all(fs_round *round)
 {
-    *round = (fs_round){
-        .cloud = cloud,
-        .queues = fs_queues_build(cloud),
-        .starts = FS_NEW(cloud->arena, fs_job *, cloud->snapshot->request_count),
-    };
-    if (!round->queues || !round->starts)
-        return false;
-    for (size_t p = 0; p < cloud->policy->pool_count; p++) {
-        fs_pool *pool = &cloud->pools[p];
-        for (fs_job *job = next_job(round, pool); job; job = next_job(round, pool))
-            if (!start_one(round, pool, job))
-                return false;
+    fs_pool *pools = round->cloud->pools;
+    fs_pool *end = pools + round->cloud->policy->pool_count;
+    round->has_reclaimed = true;
+    for (size_t before = SIZE_MAX; before != round->start_count || round->has_reclaimed;) {
+        for (fs_pool *pool = pools; round->has_reclaimed && pool < end; pool++)
+            fs_queues_rewind(round->queues, pool);
+        round->has_reclaimed = false;
+        before = round->start_count;
+        for (fs_pool *pool = pools; pool < end; pool++)
+            for (fs_job *job = next_job(round, pool); job; job = next_job(round, pool))
+                if (!start_one(round, pool, job))
+                    return false;
     }
     return true;
 }
 
-fs_verdict fs_round_verdict(const fs_round *round, const fs_job *job, bool *waits)
+static fs_verdict find_verdict(const fs_round *round, const fs_job *job)
 {
     fs_verdict now = FS_NO_VERDICT;
-    fs_verdict ever = FS_NO_VERDICT;
-    *waits = false;
+    fs_verdict ever = {.cause = FS_NO_HOSTS, .when = FS_EVER};
     for (size_t p = 0; p < round->cloud->policy->pool_count; p++) {
-        const fs_pool *pool = &round->cloud->pools[p];
-        if (fs_queues_has(round->queues, pool, job)) {
-            *waits = true;
+        fs_pool *pool = &round->cloud->pools[p];
+        if (fs_queues_has(round->queues, pool, job))
             fs_verdict_keep(&now, fs_admit_pool(pool, job, FS_NOW));
-        } else if (!*waits) {
+        else if (!now.pool)
             fs_verdict_keep(&ever, fs_admit_pool(pool, job, FS_EVER));
-        }
     }
-    return *waits ? now : ever;
+    return now.pool ? now : ever;
+}
+
+bool fs_round_refuses(const fs_round *round, const fs_job *job)
+{
+    return job->stage == FS_WAITING && round->verdicts[job->place].when == FS_EVER;
+}
+
+bool fs_round_run(fs_round *round)
+{
+    fs_cloud *cloud = round->cloud;
+    round->queues = fs_queues_build(cloud, round->jobs, round->job_count, round->arena);
+    round->starts = FS_NEW(round->arena, fs_job *, round->job_count);
+    round->verdicts = FS_NEW(round->arena, fs_verdict, round->job_count);
+    if (!round->queues || !round->starts || !round->verdicts)
+        return false;
+    for (size_t p = 0; p < cloud->policy->pool_count; p++)
+        fs_lenders_resume(&cloud->pools[p]);
+
+    /* 1. Carry on with the preemptions of earlier rounds.
+     * 2. Settle each pool's reservation.
+     * 3. Start what can start.
+     * 4. Preempt for what cannot. */
+    if (!fs_preemptions_resume(round) || !fs_reservations_settle(round) || !start_all(round))
+        return false;
+    for (size_t i = 0; i < round->job_count; i++)
+        if (round->jobs[i]->stage == FS_WAITING)
+            round->verdicts[i] = find_verdict(round, round->jobs[i]);
+    return fs_preemptions_add(round);
 }

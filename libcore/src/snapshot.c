@@ -20,24 +20,18 @@ void fs_amounts_add(const fs_amounts *amounts, int64_t times, int64_t *per_class
         per_class[amounts->items[i].class] += amounts->items[i].value * times;
 }
 
-static bool read_class(fs_snapshot *snapshot, const fs_node *node, size_t *class)
+bool fs_amounts_equal(const fs_amounts *a, const fs_amounts *b)
 {
-    char name[FS_MAX_NAME + 1];
-    if (!fs_node_class(node, name))
-        return false;
-    for (*class = 0; *class < snapshot->class_count; ++*class)
-        if (!strcmp(snapshot->classes[*class], name))
-            return true;
-    if (*class == FS_MAX_CLASSES)
-        return fs_node_fail(node, "more than the limit of %d resource classes", FS_MAX_CLASSES);
-    snapshot->classes[*class] = fs_arena_copy(node->arena, name);
-    return snapshot->classes[snapshot->class_count++] != NULL;
+    bool same = a->count == b->count;
+    for (size_t i = 0; same && i < a->count; i++)
+        same = a->items[i].class == b->items[i].class && a->items[i].value == b->items[i].value;
+    return same;
 }
 
-static bool add_to_total(fs_snapshot *snapshot, const fs_node *node, size_t class, fs_wide amount)
+bool fs_snapshot_count(fs_snapshot *snapshot, const fs_node *place, size_t class, fs_wide amount)
 {
     if (snapshot->totals[class] + amount > MAX_TOTAL)
-        return fs_node_fail(node, "the snapshot's amounts of this class add up to more than 2^62");
+        return fs_node_fail(place, "the snapshot's amounts of this class add up to more than 2^62");
     snapshot->totals[class] += (int64_t)amount;
     return true;
 }
@@ -56,11 +50,11 @@ bool fs_snapshot_amounts(fs_snapshot *snapshot, const fs_node *node, int64_t cop
     json_object_foreach (node->json, key, value) {
         const fs_node child = {value, node, key, 0, node->arena};
         fs_amount *amount = &items[count++];
-        if (!read_class(snapshot, &child, &amount->class) ||
+        if (!fs_node_class(&child, &snapshot->classes, &amount->class) ||
             !fs_node_whole(&child, 0, FS_MAX_AMOUNT, &amount->value) ||
-            !add_to_total(snapshot, &child, amount->class, (fs_wide)amount->value * copies))
+            !fs_snapshot_count(snapshot, &child, amount->class, (fs_wide)amount->value * copies))
             return false;
-        amount->name = snapshot->classes[amount->class];
+        amount->name = snapshot->classes.names[amount->class];
     }
     const char *twice = FS_SORT(items, count);
     *out = (fs_amounts){.items = items};
@@ -88,11 +82,6 @@ static const fs_host_facts *need_host(const fs_snapshot *snapshot, const fs_node
     return host;
 }
 
-static bool need_name(const fs_node *node, const char **out)
-{
-    return fs_node_required(node) && fs_node_name(node, out);
-}
-
 static bool check_unique(const fs_node *list, const char *twice)
 {
     return !twice || fs_node_fail(list, "\"%s\" is listed twice", twice);
@@ -101,8 +90,8 @@ static bool check_unique(const fs_node *list, const char *twice)
 static bool read_host(fs_snapshot *snapshot, const fs_node *node, fs_host_facts *host)
 {
     host->up = true;
-    return fs_node_record(node, "name, aggregates, up, capacity, max_unit, used", "") &&
-           need_name(FS_KEY(node, "name"), &host->name) &&
+    return fs_node_record(node, "name, aggregates, up, capacity, max_unit, used") &&
+           fs_node_required_name(FS_KEY(node, "name"), &host->name) &&
            fs_node_names(FS_KEY(node, "aggregates"), &host->aggregates) &&
            fs_node_flag(FS_KEY(node, "up"), &host->up) &&
            fs_node_required(FS_KEY(node, "capacity")) &&
@@ -114,6 +103,8 @@ static bool read_host(fs_snapshot *snapshot, const fs_node *node, fs_host_facts 
 static bool read_hosts(fs_snapshot *snapshot, const fs_node *list)
 {
     snapshot->host_count = json_array_size(list->json);
+    if (snapshot->host_count > FS_MAX_HOSTS)
+        return fs_node_fail(list, "more than the limit of %d hosts", FS_MAX_HOSTS);
     snapshot->hosts = FS_NEW(list->arena, fs_host_facts, snapshot->host_count);
     if (!snapshot->hosts || !fs_node_list(list))
         return false;
@@ -123,12 +114,12 @@ static bool read_hosts(fs_snapshot *snapshot, const fs_node *list)
     return check_unique(list, FS_SORT(snapshot->hosts, snapshot->host_count));
 }
 
-static bool read_set(const fs_snapshot *snapshot, const fs_node *node, fs_host_set *set)
+bool fs_snapshot_set(const fs_snapshot *snapshot, const fs_node *node, fs_host_set *set)
 {
     fs_names names = {0};
     if (!fs_node_names(node, &names))
         return false;
-    *set = (fs_host_set){node->key, names.count, FS_NEW(node->arena, size_t, names.count)};
+    *set = (fs_host_set){set->name, names.count, FS_NEW(node->arena, size_t, names.count)};
     for (size_t i = 0; set->hosts && i < names.count; i++) {
         const fs_host_facts *host = need_host(snapshot, node, names.items[i]);
         if (!host)
@@ -145,9 +136,12 @@ static bool read_sets(fs_snapshot *snapshot, const fs_node *node)
         return false;
     const char *key;
     json_t *value;
-    json_object_foreach (node->json, key, value)
-        if (!read_set(snapshot, FS_KEY(node, key), &snapshot->sets[snapshot->set_count++]))
+    json_object_foreach (node->json, key, value) {
+        fs_host_set *set = &snapshot->sets[snapshot->set_count++];
+        set->name = key;
+        if (!fs_snapshot_set(snapshot, FS_KEY(node, key), set))
             return false;
+    }
     FS_SORT(snapshot->sets, snapshot->set_count);
     return true;
 }
@@ -164,17 +158,96 @@ static bool read_eligible(const fs_snapshot *snapshot, const fs_node *node, cons
         return true;
     fs_host_set *own = FS_NEW(node->arena, fs_host_set, 1);
     *out = own;
-    return own && read_set(snapshot, node, own);
+    return own && fs_snapshot_set(snapshot, node, own);
 }
+
+static bool read_places(const fs_snapshot *snapshot, const fs_node *list, fs_places *out)
+{
+    if (!list->json)
+        return true;
+    out->hosts = FS_NEW(list->arena, size_t, json_array_size(list->json));
+    if (!out->hosts || !fs_node_list(list))
+        return false;
+    for (; out->count < json_array_size(list->json); out->count++) {
+        const fs_node *item = FS_AT(list, out->count);
+        const char *name = "";
+        const fs_host_facts *host =
+            fs_node_name(item, &name) ? need_host(snapshot, item, name) : NULL;
+        if (!host)
+            return false;
+        out->hosts[out->count] = (size_t)(host - snapshot->hosts);
+    }
+    return true;
+}
+
+static bool read_server_group(const fs_snapshot *snapshot, const fs_node *node,
+                              fs_server_group *group)
+{
+    int affinity = 0;
+    *group = (fs_server_group){.name = node->key, .max_per_host = 1};
+    if (!fs_node_record(node, "policy, size, age, max_server_per_host, members") ||
+        !fs_node_required(FS_KEY(node, "policy")) ||
+        !fs_node_choice(FS_KEY(node, "policy"), FS_AFFINITIES, &affinity))
+        return false;
+    group->affinity = (fs_affinity)affinity;
+    return fs_node_whole(FS_KEY(node, "size"), 1, FS_MAX_WAITING_SERVERS, &group->size) &&
+           fs_node_number(FS_KEY(node, "age"), 0, FS_MAX_AMOUNT, &group->age) &&
+           fs_node_whole(FS_KEY(node, "max_server_per_host"), 1, FS_MAX_AMOUNT,
+                         &group->max_per_host) &&
+           read_places(snapshot, FS_KEY(node, "members"), &group->members);
+}
+
+static bool read_server_groups(fs_snapshot *snapshot, const fs_node *node)
+{
+    snapshot->server_groups = FS_NEW(node->arena, fs_server_group, json_object_size(node->json));
+    if (!snapshot->server_groups || !fs_node_map(node))
+        return false;
+    const char *key;
+    json_t *value;
+    json_object_foreach (node->json, key, value)
+        if (!read_server_group(snapshot, FS_KEY(node, key),
+                               &snapshot->server_groups[snapshot->server_group_count++]))
+            return false;
+    FS_SORT(snapshot->server_groups, snapshot->server_group_count);
+    return true;
+}
+
+static bool read_membership(const fs_snapshot *snapshot, const fs_node *node, fs_claim *claim)
+{
+    const char *name = NULL;
+    if (!fs_node_name(node, &name) || !name)
+        return !node->json;
+    claim->server_group = FS_FIND(snapshot->server_groups, snapshot->server_group_count, name);
+    return claim->server_group ||
+           fs_node_fail(node, "there is no group \"%s\" under server_groups", name);
+}
+
+#define CLAIM_KEYS "id, project, user, resources, price_factor, paid, preemptible, server_group"
 
 static bool read_claim(fs_snapshot *snapshot, const fs_node *node, int64_t copies, fs_claim *claim)
 {
     const fs_node *resources = FS_KEY(node, "resources");
     claim->user = "";
-    return need_name(FS_KEY(node, "id"), &claim->id) &&
-           need_name(FS_KEY(node, "project"), &claim->project) &&
+    claim->price_factor = FS_MILLION;
+    return fs_node_required_name(FS_KEY(node, "id"), &claim->id) &&
+           fs_node_required_name(FS_KEY(node, "project"), &claim->project) &&
            fs_node_name(FS_KEY(node, "user"), &claim->user) && fs_node_required(resources) &&
-           fs_snapshot_amounts(snapshot, resources, copies, &claim->resources);
+           fs_snapshot_amounts(snapshot, resources, copies, &claim->resources) &&
+           fs_node_millionths(FS_KEY(node, "price_factor"), 0, FS_MAX_PRICE_FACTOR,
+                              &claim->price_factor) &&
+           fs_node_millionths(FS_KEY(node, "paid"), 0, 4 * FS_MAX_CREDITS, &claim->paid) &&
+           fs_node_flag(FS_KEY(node, "preemptible"), &claim->preemptible) &&
+           read_membership(snapshot, FS_KEY(node, "server_group"), claim);
+}
+
+/* A request that is no longer waiting has no claim on the server. */
+static bool read_leaving(const fs_snapshot *snapshot, const fs_node *node, fs_server *server)
+{
+    const char *id = NULL;
+    if (!fs_node_name(node, &id))
+        return false;
+    server->leaving_for = id ? FS_FIND(snapshot->requests, snapshot->request_count, id) : NULL;
+    return true;
 }
 
 static bool read_server(fs_snapshot *snapshot, const fs_policy *policy, const fs_node *node,
@@ -185,8 +258,9 @@ static bool read_server(fs_snapshot *snapshot, const fs_policy *policy, const fs
     const fs_node *up = FS_KEY(node, "up");
     const char *name = "";
     server->up = true;
-    if (!fs_node_record(node, "id, project, user, resources, host, pool, up",
-                        "price_factor, preemptible, server_group") ||
+    server->claim.paid = FS_UNLIMITED;
+    if (!fs_node_record(node, CLAIM_KEYS ", host, pool, up, leaving_for") ||
+        !read_leaving(snapshot, FS_KEY(node, "leaving_for"), server) ||
         !read_claim(snapshot, node, 1, &server->claim))
         return false;
     if (host->json && (pool->json || up->json))
@@ -194,7 +268,7 @@ static bool read_server(fs_snapshot *snapshot, const fs_policy *policy, const fs
     if (pool->json) {
         if (fs_node_name(pool, &name) && fs_node_flag(up, &server->up))
             server->pool = fs_snapshot_pool(policy, pool, name);
-    } else if (need_name(host, &name)) {
+    } else if (fs_node_required_name(host, &name)) {
         server->host = need_host(snapshot, host, name);
     }
     return server->host || server->pool;
@@ -215,15 +289,18 @@ static bool read_servers(fs_snapshot *snapshot, const fs_policy *policy, const f
 static bool read_request(fs_snapshot *snapshot, const fs_node *node, fs_request *request)
 {
     request->count = 1;
-    if (!fs_node_record(node, "id, project, user, resources, count, waited, pool, hosts, paused",
-                        "price_factor, preemptible, server_group") ||
+    if (!fs_node_record(node, CLAIM_KEYS ", count, waited, pool, hosts, paused, kept, promoted") ||
         !fs_node_whole(FS_KEY(node, "count"), 1, FS_MAX_WAITING_SERVERS, &request->count) ||
         !read_claim(snapshot, node, request->count, &request->claim) ||
         !fs_node_number(FS_KEY(node, "waited"), 0, FS_MAX_AMOUNT, &request->waited) ||
         !fs_node_name(FS_KEY(node, "pool"), &request->pool) ||
         !read_eligible(snapshot, FS_KEY(node, "hosts"), &request->hosts) ||
-        !fs_node_names(FS_KEY(node, "paused"), &request->paused))
+        !fs_node_names(FS_KEY(node, "paused"), &request->paused) ||
+        !fs_node_flag(FS_KEY(node, "promoted"), &request->promoted) ||
+        !read_places(snapshot, FS_KEY(node, "kept"), &request->kept))
         return false;
+    if (request->kept.count && request->kept.count != (size_t)request->count)
+        return fs_node_fail(FS_KEY(node, "kept"), "must have one host for each server");
     return request->claim.resources.count ||
            fs_node_fail(FS_KEY(node, "resources"), "must ask for more than 0 of something");
 }
@@ -243,65 +320,6 @@ static bool read_requests(fs_snapshot *snapshot, const fs_node *list)
             return fs_node_fail(list, "more than the limit of %d servers", FS_MAX_WAITING_SERVERS);
     }
     return check_unique(list, FS_SORT(snapshot->requests, snapshot->request_count));
-}
-
-static bool read_averages(fs_snapshot *snapshot, const fs_policy *policy, const fs_node *node,
-                          const fs_pool_policy *pool)
-{
-    const fs_group *group = FS_FIND(policy->groups, policy->group_count, node->key);
-    if (group && group->has_children)
-        return fs_node_fail(node, "has child groups, and history is given for leaf groups");
-    if (!fs_node_map(node))
-        return false;
-    const char *key;
-    json_t *json;
-    json_object_foreach (node->json, key, json) {
-        const fs_node *child = FS_KEY(node, key);
-        fs_average *average = &snapshot->averages[snapshot->average_count++];
-        double value = 0;
-        if (!read_class(snapshot, child, &average->class) ||
-            !fs_node_number(child, 0, FS_MAX_AMOUNT, &value) ||
-            !add_to_total(snapshot, child, average->class, (fs_wide)value))
-            return false;
-        average->pool = pool;
-        average->group = node->key;
-        average->millionths = (fs_wide)(value * FS_MILLION + 0.5);
-    }
-    return true;
-}
-
-static size_t count_averages(json_t *history)
-{
-    size_t count = 0;
-    const char *key;
-    const char *name;
-    json_t *groups;
-    json_t *amounts;
-    json_object_foreach (history, key, groups)
-        json_object_foreach (groups, name, amounts)
-            count += json_object_size(amounts);
-    return count;
-}
-
-static bool read_history(fs_snapshot *snapshot, const fs_policy *policy, const fs_node *node)
-{
-    snapshot->averages = FS_NEW(node->arena, fs_average, count_averages(node->json));
-    if (!snapshot->averages || !fs_node_map(node))
-        return false;
-    const char *key;
-    const char *name;
-    json_t *groups;
-    json_t *amounts;
-    json_object_foreach (node->json, key, groups) {
-        const fs_node *child = FS_KEY(node, key);
-        const fs_pool_policy *pool = fs_snapshot_pool(policy, child, key);
-        if (!pool || !fs_node_map(child))
-            return false;
-        json_object_foreach (groups, name, amounts)
-            if (!read_averages(snapshot, policy, FS_KEY(child, name), pool))
-                return false;
-    }
-    return true;
 }
 
 static bool read_capacities(fs_snapshot *snapshot, const fs_policy *policy, const fs_node *node)
@@ -327,12 +345,16 @@ bool fs_snapshot_read(fs_snapshot *snapshot, const fs_policy *policy, fs_text te
     if (!fs_node_parse(&root, text, FS_MAX_SNAPSHOT_BYTES, arena))
         return false;
     snapshot->json = root.json;
-    return fs_node_record(&root, "version, hosts, host_sets, servers, waiting, history, capacity",
-                          "server_groups, reservations, spent") &&
+    snapshot->classes = policy->classes;
+    snapshot->max_victims = FS_UNLIMITED;
+    return fs_node_record(&root, "version, hosts, host_sets, server_groups, servers, waiting, "
+                                 "reservations, history, spent, capacity, max_victims, names") &&
            fs_node_version(&root) && read_hosts(snapshot, FS_KEY(&root, "hosts")) &&
            read_sets(snapshot, FS_KEY(&root, "host_sets")) &&
-           read_servers(snapshot, policy, FS_KEY(&root, "servers")) &&
+           read_server_groups(snapshot, FS_KEY(&root, "server_groups")) &&
            read_requests(snapshot, FS_KEY(&root, "waiting")) &&
-           read_history(snapshot, policy, FS_KEY(&root, "history")) &&
-           read_capacities(snapshot, policy, FS_KEY(&root, "capacity"));
+           read_servers(snapshot, policy, FS_KEY(&root, "servers")) &&
+           fs_snapshot_read_past(snapshot, policy, &root) &&
+           read_capacities(snapshot, policy, FS_KEY(&root, "capacity")) &&
+           fs_node_whole(FS_KEY(&root, "max_victims"), 0, FS_MAX_AMOUNT, &snapshot->max_victims);
 }

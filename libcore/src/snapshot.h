@@ -5,7 +5,10 @@
 #include "policy.h"
 #include "ratio.h"
 
+#define FS_HOST_BITS 20
+#define FS_MAX_HOSTS 1000000
 #define FS_MAX_WAITING_SERVERS 1000000
+#define FS_MAX_PRICE_FACTOR 1e6
 
 typedef struct {
     const char *name; /* of the resource class */
@@ -34,20 +37,36 @@ typedef struct {
     size_t *hosts; /* indexes into the snapshot's, ascending */
 } fs_host_set;
 
+#define FS_AFFINITIES "affinity, soft-affinity, anti-affinity, soft-anti-affinity"
+typedef enum { FS_TOGETHER, FS_RATHER_TOGETHER, FS_APART, FS_RATHER_APART } fs_affinity;
+
+/* A host for each of some servers. */
+typedef struct {
+    size_t count;
+    size_t *hosts;
+} fs_places;
+
+/* One of Nova's server groups. */
+typedef struct {
+    const char *name;
+    fs_affinity affinity;
+    int64_t size; /* 0 if unknown */
+    int64_t max_per_host;
+    double age;
+    fs_places members; /* besides those among the snapshot's servers */
+} fs_server_group;
+
 /* What servers and requests have in common. */
 typedef struct {
     const char *id;
     const char *project;
     const char *user;
     fs_amounts resources;
+    int64_t price_factor; /* millionths */
+    int64_t paid;         /* towards budgets that are charged at launch; FS_UNLIMITED: in full */
+    bool preemptible;
+    const fs_server_group *server_group;
 } fs_claim;
-
-typedef struct {
-    fs_claim claim;
-    const fs_host_facts *host;  /* or else: */
-    const fs_pool_policy *pool; /* somewhere in this pool, */
-    bool up;                    /* on a host that is up or not */
-} fs_server;
 
 typedef struct {
     fs_claim claim;
@@ -56,7 +75,24 @@ typedef struct {
     const char *pool;         /* only this pool, which need not exist */
     const fs_host_set *hosts; /* NULL: any host */
     fs_names paused;          /* pools to leave out of this round */
+    fs_places kept;           /* where an earlier round is preempting for it */
+    bool promoted;            /* by an operator, to the head of the queue */
 } fs_request;
+
+typedef struct {
+    fs_claim claim;
+    const fs_host_facts *host;  /* or else: */
+    const fs_pool_policy *pool; /* somewhere in this pool, */
+    bool up;                    /* on a host that is up or not */
+    const fs_request *leaving_for;
+} fs_server;
+
+typedef struct {
+    const fs_request *request; /* NULL if it is not in the snapshot */
+    fs_host_set hosts;
+    fs_host_set tried; /* by the reservations that ran out before it */
+    double age;
+} fs_reservation_facts;
 
 typedef struct {
     const fs_pool_policy *pool;
@@ -65,18 +101,29 @@ typedef struct {
     fs_wide millionths;
 } fs_average;
 
-/* Hosts, servers and requests are sorted by name or id. The names belong to `json`. */
+typedef struct {
+    const char *name;
+    bool of_user;
+    int64_t millionths;
+} fs_spending;
+
+/* Whatever has a name or an id is sorted by it. The names belong to `json`. */
 typedef struct {
     json_t *json;
-    size_t class_count, host_count, set_count, server_count, request_count, average_count;
-    const char *classes[FS_MAX_CLASSES];
+    size_t host_count, set_count, server_group_count, server_count, request_count;
+    size_t reservation_count, average_count, spending_count;
+    fs_classes classes;
     int64_t totals[FS_MAX_CLASSES]; /* of all amounts read; bounded, so no later sum overflows */
     fs_host_facts *hosts;
     fs_host_set *sets;
+    fs_server_group *server_groups;
     fs_server *servers;
     fs_request *requests;
+    fs_reservation_facts *reservations;
     fs_average *averages;
+    fs_spending *spendings;
     fs_amounts *capacities; /* per pool of the policy; `items` is NULL unless stated */
+    int64_t max_victims;    /* how many more servers a round may name for preemption */
 } fs_snapshot;
 
 /* Fills a zeroed snapshot. The caller releases snapshot->json, also after a failure. */
@@ -87,11 +134,21 @@ bool fs_snapshot_read(fs_snapshot *snapshot, const fs_policy *policy, fs_text te
 bool fs_snapshot_amounts(fs_snapshot *snapshot, const fs_node *node, int64_t copies,
                          fs_amounts *out);
 
+/* Counts an amount towards the bound on totals. */
+bool fs_snapshot_count(fs_snapshot *snapshot, const fs_node *place, size_t class, fs_wide amount);
+
 /* The policy's pool of that name, or NULL with an error at `place`. */
 const fs_pool_policy *fs_snapshot_pool(const fs_policy *policy, const fs_node *place,
                                        const char *name);
 
+/* Reads a list of host names, each of which counts once. */
+bool fs_snapshot_set(const fs_snapshot *snapshot, const fs_node *node, fs_host_set *set);
+
+/* Reads what earlier rounds and periods have left: reservations, history and spending. */
+bool fs_snapshot_read_past(fs_snapshot *snapshot, const fs_policy *policy, const fs_node *root);
+
 int64_t fs_amounts_get(const fs_amounts *amounts, size_t class);
 void fs_amounts_add(const fs_amounts *amounts, int64_t times, int64_t *per_class);
+bool fs_amounts_equal(const fs_amounts *a, const fs_amounts *b);
 
 #endif

@@ -2,26 +2,26 @@
 
 static void keep_larger(fs_ratio *largest, fs_wide over, fs_wide under)
 {
-    if (!over || !under)
+    if (over <= 0 || !under)
         return;
     fs_ratio ratio = fs_ratio_of(over, under);
     if (fs_ratio_compare(&ratio, largest) > 0)
         *largest = ratio;
 }
 
-/*                          (1 - weight) x use + weight x average + request
- * standing = max (classes) -----------------------------------------------
+/*                          (1 - weight) x use + weight x average + request - guarantee
+ * standing = max (classes) -----------------------------------------------------------
  *                                         capacity x shares
  *
- * The weight, the average and the shares are in millionths. The snapshot's bound on totals keeps
- * both sides below 2^113. */
-fs_ratio fs_standing(const fs_cloud *cloud, const fs_pool *pool, const fs_account *account,
-                     const fs_request *request)
+ * It is never below 0. The weight, the average and the shares are in millionths. The snapshot's
+ * bound on totals keeps both sides below 2^113. */
+fs_ratio fs_standing(const fs_pool *pool, const fs_account *account, const fs_request *request)
 {
     int64_t weight = pool->policy->history_weight;
     fs_ratio largest = fs_ratio_of(0, 1);
-    for (size_t c = 0; c < cloud->snapshot->class_count; c++) {
+    for (size_t c = 0; c < pool->cloud->classes; c++) {
         fs_wide asked = request ? fs_amounts_get(&request->claim.resources, c) * request->count : 0;
+        asked -= account->guarantee[c];
         fs_wide present = (fs_wide)account->used[c] * (FS_MILLION - weight) + asked * FS_MILLION;
         keep_larger(&largest, present * FS_MILLION + account->average[c] * weight,
                     (fs_wide)pool->capacity[c] * account->terms->shares);
@@ -29,10 +29,19 @@ fs_ratio fs_standing(const fs_cloud *cloud, const fs_pool *pool, const fs_accoun
     return largest;
 }
 
-fs_ratio fs_dominant_use(const fs_cloud *cloud, const fs_pool *pool, const int64_t *used)
+fs_ratio fs_dominant_use(const fs_pool *pool, const int64_t *used)
 {
     fs_ratio largest = fs_ratio_of(0, 1);
-    for (size_t c = 0; c < cloud->snapshot->class_count; c++)
+    for (size_t c = 0; c < pool->cloud->classes; c++)
         keep_larger(&largest, used[c], pool->capacity[c]);
     return largest;
+}
+
+bool fs_accounts_rise(const fs_account **a, const fs_account **b)
+{
+    while ((*a)->parent != (*b)->parent) {
+        const fs_account **deeper = (*a)->group->depth > (*b)->group->depth ? a : b;
+        *deeper = (*deeper)->parent;
+    }
+    return *a != *b;
 }

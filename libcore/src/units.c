@@ -3,12 +3,13 @@
 #include "names.h"
 #include "ratio.h"
 
+#include <math.h>
 #include <string.h>
 
 #define MAX_SECONDS 1000000000L
 #define WHOLE ((fs_wide)100 * FS_MILLION)
 
-/* Placement's own classes, sorted. A limit on a misspelt class would silently limit nothing. */
+/* Placement's own classes. A limit on a misspelt class would silently limit nothing. */
 static const char *const STANDARD_CLASSES[] = {
     "DISK_GB",
     "FPGA",
@@ -32,12 +33,6 @@ static const char *const STANDARD_CLASSES[] = {
     "VGPU",
     "VGPU_DISPLAY_HEAD",
 };
-
-/* <ctype.h> would depend on the process's locale. */
-static char upper(char c)
-{
-    return (char)(c >= 'a' && c <= 'z' ? c - 'a' + 'A' : c);
-}
 
 static bool is_digit(char c)
 {
@@ -83,7 +78,7 @@ bool fs_duration_parse(const char *text, int64_t *seconds)
         /* A bare number is seconds, but the 30 of "1h30" would be a guess. */
         if (!text || (!*text && !first))
             return false;
-        const char *unit = *text ? strchr(units, upper(*text++)) : units;
+        const char *unit = *text ? strchr(units, fs_upper(*text++)) : units;
         if (!unit)
             return false;
         total += (fs_wide)amount * lengths[unit - units];
@@ -96,51 +91,116 @@ bool fs_duration_parse(const char *text, int64_t *seconds)
     return true;
 }
 
-bool fs_node_duration(const fs_node *node, int64_t *seconds)
+bool fs_node_duration(const fs_node *node, int64_t least, int64_t *seconds)
 {
     if (!json_is_string(node->json))
-        return fs_node_whole(node, 1, MAX_SECONDS, seconds);
-    return (fs_duration_parse(json_string_value(node->json), seconds) && *seconds > 0) ||
-           fs_node_fail(node, "must be a time above 0, such as \"90s\", \"10m\", \"6h\" or \"7d\"");
+        return fs_node_whole(node, (double)least, MAX_SECONDS, seconds);
+    return (fs_duration_parse(json_string_value(node->json), seconds) && *seconds >= least) ||
+           fs_node_fail(node, "must be a time%s, such as \"90s\", \"10m\", \"6h\" or \"7d\"",
+                        least ? " above 0" : "");
 }
 
-bool fs_node_class(const fs_node *node, char name[FS_MAX_NAME + 1])
+bool fs_node_millionths(const fs_node *node, double min, double max, int64_t *out)
 {
+    double value = 0;
+    if (!fs_node_number(node, min, max, &value))
+        return false;
+    if (node->json)
+        *out = llround(value * FS_MILLION);
+    return true;
+}
+
+size_t fs_class_find(const fs_classes *classes, const char *name)
+{
+    size_t i = 0;
+    while (i < classes->count && strcmp(classes->names[i], name) != 0)
+        i++;
+    return i;
+}
+
+bool fs_node_class(const fs_node *node, fs_classes *classes, size_t *class)
+{
+    char name[FS_MAX_NAME + 1];
     size_t length = 0;
     for (const char *c = node->key; *c; c++) {
-        char letter = upper(*c);
+        char letter = fs_upper(*c);
         if (length == FS_MAX_NAME ||
             !(is_digit(letter) || letter == '_' || (letter >= 'A' && letter <= 'Z')))
             return fs_node_fail(node, "a resource class has only letters, digits and underscores");
         name[length++] = letter;
     }
     name[length] = '\0';
-    return true;
+    *class = fs_class_find(classes, name);
+    if (*class < classes->count)
+        return true;
+    if (*class == FS_MAX_CLASSES)
+        return fs_node_fail(node, "more than the limit of %d resource classes", FS_MAX_CLASSES);
+    classes->names[*class] = fs_arena_copy(node->arena, name);
+    return classes->names[classes->count++] != NULL;
 }
 
-static bool read_quantity(const fs_node *node, fs_quantity *out)
+bool fs_class_is_known(const char *name)
 {
-    char name[FS_MAX_NAME + 1];
-    if (!fs_node_class(node, name))
-        return false;
-    if (strncmp(name, "CUSTOM_", strlen("CUSTOM_")) != 0 &&
-        !FS_FIND(STANDARD_CLASSES, sizeof STANDARD_CLASSES / sizeof *STANDARD_CLASSES, name))
-        return fs_node_fail(node, "is not a Placement resource class, such as VCPU, PCPU, "
-                                  "MEMORY_MB, DISK_GB, VGPU or CUSTOM_...");
-    out->name = fs_arena_copy(node->arena, name);
-    if (!out->name)
-        return false;
+    static const char custom[] = "CUSTOM_";
+    size_t same = 0;
+    while (custom[same] && fs_upper(name[same]) == custom[same])
+        same++;
+    for (size_t i = 0; i < FS_COUNT(STANDARD_CLASSES); i++)
+        if (fs_same_word(name, STANDARD_CLASSES[i]))
+            return true;
+    return !custom[same];
+}
 
-    out->percent = json_is_string(node->json);
-    if (!out->percent)
+bool fs_node_known_class(const fs_node *node, fs_classes *classes, size_t *class)
+{
+    return fs_node_class(node, classes, class) &&
+           (fs_class_is_known(node->key) ||
+            fs_node_fail(node, "is not a Placement resource class, such as VCPU, PCPU, "
+                               "MEMORY_MB, DISK_GB, VGPU or CUSTOM_..."));
+}
+
+/* How many MiB a unit such as "GiB", "GB" or "G" is, or 0. Nova's MB and GB are binary too. */
+static int64_t mebibytes_in(const char *unit)
+{
+    static const char letters[] = "MGTP";
+    const char *letter = *unit ? strchr(letters, fs_upper(*unit++)) : NULL;
+    if (fs_upper(unit[0]) == 'I' && fs_upper(unit[1]) == 'B')
+        unit++;
+    unit += fs_upper(*unit) == 'B';
+    return letter && !*skip_spaces(unit) ? INT64_C(1) << (10 * (letter - letters)) : 0;
+}
+
+/* Turns `out->value`, in millionths of `unit`, into the units of the class. */
+static bool read_size(const fs_node *node, const char *unit, fs_quantity *out)
+{
+    bool is_disk = !strcmp(out->name, "DISK_GB");
+    if (!is_disk && !strstr(out->name, "MEMORY_MB"))
+        return fs_node_fail(node, "is not measured in bytes");
+    fs_wide size = (fs_wide)out->value * mebibytes_in(unit);
+    fs_wide step = (is_disk ? 1024 : 1) * FS_MILLION;
+    out->value = (int64_t)(size / step);
+    return (size % step == 0 && out->value <= (int64_t)FS_MAX_AMOUNT) ||
+           fs_node_fail(node, "must come to a whole number of %s, up to %.15g",
+                        is_disk ? "GiB" : "MiB", FS_MAX_AMOUNT);
+}
+
+static bool read_quantity(const fs_node *node, fs_classes *classes, fs_quantity *out)
+{
+    if (!fs_node_known_class(node, classes, &out->class))
+        return false;
+    out->name = classes->names[out->class];
+    if (!json_is_string(node->json))
         return fs_node_whole(node, 0, FS_MAX_AMOUNT, &out->value);
     const char *rest = parse_decimal(json_string_value(node->json), &out->value);
+    if (rest && mebibytes_in(rest))
+        return read_size(node, rest, out);
+    out->percent = true;
     return (rest && *rest == '%' && !*skip_spaces(rest + 1) && out->value <= WHOLE) ||
            fs_node_fail(node, "must be a whole number without quotes, or a percentage up to 100 "
-                              "such as \"12.5%%\"");
+                              "such as \"12.5%%\", or a size such as \"256GiB\"");
 }
 
-bool fs_node_quantities(const fs_node *node, fs_quantities *out)
+bool fs_node_quantities(const fs_node *node, fs_classes *classes, fs_quantities *out)
 {
     out->items = FS_NEW(node->arena, fs_quantity, json_object_size(node->json));
     if (!out->items || !fs_node_map(node))
@@ -148,15 +208,33 @@ bool fs_node_quantities(const fs_node *node, fs_quantities *out)
     const char *key;
     json_t *value;
     json_object_foreach (node->json, key, value)
-        if (!read_quantity(FS_KEY(node, key), &out->items[out->count++]))
+        if (!read_quantity(FS_KEY(node, key), classes, &out->items[out->count++]))
             return false;
     const char *twice = FS_SORT(out->items, out->count);
     return !twice || fs_node_fail(node, "names %s twice", twice);
 }
 
-int64_t fs_quantity_ceil(const fs_quantity *quantity, int64_t capacity)
+const fs_quantity *fs_quantities_get(const fs_quantities *quantities, size_t class)
+{
+    for (size_t i = 0; i < quantities->count; i++)
+        if (quantities->items[i].class == class)
+            return &quantities->items[i];
+    return NULL;
+}
+
+static int64_t in_units(const fs_quantity *quantity, int64_t capacity, fs_wide rounding)
 {
     if (!quantity->percent)
         return quantity->value;
-    return (int64_t)(((fs_wide)capacity * quantity->value + WHOLE - 1) / WHOLE);
+    return (int64_t)(((fs_wide)capacity * quantity->value + rounding) / WHOLE);
+}
+
+int64_t fs_quantity_ceil(const fs_quantity *quantity, int64_t capacity)
+{
+    return in_units(quantity, capacity, WHOLE - 1);
+}
+
+int64_t fs_quantity_floor(const fs_quantity *quantity, int64_t capacity)
+{
+    return in_units(quantity, capacity, 0);
 }

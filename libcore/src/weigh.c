@@ -5,18 +5,17 @@
 #include <stdlib.h>
 
 typedef struct {
-    int64_t company; /* lower is better for the server group, whose wish comes before packing */
     fs_fit fit;
     size_t host;
+    size_t tie; /* servers that want to be together must all settle one the same way */
 } ranked;
 
 static int compare(const void *left, const void *right)
 {
     const ranked *a = left;
     const ranked *b = right;
-    if (a->company != b->company)
-        return FS_ORDER(a->company, b->company);
-    return fs_fit_compare(&a->fit, &b->fit);
+    int order = fs_fit_compare(&a->fit, &b->fit);
+    return order ? order : FS_ORDER(a->tie, b->tie);
 }
 
 /* Adds up capacity and use per class. Returns false for a figure that is out of range. */
@@ -41,17 +40,18 @@ static void rank_hosts(const fs_packing *packing, const int64_t *totals, ranked 
     for (size_t c = 0; c < classes; c++)
         if (packing->request[c] > 0)
             needs[resources.count++] = (fs_amount){.class = c, .value = packing->request[c]};
-    fs_demand demand;
-    fs_demand_init(&demand, classes, &resources, totals, totals + classes);
+    fs_appetite appetites[FS_MAX_CLASSES];
+    int64_t placed = totals[2 * classes + FS_COLUMN_GROUP_MEMBERS];
+    int64_t expected = packing->group_size > 0 ? FS_MAX(packing->group_size - placed, 1) : 0;
+    fs_demand demand = {classes, &resources, appetites, packing->affinity, expected};
+    fs_demand_weigh(&demand, totals, totals + classes);
 
     for (size_t host = 0; host < packing->hosts; host++) {
         const int64_t *row = packing->rows + host * (2 * classes + FS_EXTRA_COLUMNS);
         const int64_t *extra = row + 2 * classes;
-        ranks[host] = (ranked){
-            .company = FS_ORDER(0, packing->affinity) * extra[FS_COLUMN_GROUP_MEMBERS],
-            .fit = fs_fit_of(&demand, row, row + classes, extra[FS_COLUMN_SERVERS] > 0),
-            .host = host,
-        };
+        fs_site site = {row, row + classes, extra[FS_COLUMN_SERVERS] > 0, false,
+                        extra[FS_COLUMN_GROUP_MEMBERS]};
+        ranks[host] = (ranked){fs_fit_of(&demand, &site), host, packing->affinity > 0 ? host : 0};
     }
     qsort(ranks, packing->hosts, sizeof *ranks, compare);
 }

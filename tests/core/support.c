@@ -14,11 +14,6 @@ void *__wrap_calloc(size_t count, size_t size)
 }
 /* NOLINTEND(bugprone-reserved-identifier) */
 
-void fail_allocation(long number)
-{
-    until_failure = number;
-}
-
 /* Not terminated, so that the sanitizer sees any read past the end. */
 static fs_text quoted(const char *json)
 {
@@ -37,20 +32,52 @@ fs_policy *policy_from(const char *json, fs_error *error)
     return policy;
 }
 
-json_t *decide(const char *policy, const char *snapshot, const char *offer, fs_error *error)
+static json_t *run(const char *policy, const char *snapshot, const char *third, bool is_trace,
+                   fs_error *error)
 {
     fs_policy *read = policy_from(policy, error);
     if (!read)
         return NULL;
     fs_text facts = quoted(snapshot);
-    fs_text offered = quoted(offer ? offer : "");
-    char *text = offer ? fs_admit(read, facts, offered, error) : fs_plan(read, facts, error);
+    fs_text more = quoted(third ? third : "");
+    fs_text settings = quoted("{'max_wait': 100, 'placements': true}");
+    char *text = is_trace ? fs_simulate(read, facts, more, settings, (fs_progress){0}, error)
+                 : third  ? fs_admit(read, facts, more, error)
+                          : fs_plan(read, facts, error);
     json_t *answer = text ? json_loads(text, 0, NULL) : NULL;
     free(text);
     free((char *)facts.bytes);
-    free((char *)offered.bytes);
+    free((char *)more.bytes);
+    free((char *)settings.bytes);
     fs_policy_destroy(read);
     return answer;
+}
+
+json_t *decide(const char *policy, const char *snapshot, const char *offer, fs_error *error)
+{
+    return run(policy, snapshot, offer, false, error);
+}
+
+json_t *simulate(const char *policy, const char *snapshot, const char *trace, fs_error *error)
+{
+    return run(policy, snapshot, trace, true, error);
+}
+
+void assert_survives_failures(call *function, const char *policy, const char *snapshot,
+                              const char *third)
+{
+    long number = 0;
+    for (bool has_failed = true; has_failed;) {
+        fs_error error = {0};
+        until_failure = ++number;
+        json_t *answer = function(policy, snapshot, third, &error);
+        has_failed = !until_failure;
+        until_failure = 0;
+        ck_assert_int_eq(error.kind, has_failed ? FS_ERROR_MEMORY : 0);
+        ck_assert(!answer == has_failed);
+        json_decref(answer);
+    }
+    ck_assert_int_gt(number, 10);
 }
 
 static bool contains(json_t *got, json_t *want)
@@ -69,11 +96,11 @@ static bool contains(json_t *got, json_t *want)
     return json_is_object(want) ? json_is_object(got) : json_equal(got, want);
 }
 
-void assert_decides(const char *policy, const char *snapshot, const char *offer,
-                    const char *expected)
+void assert_gives(call *function, const char *policy, const char *snapshot, const char *third,
+                  const char *expected)
 {
     fs_error error = {0};
-    json_t *got = decide(policy, snapshot, offer, &error);
+    json_t *got = function(policy, snapshot, third, &error);
     ck_assert_msg(got, "%s", error.text);
     fs_text text = quoted(expected);
     json_t *want = json_loadb(text.bytes, text.size, 0, NULL);
@@ -85,12 +112,19 @@ void assert_decides(const char *policy, const char *snapshot, const char *offer,
     json_decref(got);
 }
 
+void assert_decides(const char *policy, const char *snapshot, const char *offer,
+                    const char *expected)
+{
+    assert_gives(decide, policy, snapshot, offer, expected);
+}
+
 int main(void)
 {
     Suite *suite = suite_create("libcore");
     add_input_tests(suite);
     add_round_tests(suite);
     add_offer_tests(suite);
+    add_simulation_tests(suite);
     add_number_tests(suite);
     SRunner *runner = srunner_create(suite);
     srunner_run_all(runner, CK_NORMAL);

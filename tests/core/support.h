@@ -18,12 +18,23 @@ json_t *decide(const char *policy, const char *snapshot, const char *offer, fs_e
 void assert_decides(const char *policy, const char *snapshot, const char *offer,
                     const char *expected);
 
-/* Makes libcore's allocation with this number fail, counting from 1; 0 turns that off. */
-void fail_allocation(long number);
+/* A fair simulation with a max_wait of 100 s. */
+json_t *simulate(const char *policy, const char *snapshot, const char *trace, fs_error *error);
+
+typedef json_t *call(const char *policy, const char *snapshot, const char *third, fs_error *error);
+
+/* The same for any call. */
+void assert_gives(call *function, const char *policy, const char *snapshot, const char *third,
+                  const char *expected);
+
+/* Makes each of libcore's allocations fail in turn, and asserts that this is reported. */
+void assert_survives_failures(call *function, const char *policy, const char *snapshot,
+                              const char *third);
 
 void add_input_tests(Suite *suite);
 void add_round_tests(Suite *suite);
 void add_offer_tests(Suite *suite);
+void add_simulation_tests(Suite *suite);
 void add_number_tests(Suite *suite);
 
 #endif

@@ -69,13 +69,13 @@ static const int64_t ROWS[][6] = {
 static const struct {
     int affinity;
     int places[5];
-} RANKINGS[] = {{0, {4, 1, 3, 2, 4}}, {1, {4, 2, 3, 1, 4}}, {-1, {2, 3, 1, 4, 2}}};
+} RANKINGS[] = {{0, {4, 1, 3, 2, 4}}, {1, {3, 2, 5, 1, 4}}, {-1, {2, 3, 1, 4, 2}}};
 
 START_TEST(hosts_are_weighed_by_server_group_then_fit)
 {
     fs_error error;
     double weights[COUNT(ROWS)];
-    fs_packing packing = {2, REQUEST, RANKINGS[_i].affinity, COUNT(ROWS), (const int64_t *)ROWS};
+    fs_packing packing = {2, REQUEST, RANKINGS[_i].affinity, 0, COUNT(ROWS), (const int64_t *)ROWS};
     ck_assert(fs_packing_weigh(&packing, weights, &error));
     for (int host = 0; host < COUNT(ROWS); host++)
         ck_assert_double_eq(weights[host], 1.0 / RANKINGS[_i].places[host]);
@@ -86,7 +86,7 @@ START_TEST(a_negative_amount_is_not_weighed)
 {
     fs_error error;
     double weight;
-    fs_packing packing = {1, REQUEST, 0, 1, (const int64_t[]){8, -1, 0, 0}};
+    fs_packing packing = {1, REQUEST, 0, 0, 1, (const int64_t[]){8, -1, 0, 0}};
     ck_assert(!fs_packing_weigh(&packing, &weight, &error));
     ck_assert_int_eq(error.kind, FS_ERROR_INPUT);
 }

@@ -60,6 +60,12 @@ START_TEST(an_offer_gets_the_expected_answer)
 }
 END_TEST
 
+START_TEST(each_failed_allocation_in_an_offer_is_reported)
+{
+    assert_survives_failures(decide, POLICY, OFFERS[_i].snapshot, OFFERS[_i].offer);
+}
+END_TEST
+
 START_TEST(an_offer_needs_one_request_and_known_pools)
 {
     fs_error error;
@@ -74,6 +80,7 @@ void add_offer_tests(Suite *suite)
 {
     TCase *tests = tcase_create("offer");
     tcase_add_loop_test(tests, an_offer_gets_the_expected_answer, 0, COUNT(OFFERS));
+    tcase_add_loop_test(tests, each_failed_allocation_in_an_offer_is_reported, 0, COUNT(OFFERS));
     tcase_add_test(tests, an_offer_needs_one_request_and_known_pools);
     suite_add_tcase(suite, tests);
 }

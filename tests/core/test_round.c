@@ -12,6 +12,41 @@
 #define IN(aggregate) ", 'aggregates': ['" aggregate "']"
 #define ON(host) ", 'host': '" host "'"
 #define TWO_POOLS V1("'pools': {'p': {'aggregates': ['p']}, 'q': {'aggregates': ['q']}}")
+#define LENDER                                                                                     \
+    V1("'groups': {'a': {}}, 'pools': {'default': {'groups': {'a': {'guarantee': {'VCPU': 4}, "    \
+       "'lend': true}}}}")
+#define SPOT(id, cores, host, more) ASK(id, "b", cores, ON(host) ", 'preemptible': true" more)
+#define STUCK(reservation)                                                                                \
+    V1("'hosts': [" HOST("h", 8, "") "," HOST("i", 8, "") "," HOST(                                       \
+        "j", 8,                                                                                           \
+        "") "], 'servers': [" ASK("x", "a", 1,                                                            \
+                                  ON("h")) "," ASK("y", "a", 2,                                           \
+                                                   ON("i")) "," ASK("z", "a", 3,                          \
+                                                                    ON("j")) "], 'waiting': "             \
+                                                                             "[" ASK(                     \
+                                                                                 "big", "b", 8,           \
+                                                                                 ", "                     \
+                                                                                 "'waited': "             \
+                                                                                 "30000") "],"            \
+                                                                                          " '"            \
+                                                                                          "re"            \
+                                                                                          "se"            \
+                                                                                          "rv"            \
+                                                                                          "at"            \
+                                                                                          "io"            \
+                                                                                          "ns"            \
+                                                                                          "':"            \
+                                                                                          " ["            \
+                                                                                          "{'"            \
+                                                                                          "fo"            \
+                                                                                          "r'"            \
+                                                                                          ": "            \
+                                                                                          "'b"            \
+                                                                                          "ig"            \
+                                                                                          "',"            \
+                                                                                          " " reservation \
+                                                                                          "}"             \
+                                                                                          "]")
 
 static const struct {
     const char *name, *policy, *snapshot, *expected;
@@ -110,6 +145,74 @@ static const struct {
      V1("'hosts': [" HOST("h", 8, "") "], 'servers': [" ASK("x", "a", 2, ON("h")) "],"
         "'history': {'default': {'a': {'VCPU': 6}}}"),
      "{'pools': {'default': {'groups': {'top': {'standing': 0.375}}}}}"},
+    {"sizes may have units",
+     V1("'pools': {'default': {'groups': {'*': {'limit': {'MEMORY_MB': '1.5 GiB', 'DISK_GB': '2t'}}}}}"),
+     CLOUD(HOST("h", 8, ""), "", ASK("r", "a", 1, "")),
+     "{'pools': {'default': {'groups': {'a': {'limit': {'MEMORY_MB': 1536, 'DISK_GB': 2048}}}}},"
+     "'warnings': ['the policy names DISK_GB, and no host has any',"
+     "'the policy names MEMORY_MB, and no host has any']}"},
+    {"a shortfall is shown and warned of",
+     LENDER, CLOUD(HOST("h", 3, ""), "", ""),
+     "{'pools': {'default': {'groups': {'a': {'guarantee': {'VCPU': 3}, 'shortfall': {'VCPU': 1}}}}},"
+     "'warnings': ['a\\u0027s guarantee of 4 VCPU in default has shrunk to 3']}"},
+    {"a lender that waits does not take what others have not lent",
+     V1("'groups': {'a': {}, 'c': {}}, 'pools': {'default': {'groups': {"
+        "'a': {'guarantee': {'VCPU': 4}, 'lend': true}, 'c': {'guarantee': {'VCPU': 4}}}}}"),
+     CLOUD(HOST("h", 8, ""), ASK("x", "b", 4, ON("h")), ASK("r", "a", 2, "") "," ASK("s", "a", 2, "")),
+     "{'wait': [{'reason': 'guarantee'}, {'reason': 'guarantee'}]}"},
+    {"a promoted request goes first, and positions take turns",
+     NO_POLICY,
+     CLOUD(HOST("h", 8, ""), ASK("x", "c", 8, ON("h")),
+           ASK("a1", "a", 1, ", 'waited': 9") "," ASK("a2", "a", 1, ", 'waited': 8") ","
+           ASK("b1", "b", 1, "") "," ASK("c1", "c", 1, ", 'promoted': true")),
+     "{'wait': [{'position': 2}, {'position': 4}, {'position': 3}, {'position': 1}]}"},
+    {"a server that has paid for its launch owes only the difference",
+     V1("'pools': {'default': {'price': {'VCPU': 1}}}, 'credits': {'groups': {'*': {'budget': {'amount': 1}}}}"),
+     CLOUD(HOST("h", 8, ""), "", ASK("r", "a", 4, ", 'paid': 3") "," ASK("s", "b", 4, ", 'paid': 2")),
+     "{'start': [{'id': 'r'}], 'wait': [{'reason': 'credits'}]}"},
+    {"a reservation that has run out moves on, to a host that has not been tried",
+     NO_POLICY, STUCK("'hosts': ['i'], 'tried': ['h'], 'age': 21600"),
+     "{'reservations': [{'for': 'big', 'hosts': ['j'], 'tried': ['h', 'i'], 'age': 0.0}]}"},
+    {"and starts over when all have been",
+     NO_POLICY, STUCK("'hosts': ['j'], 'tried': ['h', 'i'], 'age': 21600"),
+     "{'reservations': [{'hosts': ['h'], 'tried': []}]}"},
+    {"the rest of a reserved host is free again once its request starts",
+     NO_POLICY,
+     V1("'hosts': [" HOST("h", 8, "") "], 'reservations': [{'for': 'big', 'hosts': ['h']}],"
+        "'waiting': [" ASK("big", "a", 6, "") "," ASK("r", "b", 2, "") "]"),
+     "{'start': [{'id': 'big'}, {'id': 'r'}], 'reservations': []}"},
+    {"the fewest cores are taken, even if that is two servers",
+     LENDER,
+     CLOUD(HOST("h", 9, ""), SPOT("x", 5, "h", "") "," SPOT("y", 3, "h", "") "," SPOT("z", 1, "h", ""),
+           ASK("r", "a", 4, "")),
+     "{'preempt': [{'id': 'z', 'cause': 'guarantee'}, {'id': 'y'}], 'wait': [{'kept': ['h']}]}"},
+    {"a rate limit stops a preemption whole",
+     LENDER,
+     V1("'max_victims': 1, 'hosts': [" HOST("h", 4, "") "], 'waiting': [" ASK("r", "a", 4, "") "],"
+        "'servers': [" SPOT("x", 2, "h", "") "," SPOT("y", 2, "h", "") "]"),
+     "{'preempt': []}"},
+    {"room that a victim has left is kept while another is leaving",
+     LENDER,
+     CLOUD(HOST("h", 4, ""), SPOT("x", 2, "h", ", 'leaving_for': 'r'"),
+           ASK("r", "a", 4, ", 'kept': ['h']") "," ASK("s", "a", 1, ", 'waited': 9")),
+     "{'start': [], 'preempt': [{'id': 'x', 'for': 'r'}]}"},
+    {"a victim is spared if room comes free elsewhere",
+     LENDER,
+     CLOUD(HOST("h", 4, "") "," HOST("i", 4, ""), SPOT("x", 4, "h", ", 'leaving_for': 'r'"),
+           ASK("r", "a", 4, ", 'kept': ['h']")),
+     "{'start': [{'hosts': ['i']}], 'preempt': []}"},
+    {"headroom can call for a victim although a host has room",
+     V1("'groups': {'a': {}}, 'pools': {'default': {'headroom': {'VCPU': 4},"
+        "'groups': {'a': {'guarantee': {'VCPU': 4}, 'lend': true}}}}"),
+     CLOUD(HOST("h", 4, "") "," HOST("i", 4, ""), SPOT("x", 1, "h", "") "," SPOT("y", 3, "h", ""),
+           ASK("r", "a", 2, "")),
+     "{'preempt': [{'id': 'y'}]}"},
+    {"soft anti-affinity spreads before it packs",
+     NO_POLICY,
+     V1("'hosts': [" HOST("h", 8, "") "," HOST("i", 8, "") "],"
+        "'server_groups': {'g': {'policy': 'soft-anti-affinity'}},"
+        "'waiting': [" ASK("r", "a", 1, ", 'count': 3, 'server_group': 'g'") "]"),
+     "{'start': [{'hosts': ['h', 'i', 'h']}]}"},
     // clang-format on
 };
 
@@ -121,17 +224,7 @@ END_TEST
 
 START_TEST(each_failed_allocation_is_reported)
 {
-    long number = 0;
-    json_t *plan = NULL;
-    while (!plan) {
-        fs_error error = {0};
-        fail_allocation(++number);
-        plan = decide(ROUNDS[_i].policy, ROUNDS[_i].snapshot, NULL, &error);
-        fail_allocation(0);
-        ck_assert_int_eq(error.kind, plan ? 0 : FS_ERROR_MEMORY);
-    }
-    ck_assert_int_gt(number, 10);
-    json_decref(plan);
+    assert_survives_failures(decide, ROUNDS[_i].policy, ROUNDS[_i].snapshot, NULL);
 }
 END_TEST
 

@@ -1,0 +1,120 @@
+/* What a bookkeeper needs to know: who pays how much for a server, and when budgets refill. */
+#include "budget.h"
+
+#include "credits.h"
+#include "explain.h"
+#include "names.h"
+
+#define DAY 86400
+#define HOUR 3600
+#define MAX_TIME 1000000000000L
+
+static int64_t days_in(int64_t year, int month)
+{
+    static const int64_t days[] = {31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31};
+    bool is_leap = year % 4 == 0 && (year % 100 != 0 || year % 400 == 0);
+    return days[month] + (month == 1 && is_leap);
+}
+
+/* The calendar repeats every 400 years, which have 146,097 days. */
+static int64_t next_month(int64_t today)
+{
+    int64_t day = today - today % 146097;
+    for (int64_t month = 0; day <= today; month++)
+        day += days_in(1970 + month / 12, (int)(month % 12));
+    return day;
+}
+
+int64_t fs_refill_after(fs_refill refill, int64_t time)
+{
+    int64_t today = FS_MIN(FS_MAX(time, 0), MAX_TIME) / DAY;
+    switch (refill) {
+    case FS_DAILY:
+        return (today + 1) * DAY;
+    case FS_WEEKLY: /* on Mondays; day 0 was a Thursday */
+        return (today + 7 - (today + 3) % 7) * DAY;
+    case FS_MONTHLY:
+        return next_month(today) * DAY;
+    default:
+        return FS_UNLIMITED;
+    }
+}
+
+const char *fs_refill_name(fs_refill refill)
+{
+    static const char *const names[] = {"never", "daily", "weekly", "monthly"};
+    return names[refill];
+}
+
+int64_t fs_budget_next_refill(const char *refill, int64_t time)
+{
+    fs_refill kind = FS_MONTHLY;
+    while (kind != FS_NEVER && !fs_same_word(refill, fs_refill_name(kind)))
+        kind--;
+    return fs_refill_after(kind, time);
+}
+
+/* Debt carries over, unspent credits do not pile up, and a refill takes nothing away. */
+int64_t fs_budget_refill(int64_t budget, int64_t balance)
+{
+    return balance < 0 ? budget : FS_MAX(budget, balance) - balance;
+}
+
+/* Each end is rounded, not the difference, so that the parts of a time add up to the whole. */
+int64_t fs_budget_accrue(int64_t cost, int64_t from, int64_t until)
+{
+    fs_wide charge = (fs_wide)cost * until / HOUR - (fs_wide)cost * from / HOUR;
+    return (int64_t)FS_MIN(FS_MAX(charge, -INT64_MAX), INT64_MAX);
+}
+
+static json_t *write_quote(const fs_seat *seat, int64_t cost)
+{
+    json_t *quote =
+        json_pack("{s:I, s:{}, s:{}}", "millionths", (json_int_t)cost, "users", "groups");
+    for (fs_purse *purse = NULL; quote && (purse = fs_seat_next_purse(seat, purse));)
+        if (purse->allowance &&
+            json_object_set_new(json_object_get(quote, purse->of_user ? "users" : "groups"),
+                                purse->name, fs_purse_write(purse))) {
+            json_decref(quote);
+            return NULL;
+        }
+    return quote;
+}
+
+static char *quote(const fs_policy *policy, const fs_node *root)
+{
+    fs_snapshot scratch = {.classes = policy->classes};
+    fs_claim claim = {.project = "", .user = "", .price_factor = FS_MILLION};
+    fs_names aggregates = {0};
+    const char *group = NULL;
+    fs_owners owners;
+    if (!fs_node_record(root, "project, group, user, aggregates, resources, price_factor") ||
+        !fs_node_name(FS_KEY(root, "project"), &claim.project) ||
+        !fs_node_name(FS_KEY(root, "group"), &group) ||
+        !fs_node_name(FS_KEY(root, "user"), &claim.user) ||
+        !fs_node_names(FS_KEY(root, "aggregates"), &aggregates) ||
+        !fs_snapshot_amounts(&scratch, FS_KEY(root, "resources"), 1, &claim.resources) ||
+        !fs_node_millionths(FS_KEY(root, "price_factor"), 0, FS_MAX_PRICE_FACTOR,
+                            &claim.price_factor) ||
+        !fs_owners_init(&owners, policy, 2, root->arena))
+        return NULL;
+    fs_seat seat = *fs_owners_seat(&owners, &claim);
+    if (group)
+        seat.group_purse = &owners.group_purses[fs_owners_add_named(&owners, group)];
+    else if (!*claim.project)
+        seat.group_purse = NULL;
+    const fs_pool_policy *pool =
+        fs_policy_find_pool(policy, aggregates.items, aggregates.count, NULL);
+    return fs_dump_new(write_quote(&seat, fs_cost(&pool->price, &claim)), root->arena);
+}
+
+char *fs_quote(const fs_policy *policy, fs_text server, fs_error *error)
+{
+    fs_arena arena = {.error = error};
+    fs_node root;
+    char *text =
+        fs_node_parse(&root, server, FS_MAX_POLICY_BYTES, &arena) ? quote(policy, &root) : NULL;
+    json_decref(root.json);
+    fs_arena_release(&arena);
+    return text;
+}

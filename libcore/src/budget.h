@@ -1,0 +1,12 @@
+/* The calendar of budgets. */
+#ifndef FS_BUDGET_H
+#define FS_BUDGET_H
+
+#include "policy.h"
+
+const char *fs_refill_name(fs_refill refill);
+
+/* The first UTC boundary after a Unix time, or FS_UNLIMITED if it is never refilled. */
+int64_t fs_refill_after(fs_refill refill, int64_t time);
+
+#endif

@@ -1,0 +1,234 @@
+/* Use is integrated exactly. Fair shares take longer to find, so they are sampled on an even grid.
+ */
+#include "measure.h"
+
+#include "names.h"
+#include "outlook.h"
+#include "standing.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#define SAMPLES 4096
+#define POINTS 256 /* of the timeline */
+
+/* Sums over the samples in which a group had requests waiting. */
+typedef struct {
+    double samples, share, fair_share;
+} backlog;
+
+typedef struct {
+    double use, waiting, hosts;
+} point;
+
+struct fs_measure {
+    fs_sim *sim;
+    double first, length;
+    int samples;
+    double host_sum, gap_sum;
+    int64_t capacity[FS_MAX_CLASSES];
+    double use[FS_MAX_CLASSES];
+    backlog *backlogs; /* per group */
+    point timeline[POINTS];
+};
+
+/* How one job fared, under the key of the table that it is counted in. */
+typedef struct {
+    int64_t key;
+    double wait; /* below 0 if it never started */
+} outcome;
+
+fs_measure *fs_measure_create(fs_sim *sim, double last_arrival)
+{
+    fs_cloud *cloud = sim->cloud;
+    backlog *backlogs = FS_NEW(cloud->arena, backlog, cloud->owners.group_count);
+    fs_measure *it = backlogs ? FS_NEW(cloud->arena, fs_measure, 1) : NULL;
+    if (!it)
+        return NULL;
+    *it = (fs_measure){sim, sim->now, fmax(last_arrival - sim->now, 1), .backlogs = backlogs};
+    for (size_t i = 0; i < cloud->snapshot->host_count; i++)
+        if (cloud->hosts[i].facts->up)
+            fs_amounts_add(&cloud->hosts[i].facts->capacity, 1, it->capacity);
+    return it;
+}
+
+static void sample_shares(fs_measure *it, const fs_pool *pool, const fs_account *first, int samples)
+{
+    for (const fs_account *account = first; account; account = account->next_sibling) {
+        if (!account->waiting)
+            continue;
+        sample_shares(it, pool, account->first_child, samples);
+        if (account->first_child)
+            continue;
+        double weight = (double)pool->own.count / (double)pool->cloud->snapshot->host_count;
+        double share = fs_dominant_use(pool, account->used).value;
+        backlog *sums = &it->backlogs[account->index];
+        sums->samples += samples;
+        sums->share += samples * share;
+        sums->fair_share += samples * account->fair_share;
+        it->gap_sum += samples * fmax(account->fair_share - share, 0) * weight;
+    }
+}
+
+void fs_measure_until(fs_measure *it, double until)
+{
+    const fs_sim *sim = it->sim;
+    fs_cloud *cloud = sim->cloud;
+    double from = fmin((sim->now - it->first) / it->length, 1);
+    double to = fmin((until - it->first) / it->length, 1);
+    double dominant = 0;
+    for (size_t c = 0; c < cloud->classes; c++) {
+        double use = 0;
+        for (size_t p = 0; it->capacity[c] && p < cloud->policy->pool_count; p++)
+            use += (double)cloud->pools[p].used[c] / (double)it->capacity[c];
+        it->use[c] += use * (to - from);
+        dominant = fmax(dominant, use);
+    }
+    int before = it->samples;
+    for (; it->samples < SAMPLES && it->samples + 0.5 < to * SAMPLES; it->samples++) {
+        point *sums = &it->timeline[it->samples / (SAMPLES / POINTS)];
+        sums->use += dominant;
+        sums->waiting += (double)sim->waiting_count;
+        sums->hosts += (double)sim->hosts_in_use;
+    }
+    for (size_t p = 0; it->samples > before && sim->waiting_count && p < cloud->policy->pool_count;
+         p++) {
+        fs_pool *pool = &cloud->pools[p];
+        fs_shares_find(pool, sim->waiting, sim->waiting_count);
+        sample_shares(it, pool, pool->first_account, it->samples - before);
+    }
+}
+
+void fs_measure_arrival(fs_measure *it)
+{
+    it->host_sum += (double)it->sim->hosts_in_use;
+}
+
+static int compare_outcomes(const void *left, const void *right)
+{
+    const outcome *a = left;
+    const outcome *b = right;
+    return a->key != b->key ? FS_ORDER(a->key, b->key) : FS_ORDER(a->wait, b->wait);
+}
+
+/* By nearest rank. */
+static json_t *write_percentile(const outcome *started, size_t count, size_t percent)
+{
+    return count ? json_real(started[(count * percent + 99) / 100 - 1].wait) : json_null();
+}
+
+/* Sums up the outcomes that have the key of the first, and returns how many those are. */
+static json_t *write_outcomes(const outcome *first, const outcome *end, size_t *count)
+{
+    size_t failed = 0;
+    for (*count = 0; first + *count < end && first[*count].key == first->key; ++*count)
+        failed += first[*count].wait < 0;
+    size_t started = *count - failed;
+    return json_pack("{s:I, s:I, s:I, s:{s:o, s:o, s:o}}", "requests", (json_int_t)*count,
+                     "started", (json_int_t)started, "failed", (json_int_t)failed, "wait", "median",
+                     write_percentile(first + failed, started, 50), "p95",
+                     write_percentile(first + failed, started, 95), "longest",
+                     write_percentile(first + failed, started, 100));
+}
+
+/* The request's cores in all, rounded up to a power of two. */
+static int64_t size_of(const fs_cloud *cloud, const fs_job *job)
+{
+    const fs_amounts *resources = &job->request->claim.resources;
+    const fs_classes *classes = &cloud->snapshot->classes;
+    int64_t cores = fs_amounts_get(resources, fs_class_find(classes, "VCPU")) +
+                    fs_amounts_get(resources, fs_class_find(classes, "PCPU"));
+    int64_t size = 1;
+    while (size < (fs_wide)cores * job->request->count && size < INT64_C(1) << 62)
+        size *= 2;
+    return size;
+}
+
+typedef enum { IN_ALL, BY_GROUP, BY_SIZE } table;
+
+static const outcome *sort_outcomes(const fs_cloud *cloud, table by, outcome *outcomes)
+{
+    size_t count = cloud->snapshot->request_count;
+    for (size_t i = 0; i < count; i++) {
+        const fs_job *job = &cloud->jobs[i];
+        const fs_life *life = job->life;
+        int64_t key = by == BY_GROUP ? (int64_t)job->seat->group : 0;
+        outcomes[i] = (outcome){by == BY_SIZE ? size_of(cloud, job) : key,
+                                life->start < 0 ? -1 : life->start - life->submit};
+    }
+    qsort(outcomes, count, sizeof *outcomes, compare_outcomes);
+    return outcomes + count;
+}
+
+static json_t *write_mean(double sum, double count)
+{
+    return count > 0 ? json_real(sum / count) : json_null();
+}
+
+static bool write_tables(const fs_measure *it, outcome *outcomes, json_t *groups, json_t *sizes)
+{
+    const fs_cloud *cloud = it->sim->cloud;
+    size_t count;
+    const outcome *end = sort_outcomes(cloud, BY_GROUP, outcomes);
+    for (const outcome *at = outcomes; at < end; at += count) {
+        const backlog *sums = &it->backlogs[at->key];
+        json_t *row = write_outcomes(at, end, &count);
+        if (json_object_set_new(groups, fs_owners_group(&cloud->owners, (size_t)at->key)->name,
+                                row) ||
+            json_object_set_new(row, "share", write_mean(sums->share, sums->samples)) ||
+            json_object_set_new(row, "fair_share", write_mean(sums->fair_share, sums->samples)))
+            return false;
+    }
+    end = sort_outcomes(cloud, BY_SIZE, outcomes);
+    for (const outcome *at = outcomes; at < end; at += count) {
+        json_t *row = write_outcomes(at, end, &count);
+        if (json_array_append_new(sizes, row) ||
+            json_object_set_new(row, "cores", json_integer(at->key)))
+            return false;
+    }
+    return true;
+}
+
+static bool write_use(const fs_measure *it, json_t *utilisation, json_t *timeline)
+{
+    const fs_classes *classes = &it->sim->cloud->snapshot->classes;
+    for (size_t c = 0; c < classes->count; c++)
+        if (it->capacity[c] &&
+            json_object_set_new(utilisation, classes->names[c], json_real(it->use[c])))
+            return false;
+    double each = (double)SAMPLES / POINTS;
+    for (int i = 0; i < POINTS; i++) {
+        const point *sums = &it->timeline[i];
+        if (json_array_append_new(
+                timeline, json_pack("{s:f, s:f, s:f, s:f}", "time", it->length * (i + 0.5) / POINTS,
+                                    "utilisation", sums->use / each, "waiting",
+                                    sums->waiting / each, "hosts", sums->hosts / each)))
+            return false;
+    }
+    return true;
+}
+
+json_t *fs_measure_write(const fs_measure *it)
+{
+    const fs_sim *sim = it->sim;
+    size_t count = sim->cloud->snapshot->request_count;
+    outcome *outcomes = FS_NEW(sim->cloud->arena, outcome, count);
+    if (!outcomes)
+        return NULL;
+    json_t *result = write_outcomes(outcomes, sort_outcomes(sim->cloud, IN_ALL, outcomes), &count);
+    json_t *more =
+        json_pack("{s:I, s:f, s:I, s:o, s:{}, s:[], s:{}, s:[]}", "peak_hosts",
+                  (json_int_t)sim->peak_hosts, "mean_hosts", it->host_sum / (double)count,
+                  "preemptions", (json_int_t)sim->preemptions, "share_gap",
+                  write_mean(it->gap_sum, SAMPLES), "groups", "sizes", "utilisation", "timeline");
+    bool ok =
+        !json_object_update(result, more) &&
+        write_tables(it, outcomes, json_object_get(more, "groups"),
+                     json_object_get(more, "sizes")) &&
+        write_use(it, json_object_get(more, "utilisation"), json_object_get(more, "timeline"));
+    json_decref(more);
+    if (ok)
+        return result;
+    json_decref(result);
+    return NULL;
+}

@@ -1,0 +1,93 @@
+/* Reads and checks prices, caps and budgets. */
+#include "names.h"
+#include "policy.h"
+
+#include <math.h>
+#include <string.h>
+
+#define MAX_PRICE 1e9
+
+static bool read_billionths(const fs_node *node, int64_t *out)
+{
+    double price = 0;
+    if (!fs_node_number(node, 0, MAX_PRICE, &price))
+        return false;
+    *out = llround(price * 1e9);
+    return *out || price == 0 || fs_node_fail(node, "must be 0, or at least 0.000000001");
+}
+
+bool fs_policy_read_price(fs_policy *policy, const fs_node *node, fs_price *price)
+{
+    fs_quantities *units = &price->units;
+    units->items = FS_NEW(node->arena, fs_quantity, json_object_size(node->json));
+    if (!units->items || !fs_node_map(node))
+        return false;
+    const char *key;
+    json_t *value;
+    int per_server = 0;
+    json_object_foreach (node->json, key, value) {
+        const fs_node *child = FS_KEY(node, key);
+        int64_t *amount = &price->server;
+        if (!fs_same_word(key, "server")) {
+            fs_quantity *unit = &units->items[units->count++];
+            if (!fs_node_known_class(child, &policy->classes, &unit->class))
+                return false;
+            unit->name = policy->classes.names[unit->class];
+            amount = &unit->value;
+        } else if (per_server++) {
+            return fs_node_fail(node, "names server twice");
+        }
+        if (!read_billionths(child, amount))
+            return false;
+    }
+    const char *twice = FS_SORT(units->items, units->count);
+    return !twice || fs_node_fail(node, "names %s twice", twice);
+}
+
+static bool read_allowance(const fs_node *node, fs_allowance *allowance)
+{
+    const fs_node *budget = FS_KEY(node, "budget");
+    const fs_node *amount = FS_KEY(budget, "amount");
+    int refill = FS_NEVER;
+    int charge = FS_AT_LAUNCH;
+    allowance->in_use = allowance->budget = FS_UNLIMITED;
+    if (!fs_node_record(node, "in_use, budget") ||
+        !fs_node_millionths(FS_KEY(node, "in_use"), 0, FS_MAX_CREDITS, &allowance->in_use) ||
+        !fs_node_record(budget, "amount, refill, charge") ||
+        (budget->json && !fs_node_required(amount)) ||
+        !fs_node_millionths(amount, 0, FS_MAX_CREDITS, &allowance->budget) ||
+        !fs_node_choice(FS_KEY(budget, "refill"), FS_REFILLS, &refill) ||
+        !fs_node_choice(FS_KEY(budget, "charge"), FS_CHARGES, &charge))
+        return false;
+    allowance->refill = (fs_refill)refill;
+    allowance->charge = (fs_charge)charge;
+    return true;
+}
+
+static bool read_allowances(const fs_policy *policy, const fs_node *node, bool of_users,
+                            fs_allowances *out)
+{
+    out->items = FS_NEW(node->arena, fs_allowance, json_object_size(node->json));
+    if (!out->items || !fs_node_map(node))
+        return false;
+    const char *key;
+    json_t *value;
+    json_object_foreach (node->json, key, value) {
+        const fs_node *child = FS_KEY(node, key);
+        fs_allowance *allowance = &out->items[out->count++];
+        char folded[FS_FOLDED_SIZE];
+        allowance->name = of_users ? fs_arena_copy(node->arena, fs_fold(key, folded)) : key;
+        if (!allowance->name || !read_allowance(child, allowance) ||
+            !(of_users || !strcmp(key, "*") || fs_policy_need_group(policy, child, key)))
+            return false;
+    }
+    const char *twice = FS_SORT(out->items, out->count);
+    return !twice || fs_node_fail(node, "names %s twice", twice);
+}
+
+bool fs_policy_read_credits(fs_policy *policy, const fs_node *node)
+{
+    return fs_node_record(node, "users, groups") &&
+           read_allowances(policy, FS_KEY(node, "users"), true, &policy->user_credits) &&
+           read_allowances(policy, FS_KEY(node, "groups"), false, &policy->group_credits);
+}

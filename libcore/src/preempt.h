@@ -1,0 +1,18 @@
+/* Preemption over the rounds that it takes: naming the victims, and keeping their room. */
+#ifndef FS_PREEMPT_H
+#define FS_PREEMPT_H
+
+#include "round.h"
+
+/* Registers a preemptible server, which an earlier round may have named for `heir`. */
+fs_tenant *fs_tenant_add(fs_host *host, const fs_claim *claim, const fs_seat *seat, fs_job *heir);
+void fs_tenant_remove(fs_tenant *tenant);
+
+/* A job that has room kept for it starts if it can, ahead of all others. If not, it keeps its
+ * victims as long as that is still fair and enough. Both fail only for lack of memory. */
+bool fs_preemptions_resume(fs_round *round);
+
+/* Finds victims for the jobs that lack room, in fair order. */
+bool fs_preemptions_add(fs_round *round);
+
+#endif

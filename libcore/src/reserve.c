@@ -1,0 +1,273 @@
+/* A pool's one reservation goes to a request that lacks only room and has waited `reserve_after`:
+ * one inside a guarantee first, then from the group with the best standing, then the longest wait.
+ * It closes the hosts that are closest to fitting it to everyone else.
+ *
+ * When `reserve_for` has passed, another request gets the turn if there is one. The hosts are set
+ * aside until all others have been tried, because a server there may never end.
+ */
+#include "reserve.h"
+
+#include "company.h"
+#include "guarantee.h"
+#include "names.h"
+#include "shapes.h"
+#include "standing.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+typedef enum { FRESH, TRIED, JUST_TRIED } host_history;
+
+typedef struct {
+    host_history history;
+    double shortfall;
+    int64_t slots;
+    size_t host;
+} prospect;
+
+static void mark_hosts(fs_pool *pool, bool reserved)
+{
+    const fs_host_set *set = &pool->reservation.hosts;
+    for (size_t i = 0; i < set->count; i++) {
+        fs_host *host = &pool->cloud->hosts[set->hosts[i]];
+        host->reserved = reserved;
+        fs_shapes_note(host);
+    }
+}
+
+static void release(fs_pool *pool)
+{
+    fs_reservation *reservation = &pool->reservation;
+    mark_hosts(pool, false);
+    reservation->job = NULL;
+    reservation->hosts.count = reservation->tried.count = 0;
+    reservation->age = 0;
+}
+
+static fs_pool *pool_reserved_for(const fs_cloud *cloud, const fs_job *job)
+{
+    for (size_t p = 0; p < cloud->policy->pool_count; p++)
+        if (cloud->pools[p].reservation.job == job)
+            return &cloud->pools[p];
+    return NULL;
+}
+
+fs_pool *fs_reservation_end(fs_cloud *cloud, const fs_job *job)
+{
+    fs_pool *pool = pool_reserved_for(cloud, job);
+    if (pool)
+        release(pool);
+    return pool;
+}
+
+static void copy_own_hosts(const fs_pool *pool, const fs_host_set *from, fs_host_set *to)
+{
+    for (size_t i = 0; i < from->count; i++)
+        if (pool->cloud->hosts[from->hosts[i]].pool == pool)
+            to->hosts[to->count++] = from->hosts[i];
+}
+
+void fs_reservations_load(fs_cloud *cloud)
+{
+    const fs_snapshot *snapshot = cloud->snapshot;
+    for (size_t i = 0; i < snapshot->reservation_count; i++) {
+        const fs_reservation_facts *facts = &snapshot->reservations[i];
+        fs_pool *pool = facts->hosts.count ? cloud->hosts[facts->hosts.hosts[0]].pool : NULL;
+        fs_job *job = facts->request ? &cloud->jobs[facts->request - snapshot->requests] : NULL;
+        if (!pool || pool->reservation.hosts.count || (job && pool_reserved_for(cloud, job)))
+            continue;
+        pool->reservation.job = job;
+        pool->reservation.age = facts->age;
+        copy_own_hosts(pool, &facts->hosts, &pool->reservation.hosts);
+        copy_own_hosts(pool, &facts->tried, &pool->reservation.tried);
+        mark_hosts(pool, true);
+    }
+}
+
+/* Whether the job could start once enough servers have ended. Guarantees that are not lent never
+ * come free. */
+static bool has_prospects(const fs_round *round, fs_pool *pool, const fs_job *job)
+{
+    if (job->stage != FS_WAITING || !fs_queues_has(round->queues, pool, job))
+        return false;
+    fs_cause cause = fs_admit_totals(pool, job).cause;
+    const fs_amounts *resources = &job->request->claim.resources;
+    for (size_t i = 0; i < resources->count; i++) {
+        size_t c = resources->items[i].class;
+        int64_t more = fs_held_growth(pool->accounts[job->seat->group], FS_UNLENT, c,
+                                      resources->items[i].value * job->request->count);
+        if (more > 0 && more + pool->held[FS_UNLENT][c] - pool->used[c] > pool->capacity[c])
+            return false;
+    }
+    return !cause || fs_lacks_room(cause);
+}
+
+static bool is_candidate(const fs_round *round, fs_pool *pool, const fs_job *job)
+{
+    fs_verdict refusal;
+    return has_prospects(round, pool, job) && !pool_reserved_for(round->cloud, job) &&
+           fs_admit_pool(pool, job, FS_NOW).cause == FS_NO_ROOM &&
+           !fs_admit_best(round->cloud, job, FS_NOW, &refusal);
+}
+
+static bool is_better(const fs_pool *pool, const fs_job *a, const fs_job *b)
+{
+    int order = FS_ORDER(b->request->promoted, a->request->promoted);
+    if (!order)
+        order = FS_ORDER(fs_is_covered(pool, b, NULL), fs_is_covered(pool, a, NULL));
+    const fs_account *of_a = pool->accounts[a->seat->group];
+    const fs_account *of_b = pool->accounts[b->seat->group];
+    if (!order && fs_accounts_rise(&of_a, &of_b)) {
+        fs_ratio first = fs_standing(pool, of_a, NULL);
+        fs_ratio second = fs_standing(pool, of_b, NULL);
+        order = fs_ratio_compare(&first, &second);
+    }
+    return (order ? order : fs_compare_waits(a, b)) < 0;
+}
+
+/* `last` has just had its turn, and gets another only if nobody else wants one. */
+static fs_job *choose_job(const fs_round *round, fs_pool *pool, fs_job *last)
+{
+    fs_job *best = NULL;
+    for (size_t i = 0; i < round->job_count; i++) {
+        fs_job *job = round->jobs[i];
+        if (job != last && job->request->waited >= (double)pool->policy->reserve_after &&
+            fs_queues_has(round->queues, pool, job) && (!best || is_better(pool, job, best)) &&
+            is_candidate(round, pool, job))
+            best = job;
+    }
+    return best || !last || !is_candidate(round, pool, last) ? best : last;
+}
+
+/* The largest fraction of what it is to take that the host lacks. */
+static double shortfall_of(const fs_host *host, const fs_amounts *resources, int64_t servers)
+{
+    double largest = 0;
+    for (size_t i = 0; i < resources->count; i++) {
+        const fs_amount *need = &resources->items[i];
+        double room = (double)(host->capacity[need->class] - host->used[need->class]);
+        largest = fmax(largest, 1 - room / ((double)need->value * (double)servers));
+    }
+    return largest;
+}
+
+static int compare_prospects(const void *left, const void *right)
+{
+    const prospect *a = left;
+    const prospect *b = right;
+    if (a->history != b->history)
+        return FS_ORDER(a->history, b->history);
+    return a->shortfall != b->shortfall ? FS_ORDER(a->shortfall, b->shortfall)
+                                        : FS_ORDER(a->host, b->host);
+}
+
+static size_t find_prospects(const fs_pool *pool, const fs_job *job, const host_history *histories,
+                             prospect *found)
+{
+    const fs_host_set *set = fs_hosts_allowed(pool, job);
+    size_t count = 0;
+    fs_company_show(job->company);
+    for (size_t i = 0; i < set->count; i++) {
+        const fs_host *host = &pool->cloud->hosts[set->hosts[i]];
+        int64_t slots =
+            FS_MIN(fs_host_slots(host, job, FS_EVER), fs_host_slots(host, job, FS_OFFERED));
+        if (host->pool == pool && host->facts->up && slots)
+            found[count++] = (prospect){histories[host->place],
+                                        shortfall_of(host, &job->request->claim.resources, slots),
+                                        slots, set->hosts[i]};
+    }
+    qsort(found, count, sizeof *found, compare_prospects);
+    return count;
+}
+
+static size_t most_hosts(const fs_pool *pool)
+{
+    size_t up = 0;
+    for (size_t i = 0; i < pool->own.count; i++)
+        up += pool->cloud->hosts[pool->own.hosts[i]].facts->up;
+    return FS_MAX(up / 4, 1);
+}
+
+static bool reserve(fs_round *round, fs_pool *pool, fs_job *job, const host_history *histories,
+                    bool again)
+{
+    fs_reservation *reservation = &pool->reservation;
+    prospect *prospects = FS_NEW(round->arena, prospect, pool->own.count);
+    if (!prospects)
+        return false;
+    size_t count = find_prospects(pool, job, histories, prospects);
+    if (!count || (again && prospects[0].history == JUST_TRIED))
+        return true;
+    count = FS_MIN(count, most_hosts(pool));
+    int64_t missing = job->missing;
+    for (size_t i = 0; i < count && missing > 0; missing -= prospects[i++].slots)
+        reservation->hosts.hosts[reservation->hosts.count++] = prospects[i].host;
+    /* Once every host has been tried, all get a new chance. */
+    for (size_t i = 0; prospects[0].history == FRESH && i < pool->own.count; i++)
+        if (histories[i] != FRESH)
+            reservation->tried.hosts[reservation->tried.count++] = pool->own.hosts[i];
+    reservation->job = job;
+    mark_hosts(pool, true);
+    return true;
+}
+
+static bool is_still_useful(const fs_round *round, fs_pool *pool)
+{
+    const fs_reservation *reservation = &pool->reservation;
+    for (size_t i = 0; i < reservation->hosts.count; i++)
+        if (!pool->cloud->hosts[reservation->hosts.hosts[i]].facts->up)
+            return false;
+    return reservation->job && has_prospects(round, pool, reservation->job);
+}
+
+static void note_history(const fs_pool *pool, const fs_host_set *set, host_history history,
+                         host_history *histories)
+{
+    for (size_t i = 0; i < set->count; i++)
+        histories[pool->cloud->hosts[set->hosts[i]].place] = history;
+}
+
+static bool settle(fs_round *round, fs_pool *pool)
+{
+    fs_reservation *reservation = &pool->reservation;
+    if (!is_still_useful(round, pool) || !pool->policy->reserve_for)
+        release(pool);
+    fs_job *last = reservation->job;
+    if (!pool->policy->reserve_for ||
+        (last && reservation->age < (double)pool->policy->reserve_for))
+        return true;
+    host_history *histories = FS_NEW(round->arena, host_history, pool->own.count);
+    if (!histories)
+        return false;
+    note_history(pool, &reservation->tried, TRIED, histories);
+    note_history(pool, &reservation->hosts, JUST_TRIED, histories);
+    release(pool);
+    fs_job *job = choose_job(round, pool, last);
+    return !job || reserve(round, pool, job, histories, job == last);
+}
+
+bool fs_reservations_settle(fs_round *round)
+{
+    for (size_t p = 0; p < round->cloud->policy->pool_count; p++)
+        if (round->cloud->pools[p].own.count && !settle(round, &round->cloud->pools[p]))
+            return false;
+    return true;
+}
+
+double fs_reservations_due(const fs_round *round)
+{
+    double soonest = INFINITY;
+    for (size_t p = 0; p < round->cloud->policy->pool_count; p++) {
+        const fs_pool *pool = &round->cloud->pools[p];
+        const fs_pool_policy *policy = pool->policy;
+        if (pool->reservation.job)
+            soonest = fmin(soonest, (double)policy->reserve_for - pool->reservation.age);
+        for (size_t i = 0; !pool->reservation.job && i < round->job_count; i++) {
+            const fs_job *job = round->jobs[i];
+            double left = (double)policy->reserve_after - job->request->waited;
+            if (left > 0 && job->stage == FS_WAITING && fs_queues_has(round->queues, pool, job))
+                soonest = fmin(soonest, left);
+        }
+    }
+    return soonest;
+}

@@ -1,0 +1,20 @@
+/* Saving up room for a request that has waited too long. */
+#ifndef FS_RESERVE_H
+#define FS_RESERVE_H
+
+#include "round.h"
+
+/* Gives each pool the oldest of the snapshot's reservations on its hosts. */
+void fs_reservations_load(fs_cloud *cloud);
+
+/* Ends the reservations that are over, and makes new ones. Fails only for lack of memory. */
+bool fs_reservations_settle(fs_round *round);
+
+/* In how many seconds a reservation runs out, or a job is old enough for one. It may be infinite.
+ */
+double fs_reservations_due(const fs_round *round);
+
+/* Ends the job's reservation. Returns the pool where it had one, or NULL. */
+fs_pool *fs_reservation_end(fs_cloud *cloud, const fs_job *job);
+
+#endif

@@ -1,0 +1,189 @@
+/* A shape has a tournament tree whose leaves are the scores of the pool's hosts. The pool keeps a
+ * ring of its latest changes, and a shape that has missed more than that is built again. */
+#include "shapes.h"
+
+#include "hosts.h"
+#include "names.h"
+
+#include <math.h>
+
+#define BUCKETS 1024
+#define MAX_INDEXED_HOSTS 4000000 /* over all shapes; each takes 20 bytes */
+#define NO_ROOM UINT64_MAX
+#define EXCLUDED INT32_MIN
+
+/* Scores depend on the pool's mix of resources, and are redone once a weight has moved this far. */
+#define MAX_DRIFT 0.01
+
+typedef struct shape_index {
+    fs_shape shape;
+    struct shape_index *next; /* in its bucket */
+    const fs_host_set *set;
+    fs_demand demand;
+    size_t seen;    /* how many of the pool's changes */
+    uint64_t *tree; /* node n has the children 2n and 2n + 1; a key is a score, then a place */
+    int32_t *slots; /* per host; negated if it is reserved */
+} shape_index;
+
+struct fs_shapes {
+    shape_index *buckets[BUCKETS];
+    size_t changes;
+    size_t *changed; /* places */
+};
+
+void fs_shapes_note(const fs_host *host)
+{
+    struct fs_shapes *shapes = host->pool->shapes;
+    if (shapes)
+        shapes->changed[shapes->changes++ % host->pool->own.count] = host->place;
+}
+
+static fs_host *host_at(const fs_pool *pool, size_t place)
+{
+    return &pool->cloud->hosts[pool->own.hosts[place]];
+}
+
+static void count_slots(fs_shape *shape, int32_t slots, int64_t times)
+{
+    if (slots > 0)
+        shape->now += times * slots;
+    else
+        shape->reserved -= times * slots;
+}
+
+static void score_host(const fs_pool *pool, shape_index *index, size_t place)
+{
+    uint64_t *leaf = &index->tree[pool->own.count + place];
+    int32_t *slots = &index->slots[place];
+    *leaf = NO_ROOM;
+    if (*slots == EXCLUDED)
+        return;
+    const fs_host *host = host_at(pool, place);
+    int32_t room = (int32_t)fs_host_room(host, index->demand.resources, FS_NOW);
+    count_slots(&index->shape, *slots, -1);
+    *slots = host->reserved ? -room : room;
+    count_slots(&index->shape, *slots, 1);
+    if (*slots > 0)
+        *leaf = fs_host_fit(host, &index->demand, NULL).score << FS_HOST_BITS | place;
+}
+
+static void play(uint64_t *tree, size_t node)
+{
+    tree[node] = FS_MIN(tree[2 * node], tree[2 * node + 1]);
+}
+
+static void rebuild(const fs_pool *pool, shape_index *index)
+{
+    fs_demand_weigh(&index->demand, pool->capacity, pool->used);
+    for (size_t place = 0; place < pool->own.count; place++)
+        score_host(pool, index, place);
+    for (size_t node = pool->own.count - 1; node > 0; node--)
+        play(index->tree, node);
+}
+
+static bool has_drifted(const fs_pool *pool, const fs_demand *demand)
+{
+    fs_appetite present[FS_MAX_CLASSES];
+    fs_demand_weigh(&(fs_demand){.resources = demand->resources, .appetites = present},
+                    pool->capacity, pool->used);
+    for (size_t i = 0; i < demand->resources->count; i++)
+        if (fabs(present[i].weight - demand->appetites[i].weight) > MAX_DRIFT)
+            return true;
+    return false;
+}
+
+static void catch_up(const fs_pool *pool, shape_index *index)
+{
+    const struct fs_shapes *shapes = pool->shapes;
+    size_t count = pool->own.count;
+    if (shapes->changes - index->seen > count || has_drifted(pool, &index->demand)) {
+        rebuild(pool, index);
+        return;
+    }
+    for (size_t change = index->seen; change < shapes->changes; change++) {
+        size_t place = shapes->changed[change % count];
+        uint64_t before = index->tree[count + place];
+        score_host(pool, index, place);
+        for (size_t node = (count + place) / 2; node && index->tree[count + place] != before;
+             node /= 2)
+            play(index->tree, node);
+    }
+}
+
+static shape_index *new_index(fs_pool *pool, const fs_request *request)
+{
+    fs_cloud *cloud = pool->cloud;
+    const fs_amounts *resources = &request->claim.resources;
+    shape_index *index = FS_NEW(cloud->arena, shape_index, 1);
+    fs_appetite *appetites = FS_NEW(cloud->arena, fs_appetite, resources->count);
+    uint64_t *tree = FS_NEW(cloud->arena, uint64_t, 2 * pool->own.count);
+    int32_t *slots = FS_NEW(cloud->arena, int32_t, pool->own.count);
+    if (!index || !appetites || !tree || !slots)
+        return NULL;
+    cloud->indexed_hosts += pool->own.count;
+    *index = (shape_index){.set = request->hosts,
+                           .demand = {cloud->classes, resources, appetites, 0, 0},
+                           .seen = pool->shapes->changes,
+                           .tree = tree,
+                           .slots = slots};
+    for (size_t place = 0; place < pool->own.count; place++)
+        slots[place] = EXCLUDED;
+    const fs_host_set *set = request->hosts ? request->hosts : &pool->own;
+    for (size_t i = 0; i < set->count; i++) {
+        const fs_host *host = &cloud->hosts[set->hosts[i]];
+        if (host->pool == pool) {
+            slots[host->place] = 0;
+            index->shape.has_hosts = true;
+            index->shape.ever += fs_host_room(host, resources, FS_EVER);
+        }
+    }
+    rebuild(pool, index);
+    return index;
+}
+
+static shape_index **bucket_of(const fs_pool *pool, const fs_request *request)
+{
+    const fs_amounts *resources = &request->claim.resources;
+    uint64_t hash = request->hosts ? (uint64_t)(request->hosts - pool->cloud->snapshot->sets) : 0;
+    for (size_t i = 0; i < resources->count; i++)
+        hash = (hash + (uint64_t)resources->items[i].value) * UINT64_C(0x9E3779B97F4A7C15);
+    return &pool->shapes->buckets[(hash >> 40) % BUCKETS];
+}
+
+static bool open_shapes(fs_pool *pool)
+{
+    size_t *changed = FS_NEW(pool->cloud->arena, size_t, pool->own.count);
+    pool->shapes = changed ? FS_NEW(pool->cloud->arena, struct fs_shapes, 1) : NULL;
+    if (pool->shapes)
+        pool->shapes->changed = changed;
+    return pool->shapes != NULL;
+}
+
+const fs_shape *fs_shape_of(fs_pool *pool, const fs_job *job)
+{
+    const fs_request *request = job->request;
+    if (!pool->own.count || (request->hosts && !request->hosts->name) ||
+        (!pool->shapes && !open_shapes(pool)))
+        return NULL;
+    shape_index **bucket = bucket_of(pool, request);
+    shape_index *index = *bucket;
+    while (index && (index->set != request->hosts ||
+                     !fs_amounts_equal(index->demand.resources, &request->claim.resources)))
+        index = index->next;
+    if (!index) {
+        bool has_room = pool->cloud->indexed_hosts + pool->own.count <= MAX_INDEXED_HOSTS;
+        index = has_room ? new_index(pool, request) : NULL;
+        if (!index)
+            return NULL;
+        index->next = *bucket;
+        *bucket = index;
+        pool->cloud->indexed_hosts += BUCKETS / 16; /* so that the buckets stay short */
+    } else if (index->seen != pool->shapes->changes) {
+        catch_up(pool, index);
+        index->seen = pool->shapes->changes;
+    }
+    uint64_t best = index->tree[1];
+    index->shape.best_host =
+        best == NO_ROOM ? NULL : host_at(pool, best & ((UINT64_C(1) << FS_HOST_BITS) - 1));
+    return &index->shape;
+}

@@ -1,0 +1,53 @@
+#include "table.h"
+
+#include <string.h>
+
+struct fs_entry {
+    size_t scope;
+    const char *name;
+};
+
+bool fs_table_init(fs_table *table, size_t most, fs_arena *arena)
+{
+    size_t size = 2;
+    while (size < 2 * most)
+        size *= 2;
+    *table = (fs_table){
+        .mask = size - 1,
+        .slots = FS_NEW(arena, uint32_t, size),
+        .entries = FS_NEW(arena, struct fs_entry, most),
+    };
+    return table->slots && table->entries;
+}
+
+/* FNV-1a and linear probing. */
+static uint32_t *find_slot(const fs_table *table, size_t scope, const char *name)
+{
+    uint64_t hash = (UINT64_C(14695981039346656037) ^ scope) * UINT64_C(1099511628211);
+    for (const char *c = name; *c; c++)
+        hash = (hash ^ (unsigned char)*c) * UINT64_C(1099511628211);
+    for (size_t at = (size_t)(hash ^ (hash >> 32));; at++) {
+        uint32_t *slot = &table->slots[at & table->mask];
+        if (!*slot || (table->entries[*slot - 1].scope == scope &&
+                       !strcmp(table->entries[*slot - 1].name, name)))
+            return slot;
+    }
+}
+
+size_t fs_table_find(const fs_table *table, size_t scope, const char *name)
+{
+    uint32_t found = *find_slot(table, scope, name);
+    return found ? found - 1 : FS_ABSENT;
+}
+
+bool fs_table_add(fs_table *table, size_t scope, const char *name, size_t *number)
+{
+    uint32_t *slot = find_slot(table, scope, name);
+    bool is_new = !*slot;
+    if (is_new) {
+        table->entries[table->count] = (struct fs_entry){scope, name};
+        *slot = (uint32_t)++table->count;
+    }
+    *number = *slot - 1;
+    return is_new;
+}

@@ -1,0 +1,15 @@
+/* The totals of pools, groups and purses. A round writes them into its plan, and the filter reads
+ * back the few that it needs, so that its work does not grow with the cloud. */
+#ifndef FS_TALLIES_H
+#define FS_TALLIES_H
+
+#include "cloud.h"
+
+/* Adds "pools" and "credits" to a plan. Fails only for lack of memory. */
+bool fs_tallies_write(fs_cloud *cloud, json_t *plan);
+
+/* Reads those two keys, and "age", into a cloud where nothing runs yet. Groups, users and classes
+ * that the cloud does not know are skipped. */
+bool fs_tallies_read(fs_cloud *cloud, const fs_node *node);
+
+#endif

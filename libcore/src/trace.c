@@ -1,0 +1,145 @@
+#include "trace.h"
+
+#include "names.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const char *read_digits(const char *text, double *value, int *count)
+{
+    for (; *text >= '0' && *text <= '9' && *count < 40; text++, ++*count)
+        *value = *value * 10 + (*text - '0');
+    return text;
+}
+
+/* strtod() would depend on the process's locale. */
+bool fs_trace_number(const char *field, char mark, double *out)
+{
+    double sign = *field == '-' ? -1 : 1;
+    double value = 0;
+    double exponent = 0;
+    int digits = 0;
+    int decimals = 0;
+    field = read_digits(field + (*field == '-' || *field == '+'), &value, &digits);
+    if (*field == mark)
+        field = read_digits(field + 1, &value, &decimals);
+    if (!digits && !decimals)
+        return false;
+    if (fs_upper(*field) == 'E') {
+        bool is_negative = *++field == '-';
+        digits = 0;
+        field = read_digits(field + (is_negative || *field == '+'), &exponent, &digits);
+        if (!digits || exponent > 99)
+            return false;
+        exponent = is_negative ? -exponent : exponent;
+    }
+    exponent -= decimals;
+    if (exponent != 0)
+        value = exponent > 0 ? value * pow(10, exponent) : value / pow(10, -exponent);
+    *out = sign * value;
+    return !*field;
+}
+
+bool fs_trace_has_class(const fs_trace *trace, size_t class, int64_t *largest)
+{
+    *largest = 0;
+    for (size_t i = 0; i < trace->snapshot->host_count; i++) {
+        int64_t amount = fs_amounts_get(&trace->snapshot->hosts[i].capacity, class);
+        *largest = FS_MAX(*largest, amount);
+    }
+    return *largest > 0;
+}
+
+fs_request *fs_trace_begin(fs_trace *trace)
+{
+    fs_request *request = &trace->snapshot->requests[trace->snapshot->request_count];
+    *request =
+        (fs_request){.claim = {.id = "", .user = "", .price_factor = FS_MILLION}, .count = 1};
+    return request;
+}
+
+bool fs_trace_add(fs_trace *trace, double submit, double lifetime)
+{
+    fs_snapshot *snapshot = trace->snapshot;
+    const fs_request *request = &snapshot->requests[snapshot->request_count];
+    const fs_node root = {.arena = trace->arena};
+    trace->servers += request->count;
+    if (trace->servers > FS_MAX_TRACE_SERVERS)
+        return fs_node_fail(&root, "more than the limit of %d servers", FS_MAX_TRACE_SERVERS);
+    for (size_t i = 0; i < request->claim.resources.count; i++) {
+        const fs_amount *amount = &request->claim.resources.items[i];
+        if (!fs_snapshot_count(snapshot, &root, amount->class,
+                               (fs_wide)amount->value * request->count))
+            return false;
+    }
+    trace->arrivals[snapshot->request_count] =
+        (fs_arrival){submit, lifetime, snapshot->request_count};
+    snapshot->request_count++;
+    return true;
+}
+
+bool fs_trace_skip(fs_trace *trace, const char *cause)
+{
+    json_t *rows = json_object_get(json_object_get(trace->skipped, cause), "rows");
+    if (rows)
+        return !json_integer_set(rows, json_integer_value(rows) + 1);
+    json_t *entry = json_pack("{s:i, s:I}", "rows", 1, "first_line", (json_int_t)trace->line);
+    return !json_object_set_new(trace->skipped, cause, entry) ||
+           fs_out_of_memory(trace->arena->error);
+}
+
+static size_t count_lines(const char *text)
+{
+    size_t count = 0;
+    for (text += strspn(text, "\r\n"); *text; text += strspn(text, "\r\n"), count++)
+        text += strcspn(text, "\r\n");
+    return count;
+}
+
+static int compare_arrivals(const void *left, const void *right)
+{
+    const fs_arrival *a = left;
+    const fs_arrival *b = right;
+    return a->submit != b->submit ? FS_ORDER(a->submit, b->submit)
+                                  : FS_ORDER(a->request, b->request);
+}
+
+static bool fail_for_no_rows(const fs_trace *trace, const fs_node *root)
+{
+    void *first = json_object_iter(trace->skipped);
+    if (!first)
+        return fs_node_fail(root, "has no rows");
+    json_int_t line =
+        json_integer_value(json_object_get(json_object_iter_value(first), "first_line"));
+    return fs_node_fail(root, "no row can be used; line %lld: %s", (long long)line,
+                        json_object_iter_key(first));
+}
+
+bool fs_trace_read(fs_trace *trace, fs_text text)
+{
+    const fs_node root = {.arena = trace->arena};
+    fs_snapshot *snapshot = trace->snapshot;
+    char *copy = fs_text_check(&root, &text, FS_MAX_TRACE_BYTES)
+                     ? FS_NEW(trace->arena, char, text.size + 1)
+                     : NULL;
+    if (!copy)
+        return false;
+    size_t lines = count_lines(memcpy(copy, text.bytes, text.size));
+    if (lines > FS_MAX_TRACE_ROWS)
+        return fs_node_fail(&root, "more than the limit of %d lines", FS_MAX_TRACE_ROWS);
+    snapshot->request_count = 0;
+    snapshot->requests = FS_NEW(trace->arena, fs_request, lines + 1);
+    trace->arrivals = FS_NEW(trace->arena, fs_arrival, lines + 1);
+    trace->skipped = json_object();
+    trace->warnings = json_array();
+    if (!snapshot->requests || !trace->arrivals || !trace->skipped || !trace->warnings)
+        return fs_out_of_memory(trace->arena->error);
+
+    char separator;
+    char *header = fs_csv_find_header(trace, copy, &separator);
+    if (!(header ? fs_csv_read(trace, header, separator) : fs_swf_read(trace, copy)))
+        return false;
+    qsort(trace->arrivals, snapshot->request_count, sizeof *trace->arrivals, compare_arrivals);
+    return snapshot->request_count || fail_for_no_rows(trace, &root);
+}

@@ -1,0 +1,55 @@
+/* A workload: a CSV file, or a log in the Standard Workload Format. */
+#ifndef FS_TRACE_H
+#define FS_TRACE_H
+
+#include "snapshot.h"
+
+#define FS_MAX_TRACE_ROWS 5000000
+#define FS_MAX_TRACE_SERVERS 20000000
+#define FS_MAX_TRACE_SECONDS 1e10
+
+typedef struct {
+    double submit, lifetime; /* the lifetime may be infinite */
+    size_t request;
+} fs_arrival;
+
+typedef struct {
+    fs_snapshot *snapshot; /* whose requests the rows become */
+    fs_arena *arena;
+    fs_arrival *arrivals; /* one per request, by time and then by line */
+    int64_t servers;
+    size_t line;
+    json_t *skipped;  /* per cause: the number of rows, and the first one's line */
+    json_t *warnings; /* sentences */
+} fs_trace;
+
+/* Replaces the snapshot's requests. The caller sets the first two members, and releases the two
+ * documents, also after a failure. */
+bool fs_trace_read(fs_trace *trace, fs_text text);
+
+/* For the readers of the two formats. `text` is terminated and may be written to. */
+
+/* The start of the CSV header and its separator, or NULL. It sets the line. */
+char *fs_csv_find_header(fs_trace *trace, char *text, char *separator);
+bool fs_csv_read(fs_trace *trace, char *header, char separator);
+bool fs_swf_read(fs_trace *trace, char *text);
+
+/* Reads a whole field such as "-1", "2.5" or "1e5", with `mark` as the decimal mark. */
+bool fs_trace_number(const char *field, char mark, double *out);
+
+/* Whether some host has the class. */
+bool fs_trace_has_class(const fs_trace *trace, size_t class, int64_t *largest);
+
+/* The next request, with defaults. It counts only once it is added. */
+fs_request *fs_trace_begin(fs_trace *trace);
+bool fs_trace_add(fs_trace *trace, double submit, double lifetime);
+
+/* Counts the present row as unusable. Fails only for lack of memory. */
+bool fs_trace_skip(fs_trace *trace, const char *cause);
+
+/* Reports "line N: cause" and is false. */
+#define FS_TRACE_FAIL(trace, cause, ...)                                                           \
+    fs_node_fail(&(fs_node){.arena = (trace)->arena}, "line %zu: " cause, (trace)->line,           \
+                 __VA_ARGS__)
+
+#endif
