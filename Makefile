@@ -116,5 +116,5 @@ $(CLOUD_VENV)/.installed: tests/system/requirements.txt | $(VENV)/.tools
 build/test-core: $(CORE) $(HEADERS) $(CORE_TESTS) tests/core/support.h | compiler
 	$(call need,pkg-config --exists check,check)
 	@mkdir -p build
-	$(CC) $(C_FLAGS) $(SANITIZE) -Wl,--wrap=calloc -o $@ $(CORE) $(CORE_TESTS) \
+	$(CC) $(C_FLAGS) $(SANITIZE) -DFS_CHUNK=0 -Wl,--wrap=calloc -o $@ $(CORE) $(CORE_TESTS) \
 		$$(pkg-config --cflags --libs check jansson) -lm

@@ -1,16 +1,17 @@
 """The filter's job: gather the facts about one request, ask libcore, and take the hold."""
 
 import time
-import uuid
+from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 import sqlalchemy as sa
 
-from nova_fairshare import engine, snapshots
+from nova_fairshare import engine, holds, snapshots, tallies
 from nova_fairshare.conf import CONF
 from nova_fairshare.db import ledger, requests
-from nova_fairshare.model import Control, Hold, Host, Need, Stage, Usage
+from nova_fairshare.model import Control, Hold, Host, Meter, Need, ServerGroup, Stage, total
+from nova_fairshare.nova_compat.groups import Company
 from nova_fairshare.nova_compat.specs import Operation, Preferences
 
 
@@ -29,37 +30,46 @@ class Candidate:
     server: str
     need: Need
     operation: Operation
-    offered: dict[str, tuple[str, ...]]  # the nodes that Nova has found, and their aggregates
+    offered: dict[tuple[str, ...], list[str]]  # the nodes that Nova has found, by their aggregates
     attempt: list[str] | None  # a replay's request id and token
+    company: Company | None  # None also for a server that has a host
 
 
 def admit(connection: sa.Connection, candidate: Candidate, take_hold: bool) -> Preferences:
     """Return the nodes that the request may use, or raise Refused. Holds need the lock."""
-    is_replay = candidate.operation.is_create and _is_live_replay(connection, candidate.attempt)
+    is_replay = not candidate.operation.node and _is_live_replay(connection, candidate.attempt)
     control = ledger.control(connection)
-    if control.policy is None:
+    policy = ledger.policy(connection, control) if control.policy_digest else None
+    if not policy:
         if CONF.fairshare.policy_file and not candidate.operation.is_move:
             raise Refused("nova-fairshare-queue has not published the policy yet")
-        return Preferences(dict.fromkeys(candidate.offered, 0))
-    policy = engine.load_policy(control.policy)
-    by_aggregates = {names: policy.pool_of(names) for names in set(candidate.offered.values())}
-    pool_of = {node: by_aggregates[names] for node, names in candidate.offered.items()}
+        return Preferences()
+    nodes: dict[str, list[str]] = defaultdict(list)
+    for aggregates, names in candidate.offered.items():
+        nodes[policy.pool_of(aggregates)] += names
 
-    holds = ledger.select(connection, Hold)
-    own = [hold for hold in holds if hold.server == candidate.server]
+    taken = ledger.select(connection, Hold)
+    own = [hold for hold in taken if hold.server == candidate.server]
     if is_replay and (planned := [hold for hold in own if hold.request]):
-        return _follow_plan(planned[0], holds, pool_of)
+        return _follow_plan(control, planned[0], taken, nodes[planned[0].pool])
 
-    others = [hold for hold in holds if hold.server != candidate.server]
-    answer = _ask(connection, control, policy, candidate, others, set(by_aggregates.values()))
+    others = [hold for hold in taken if hold.server != candidate.server]
+    question = _Question(connection, control, policy, candidate, others)
+    answer = question.ask(nodes)
     if not answer["pools"]:
         raise Refused(f"{answer['reason']}: {answer['detail']}")
     if take_hold and not candidate.operation.is_move:
         ledger.delete(connection, Hold, own)
-        ledger.insert(connection, Hold, _new_holds(candidate, answer))
-    ranks = {pool: rank for rank, pool in enumerate(answer["pools"])}
-    nodes = answer.get("hosts", pool_of)
-    return Preferences({node: ranks[pool_of[node]] for node in nodes if pool_of[node] in ranks})
+        question.take_holds(answer)
+    allowed = (
+        answer["hosts"] if "hosts" in answer else [n for p in answer["pools"] for n in nodes[p]]
+    )
+    return Preferences(
+        allowed=frozenset(allowed),
+        pool_ranks={n: rank for rank, p in enumerate(answer["pools"]) if rank for n in nodes[p]},
+        upcoming=answer.get("planned", []) if candidate.company else [],
+        avoid=answer.get("avoid", []),
+    )
 
 
 def _is_live_replay(connection: sa.Connection, attempt: list[str] | None) -> bool:
@@ -72,69 +82,128 @@ def _is_live_replay(connection: sa.Connection, attempt: list[str] | None) -> boo
     return True
 
 
-def _follow_plan(own: Hold, holds: list[Hold], pool_of: dict[str, str]) -> Preferences:
+def _follow_plan(control: Control, own: Hold, taken: list[Hold], nodes: list[str]) -> Preferences:
     """A round has admitted this request already."""
-    return Preferences(
-        pool_ranks={node: 0 for node, pool in pool_of.items() if pool == own.pool},
-        planned={
-            hold.server: hold.host for hold in holds if hold.request == own.request and hold.host
-        },
-    )
-
-
-def _ask(
-    connection: sa.Connection,
-    control: Control,
-    policy: engine.Policy,
-    candidate: Candidate,
-    holds: list[Hold],
-    pools: Collection[str],
-) -> engine.Document:
-    now = time.time()
-    operation, need = candidate.operation, candidate.need
-    if not operation.is_create and need.pool not in policy.pools:
-        need = replace(need, pool=None)  # a hint outlives the create, and may outlive its pool
-    contended = control.lease_until > now and requests.any_unstarted(connection)
-    offer: engine.Document = {
-        "pools": list(pools),
-        "contended": contended,
-        "move": operation.is_move,
+    planned = {
+        hold.server: hold.host for hold in taken if hold.request == own.request and hold.host
     }
-    for home in ledger.select(connection, Host, name=[operation.node]) if operation.node else ():
-        pool = policy.pool_of(tuple(home.aggregates))
-        offer["from"] = {"pool": pool, "resources": operation.resources}
-
-    # Most requests are decided by the totals alone, however many hosts there are.
-    needs_hosts = contended or (operation.count > 1 and len(pools) > 1)
-    hosts = ledger.select(connection, Host, name=list(candidate.offered)) if needs_hosts else []
-    usage = ledger.select(connection, Usage, pool=list(pools))
-    snapshot = {
-        "version": 1,
-        "capacity": control.capacity,
-        "hosts": [snapshots.host(host, host.used) for host in hosts],
-        "servers": [
-            *snapshots.totals(usage),
-            *snapshots.holds(policy, holds, {host.name for host in hosts}),
-        ],
-        "history": snapshots.history(policy, usage, now),
-        "waiting": [snapshots.request(candidate.server, need, operation.count)],
-    }
-    return policy.admit(engine.encode(snapshot), engine.encode(offer))
+    reserved = {name for each in control.reservations or () for name in each["hosts"]}
+    return Preferences(frozenset(nodes) - (reserved - set(planned.values())), planned=planned)
 
 
-def _new_holds(candidate: Candidate, answer: engine.Document) -> list[Hold]:
-    need = candidate.need
-    return [
-        Hold(
-            id=str(uuid.uuid4()),
-            server=candidate.server,
-            project=need.project,
-            user=need.user,
-            pool=answer["pools"][0],
-            host=host,
-            resources=need.resources,
-            taken_at=time.time(),
-            sibling=position > 0,
+class _Question:
+    """The facts for one call of `fs_admit`. Most need no hosts, only tallies."""
+
+    def __init__(
+        self,
+        connection: sa.Connection,
+        control: Control,
+        policy: engine.Policy,
+        candidate: Candidate,
+        others: list[Hold],
+    ) -> None:
+        self._connection, self._control, self._policy = connection, control, policy
+        self._candidate, self._holds, self._now = candidate, others, time.time()
+        self._need = candidate.need
+        self._paid = 0.0
+        if not candidate.operation.is_create:
+            if self._need.pool not in policy.pools:  # a hint may outlive its pool
+                self._need = replace(self._need, pool=None)
+            for meter in ledger.select(connection, Meter, server=[candidate.server]):
+                self._paid = meter.paid / engine.MILLION
+        self._groups = self._read_groups()
+
+    def _read_groups(self) -> dict[str, ServerGroup]:
+        """The young ones and the candidate's, with the members that Nova does not show yet."""
+        young = self._now - engine.YOUNG_SECONDS
+        recorded = ledger.select(self._connection, ServerGroup)
+        groups = {group.id: group for group in recorded if group.started_at > young}
+        if company := self._candidate.company:
+            own = groups.setdefault(company.group.id, replace(company.group, members={}))
+            groups[own.id] = replace(own, size=self._need.group_size or own.size)
+        for hold in self._holds:
+            if hold.server_group in groups and hold.host and hold.taken_at > young:
+                groups[hold.server_group].members[hold.id if hold.sibling else hold.server] = (
+                    hold.host
+                )
+        if company:
+            members = groups[company.group.id].members
+            members.update(company.group.members)
+            members.pop(self._candidate.server, None)
+            shown = set(members.values())
+            for host in ledger.select(self._connection, Host, service_host=company.service_hosts):
+                if host.name not in shown:
+                    members[host.name] = host.name
+        return groups
+
+    def _describe_hosts(self, offered: Collection[str]) -> dict[str, engine.Document]:
+        promised = defaultdict(list)
+        for hold in self._holds:
+            if hold.counted:
+                promised[hold.host].append(hold.resources)
+        described = {
+            name: {"name": name, "aggregates": aggregates, "capacity": {}}  # too new for the ledger
+            for aggregates, names in (self._candidate.offered.items() if offered else ())
+            for name in names
+        }
+        names = {*offered, *(n for group in self._groups.values() for n in group.members.values())}
+        for host in ledger.select(self._connection, Host, name=names):
+            used = total([host.used, *promised[host.name]]) if host.name in promised else host.used
+            described[host.name] = snapshots.host(host, used)
+        return described
+
+    def ask(self, nodes: dict[str, list[str]]) -> engine.Document:
+        control, now, candidate = self._control, self._now, self._candidate
+        operation, company = candidate.operation, candidate.company
+        contended = control.lease_until > now and requests.any_unstarted(self._connection)
+        needs_hosts = contended or company or (operation.count > 1 and len(nodes) > 1)
+        offered = [name for names in nodes.values() for name in names] if needs_hosts else []
+        hosts = self._describe_hosts(offered)
+        newer = [hold for hold in self._holds if not hold.counted]
+        offer: engine.Document = {
+            "pools": list(nodes),
+            "contended": contended,
+            "move": operation.is_move,
+            "partial": not needs_hosts,
+            "tallies": tallies.read(
+                self._connection, self._policy, control, [self._need, *newer], now
+            ),
+        }
+        for home in ledger.select(
+            self._connection, Host, name=[operation.node] if operation.node else []
+        ):
+            offer["from"] = {
+                "pool": self._policy.pool_of(tuple(home.aggregates)),
+                "resources": operation.resources,
+                "price_factor": operation.price_factor,
+            }
+        request = snapshots.request(
+            candidate.server,
+            self._need,
+            operation.count,
+            paid=self._paid,
+            hosts=offered if needs_hosts and len(offered) < len(hosts) else None,
+            server_group=company and company.group.id,
         )
-        for position, host in enumerate(answer.get("planned", [None] * candidate.operation.count))
-    ]
+        snapshot = {
+            "version": 1,
+            "capacity": control.capacity,
+            "hosts": list(hosts.values()),
+            "server_groups": {
+                uuid: snapshots.server_group(g, now, [n for n in g.members.values() if n in hosts])
+                for uuid, g in self._groups.items()
+            },
+            "servers": list(snapshots.holds(self._policy, newer, hosts)),
+            "reservations": snapshots.reservations(control, hosts, now) if contended else [],
+            "waiting": [request],
+        }
+        return self._policy.admit(engine.encode(snapshot), engine.encode(offer))
+
+    def take_holds(self, answer: engine.Document) -> None:
+        candidate, count = self._candidate, self._candidate.operation.count
+        places = ((candidate.server, host) for host in answer.get("planned", [None] * count))
+        taken = holds.make(self._need, answer["pools"][0], places, self._paid, self._now)
+        ledger.insert(self._connection, Hold, taken)
+        if candidate.company:
+            group = self._groups[candidate.company.group.id]
+            holds.note_start(self._connection, group, self._need, count, self._now)

@@ -1,5 +1,6 @@
 """The manager that `fairshare-nova-conductor` runs in place of Nova's."""
 
+from collections.abc import Callable
 from typing import Any
 
 from nova_fairshare import parking
@@ -11,7 +12,7 @@ from nova_fairshare.vault import Vault
 
 
 class FairShareConductor(manager.HookedConductor):
-    """nova-conductor, except that a create which gets NoValidHost is parked and later replayed."""
+    """nova-conductor, except that a create or unshelve with no host is parked and replayed."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         checks.verify()
@@ -21,6 +22,9 @@ class FairShareConductor(manager.HookedConductor):
 
     def _on_create(self, create: creates.Create) -> None:
         parking.handle(self._database, self._vault, create)
+
+    def _on_unshelve(self, context: Any, spec: Any, run: Callable[[Any], None]) -> None:
+        parking.handle_unshelve(self._database, self._vault, context, spec, run)
 
     def _on_replay(self, request_id: str, token: str) -> None:
         Replayer(self._database, self._vault, self.compute_task_mgr).handle(request_id, token)

@@ -63,7 +63,8 @@ OPTIONS = [
         "packing_weight_multiplier",
         default=100.0,
         help="The multiplier of PackingWeigher. The best host gets half of it more than the next, "
-        "which must outweigh Nova's spreading weighers.",
+        "which must outweigh Nova's spreading weighers. An aggregate's metadata of the same name "
+        "overrides it.",
     ),
     cfg.FloatOpt(
         "poll_interval",
@@ -91,6 +92,32 @@ OPTIONS = [
         help="Seconds after which a replayed server that no host has begun to build goes to ERROR. "
         "This catches a lost message, and must allow for a host's backlog of builds.",
     ),
+    cfg.Opt(
+        "preempt_notice",
+        type=_Duration(),
+        default=120,
+        help="How long a preemptible server has between its notice and being taken: seconds, or a "
+        "time such as 10m.",
+    ),
+    cfg.IntOpt(
+        "max_preemptions_per_hour",
+        default=60,
+        min=0,
+        help="How many servers may be preempted in any hour, over all pools. With 0, none is.",
+    ),
+    cfg.StrOpt(
+        "api_policy_file",
+        default="fairshare-api-policy.yaml",
+        help="Overrides of the REST API's access rules, relative to the folder of nova.conf. It "
+        "need not exist.",
+    ),
+    cfg.HostAddressOpt(
+        "metrics_host",
+        default="127.0.0.1",
+        help="The address on which nova-fairshare-queue serves Prometheus metrics. They name "
+        "projects and users, and need no token.",
+    ),
+    cfg.PortOpt("metrics_port", help="The port for those metrics. Without one, none are served."),
 ]
 
 

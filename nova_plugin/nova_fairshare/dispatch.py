@@ -5,10 +5,11 @@ import uuid
 from collections import defaultdict
 from typing import Any
 
+from nova_fairshare import reasons
 from nova_fairshare.conf import CONF
 from nova_fairshare.db import database, requests
 from nova_fairshare.model import IN_FLIGHT, Need, Request, Stage
-from nova_fairshare.nova_compat import quota, replays, unbuilt
+from nova_fairshare.nova_compat import quota, replays
 from nova_fairshare.rounds import Outcome
 
 QUOTA_REASON = "quota: the project or user is at its Nova quota"
@@ -21,6 +22,11 @@ def _shape(request: Request) -> tuple[Any, ...]:
     need = request.need
     resources = frozenset(need.resources.items())
     return need.project, need.user, need.cores, need.ram, resources, len(request.servers)
+
+
+def _needs_quota(request: Request) -> bool:
+    """Nova checks an unshelve itself, and does no harm if it is over."""
+    return not request.fault and not request.need.unshelve
 
 
 class Dispatcher:
@@ -36,14 +42,14 @@ class Dispatcher:
         self._reasons = outcome.reasons
 
     def run(self) -> bool:
-        """Return whether requests are being started, so that the next pass should come soon."""
+        """Return whether there is more to do, so that the next pass should come soon."""
         parked = self._db.read(requests.select_all)
         self._send_planned(parked)
         if time.monotonic() >= self._next_quota_check:
             self._next_quota_check = time.monotonic() + QUOTA_RECHECK_SECONDS
             self._recheck_quotas(parked)
-        self._show_reasons(parked)
-        return any(request.stage is Stage.PLANNED for request in parked)
+        has_more = self._show_reasons(parked)
+        return has_more or any(request.stage is Stage.PLANNED for request in parked)
 
     def _advance(self, request: Request, **changes: Any) -> Request | None:
         return self._db.write(lambda connection: requests.advance(connection, request, **changes))
@@ -61,7 +67,7 @@ class Dispatcher:
                 break
             if request.need.strict_group and request.need.strict_group in busy_groups:
                 continue
-            if not request.fault and (
+            if _needs_quota(request) and (
                 _shape(request) in over_quota or not _is_within_quota(request, in_flight)
             ):
                 over_quota.add(_shape(request))
@@ -76,7 +82,7 @@ class Dispatcher:
         # Its likes are set aside with it, or each in turn would be given room that it cannot use.
         for request in parked if over_quota else ():
             is_unsent = not request.token and request not in in_flight
-            if is_unsent and not request.fault and _shape(request) in over_quota:
+            if is_unsent and _needs_quota(request) and _shape(request) in over_quota:
                 self._advance(request, stage=Stage.WAITING, over_quota=True)
 
     def _recheck_quotas(self, parked: list[Request]) -> None:
@@ -90,22 +96,24 @@ class Dispatcher:
                 for request in alike:
                     self._advance(request, over_quota=False)
 
-    def _show_reasons(self, parked: list[Request]) -> None:
+    def _show_reasons(self, parked: list[Request]) -> bool:
+        """Return whether some are left for the next pass."""
         shown = 0
         for request in parked:
             reason = QUOTA_REASON if request.over_quota else self._reasons.get(request.id)
             if request.stage is Stage.WAITING and reason and reason != request.reason:
-                unbuilt.show_reason(request.servers, reason)
+                reasons.show(request, reason)
                 self._advance(request, reason=reason)
                 shown += len(request.servers)
                 if shown >= MAX_REASONS_PER_PASS:
-                    break
+                    return True
+        return False
 
 
 def _is_within_quota(request: Request, in_flight: list[Request]) -> bool:
     """Nova does not count a replay until its servers are in a cell, so add those on their way."""
     servers: list[Need] = []
     for each in (request, *in_flight):
-        if each.need.project == request.need.project and not each.fault:
+        if each.need.project == request.need.project and _needs_quota(each):
             servers += [each.need] * len(each.servers)
     return quota.allows(request.need, servers)

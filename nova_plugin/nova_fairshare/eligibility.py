@@ -1,15 +1,10 @@
-"""Which hosts a request's zone, aggregates, traits and requested host allow."""
+"""Which hosts a request's cell, zone, aggregates, traits and requested host allow."""
 
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from nova_fairshare.model import Host, Need, Request
 from nova_fairshare.nova_compat import placement
-
-
-def key(need: Need) -> tuple[str | None, ...]:
-    """The same for all requests that may use the same hosts."""
-    return need.service_host, need.node, *need.requires, None, *need.forbids
 
 
 class Eligibility:
@@ -24,12 +19,21 @@ class Eligibility:
         self._asked_at = 0.0
 
     def find(
-        self, hosts: Sequence[Host], requests: Iterable[Request], generations: object
+        self,
+        hosts: Sequence[Host],
+        requests: Iterable[Request],
+        generations: object,
+        cell_of: Mapping[str, str],
     ) -> dict[tuple[str | None, ...], list[str]]:
         if generations != self._generations and time.monotonic() - self._asked_at > self.MIN_AGE:
             self._matches, self._generations, self._asked_at = {}, generations, time.monotonic()
-        needs = {key(request.need): request.need for request in requests}
-        return {name: self._allowed(hosts, need) for name, need in needs.items()}
+        needs = {request.need.constraints: request.need for request in requests}
+        return {
+            name: self._allowed(
+                [h for h in hosts if need.cell in (None, cell_of.get(h.name))], need
+            )
+            for name, need in needs.items()
+        }
 
     def _ask(self, query: str) -> list[placement.Provider]:
         if query not in self._matches:

@@ -1,7 +1,9 @@
 """libcore as Python sees it. Bad input raises ValueError, with its place and cause."""
 
 import functools
+import hashlib
 import json
+from collections.abc import Callable
 from typing import Any
 
 from nova_fairshare import _core
@@ -10,9 +12,15 @@ Document = dict[str, Any]
 
 MAX_POLICY_BYTES = _core.MAX_POLICY_BYTES
 MAX_SNAPSHOT_BYTES = _core.MAX_SNAPSHOT_BYTES
+MAX_TRACE_BYTES = _core.MAX_TRACE_BYTES
+YOUNG_SECONDS = _core.YOUNG_SECONDS
+MILLION = 1_000_000  # the books count in millionths of a credit
 EMPTY = b'{"version": 1}'
 
+accrue = _core.accrue
 duration = _core.duration
+next_refill = _core.next_refill
+refill = _core.refill
 packing_weights = _core.packing_weights
 
 
@@ -40,11 +48,34 @@ class Policy:
     def pools(self) -> frozenset[str]:
         return frozenset(self.plan(EMPTY)["pools"])
 
+    @functools.cached_property
+    def digest(self) -> str:
+        return hashlib.sha256(self.text).hexdigest()
+
+    @functools.cached_property
+    def document(self) -> Document:
+        document: Document = json.loads(self.text)
+        return document
+
+    @functools.cached_property
+    def has_budgets(self) -> bool:
+        kinds = self.document.get("credits", {}).values()
+        return any("budget" in terms for holders in kinds for terms in holders.values())
+
     def pool_of(self, aggregates: tuple[str, ...]) -> str:
         return _core.pool_of(self._handle, aggregates)
 
     def group_of(self, project: str) -> str:
         return _core.group_of(self._handle, project) or project
+
+    def lineage(self, project: str) -> list[str]:
+        """The project's group and those above it."""
+        groups = []
+        group = _core.group_of(self._handle, project)
+        while group:
+            groups.append(group)
+            group = _core.parent_of(self._handle, group)
+        return groups or [project]
 
     def decay(self, pool: str, average: float, use: float, seconds: float) -> float:
         return _core.decay(self._handle, pool, average, use, seconds)
@@ -57,8 +88,27 @@ class Policy:
         answer: Document = json.loads(_core.admit(self._handle, snapshot, offer))
         return answer
 
+    def quote(self, **server: Any) -> Document:
+        answer: Document = json.loads(_core.quote(self._handle, encode(server)))
+        return answer
 
-@functools.lru_cache(maxsize=2)
+    def simulate(
+        self, snapshot: bytes, trace: bytes, progress: Callable[[float], object], **settings: Any
+    ) -> Document:
+        text = _core.simulate(self._handle, snapshot, trace, encode(settings), progress)
+        result: Document = json.loads(text)
+        return result
+
+    def terms_of(self, kind: str, name: str) -> Document | None:
+        """The cap and the budget of one of the "users" or "groups", if it has either."""
+        terms: Document | None = self.quote(**{kind.removesuffix("s"): name})[kind].get(name)
+        return terms
+
+    def budget_of(self, kind: str, name: str) -> Document | None:
+        return (self.terms_of(kind, name) or {}).get("budget")
+
+
+@functools.lru_cache(maxsize=4)
 def load_policy(text: bytes) -> Policy:
     """The same object for the same text, so that a policy is read once per change."""
     return Policy(text)

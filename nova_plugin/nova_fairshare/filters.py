@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from nova.scheduler import filters
 from oslo_log import log
 
-from nova_fairshare import admission, hints
+from nova_fairshare import admission, extra_specs, hints
 from nova_fairshare.conf import CONF
 from nova_fairshare.db import database
-from nova_fairshare.nova_compat import checks, specs
+from nova_fairshare.nova_compat import checks, groups, specs
 
 LOG = log.getLogger(__name__)
 
@@ -16,9 +16,10 @@ LOG = log.getLogger(__name__)
 class FairShareFilter(filters.BaseHostFilter):
     """Passes the hosts of the one pool that the request may enter, and holds room for it there.
 
-    A request may enter a pool if its group has access, stays within every limit, and takes no room
-    that a waiting request could use. Evacuations and migrations need only access, and rebuilds
-    always pass. List it last: it must choose among the hosts that every other filter has passed.
+    A request may enter a pool if its group has access, stays within every limit, can pay, and takes
+    no room that is guaranteed to others or that a waiting request could use. Evacuations and
+    migrations need only access, and rebuilds always pass. List it last: it must choose among the
+    hosts that every other filter has passed.
     """
 
     run_filter_once_per_request = True
@@ -36,7 +37,7 @@ class FairShareFilter(filters.BaseHostFilter):
         server = spec_obj.instance_uuid
         try:
             preferences = self._admit(hosts, spec_obj)
-        except (admission.Refused, hints.BadHint) as refusal:
+        except (admission.Refused, hints.BadHint, extra_specs.BadExtraSpec) as refusal:
             if not CONF.fairshare.enforce and not isinstance(refusal, admission.Superseded):
                 LOG.info("Would refuse: %s", refusal, instance_uuid=server)
                 return hosts
@@ -46,21 +47,22 @@ class FairShareFilter(filters.BaseHostFilter):
         if not CONF.fairshare.enforce:
             return hosts
         specs.leave_preferences(spec_obj, preferences)
-        return [host for host in hosts if host.nodename in preferences.pool_ranks]
+        return specs.among(hosts, preferences.allowed)
 
     def _admit(self, hosts: list[specs.HostState], spec: specs.Spec) -> specs.Preferences:
         operation = specs.operation(spec)
         if operation.is_create and specs.is_abandoned(spec):
             raise admission.Superseded("the conductor has given up on this request")
-        try:
-            pool = hints.parse(specs.hints(spec)).pool
-        except hints.BadHint:
-            if operation.is_create:
-                raise
-            pool = None  # the server is older than this filter, and its hints cannot be changed
-        offered = specs.aggregate_names(hosts)
+        if operation.is_create:
+            extra_specs.check(specs.flavor_specs(spec))
+        parse = hints.parse if operation.is_create else hints.parse_stored
         candidate = admission.Candidate(
-            spec.instance_uuid, specs.need(spec, pool), operation, offered, specs.attempt(spec)
+            server=spec.instance_uuid,
+            need=specs.need(spec, parse(specs.hints(spec))),
+            operation=operation,
+            offered=specs.nodes_by_aggregates(hosts),
+            attempt=specs.attempt(spec),
+            company=None if operation.node else groups.company(hosts, spec),
         )
         # A move takes no hold, so it need not wait for the lock.
         transaction = self._database.read if operation.is_move else self._database.exclusively
@@ -73,5 +75,5 @@ class FairShareFilter(filters.BaseHostFilter):
         except Exception:
             LOG.exception("The ledger cannot be used")
             if operation.is_move:
-                return specs.Preferences(dict.fromkeys(offered, 0))
+                return specs.Preferences()
             raise admission.Refused("the fair-share ledger is unavailable") from None

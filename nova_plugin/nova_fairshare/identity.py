@@ -3,10 +3,12 @@
 The trustee is Nova's service user. The trust impersonates the user, with the roles of the request.
 """
 
+import contextlib
 import datetime
 import functools
 import time
 from typing import Any
+from urllib.parse import quote
 
 from keystoneauth1 import adapter, exceptions, identity, loading, token_endpoint
 from oslo_log import log
@@ -20,6 +22,7 @@ BUILD_SECONDS = 3600  # a trust must outlast the wait by the time that a build m
 
 LABEL = "nova_fairshare_label"  # Keystone keeps extra attributes with a trust
 ERRORS = exceptions.ClientException
+FORBIDDEN = exceptions.Forbidden
 
 _UNSCOPED = dict.fromkeys(
     [
@@ -37,6 +40,7 @@ class AccessLost(Exception):
 class Keystone:
     def __init__(self, group: str, auth: Any) -> None:
         self._group = group
+        self._auth = auth
         self._session = loading.load_session_from_conf_options(CONF, group, auth=auth)
         self._client = adapter.Adapter(
             self._session,
@@ -105,6 +109,47 @@ class Keystone:
         except _REFUSALS as error:
             LOG.info("Trust %s is gone, or is left to expire: %s", trust, error)
 
+    def own_credentials(self) -> dict[str, Any]:
+        """The service user's, with a new token, as the arguments of a request context."""
+        self._session.invalidate()
+        access = self._auth.get_access(self._session)
+        catalog = [
+            {
+                "type": service["type"],
+                "name": service.get("name"),
+                "endpoints": [
+                    {f"{each['interface']}URL": each["url"], "region": each.get("region_id")}
+                    for each in service["endpoints"]
+                ],
+            }
+            for service in access.service_catalog.catalog
+        ]
+        return {
+            "user_id": access.user_id,
+            "project_id": access.project_id,
+            "roles": access.role_names,
+            "auth_token": access.auth_token,
+            "service_catalog": catalog,
+        }
+
+    def find(self, kind: str, text: str) -> str | None:
+        """The id of one of the "projects" or "users", given as an id, a name or name@domain.
+
+        A bare name is in the default domain, so that nobody can capture it from another.
+        """
+
+        def named(what: str, **query: str) -> str | None:
+            found = self._client.get(f"/{what}", params=query).json()[what]
+            return str(found[0]["id"]) if found else None
+
+        with contextlib.suppress(exceptions.NotFound):
+            return str(self._client.get(f"/{kind}/{quote(text, safe='')}").json()[kind[:-1]]["id"])
+        found = named(kind, name=text, domain_id="default")
+        name, _, domain = text.rpartition("@")
+        if not found and name and (domain_id := named("domains", name=domain)):
+            return named(kind, name=name, domain_id=domain_id)
+        return found
+
     def _as_trustor(self, trust: str) -> Any:
         return loading.load_auth_from_conf_options(CONF, self._group, trust_id=trust, **_UNSCOPED)
 
@@ -121,3 +166,8 @@ def keystone() -> Keystone | None:
         if isinstance(auth, identity.BaseIdentityPlugin):
             return Keystone(group, auth)
     return None
+
+
+def own_credentials() -> dict[str, Any]:
+    found = keystone()
+    return found.own_credentials() if found else {}

@@ -4,6 +4,7 @@ import enum
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import Any
 
 Amounts = dict[str, int]
 
@@ -19,11 +20,17 @@ def total(amounts: Iterable[Amounts]) -> Amounts:
 class Control:
     """What the queue service has published, and its lease."""
 
+    writes: int  # counts the transactions that have held the lock
     epoch: int  # counts the leader's writes, and so fences a leader that has stalled
     leader: str | None
     lease_until: float
-    policy: bytes | None
+    policy_digest: str | None  # None until a round has run
     capacity: dict[str, Amounts]  # per pool
+    totals: dict[str, Any] | None  # the plan's other figures per pool,
+    tallied_at: float | None  # and the time of that round
+    reservations: list[dict[str, Any]] | None  # as in the plan, at that time
+    metered_from: int | None  # since when the policy has had budgets,
+    metered_until: int | None  # and how far the books have followed Nova
 
 
 @dataclass(frozen=True)
@@ -49,6 +56,10 @@ class Claim:
     project: str | None  # None for room that is taken but counts against nobody
     user: str | None
     resources: Amounts
+    price_factor: float = 1
+    paid: float | None = None  # towards launch charges, while one may be due
+    preemptible: bool = False  # by its flavor and its present state
+    server_group: str | None = None  # known only for the groups in the ledger
 
 
 @dataclass(frozen=True)
@@ -65,11 +76,15 @@ class Hold:
     taken_at: float
     request: str | None = None  # the waiting request that a round took it for
     sibling: bool = False  # for another member of `server`'s multi-create, whose id is unknown
+    price_factor: float = 1
+    paid: float = 0
+    server_group: str | None = None
+    counted: bool = field(default=False, compare=False)  # in the tallies
 
 
 @dataclass(frozen=True)
 class Usage:
-    """The sum of one project's claims in one pool, so that the filter need not read them."""
+    """The sum of one project's claims in one pool, and its history."""
 
     pool: str
     project: str
@@ -94,6 +109,21 @@ class Need:
     strict_group: str | None = None  # its server group, if that has a hard policy
     service_host: str | None = None
     node: str | None = None
+    price_factor: float = 1
+    server_group: str | None = None
+    group_size: int | None = None
+    unshelve: bool = False  # the server exists, and is shelved
+    preempted: bool = False  # by the queue service, which also brings it back
+    cell: str | None = None  # that it cannot leave
+
+    @property
+    def group(self) -> str | None:
+        return self.server_group or self.strict_group
+
+    @property
+    def constraints(self) -> tuple[str | None, ...]:
+        """The same for all requests that may use the same hosts."""
+        return self.cell, self.service_host, self.node, *self.requires, None, *self.forbids
 
 
 @dataclass(frozen=True)
@@ -123,9 +153,9 @@ IN_FLIGHT = (Stage.SENT, Stage.SCHEDULING, Stage.BUILDING)
 
 @dataclass(frozen=True)
 class Request:
-    """A parked create, without its secrets."""
+    """A parked create or unshelve, without its secrets."""
 
-    id: str  # its first server's, at the time of parking
+    id: str  # for a create, its first server's at the time of parking
     servers: list[str]
     need: Need
     submitted_at: float
@@ -140,3 +170,113 @@ class Request:
     over_quota: bool = False
     reason: str = ""  # as shown on the servers
     fault: str | None = None  # once set, the request is to end in ERROR with this message
+    kept: list[str] | None = None  # a host per server, where servers are being preempted for it
+    held: bool = False  # by an operator
+    promoted: bool = False
+
+
+@dataclass(frozen=True)
+class Tally:
+    """One entry of the last plan: a group in a pool, or the credits of a user or a group."""
+
+    kind: str  # "pools", "users" or "groups"
+    pool: str  # empty for credits
+    name: str
+    figures: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Note:
+    """Something that the queue service knows, for those who only read the database."""
+
+    name: str
+    value: Any
+
+
+@dataclass(frozen=True)
+class ServerGroup:
+    """One of Nova's server groups, while members wait or have lately started."""
+
+    id: str
+    policy: str
+    max_per_host: int
+    size: int | None = None
+    started_at: float = 0  # its latest member
+    members: dict[str, str] = field(default_factory=dict)  # server: node
+
+
+class Eviction(str, enum.Enum):
+    NOTICE = "notice"
+    TAKING = "taking"  # the notice has run out
+    SPARING = "sparing"  # the notice is to be taken off the server
+    TAKEN = "taken"
+    SPARED = "spared"
+    FAILED = "failed"  # Nova would not, or could not, shelve it
+
+
+UNDER_WAY = (Eviction.NOTICE, Eviction.TAKING, Eviction.SPARING)
+
+
+@dataclass(frozen=True)
+class Preemption:
+    """One server that a round has named. The row stays as the record."""
+
+    id: str
+    server: str
+    project: str
+    request: str
+    cause: str
+    deletes: bool
+    named_at: float
+    stage: Eviction = Eviction.NOTICE
+    due_at: float | None = None  # set once the notice is on the server
+    token: str | None = None  # names the call to Nova, and its snapshot
+    lease_until: float | None = None
+    returns: bool = True  # unless its user had stopped it
+
+    @property
+    def is_pending(self) -> bool:
+        return self.stage in (Eviction.NOTICE, Eviction.TAKING)
+
+
+@dataclass(frozen=True)
+class Account:
+    """The budget of a user or a group. Credits are in millionths, here and below."""
+
+    kind: str  # "users" or "groups"
+    name: str
+    budget: int
+    refill: str
+    next_refill: int | None
+    balance: int  # the sum of its entries
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One line of the books, which is never changed or deleted."""
+
+    kind: str
+    name: str
+    at: int  # for a charge by the hour, the start of the time that it covers
+    type: str  # "charge", "refund", "refill" or "grant"
+    amount: int  # below 0 for a charge
+    server: str | None = None
+    note: str = ""
+
+
+@dataclass
+class Meter:
+    """How far a server has been charged."""
+
+    server: str
+    since: int
+    steps: int = 0  # of its history
+    host: str | None = None  # None while it costs nothing for being nowhere
+    flavor: int | None = None
+    resources: Amounts = field(default_factory=dict)
+    price_factor: float = 1
+    cost: int = 0
+    payers: list[list[str]] = field(default_factory=list)  # kind, name, and "launch" or "hour"
+    paid: int = 0  # the highest cost that it has been launched at
+    attempt: dict[str, Any] | None = None  # what to refund if its latest start fails
+    ended: bool = False

@@ -3,50 +3,84 @@
 import time
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
+from nova_fairshare import claims
 from nova_fairshare.eligibility import Eligibility
-from nova_fairshare.model import Amounts, Claim, Hold, Host, Request, Stage, total
-from nova_fairshare.nova_compat import cells, placement, unbuilt
+from nova_fairshare.model import (
+    UNDER_WAY,
+    Claim,
+    Hold,
+    Host,
+    Meter,
+    Preemption,
+    Request,
+    ServerGroup,
+    Stage,
+    Trust,
+    total,
+)
+from nova_fairshare.nova_compat import cells, groups, placement, unbuilt
 from nova_fairshare.providers import Provider, Providers
+from nova_fairshare.snapshots import Eligible
 
 # For a multi-create whose first server was deleted and whose conductor never came back.
 ORPHANED_SIBLING_SECONDS = 1800
 
-Owner = tuple[str | None, str | None]
+
+@dataclass(frozen=True)
+class Records:
+    """The ledger, as it was before Nova was read."""
+
+    hosts: list[Host]
+    holds: list[Hold]
+    trusts: list[Trust]
+    requests: list[Request]
+    groups: list[str]
+    preemptions: list[Preemption]
+    meters: list[Meter]
+
+    def are_quiet(self) -> bool:
+        """Whether nothing is on its way that could move without the ledger's lock."""
+        return (
+            not self.holds
+            and all(each.stage is Stage.WAITING for each in self.requests)
+            and not any(each.stage in UNDER_WAY for each in self.preemptions)
+        )
 
 
 @dataclass(frozen=True)
 class Observation:
+    census: cells.Census = field(compare=False)
     hosts: list[Host]
     claims: list[Claim]
     ended_holds: list[Hold]
-    gone: set[str]  # parked servers that have no BuildRequest any more
+    gone: set[str]  # servers of parked creates that have no BuildRequest any more
     in_build: set[str]  # servers, in a cell or not
-    built: set[str]  # started requests that have no server in BUILD any more
-    eligible: dict[tuple[str | None, ...], list[str]]  # hosts per `eligibility.key`
+    built: set[str]  # requests that have nothing left to wait for
+    fell_back: set[str]  # started unshelves whose server is shelved again
+    eligible: Eligible
+    groups: dict[str, ServerGroup | None]  # None for one that has been deleted
+    wanted_groups: set[str]
 
 
 class Observer:
     def __init__(self) -> None:
+        self._cells = cells.Cells()
         self._providers = Providers()
         self._eligibility = Eligibility()
         self._claims: list[Claim] = []
 
-    def observe(
-        self, known_hosts: Sequence[Host], holds: Sequence[Hold], requests: Sequence[Request]
-    ) -> Observation:
-        """The arguments must have been read before this call.
-
-        The reads follow the path of a server: API database, cell, Placement. So if one shows that a
-        create is over, the later ones show whatever it allocated.
-        """
+    def observe(self, records: Records, deleted_since: float) -> Observation:
+        """The reads follow the path of a server: API database, cell, Placement. So if one shows
+        that a create is over, the later ones show whatever it allocated."""
+        holds, requests = records.holds, records.requests
         requested = unbuilt.requested()
         unscheduled = unbuilt.without_cell({hold.server for hold in holds if hold.sibling})
-        census = cells.take_census()
+        census = self._cells.take_census(deleted_since)
         nodes = {host.provider: host for host in census.hosts}
         if not census.complete:
-            nodes = {host.provider: replace(host, up=False) for host in known_hosts} | nodes
+            nodes = {host.provider: replace(host, up=False) for host in records.hosts} | nodes
 
         def is_at_rest(consumer: str, root: str) -> bool:
             server = census.servers.get(consumer)
@@ -63,69 +97,63 @@ class Observer:
         sharing = placement.sharing_providers() if trees.keys() - nodes.keys() else []
         shared = [p for root in {each.root for each in sharing} - nodes.keys() for p in trees[root]]
 
-        self._claims = self._find_claims(census, nodes, trees, shared)
-        parked = (r for r in requests if r.stage in (Stage.WAITING, Stage.PLANNED))
-        started = (r for r in requests if r.stage is Stage.STARTED and census.complete)
+        named = [hold.server_group for hold in holds] + [each.need.group for each in requests]
+        wanted = {group for group in named if group}
+        found, group_of = groups.read(wanted.union(records.groups))
+        owners = claims.Owners(census, records.holds, records.preemptions, requested, group_of)
+        self._claims = claims.find(owners, self._claims, nodes, trees, shared)
+
+        creates = [each for each in requests if not each.need.unshelve]
+        parked = (r for r in creates if r.stage in (Stage.WAITING, Stage.PLANNED))
+        started = (r for r in creates if r.stage is Stage.STARTED and census.complete)
         building = {uuid for uuid, server in census.servers.items() if server.building}
+        unshelved, fell_back = _follow_unshelves(requests, census)
+        queued = {
+            r.servers[0] for r in requests if r.need.unshelve and r.stage is not Stage.STARTED
+        }
         return Observation(
+            census=census,
             hosts=_measure_hosts(nodes, trees, shared, self._claims),
             claims=self._claims,
-            ended_holds=_ended_holds(holds, self._claims, census, requested, unscheduled),
+            ended_holds=_ended_holds(holds, self._claims, census, requested | queued, unscheduled),
             gone={server for request in parked for server in request.servers} - requested,
             in_build=building | requested,
-            built={request.id for request in started if building.isdisjoint(request.servers)},
-            eligible=self._eligibility.find(list(nodes.values()), requests, generations),
+            built={r.id for r in started if building.isdisjoint(r.servers)} | unshelved,
+            fell_back=fell_back,
+            eligible=self._eligibility.find(
+                list(nodes.values()), requests, generations, census.cell_of
+            ),
+            groups=dict.fromkeys(wanted.union(records.groups)) | {each.id: each for each in found},
+            wanted_groups=wanted,
         )
 
-    def _find_claims(
-        self,
-        census: cells.Census,
-        nodes: dict[str, Host],
-        trees: dict[str, list[Provider]],
-        shared: list[Provider],
-    ) -> list[Claim]:
-        parts: dict[str, dict[str, list[Amounts]]] = defaultdict(lambda: defaultdict(list))
-        for root, host in nodes.items():
-            for provider in trees[root]:
-                for consumer, resources in provider.allocations.items():
-                    parts[consumer][host.name].append(resources)
-        for provider in shared:
-            for consumer in provider.allocations.keys() & parts.keys():
-                parts[consumer][min(parts[consumer])].append(provider.allocations[consumer])
 
-        owners = {c.consumer: (c.project, c.user) for c in self._claims if c.project}
-        claims = []
-        for consumer, hosts in parts.items():
-            server = census.servers.get(consumer)
-            owner: Owner
-            if server:
-                owner = server.project, server.user
-            else:  # a migration, or a server that is just being created or deleted
-                owner = owners.get(consumer) or placement.owner(consumer) or (None, None)
-            for name, amounts in hosts.items():
-                # An evacuated server keeps its old allocation until that host returns.
-                left_behind = server and server.node != name and server.node in hosts
-                project, user = (None, None) if left_behind else owner
-                claims.append(Claim(consumer, name, project, user, total(amounts)))
-
-        # A build that has failed has no allocation until it gets one on an alternate host.
-        names = {host.name for host in nodes.values()}
-        for claim in self._claims:
-            server = census.servers.get(claim.consumer)
-            if server and server.building and claim.consumer not in parts and claim.host in names:
-                claims.append(claim)
-        return claims
+def _follow_unshelves(
+    requests: Sequence[Request], census: cells.Census
+) -> tuple[set[str], set[str]]:
+    """Those whose server is deleted or no longer shelved, and those whose host has failed."""
+    over, fell_back = set(), set()
+    for request in (each for each in requests if each.need.unshelve):
+        server = census.servers.get(request.servers[0])
+        if not server:
+            if census.complete:
+                over.add(request.id)
+        elif not server.busy and not server.offloaded:
+            over.add(request.id)
+        elif not server.busy and request.stage is Stage.STARTED:
+            fell_back.add(request.id)
+    return over, fell_back
 
 
 def _measure_hosts(
     nodes: dict[str, Host],
     trees: dict[str, list[Provider]],
     shared: list[Provider],
-    claims: list[Claim],
+    allocated: list[Claim],
 ) -> list[Host]:
     """A host that lacks a class is credited with all that sharing providers have of it."""
     used = defaultdict(list)
-    for claim in claims:
+    for claim in allocated:
         used[claim.host].append(claim.resources)
     borrowed = total(provider.inventory.capacity for provider in shared)
     return [
@@ -141,15 +169,15 @@ def _measure_hosts(
 
 def _ended_holds(
     holds: Sequence[Hold],
-    claims: list[Claim],
+    found: list[Claim],
     census: cells.Census,
     requested: set[str],
     unscheduled: set[str],
 ) -> list[Hold]:
     """A hold ends when its allocation shows, or when Nova is no longer working on its server."""
     allocated = defaultdict(list)
-    for claim in claims:
-        allocated[claim.consumer].append(claim.resources)
+    for claim in found:
+        allocated[claim.consumer].append((claim.resources, claim.price_factor))
 
     def has_ended(hold: Hold) -> bool:
         if hold.sibling:
@@ -157,6 +185,6 @@ def _ended_holds(
             return hold.server not in unscheduled or (hold.server not in requested and is_old)
         server = census.servers.get(hold.server)
         in_progress = hold.server in requested or (server is not None and server.busy)
-        return hold.resources in allocated[hold.server] or not in_progress
+        return (hold.resources, hold.price_factor) in allocated[hold.server] or not in_progress
 
     return [hold for hold in holds if has_ended(hold)]

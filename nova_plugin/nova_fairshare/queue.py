@@ -8,14 +8,25 @@ from typing import Any
 import sqlalchemy as sa
 from oslo_log import log
 
-from nova_fairshare import engine, reconcile, rounds, trusts
+from nova_fairshare import (
+    engine,
+    metering,
+    policies,
+    preemption,
+    reasons,
+    rest,
+    rounds,
+    settling,
+    trusts,
+)
 from nova_fairshare.conf import CONF
 from nova_fairshare.db import ledger, requests, schema
 from nova_fairshare.db.database import Database
 from nova_fairshare.dispatch import Dispatcher
-from nova_fairshare.model import Control, Hold, Host, Request, Trust
+from nova_fairshare.evictions import Evictor
+from nova_fairshare.model import Control, Eviction, Hold, Host, Meter, ServerGroup, Trust
 from nova_fairshare.nova_compat import checks, unbuilt
-from nova_fairshare.observe import Observation, Observer
+from nova_fairshare.observe import Observation, Observer, Records
 
 LOG = log.getLogger(__name__)
 
@@ -29,25 +40,44 @@ class CannotStart(Exception):
     pass
 
 
-def _read_records(db: sa.Connection) -> tuple[list[Host], list[Hold], list[Trust], list[Request]]:
-    hosts, holds = ledger.select(db, Host), ledger.select(db, Hold)
-    return hosts, holds, ledger.select(db, Trust), requests.select_all(db)
+def _read_records(db: sa.Connection) -> Records:
+    return Records(
+        hosts=ledger.select(db, Host),
+        holds=ledger.select(db, Hold),
+        trusts=ledger.select(db, Trust),
+        requests=requests.select_all(db),
+        groups=[group.id for group in ledger.select(db, ServerGroup)],
+        preemptions=preemption.recent(db, time.time()),
+        meters=ledger.select(db, Meter),
+    )
+
+
+def _read_control(db: sa.Connection) -> tuple[Control, engine.Policy | None]:
+    control = ledger.control(db)
+    return control, ledger.policy(db, control)
 
 
 class QueueService:
     def __init__(self) -> None:
         checks.verify()
-        self._name = f"{CONF.host[:200]}/{uuid.uuid4()}"
-        self._db = Database(CONF)
+        self.name = f"{CONF.host[:200]}/{uuid.uuid4()}"
+        self.db = Database(CONF)
         self._observer = Observer()
-        self._dispatcher = Dispatcher(self._db)
+        self._dispatcher = Dispatcher(self.db)
+        self._evictor = Evictor(self.db)
         self._warned: set[str] = set()
-        self._policy_fault: str | None = None
         self._last_facts: tuple[Any, ...] = ()
+        self._own_writes = -1  # what the ledger's counter says if nobody else has written
         self._next_round = 0.0
-        if not self._db.read(schema.is_current):
+        self._size = 0
+        self._rest: tuple[rest.Rest, engine.Policy] | None = None
+        if not self.db.read(schema.is_current):
             raise CannotStart("the tables are missing or old: run 'nova-fairshare db sync'")
-        self._read_policy(self._db.read(ledger.control))
+        self._file = policies.PolicyFile(self.db.read(lambda db: ledger.note(db, "names", {})))
+        try:
+            self._file.read(self.db.read(_read_control)[1])
+        except policies.NoPolicy as error:
+            raise CannotStart(error) from None
 
     def run(self, stop: threading.Event) -> None:
         while not stop.is_set():
@@ -59,62 +89,81 @@ class QueueService:
                 LOG.exception("A pass failed")
                 interval *= FAILURE_INTERVAL
             stop.wait(interval)
-        self._db.exclusively(self._resign)
+        self.db.exclusively(self._resign)
 
     def run_pass(self) -> bool:
         """Observe, decide, act. Return whether the next pass should come soon."""
-        control = self._db.read(ledger.control)
-        if control.leader != self._name and control.lease_until > time.time():
+        control, published = self.db.read(_read_control)
+        if control.leader != self.name and control.lease_until > time.time():
             return False
-        policy = self._read_policy(control)
-        hosts, holds, recorded, parked = self._db.read(_read_records)
-        seen = self._observer.observe(hosts, holds, parked)
+        policy = self._file.read(published)
+        if self._is_resting(control, policy):
+            return False
+        next_rest = rest.Rest(self._size) if rest.is_worthwhile(self._size) else None
+        records = self.db.read(_read_records)
+        seen = self._observer.observe(records, control.metered_until or time.time())
+        reading = metering.read(control, published, policy, records.meters, seen.census, seen.hosts)
         unbuilt.forget_deleted(seen.gone)
+        for request in records.requests:
+            if request.need.unshelve and request.id in seen.built:
+                reasons.clear(request.servers[0])
 
         now = time.time()
-        facts = (policy, seen, holds, parked)
-        is_due = (
-            facts != self._last_facts or now >= self._next_round or control.leader != self._name
-        )
+        facts = (policy, self._file.fault, seen, records, reading.meters)
+        has_changed = facts != self._last_facts or control.writes != self._own_writes
+        is_due = has_changed or bool(reading.entries) or now >= self._next_round
 
         def lead(connection: sa.Connection) -> tuple[bool, rounds.Outcome | None]:
             if not self._renew(connection, control):
                 return False, None
-            return True, self._decide(connection, control, policy, seen) if is_due else None
+            return True, self._decide(
+                connection, control, published, policy, seen, reading
+            ) if is_due else None
 
-        is_leader, outcome = self._db.exclusively(lead)
+        is_leader, outcome = self.db.exclusively(lead)
         if not is_leader:
             return False
-        if control.leader != self._name:
-            LOG.info("Leading as %s", self._name)
+        if control.leader != self.name:
+            LOG.info("Leading as %s", self.name)
+        self._own_writes = control.writes + 1
         if outcome:
             self._last_facts = facts
-            due = (rounds.next_due(request, now) for request in parked)
-            self._next_round = min([now + MAX_IDLE_SECONDS, *due])
-            self._dispatcher.note(outcome)
-            for warning in set(outcome.warnings) - self._warned:
-                LOG.warning("%s", warning)
-            self._warned = set(outcome.warnings)
+            self._note(outcome, records, now)
         is_busy = self._dispatcher.run()
-        trusts.delete_spent(self._db, recorded, {request.id for request in parked}, seen.in_build)
+        if outcome or any(each.is_pending for each in records.preemptions):
+            self._evictor.run()
+        trusts.delete_spent(
+            self.db, records.trusts, {each.id for each in records.requests}, seen.in_build
+        )
+
+        self._size = len(seen.claims) + len(records.requests) + 10 * len(seen.hosts)
+        if next_rest and not has_changed and not is_busy and records.are_quiet():
+            next_rest.until = min(next_rest.until, self._next_round)
+            self._rest = next_rest, policy
         return is_busy
 
-    def _read_policy(self, control: Control) -> engine.Policy:
-        """The policy file, or the last good policy while the file is bad."""
-        path = CONF.fairshare.policy_file
-        try:
-            text = engine.read_file(path, engine.MAX_POLICY_BYTES) if path else engine.EMPTY
-            policy = engine.load_policy(text)
-        except ValueError as error:
-            fault = f"{path}: {error}"
-            if control.policy is None:
-                raise CannotStart(fault) from None
-            if fault != self._policy_fault:
-                LOG.error("Keeping the last good policy. %s", fault)
-            self._policy_fault = fault
-            return engine.load_policy(control.policy)
-        self._policy_fault = None
-        return policy
+    def _is_resting(self, control: Control, policy: engine.Policy) -> bool:
+        is_same = self._rest and self._rest[1] is policy and control.writes == self._own_writes
+        if not (self._rest and is_same and self._rest[0].goes_on()):
+            self._rest = None
+        elif control.lease_until < time.time() + LEASE_SECONDS * 2 / 3:
+            self.db.write(
+                lambda db: ledger.extend_lease(db, self.name, time.time() + LEASE_SECONDS)
+            )
+        return self._rest is not None
+
+    def _note(self, outcome: rounds.Outcome, records: Records, now: float) -> None:
+        self._next_round = min(
+            now + max(MAX_IDLE_SECONDS, self._size * rest.SECONDS_PER_RECORD),
+            outcome.due_at,
+            *(settling.next_due(request, now) for request in records.requests),
+            *(each.due_at or now for each in records.preemptions if each.stage is Eviction.NOTICE),
+        )
+        self._dispatcher.note(outcome)
+        warnings = {*outcome.warnings, *self._file.resolver.warnings()}
+        for warning in sorted(warnings - self._warned):
+            LOG.warning("%s", warning)
+        self._warned = warnings
 
     def _renew(self, connection: sa.Connection, before: Control) -> bool:
         """Fails if another service has written since `before`, for then what we saw is stale."""
@@ -123,24 +172,29 @@ class QueueService:
         ledger.set_control(
             connection,
             epoch=before.epoch + 1,
-            leader=self._name,
+            leader=self.name,
             lease_until=time.time() + LEASE_SECONDS,
         )
         return True
 
     def _resign(self, connection: sa.Connection) -> None:
-        if ledger.control(connection).leader == self._name:
+        if ledger.control(connection).leader == self.name:
             ledger.set_control(connection, leader=None, lease_until=0)
 
-    @staticmethod
     def _decide(
-        connection: sa.Connection, control: Control, policy: engine.Policy, seen: Observation
+        self,
+        connection: sa.Connection,
+        control: Control,
+        published: engine.Policy | None,
+        policy: engine.Policy,
+        seen: Observation,
+        reading: metering.Reading,
     ) -> rounds.Outcome:
-        now = time.time()
-        usage = reconcile.apply(connection, policy, seen, now)
-        outcome = rounds.run(connection, policy, seen, usage, now)
-        ledger.set_control(connection, capacity=outcome.capacity)
-        if policy.text != control.policy:
+        outcome = rounds.run(connection, published, policy, seen, reading)
+        ledger.set_notes(
+            connection, names=self._file.resolver.names, policy_fault=self._file.fault or ""
+        )
+        if policy.digest != control.policy_digest:
             LOG.info("Publishing the policy")
-            ledger.set_control(connection, policy=policy.text)
+            ledger.set_control(connection, policy=policy.text, policy_digest=policy.digest)
         return outcome

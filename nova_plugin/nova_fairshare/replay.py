@@ -10,20 +10,20 @@ Nova wrecks a running server if it is asked to build it again. Four things preve
 """
 
 import time
+from collections.abc import Callable
 from typing import Any
 
 from oslo_log import log
 
-from nova_fairshare import identity
+from nova_fairshare import identity, reasons, settling
 from nova_fairshare.conf import CONF
 from nova_fairshare.db import database, requests
 from nova_fairshare.model import Request, Stage
-from nova_fairshare.nova_compat import creates, endings, placement, quota
+from nova_fairshare.nova_compat import creates, endings, placement, quota, shelving
 from nova_fairshare.vault import Vault
 
 LOG = log.getLogger(__name__)
 
-MAX_PAUSE = 60
 BUILD_SECONDS_PER_SERVER = 2
 
 
@@ -44,6 +44,8 @@ class Replayer:
             LOG.info("Ignoring a stale or repeated replay", instance_uuid=request_id)
         elif request.fault:
             self._end(request, request.fault)
+        elif request.need.unshelve:
+            self._unshelve(request)
         else:
             self._start(request)
 
@@ -65,25 +67,81 @@ class Replayer:
             self._wait_again(request, **changes)
 
     def _end(self, request: Request, fault: str) -> None:
-        LOG.info("Ending in ERROR: %s", fault, instance_uuid=request.id)
-        endings.fail(self._tasks, request.servers, creates.no_valid_host(fault))
+        LOG.info("Giving up: %s", fault, instance_uuid=request.servers[0])
+        if request.need.unshelve:
+            reasons.clear(request.servers[0], notice=f"not unshelved: {fault}")
+        else:
+            endings.fail(self._tasks, request.servers, creates.no_valid_host(fault))
         self._db.write(lambda connection: requests.finish(connection, request))
 
-    def _start(self, request: Request) -> None:
+    def _open(
+        self, request: Request, load: Callable[[bytes], Any], context_of: Callable[[Any], Any]
+    ) -> Any:
+        """What `load` makes of the request's secrets, with a valid token. None if that fails."""
         try:
             sealed = self._db.read(lambda connection: requests.sealed(connection, request.id))
-            create = creates.load(self._tasks, self._vault.open(sealed), request.servers)
+            loaded = load(self._vault.open(sealed))
             if keystone := identity.keystone():
-                context = create.context
+                context = context_of(loaded)
                 context.auth_token = keystone.token_for(request.trust, context.auth_token)
         except identity.AccessLost as lost:
             self._advance(
                 request, stage=Stage.PLANNED, token=None, lease_until=None, fault=str(lost)
             )
-            return
         except Exception:
             LOG.exception("The request cannot be opened", instance_uuid=request.id)
-            self._wait_again(request, **_backed_off(request))
+            self._wait_again(request, **settling.backed_off(request))
+        else:
+            return loaded
+        return None
+
+    def _unshelve(self, request: Request) -> None:
+        """Nova's own method runs to its end only if this attempt wins BUILDING after scheduling."""
+        if request.need.preempted:
+            context = shelving.service_context(identity.own_credentials())
+        elif not (context := self._open(request, creates.load_context, lambda loaded: loaded)):
+            return
+        server, current = request.servers[0], request
+
+        def fence(ask: Callable[[], Any]) -> Any:
+            nonlocal current
+            try:
+                selections = ask()
+            except creates.Timeout:
+                raise shelving.Superseded from None  # the scheduler may yet allocate
+            except Exception:
+                if self._lease(request, Stage.SCHEDULING):
+                    raise
+                raise shelving.Superseded from None
+            if not (building := self._lease(request, Stage.BUILDING)):
+                raise shelving.Superseded
+            current = building
+            return selections
+
+        try:
+            if self._lease(request, Stage.SCHEDULING):
+                attempt = [request.id, str(request.token)]
+                shelving.replay_unshelve(self._tasks, context, server, attempt, fence)
+        except shelving.Superseded:
+            LOG.warning("This replay took too long and was given up", instance_uuid=server)
+            return
+        except shelving.Gone:
+            LOG.info("Deleted while it was being unshelved", instance_uuid=server)
+        except Exception:
+            LOG.exception("The unshelve failed", instance_uuid=server)
+        if current.stage is Stage.BUILDING:
+            until = time.time() + CONF.fairshare.start_timeout
+            self._advance(current, stage=Stage.STARTED, lease_until=until)
+        else:
+            self._wait_again(request, **settling.backed_off(request))
+
+    def _start(self, request: Request) -> None:
+        create = self._open(
+            request,
+            lambda dumped: creates.load(self._tasks, dumped, request.servers),
+            lambda loaded: loaded.context,
+        )
+        if not create:
             return
         if not create.servers:
             self._wait_again(request)  # the queue service clears up after deleted servers
@@ -100,7 +158,7 @@ class Replayer:
                 LOG.info("Nova found no host; waiting again", instance_uuid=request.id)
             else:
                 LOG.exception("Scheduling failed; waiting again", instance_uuid=request.id)
-            self._undo(request, create, **_backed_off(request))
+            self._undo(request, create, **settling.backed_off(request))
             return
         if quota.allows(request.need, [request.need] * len(create.servers), allocated=True):
             self._build(request, create, selections)
@@ -118,10 +176,3 @@ class Replayer:
             placement.release(create.servers)  # Nova has set them to ERROR but keeps these
         until = time.time() + CONF.fairshare.start_timeout
         self._db.write(lambda connection: requests.mark_started(connection, building, until))
-
-
-def _backed_off(request: Request) -> dict[str, Any]:
-    """The changes that keep a request out of the pool where it has just failed, for a while."""
-    failures = request.failures + 1
-    until = time.time() + min(2**failures, MAX_PAUSE)
-    return {"failures": failures, "paused": {**request.paused, str(request.pool): until}}

@@ -1,187 +1,173 @@
-"""One round: settle which requests still wait, ask libcore for a plan, and record it.
+"""One round: bring the ledger and the books up to date, ask libcore for a plan, and record it.
 
-This runs in the same transaction as the reconciliation. The filter therefore never sees room that
-has come free without also seeing the holds of the requests that get it.
+All of it is one transaction. The filter therefore never sees room that has come free without also
+seeing the holds of the requests that get it.
 """
 
-import uuid
+import math
+import time
 from dataclasses import dataclass
-from typing import Any
 
 import sqlalchemy as sa
-from oslo_log import log
 
-from nova_fairshare import eligibility, engine, snapshots
-from nova_fairshare.conf import CONF
+from nova_fairshare import books, engine, holds, preemption, reconcile, settling, tallies
 from nova_fairshare.db import ledger, requests
-from nova_fairshare.model import Amounts, Hold, Request, Stage, Usage, total
+from nova_fairshare.metering import Reading
+from nova_fairshare.model import Account, Hold, Meter, Request, Stage
 from nova_fairshare.observe import Observation
-
-LOG = log.getLogger(__name__)
+from nova_fairshare.snapshots import Facts
 
 NO_ELIGIBLE_HOST = "capacity: no host has the zone, aggregates and traits that the request needs"
-NEVER_AGAIN = {
-    Stage.BUILDING: "A conductor stopped while it was creating this server.",
-    Stage.STARTED: "The server was given a host, which never began to build it.",
-}
+HELD = "held: an operator has put the request on hold"
 
 
 @dataclass(frozen=True)
 class Outcome:
     order: list[str]  # the requests that start
     reasons: dict[str, str]  # why the others wait
-    capacity: dict[str, Amounts]
     warnings: list[str]
+    due_at: float  # the next refill, or the next change to a reservation
 
 
 def run(
     connection: sa.Connection,
+    published: engine.Policy | None,
     policy: engine.Policy,
     seen: Observation,
-    usage: list[Usage],
-    now: float,
+    reading: Reading,
 ) -> Outcome:
-    settled = (_settle(connection, each, seen, now) for each in requests.select_all(connection))
-    parked = [request for request in settled if request]
-    holds = _release_holds(connection, parked)
-    waiting, reasons = {}, {}
-    for request in parked:
-        # One that was parked after the observation may have no entry yet, and gets the next round.
-        hosts = seen.eligible.get(eligibility.key(request.need))
-        if request.stage is not Stage.WAITING or request.over_quota or hosts is None:
-            continue
-        if hosts:
-            waiting[request.id] = request
-        else:  # not hopeless, because a trait or a host may yet be added
-            reasons[request.id] = NO_ELIGIBLE_HOST
+    now = time.time()
+    accounts = _keep_books(connection, published or policy, policy, reading)
+    ledgered = reconcile.apply(connection, policy, seen, reading.meters, now)
+    parked = settling.settle_all(connection, seen, now)
+    victims = preemption.recent(connection, now)
+    facts = Facts(
+        policy=policy,
+        control=ledger.control(connection),
+        now=now,
+        hosts=seen.hosts,
+        claims=ledgered.claims,
+        usage=ledgered.usage,
+        holds=_release_holds(connection, parked),
+        requests=parked,
+        eligible=seen.eligible,
+        groups=ledgered.groups,
+        spent=books.spent(accounts, reading.meters, int(now)),
+        paid=books.paid(reading.meters),
+        leaving=preemption.leaving(victims),
+        max_victims=preemption.allowance(victims),
+    )
+    plan = policy.plan(engine.encode(facts.document()))
 
-    plan = policy.plan(engine.encode(_snapshot(policy, seen, usage, holds, waiting, now)))
-
-    for start in plan["start"]:
-        request = waiting[start["id"]]
-        if requests.advance(connection, request, stage=Stage.PLANNED, pool=start["pool"]):
-            ledger.insert(connection, Hold, _holds_for(request, start, now))
-    for refusal in plan["refuse"]:
-        fault = f"The request can never start. {_in_words(refusal)}"
-        requests.advance(connection, waiting[refusal["id"]], stage=Stage.PLANNED, fault=fault)
+    contenders = facts.contenders()
+    _keep_room(connection, facts, plan)
+    _record_answers(connection, facts, contenders, plan)
+    preemption.record(connection, policy, plan, victims, contenders, seen.census.servers, now)
+    tallies.publish(connection, plan, now)
+    ledger.set_notes(connection, running=books.accrued(reading.meters, int(now)))
+    _leave_notes(connection, seen, plan, ledgered.corrections, time.time() - now)
     return Outcome(
         order=[start["id"] for start in plan["start"]],
-        reasons=reasons | {wait["id"]: _in_words(wait) for wait in plan["wait"]},
-        capacity={name: pool["capacity"] for name, pool in plan["pools"].items()},
+        reasons=_reasons(facts, plan),
         warnings=plan["warnings"],
+        due_at=min(
+            plan["again_in"] + now if plan["again_in"] else math.inf,
+            *(each.next_refill or math.inf for each in accounts),
+            math.inf,
+        ),
     )
 
 
-def next_due(request: Request, now: float) -> float:
-    """When the passing of time alone could change what a round does with the request."""
-    if request.lease_until is not None:
-        return request.lease_until
-    return min([_deadline(request), *(until for until in request.paused.values() if until > now)])
+def _keep_books(
+    connection: sa.Connection, published: engine.Policy, policy: engine.Policy, reading: Reading
+) -> list[Account]:
+    kept = books.Books(connection)
+    kept.enter(reading.entries, published, policy)
+    kept.refill_all(reading.now)
+    if policy.text != published.text:
+        kept.follow(policy, reading.now)
+    ledger.replace_all(connection, Meter, reading.meters)
+    ledger.set_control(
+        connection, metered_from=reading.metered_from, metered_until=reading.metered_until
+    )
+    return kept.save()
 
 
-def _deadline(request: Request) -> float:
-    """A lower max_wait also binds those that wait already, so that 0 empties the queue."""
-    return min(request.deadline, request.submitted_at + int(CONF.fairshare.max_wait))
+def _release_holds(connection: sa.Connection, parked: list[Request]) -> list[Hold]:
+    """Release the holds of attempts that have failed, and return the rest."""
+    idle = {
+        s for r in parked if (r.stage is Stage.WAITING and not r.kept) or r.fault for s in r.servers
+    }
+    taken = ledger.select(connection, Hold)
+    ledger.delete(connection, Hold, (hold for hold in taken if hold.server in idle))
+    return [hold for hold in taken if hold.server not in idle]
+
+
+def _take_holds(
+    connection: sa.Connection, facts: Facts, request: Request, pool: str, hosts: list[str]
+) -> None:
+    places = zip(request.servers, hosts, strict=True)
+    paid = facts.paid.get(request.servers[0], 0)
+    ledger.insert(
+        connection, Hold, holds.make(request.need, pool, places, paid, facts.now, request.id)
+    )
+
+
+def _keep_room(connection: sa.Connection, facts: Facts, plan: engine.Document) -> None:
+    """A request that preempts has holds while it waits, so that no newcomer gets its room."""
+    wanted = {each["id"]: each for each in plan["wait"] if "kept" in each}
+    for request in facts.requests:
+        entry = wanted.get(request.id, {})
+        if entry.get("kept") != request.kept:
+            ledger.delete(connection, Hold, (h for h in facts.holds if h.request == request.id))
+            if requests.advance(connection, request, kept=entry.get("kept")) and entry:
+                _take_holds(connection, facts, request, entry["pool"], entry["kept"])
+
+
+def _record_answers(
+    connection: sa.Connection, facts: Facts, contenders: dict[str, Request], plan: engine.Document
+) -> None:
+    groups = {group.id: group for group in facts.groups}
+    for start in plan["start"]:
+        request = contenders[start["id"]]
+        if requests.advance(connection, request, stage=Stage.PLANNED, pool=start["pool"]):
+            _take_holds(connection, facts, request, start["pool"], start["hosts"])
+            if request.need.group in groups:
+                group = groups[request.need.group]
+                holds.note_start(connection, group, request.need, len(request.servers), facts.now)
+    for refusal in plan["refuse"]:
+        fault = f"The request can never start. {_in_words(refusal)}"
+        requests.advance(connection, contenders[refusal["id"]], stage=Stage.PLANNED, fault=fault)
+    ledger.count_holds(
+        connection, except_for=[each["id"] for each in plan["wait"] if "kept" in each]
+    )
 
 
 def _in_words(answer: engine.Document) -> str:
     return f"{answer['reason']}: {answer['detail']}"
 
 
-def _settle(
-    connection: sa.Connection, request: Request, seen: Observation, now: float
-) -> Request | None:
-    """Apply what has happened to a request since the last round. None if it is over."""
-    is_cancelled = (
-        request.lease_until is None and not request.fault and seen.gone >= {*request.servers}
-    )
-    if is_cancelled or request.id in seen.built:
-        LOG.info("Cancelled" if is_cancelled else "Built", instance_uuid=request.id)
-        requests.finish(connection, request)
-        return None
-    changes = _changes(request, seen.gone, now)
-    return requests.advance(connection, request, **changes) if changes else request
+def _reasons(facts: Facts, plan: engine.Document) -> dict[str, str]:
+    """To have no eligible host is not hopeless, because a trait or a host may yet be added."""
+    reasons = {wait["id"]: _in_words(wait) for wait in plan["wait"]}
+    for request in facts.requests:
+        if request.held or facts.eligible.get(request.need.constraints) == []:
+            reasons[request.id] = HELD if request.held else NO_ELIGIBLE_HOST
+    return reasons
 
 
-def _changes(request: Request, gone: set[str], now: float) -> dict[str, Any]:
-    """Take a request back when its lease ends, drop deleted servers, and end a long wait."""
-    changes: dict[str, Any] = {}
-    if request.lease_until is not None:
-        if request.lease_until > now:
-            return {}
-        LOG.warning("The lease ran out while %s", request.stage.value, instance_uuid=request.id)
-        changes = {"stage": Stage.PLANNED, "token": None, "lease_until": None}
-        if request.stage in NEVER_AGAIN:
-            return changes | {"fault": NEVER_AGAIN[request.stage]}
-    elif not request.fault and not gone.isdisjoint(request.servers):
-        changes["servers"] = [server for server in request.servers if server not in gone]
-
-    if request.stage is not Stage.PLANNED and not request.fault and _deadline(request) <= now:
-        allowed = round(_deadline(request) - request.submitted_at)
-        changes["stage"] = Stage.PLANNED
-        changes["fault"] = f"The request reached its max_wait of {allowed} s. {request.reason}"
-    return changes
-
-
-def _release_holds(connection: sa.Connection, parked: list[Request]) -> list[Hold]:
-    """Release the holds of attempts that have failed, and return the rest."""
-    idle = {s for r in parked if r.stage is Stage.WAITING or r.fault for s in r.servers}
-    holds = ledger.select(connection, Hold)
-    ledger.delete(connection, Hold, (hold for hold in holds if hold.server in idle))
-    return [hold for hold in holds if hold.server not in idle]
-
-
-def _snapshot(
-    policy: engine.Policy,
+def _leave_notes(
+    connection: sa.Connection,
     seen: Observation,
-    usage: list[Usage],
-    holds: list[Hold],
-    waiting: dict[str, Request],
-    now: float,
-) -> engine.Document:
-    unowned: dict[str, list[Amounts]] = {host.name: [] for host in seen.hosts}
-    for claim in seen.claims:
-        if not claim.project:
-            unowned[claim.host].append(claim.resources)
-    narrow = (key for key, hosts in seen.eligible.items() if len(hosts) < len(seen.hosts))
-    sets = {key: str(number) for number, key in enumerate(narrow)}
-
-    def describe(request: Request) -> engine.Document:
-        return snapshots.request(
-            request.id,
-            request.need,
-            len(request.servers),
-            waited=max(now - request.submitted_at, 0),
-            hosts=sets.get(eligibility.key(request.need)),
-            paused=[pool for pool, until in request.paused.items() if until > now] or None,
-        )
-
-    return {
-        "version": 1,
-        "hosts": [snapshots.host(host, total(unowned[host.name])) for host in seen.hosts],
-        "host_sets": {name: seen.eligible[key] for key, name in sets.items()},
-        "servers": [
-            *(snapshots.claim(claim) for claim in seen.claims if claim.project),
-            *snapshots.holds(policy, holds, unowned.keys()),
-        ],
-        "waiting": [describe(request) for request in waiting.values()],
-        "history": snapshots.history(policy, usage, now),
-    }
-
-
-def _holds_for(request: Request, start: engine.Document, now: float) -> list[Hold]:
-    need = request.need
-    return [
-        Hold(
-            id=str(uuid.uuid4()),
-            server=server,
-            project=need.project,
-            user=need.user,
-            pool=start["pool"],
-            host=host,
-            resources=need.resources,
-            taken_at=now,
-            request=request.id,
-        )
-        for server, host in zip(request.servers, start["hosts"], strict=True)
-    ]
+    plan: engine.Document,
+    corrections: int,
+    seconds: float,
+) -> None:
+    before = ledger.note(connection, "round", {"corrections": 0})
+    ledger.set_notes(
+        connection,
+        positions={each["id"]: each["position"] for each in plan["wait"] if each["position"]},
+        eligible=[[list(key), hosts] for key, hosts in seen.eligible.items()],
+        warnings=plan["warnings"],
+        round={"seconds": seconds, "corrections": before["corrections"] + corrections},
+    )

@@ -2,14 +2,40 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
 from typing import Any
 
 from nova_fairshare.engine import Document, Policy
-from nova_fairshare.model import Amounts, Claim, Hold, Host, Need, Usage
+from nova_fairshare.model import (
+    Amounts,
+    Claim,
+    Control,
+    Hold,
+    Host,
+    Need,
+    Request,
+    ServerGroup,
+    Stage,
+    Usage,
+    total,
+)
+
+Eligible = dict[tuple[str | None, ...], list[str]]  # hosts per `Need.constraints`
 
 
 def _present(**values: Any) -> Document:
     return {key: value for key, value in values.items() if value is not None}
+
+
+def _common(name: str, record: Claim | Hold | Need, **more: Any) -> Document:
+    return _present(
+        id=name,
+        project=record.project,
+        user=record.user,
+        resources=record.resources,
+        price_factor=None if record.price_factor == 1 else record.price_factor,
+        **more,
+    )
 
 
 def host(record: Host, used: Amounts) -> Document:
@@ -24,49 +50,41 @@ def host(record: Host, used: Amounts) -> Document:
     )
 
 
-def claim(record: Claim) -> Document:
-    return _present(
-        id=f"{record.consumer}@{record.host}"[:255],
-        project=record.project,
-        user=record.user,
-        host=record.host,
-        resources=record.resources,
-    )
+def server_of(claim_id: str) -> str:
+    return claim_id.partition("@")[0]
 
 
-def holds(policy: Policy, records: Iterable[Hold], hosts: Collection[str]) -> Iterator[Document]:
+def holds(
+    policy: Policy, records: Iterable[Hold], hosts: Collection[str], groups: Collection[str] = ()
+) -> Iterator[Document]:
     for hold in records:
         where = {"host": hold.host} if hold.host in hosts else {"pool": hold.pool}
         if hold.host in hosts or hold.pool in policy.pools:
-            yield _present(
-                id=hold.id, project=hold.project, user=hold.user, resources=hold.resources, **where
-            )
-
-
-def totals(usage: Iterable[Usage]) -> Iterator[Document]:
-    """Each project's use of a pool, as if it were one server."""
-    for number, row in enumerate(usage):
-        for up, resources in ((True, row.used), (False, row.offline)):
-            if resources:
-                yield {
-                    "id": f"{number}-{up}",
-                    "project": row.project,
-                    "pool": row.pool,
-                    "up": up,
-                    "resources": resources,
-                }
+            group = hold.server_group if hold.server_group in groups else None
+            yield _common(hold.id, hold, paid=hold.paid, server_group=group, **where)
 
 
 def request(request_id: str, need: Need, count: int, **more: Any) -> Document:
+    return _common(request_id, need, count=count, pool=need.pool, **more)
+
+
+def server_group(group: ServerGroup, now: float, members: list[str] | None = None) -> Document:
     return _present(
-        id=request_id,
-        project=need.project,
-        user=need.user,
-        resources=need.resources,
-        count=count,
-        pool=need.pool,
-        **more,
+        policy=group.policy,
+        size=group.size,
+        age=max(now - group.started_at, 0),
+        max_server_per_host=group.max_per_host,
+        members=members,
     )
+
+
+def reservations(control: Control, hosts: Collection[str], now: float) -> list[Document]:
+    return [
+        each
+        | {key: [name for name in each[key] if name in hosts] for key in ("hosts", "tried")}
+        | {"age": each["age"] + max(now - (control.tallied_at or now), 0)}
+        for each in control.reservations or ()
+    ]
 
 
 def average_at(policy: Policy, row: Usage, now: float) -> dict[str, float]:
@@ -79,10 +97,104 @@ def average_at(policy: Policy, row: Usage, now: float) -> dict[str, float]:
     return {name: value for name, value in averages.items() if value}
 
 
-def history(policy: Policy, usage: Iterable[Usage], now: float) -> Document:
+def _history(policy: Policy, usage: Iterable[Usage], now: float) -> Document:
     """Averages are kept per project, so that they follow a project into another group."""
     pools: Document = defaultdict(lambda: defaultdict(lambda: defaultdict(float)))
     for row in usage:
         for name, value in average_at(policy, row, now).items():
             pools[row.pool][policy.group_of(row.project)][name] += value
     return pools
+
+
+@dataclass(frozen=True)
+class Facts:
+    """All that a round decides on."""
+
+    policy: Policy
+    control: Control
+    now: float
+    hosts: list[Host]
+    claims: list[Claim]
+    usage: list[Usage]
+    holds: list[Hold]
+    requests: list[Request]
+    eligible: Eligible
+    groups: list[ServerGroup]
+    spent: Document
+    paid: dict[str, float]  # per server
+    leaving: dict[str, str]  # victim: request
+    max_victims: int | None = None
+
+    def contenders(self) -> dict[str, Request]:
+        """One that was parked after the observation has no hosts yet, and gets the next round."""
+        return {
+            each.id: each
+            for each in self.requests
+            if each.stage is Stage.WAITING
+            and not (each.over_quota or each.held)
+            and self.eligible.get(each.need.constraints)
+        }
+
+    def document(self) -> Document:
+        unowned: dict[str, list[Amounts]] = {each.name: [] for each in self.hosts}
+        for claim in self.claims:
+            if not claim.project:
+                unowned[claim.host].append(claim.resources)
+        narrow = (key for key, hosts in self.eligible.items() if len(hosts) < len(self.hosts))
+        sets = {key: str(number) for number, key in enumerate(narrow)}
+        groups = {group.id: server_group(group, self.now) for group in self.groups}
+        waiting = self.contenders()
+        for each in waiting.values():
+            if each.need.group_size and each.need.group in groups:
+                groups[each.need.group]["size"] = each.need.group_size
+        return _present(
+            version=1,
+            hosts=[host(each, total(unowned[each.name])) for each in self.hosts],
+            host_sets={name: self.eligible[key] for key, name in sets.items()},
+            server_groups=groups,
+            servers=[
+                *(self._server(claim, groups) for claim in self.claims if claim.project),
+                *holds(
+                    self.policy,
+                    (h for h in self.holds if h.request not in waiting),
+                    unowned,
+                    groups,
+                ),
+            ],
+            waiting=[self._request(each, sets, groups, unowned) for each in waiting.values()],
+            reservations=reservations(self.control, unowned, self.now),
+            history=_history(self.policy, self.usage, self.now),
+            spent=self.spent,
+            max_victims=self.max_victims,
+        )
+
+    def _server(self, claim: Claim, groups: Collection[str]) -> Document:
+        return _common(
+            f"{claim.consumer}@{claim.host}"[:255],
+            claim,
+            host=claim.host,
+            paid=claim.paid,
+            preemptible=claim.preemptible or None,
+            server_group=claim.server_group if claim.server_group in groups else None,
+            leaving_for=self.leaving.get(claim.consumer),
+        )
+
+    def _request(
+        self, it: Request, sets: dict[Any, str], groups: Collection[str], hosts: Collection[str]
+    ) -> Document:
+        kept = (it.kept or [])[: len(it.servers)]
+        described = request(
+            it.id,
+            it.need,
+            len(it.servers),
+            waited=max(self.now - it.submitted_at, 0),
+            hosts=sets.get(it.need.constraints),
+            paused=[pool for pool, until in it.paused.items() if until > self.now] or None,
+            server_group=it.need.group if it.need.group in groups else None,
+            paid=self.paid.get(it.servers[0]),
+            kept=kept if kept and all(name in hosts for name in kept) else None,
+            promoted=it.promoted or None,
+        )
+        if it.need.unshelve and it.need.pool not in self.policy.pools:
+            described.pop("pool", None)  # a hint outlives the create, and may outlive its pool
+        return described

@@ -6,7 +6,10 @@ from nova.scheduler import weights
 
 from nova_fairshare import engine
 from nova_fairshare.conf import CONF
-from nova_fairshare.nova_compat import specs
+from nova_fairshare.nova_compat import packing, specs
+
+# Below a good host of the same pool by more than PackingWeigher can add, and above the next pool.
+AVOIDED = 0.7
 
 
 class _Weigher(weights.BaseHostWeigher):
@@ -20,7 +23,8 @@ class _Weigher(weights.BaseHostWeigher):
 
 
 class FairShareWeigher(_Weigher):
-    """Prefers the hosts that a round planned for the server, then the better pool.
+    """Prefers the host that libcore planned for the server, then the better pool, then hosts where
+    no young server group expects more members.
 
     It acts on what FairShareFilter decided, and is neutral where that did not run.
     """
@@ -33,27 +37,40 @@ class FairShareWeigher(_Weigher):
 
     def weigh_objects(self, weighed_obj_list: list[Any], spec: specs.Spec) -> list[float]:
         preferences = specs.preferences(spec)
-        # A round knows nothing of server groups, so its choice must not override theirs.
-        planned = not specs.has_server_group(spec) and preferences.planned.get(spec.instance_uuid)
-        nodes = (weighed.obj.nodename for weighed in weighed_obj_list)
-        return [
-            1.0 if node == planned else 0.5 / (1 + preferences.pool_ranks.get(node, 0))
-            for node in nodes
-        ]
+        by_node = {node: 0.5 / (1 + rank) for node, rank in preferences.pool_ranks.items()}
+        for node in preferences.avoid:
+            by_node[node] = by_node.get(node, 0.5) * AVOIDED
+        if planned := preferences.host_for(spec):
+            by_node[planned] = 1.0
+        return [by_node.get(weighed.obj.nodename, 0.5) for weighed in weighed_obj_list]
 
 
 class PackingWeigher(_Weigher):
     """Fills hosts before opening new ones, without stranding cores, memory or disk.
 
-    A server group's policy comes first, so soft affinity and soft anti-affinity keep working.
+    A server group's policy comes first. The first member of an affinity group goes to the tightest
+    host with room for the whole group, or to the emptiest if the group's size is unknown.
     """
 
     def __init__(self) -> None:
         self._multiplier: float = CONF.fairshare.packing_weight_multiplier
 
     def weight_multiplier(self, host_state: specs.HostState) -> float:
-        return self._multiplier
+        try:
+            return host_state.fairshare_multiplier  # type: ignore[no-any-return]
+        except AttributeError:
+            return packing.multiplier(host_state, self._multiplier)
 
     def weigh_objects(self, weighed_obj_list: list[Any], spec: specs.Spec) -> list[float]:
         hosts = [weighed.obj for weighed in weighed_obj_list]
-        return engine.packing_weights(*specs.packing_table(hosts, spec))
+        packing.leave_multipliers(hosts, self._multiplier)
+        if not packing.wants_company(spec):
+            return engine.packing_weights(*packing.table(hosts, spec))
+        # In a fixed order, members that are scheduled at the same time settle a tie the same way.
+        ordered = sorted(hosts, key=lambda host: host.nodename)
+        found = dict(
+            zip(
+                map(id, ordered), engine.packing_weights(*packing.table(ordered, spec)), strict=True
+            )
+        )
+        return [found[id(host)] for host in hosts]

@@ -109,8 +109,8 @@ class Nova:
         if changes := {key: value for key, value in state.items() if service[key] != value}:
             self.call("PUT", f"/os-services/{service['id']}", changes)
 
-    def add_server_group(self, policy):
-        body = {"server_group": {"name": policy, "policy": policy}}
+    def add_server_group(self, policy, **more):
+        body = {"server_group": {"name": policy, "policy": policy, **more}}
         return self.call("POST", "/os-server-groups", body)["server_group"]["id"]
 
     def _post_server(self, flavor, hints, fields):
@@ -161,16 +161,30 @@ class Nova:
 
         return until(reached, f"{server} to be {status}")
 
-    def wait_for_reason(self, server, start):
+    def wait_for_reason(self, server, start, status="BUILD"):
         """Wait until a parked server's reason starts with `start`, and return the reason."""
 
         def reached():
             found = self.show(server)
-            assert found["status"] == "BUILD", (found["status"], found.get("fault"))
+            assert found["status"] == status, (found["status"], found.get("fault"))
             reason = found["metadata"].get("fairshare:waiting", "")
             return reason.startswith(start) and reason
 
         return until(reached, f"{server} to wait with {start!r}")
+
+    def wait_for_notice(self, server, start):
+        def reached():
+            notice = self.show(server)["metadata"].get("fairshare:notice", "")
+            return notice.startswith(start) and notice
+
+        return until(reached, f"{server} to have the notice {start!r}")
+
+    def wait_for_no_marks(self, server):
+        until(lambda: not self.show(server)["metadata"], f"{server} to lose its marks")
+
+    def actions(self, server):
+        found = self.call("GET", f"/servers/{server}/os-instance-actions")["instanceActions"]
+        return [each["action"] for each in reversed(found)]
 
     def wait_for_fault(self, server):
         return until(lambda: self.show(server).get("fault"), f"{server} to fail")["message"]

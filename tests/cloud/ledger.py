@@ -10,8 +10,10 @@ from tests.cloud.client import Placement, until
 SERVER_TABLES = ("claims", "holds", "usage", "requests")
 
 
-def query(cloud, sql):
-    with contextlib.closing(sqlite3.connect(cloud.folder / "api.db", timeout=60)) as connection:
+def query(cloud, sql, database="api"):
+    with contextlib.closing(
+        sqlite3.connect(cloud.folder / f"{database}.db", timeout=60)
+    ) as connection:
         connection.row_factory = sqlite3.Row
         return [dict(row) for row in connection.execute(sql)]
 

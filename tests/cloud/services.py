@@ -170,7 +170,8 @@ class Cloud:
             started.stop()
 
     def start_queue(self):
-        queue, stop = QueueService(), threading.Event()
+        self.queue = queue = QueueService()
+        stop = threading.Event()
         queue.run_pass()
         self._queue = stop, threading.Thread(target=queue.run, args=[stop], daemon=True)
         self._queue[1].start()

@@ -1,7 +1,10 @@
 """One cloud for the whole run: three hosts of 8 cores. h3 also has two GPUs."""
 
+import json
+
 import pytest
 
+from nova_fairshare.cmd import main
 from nova_fairshare.conf import CONF
 from tests.cloud import ledger, services
 from tests.cloud.client import Nova, until
@@ -19,6 +22,7 @@ def started(tmp_path_factory):
     admin.add_flavor("gpu", 1, 512, {"resources:VGPU": "1"})
     admin.add_flavor("odd", 1, 512, {"trait:HW_CPU_X86_AVX512F": "required"})
     admin.add_flavor("numa", 1, 512, {"hw:numa_nodes": "1"})  # no host has a NUMA topology
+    admin.add_flavor("spot", 8, 512, {"fairshare:preemptible": "true"})
     yield cloud
     cloud.stop()
 
@@ -84,3 +88,16 @@ def override(cloud):
     yield set_option
     for name, group in changed:
         CONF.clear_override(name, group)
+
+
+@pytest.fixture
+def operator(cloud, capsys):
+    """Runs `nova-fairshare` on the cloud. Gives its output, parsed if JSON was asked for."""
+
+    def run(*arguments, status=0):
+        capsys.readouterr()
+        assert main.run([*arguments, "--config-file", cloud.conf_file]) == status
+        out, err = capsys.readouterr()
+        return err if status else json.loads(out) if "json" in arguments else out
+
+    return run

@@ -99,7 +99,7 @@ def test_a_disabled_host_is_waited_for(admin, alice):
 def test_a_cell_that_is_down_makes_no_request_hopeless(cloud, admin, alice, full):
     server = alice.create("c8")
     alice.wait_for_reason(server, "capacity")
-    with mock.patch.object(cells, "_read_cell", side_effect=exception.DBConnectionError("down")):
+    with mock.patch.object(cells, "_read_servers", side_effect=exception.DBConnectionError("down")):
         ledger.wait_for_passes(cloud, 3)
         assert [row["up"] for row in ledger.rows(cloud, "hosts")] == [False] * 3
         assert len(ledger.rows(cloud, "claims")) == 3

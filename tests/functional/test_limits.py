@@ -97,11 +97,9 @@ def test_a_shelved_server_frees_its_share_and_needs_it_back(cloud, alice):
     alice.wait_for(shelved, "SHELVED_OFFLOADED")
     other = alice.boot("c4")
     alice.act(shelved, "unshelve")
-    alice.wait_for(shelved, "SHELVED_OFFLOADED")
+    alice.wait_for_reason(shelved, "limit", "SHELVED_OFFLOADED")
 
     alice.delete(other)
-    until(lambda: not ledger.rows(cloud, "claims"), "the ledger to see the delete")
-    alice.act(shelved, "unshelve")
     alice.wait_for(shelved, "ACTIVE")
 
 

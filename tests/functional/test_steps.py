@@ -37,6 +37,20 @@ def test_packing_weigher_alone_packs_and_lets_server_groups_act(tmp_path):
         )
 
 
+def test_packing_weigher_alone_finds_room_for_a_whole_group(tmp_path):
+    with launch(tmp_path, HOSTS, "packing") as cloud:
+        nova = connect(cloud)
+        nova.add_flavor("c1", 1, 1024)
+        nova.create_many("c2", 3, availability_zone="nova:h0")
+        for server in nova.create_many("c2", 2, availability_zone="nova:h1"):
+            nova.wait_for(server, "ACTIVE")
+        sized = {"group": nova.add_server_group("soft-affinity"), "fairshare:group_size": "4"}
+        assert {nova.host_of(nova.boot("c1", sized)) for _ in range(4)} == {"h1"}
+        counted = nova.create_many("c1", 4, {"group": nova.add_server_group("affinity")})
+        assert {nova.wait_for(each, "ACTIVE")["OS-EXT-SRV-ATTR:host"] for each in counted} == {"h2"}
+        assert nova.host_of(nova.boot("c1", {"group": nova.add_server_group("affinity")})) == "h3"
+
+
 def test_without_the_conductor_wrapper_a_limit_fails_the_excess(tmp_path):
     policy = {"version": 1, "pools": {"default": {"groups": {"*": {"limit": {"VCPU": 6}}}}}}
     with launch(tmp_path, HOSTS, "limits", policy) as cloud:

@@ -255,7 +255,7 @@ def test_members_of_an_anti_affinity_group_do_not_race_for_one_host(cloud, admin
     admin.delete(full["h1"])
 
     alice.wait_for(first, "ACTIVE")
-    alice.wait_for_reason(second, "capacity: Nova found no valid host")
+    assert alice.status(second) == "BUILD"
     admin.delete(full["h2"])
     alice.wait_for(second, "ACTIVE")
     assert (alice.host_of(first), alice.host_of(second)) == ("h1", "h2")

@@ -16,6 +16,28 @@ def _groups(rng):
     return groups
 
 
+def _guarantee(rng):
+    """At most one level of a tree is absolute, so that children never promise too much."""
+    return {
+        name: rng.choice([0, 2, 6, 12] if name != "CUSTOM_FPGA" else [1])
+        for name in rng.sample(CLASSES, rng.choice([1, 1, 2]))
+    }
+
+
+def _add_guarantees(rng, groups, pool):
+    for name in rng.sample(list(groups), 3):
+        terms = pool["groups"].setdefault(name, {})
+        terms.pop("limit", None)
+        guarantee = _guarantee(rng)
+        if not name.startswith("leaf") or rng.random() < 0.3:
+            guarantee = {each: f"{rng.choice([10, 30, 70])}%" for each in guarantee}
+        terms |= {
+            "guarantee": guarantee,
+            "lend": rng.random() < 0.4,
+            "priority": rng.choice([0, 0, 1]),
+        }
+
+
 def _pool(rng, groups):
     pool = {"groups": {}}
     for name in rng.sample([*groups, "*"], 3):
@@ -26,6 +48,8 @@ def _pool(rng, groups):
         pool["access"] = rng.sample(list(groups), 2)
     if rng.random() < 0.3:
         pool["history"] = {"weight": rng.choice([0.25, 0.5, 1])}
+    if rng.random() < 0.7:
+        _add_guarantees(rng, groups, pool)
     return pool
 
 
@@ -75,6 +99,31 @@ def generate(seed, pools):
         "waiting": waiting,
         "history": history,
     }
+
+
+def add_credits(seed, policy, snapshot):
+    rng = random.Random(seed)
+    for pool in policy["pools"].values():
+        pool["price"] = rng.choice([{}, {"server": 1}, {"VCPU": 0.5, "server": 0.25}])
+    budget = {"amount": 20, "charge": rng.choice(["launch", "hour"])}
+    policy["credits"] = {
+        "users": {"*": {"in_use": 12}},
+        "groups": {rng.choice(["top", "leaf0", "*"]): {"budget": budget}},
+    }
+    snapshot["spent"] = {"groups": {"top": 12, "leaf0": 9.5}}
+    for claim in snapshot["servers"] + snapshot["waiting"]:
+        claim["price_factor"] = rng.choice([0, 1, 1, 2])
+
+
+def add_server_groups(seed, snapshot):
+    rng = random.Random(seed)
+    policies = ["affinity", "soft-affinity", "anti-affinity", "soft-anti-affinity"]
+    snapshot["server_groups"] = {name: {"policy": name} for name in policies}
+    snapshot["server_groups"]["anti-affinity"]["max_server_per_host"] = 2
+    for request in snapshot["waiting"]:
+        request["waited"] *= 100  # long enough for reservations
+        if rng.random() < 0.4:
+            request["server_group"] = rng.choice(policies)
 
 
 def shuffled(value, rng):

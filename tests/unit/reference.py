@@ -1,6 +1,8 @@
 """The rules for one pool, written as plainly and slowly as possible, to check libcore against."""
 
+import functools
 import math
+from collections import Counter
 from fractions import Fraction
 
 from tests.unit.clouds import CLASSES
@@ -15,6 +17,80 @@ class Pool:
         self.servers = [server for server in snapshot["servers"] if server["host"] in self.hosts]
         up = [host for host in self.hosts.values() if host["up"]]
         self.capacity = {c: sum(host["capacity"][c] for host in up) for c in CLASSES}
+        self.reclaiming = set()
+        claims = snapshot["servers"] + snapshot["waiting"]
+        self.all_groups = {*self.groups, *(self.path(claim)[-1] for claim in claims)}
+
+    def children(self, group):
+        return [
+            each for each in self.all_groups if self.groups.get(each, {}).get("parent") == group
+        ]
+
+    def stated(self, group, name):
+        """The guarantee that the policy states or implies, or None."""
+        named = self.terms(group).get("guarantee", {})
+        source = name if name in named else {"VCPU": "MEMORY_MB", "MEMORY_MB": "VCPU"}.get(name)
+        if source not in named:
+            return None
+        if isinstance(named[source], str):
+            return self.capacity[name] * int(named[source][:-1]) // 100
+        if source == name:
+            return named[name]
+        return (
+            self.capacity[source] and named[source] * self.capacity[name] // self.capacity[source]
+        )
+
+    @functools.cache  # noqa: B019
+    def promised(self, group, name):
+        stated = self.stated(group, name)
+        return (
+            sum(self.promised(child, name) for child in self.children(group))
+            if stated is None
+            else stated
+        )
+
+    @functools.cache  # noqa: B019
+    def guarantee(self, group, name):
+        if group is None:
+            return self.capacity[name]
+        parent = self.groups.get(group, {}).get("parent")
+        asked = Counter()
+        for sibling in self.children(parent):
+            asked[self.terms(sibling).get("priority", 0)] += self.promised(sibling, name)
+        priority, own = self.terms(group).get("priority", 0), self.promised(group, name)
+        left = max(
+            self.guarantee(parent, name) - sum(n for p, n in asked.items() if p > priority), 0
+        )
+        return own if asked[priority] <= left else own * left // asked[priority]
+
+    def use_of(self, group, name):
+        return self.used(name, lambda server: group in self.path(server))
+
+    def held(self, group, name, reclaiming, extra=None):
+        """By the group, or with None by all. `extra` is a leaf group and more use by it."""
+        amount = sum(self.held(child, name, reclaiming, extra) for child in self.children(group))
+        if not self.children(group):
+            amount = self.use_of(group, name) + (extra[1] if extra and extra[0] == group else 0)
+        if group is None or self.stated(group, name) is None:
+            return amount
+        lends = self.terms(group).get("lend") and group not in reclaiming
+        return amount if lends else max(amount, self.guarantee(group, name))
+
+    def is_inside(self, group, request):
+        asked = {
+            c: request["resources"].get(c, 0) * request["count"]
+            for c in CLASSES
+            if self.promised(group, c)
+        }
+        return any(asked.values()) and all(
+            self.use_of(group, c) + n <= self.guarantee(group, c) for c, n in asked.items()
+        )
+
+    def reclaim_for(self, request):
+        if self.is_allowed(request, ever=False):
+            self.reclaiming |= {
+                group for group in self.path(request) if self.is_inside(group, request)
+            }
 
     def lineage(self, group):
         parent = self.groups.get(group, {}).get("parent")
@@ -44,9 +120,10 @@ class Pool:
 
         def counted(name):
             past = (it.get(name, 0) for g, it in self.history.items() if group in self.lineage(g))
-            present = self.used(name, lambda server: group in self.path(server))
+            present = self.use_of(group, name)
             asked = request["resources"].get(name, 0) * request["count"]
-            return (1 - weight) * present + weight * Fraction(sum(past)) + asked
+            use = (1 - weight) * present + weight * Fraction(sum(past)) + asked
+            return max(use - self.guarantee(group, name), 0)
 
         return self.dominant(counted) / Fraction(str(self.terms(group).get("shares", 1)))
 
@@ -68,14 +145,24 @@ class Pool:
         used = 0 if ever else self.used("VCPU", lambda s: group in self.path(s), only_up=False)
         return used + cores <= limit
 
+    def is_allowed(self, request, ever):
+        path, cores = self.path(request), request["resources"]["VCPU"] * request["count"]
+        has_access = set(self.settings.get("access", path)) & set(path)
+        return has_access and all(self.within_limit(group, cores, ever) for group in path)
+
+    def has_room(self, request, name):
+        more = request["resources"][name] * request["count"]
+        for reclaiming in (self.reclaiming, ()):
+            held = self.held(None, name, reclaiming, (self.path(request)[-1], more))
+            if held > max(self.capacity[name], self.held(None, name, reclaiming)):
+                return False
+        return self.used(name) + more <= self.capacity[name]
+
     def admits(self, request, ever=False):
-        path, count = self.path(request), request["count"]
-        asked = {name: amount * count for name, amount in request["resources"].items()}
-        return (
-            bool(set(self.settings.get("access", path)) & set(path))
-            and all(self.within_limit(group, asked["VCPU"], ever) for group in path)
-            and (ever or all(self.used(c) + n <= self.capacity[c] for c, n in asked.items()))
-            and sum(self.slots(host, request, ever) for host in self.hosts) >= count
+        return bool(
+            self.is_allowed(request, ever)
+            and sum(self.slots(host, request, ever) for host in self.hosts) >= request["count"]
+            and (ever or all(self.has_room(request, name) for name in request["resources"]))
         )
 
     def best(self, requests, depth=0):
@@ -94,7 +181,16 @@ class Pool:
             group: self.best([r for r in requests if self.path(r)[depth] == group], depth + 1)
             for group in {self.path(request)[depth] for request in requests}
         }
-        return heads[min(heads, key=lambda g: (self.standing(g, heads[g]), wait(heads[g])))]
+        return heads[
+            min(
+                heads,
+                key=lambda g: (
+                    not self.is_inside(g, heads[g]),
+                    self.standing(g, heads[g]),
+                    wait(heads[g]),
+                ),
+            )
+        ]
 
     def start(self, request, hosts):
         assert self.admits(request)

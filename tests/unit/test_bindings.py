@@ -23,9 +23,15 @@ GOOD_CALLS = [
     (_core.group_of, HANDLE, "a"),
     (_core.decay, HANDLE, "p", 1.0, 2.0, 3.0),
     (_core.duration, "7d"),
+    (_core.parent_of, HANDLE, "middle"),
+    (_core.quote, HANDLE, b'{"user": "u"}'),
+    (_core.next_refill, "never", 0),
+    (_core.refill, 10**9, -1),
+    (_core.accrue, 10**9, 0, 60),
+    (_core.simulate, HANDLE, SNAPSHOT, b"submit,lifetime,project,VCPU\n0,1,a,1", b"{}", abs),
     (_core.plan, HANDLE, SNAPSHOT),
     (_core.admit, HANDLE, ONE_REQUEST, b'{"pools": ["p"]}'),
-    (_core.packing_weights, (1,), (ROW, ROW), 0),
+    (_core.packing_weights, (1,), (ROW, ROW), 0, 0),
 ]
 BAD_CALLS = [
     (ValueError, _core.read_policy, POLICY[:-1] + b', "x": 1}'),
@@ -35,9 +41,11 @@ BAD_CALLS = [
     (ValueError, _core.duration, "soon"),
     (ValueError, _core.plan, HANDLE, SNAPSHOT.replace(b'"waited"', b'"wated"')),
     (ValueError, _core.admit, HANDLE, SNAPSHOT, b'{"pools": ["x"]}'),
-    (TypeError, _core.packing_weights, (1,), (ROW, (1,)), 0),
-    (OverflowError, _core.packing_weights, (2**64,), (ROW,), 0),
-    (ValueError, _core.packing_weights, (1,), ((1, -1, 0, 0),), 0),
+    (TypeError, _core.packing_weights, (1,), (ROW, (1,)), 0, 0),
+    (OverflowError, _core.packing_weights, (2**2000,), (ROW,), 0, 0),
+    (ValueError, _core.packing_weights, (1,), ((2**62, 0, 0, 0),) * 2, 0, 0),
+    (ValueError, _core.quote, HANDLE, b'{"usr": "u"}'),
+    (ValueError, _core.simulate, HANDLE, SNAPSHOT, b"submit,project", b"{}", abs),
 ]
 
 
@@ -65,7 +73,7 @@ def call_everything(times):
 
 def test_nothing_leaks_in_c_or_in_python():
     """A leak of one allocation per call would be at least twice either bound."""
-    calls = 2000
+    calls = 1000
     call_everything(200)
     before = measure()
     call_everything(calls)

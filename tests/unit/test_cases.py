@@ -13,6 +13,12 @@ CASES = [
 ]
 
 
+def part_of(got, want):
+    if not isinstance(want, dict):
+        return got
+    return {key: part_of(got.get(key), each) for key, each in want.items()}
+
+
 @pytest.mark.parametrize("case", CASES)
 def test_case(plan, case):
     done = plan(case["policy"], case["snapshot"])
@@ -23,7 +29,9 @@ def test_case(plan, case):
         return
 
     result = json.loads(done.out)
-    projects = {request["id"]: request["project"] for request in case["snapshot"]["waiting"]}
+    projects = {
+        request["id"]: request["project"] for request in case["snapshot"].get("waiting", ())
+    }
     answered = [each["id"] for key in ("start", "wait", "refuse") for each in result[key]]
     assert sorted(answered) == sorted(projects)
     starts = result["start"]
@@ -31,12 +39,14 @@ def test_case(plan, case):
         "start": [each["id"] for each in starts],
         "started": Counter(projects[each["id"]] for each in starts for _ in each["hosts"]),
         "refuse": {each["id"]: each["reason"] for each in result["refuse"]},
+        "reservations": {each["for"]: sorted(each["hosts"]) for each in result["reservations"]},
+        "preempt": sorted(each["id"] for each in result["preempt"]),
     }
     partial = {
         "pool": {each["id"]: each["pool"] for each in starts},
         "hosts": {each["id"]: sorted(each["hosts"]) for each in starts},
         "wait": {each["id"]: each["reason"] for each in result["wait"]},
+        "pools": result["pools"],
     }
     for key, want in expected.items():
-        got = whole[key] if key in whole else {name: partial[key].get(name) for name in want}
-        assert got == want
+        assert (whole[key] if key in whole else part_of(partial[key], want)) == want

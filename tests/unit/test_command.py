@@ -32,7 +32,9 @@ def test_plan_prints_tables(plan):
     out = plan(POLICY.encode(), SNAPSHOT, "table").out
     assert "| r1      | default | h1 x 2 |" in out
     assert "| r2      | limit  | géologie would pass its limit of 4 VCPU in default |" in out
-    assert "| géologie | -      | 1      | 4 VCPU | 4 VCPU | 0.5      |" in out
+    assert "géologie | - | 1 | - | - | 4 VCPU | 4 VCPU | 50.0% | 50.0% | 1 | 0.5 |" in " ".join(
+        out.split()
+    )
 
 
 @pytest.mark.parametrize(
@@ -70,6 +72,12 @@ def test_a_bad_snapshot_names_the_file_the_place_and_the_cause(plan):
     done = plan(POLICY.encode(), SNAPSHOT | {"servers": [{"id": "s"}]})
     assert done.status == 2
     assert done.err.endswith("snapshot.json: servers[0].project: is required\n")
+
+
+def test_a_snapshot_gives_the_ids_of_the_names_in_a_policy(plan):
+    named = POLICY.replace('"a"', '"Rock Lab"').encode()
+    snapshot = SNAPSHOT | {"names": {"projects": {"Rock Lab": "a"}}}
+    assert plan(named, snapshot) == plan(POLICY.encode(), SNAPSHOT) != plan(named, SNAPSHOT)
 
 
 def test_check(command, tmp_path):

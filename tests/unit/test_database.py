@@ -4,7 +4,8 @@ import sqlalchemy as sa
 from alembic import autogenerate
 from alembic.runtime import migration
 
-from nova_fairshare.db import schema, tables
+from nova_fairshare import model
+from nova_fairshare.db import ledger, requests, schema, tables
 
 
 def write_conf(folder, *groups):
@@ -36,3 +37,58 @@ def test_sync_explains_what_is_missing(command, tmp_path):
     done = command("db", "sync", "--config-file", write_conf(tmp_path))
     assert done.status == 2
     assert "[api_database] has a connection" in done.err
+
+
+def test_what_revision_0001_stored_opens_whole(command, tmp_path):
+    conf = write_conf(tmp_path, "api_database")
+    engine = sa.create_engine(f"sqlite:///{tmp_path}/api_database.db")
+    need = {
+        "project": "a",
+        "user": "u",
+        "resources": {"VCPU": 2},
+        "cores": 2,
+        "ram": 512,
+        "pool": None,
+    }
+    need |= {"requires": [], "forbids": [], "strict_group": "g", "service_host": None, "node": None}
+    with engine.begin() as connection:
+        schema.upgrade(connection, "0001")
+        old = sa.MetaData()
+        old.reflect(connection)
+        connection.execute(
+            old.tables["fairshare_control"].update().values(policy=b'{"version": 1}')
+        )
+        connection.execute(
+            old.tables["fairshare_requests"]
+            .insert()
+            .values(
+                id="r",
+                project="a",
+                server_count=1,
+                servers=["r"],
+                need=need,
+                submitted_at=1,
+                deadline=2,
+                stage="waiting",
+                failures=0,
+                paused={},
+                over_quota=False,
+                reason="why",
+                sealed=b"secret",
+            )
+        )
+        hold = {"id": "h", "server": "s", "project": "a", "user": "u", "pool": "p", "host": None}
+        hold |= {"resources": {"VCPU": 1}, "taken_at": 3, "request": None, "sibling": False}
+        connection.execute(old.tables["fairshare_holds"].insert().values(hold))
+        connection.execute(
+            sa.text("ALTER TABLE fairshare_control ADD totals JSON")
+        )  # as if cut short
+
+    assert command("db", "sync", "--config-file", conf).status == 0
+
+    with engine.connect() as connection:
+        (request,) = requests.select_all(connection)
+        assert request == model.Request("r", ["r"], model.Need(**need), 1, 2, reason="why")
+        assert (request.need.group, requests.sealed(connection, "r")) == ("g", b"secret")
+        assert ledger.select(connection, model.Hold) == [model.Hold(**hold)]
+        assert ledger.policy(connection, ledger.control(connection)).text == b'{"version": 1}'

@@ -2,6 +2,7 @@
 
 import json
 import random
+from collections import Counter, defaultdict
 
 import pytest
 
@@ -16,6 +17,15 @@ def run_round(policy, snapshot):
     return engine.Policy(engine.encode(policy)).plan(engine.encode(snapshot))
 
 
+def rich_cloud(seed, pools=THREE_POOLS):
+    policy, snapshot = clouds.generate(seed, pools)
+    clouds.add_credits(seed, policy, snapshot)
+    clouds.add_server_groups(seed, snapshot)
+    for server in snapshot["servers"][::2]:
+        server["preemptible"] = True
+    return policy, snapshot
+
+
 def test_one_pool_starts_requests_in_the_order_of_the_rules():
     started = 0
     for seed in SEEDS:
@@ -23,13 +33,19 @@ def test_one_pool_starts_requests_in_the_order_of_the_rules():
         starts = run_round(policy, snapshot)["start"]
         pool = reference.Pool(policy, snapshot, "p")
         waiting = [request for request in snapshot["waiting"] if pool.admits(request, ever=True)]
-        while waiting:
-            waiting.remove(request := pool.best(waiting))
-            if pool.admits(request):
-                start = starts.pop(0)
-                assert start["id"] == request["id"], seed
-                pool.start(request, start["hosts"])
-                started += 1
+        reclaiming = None
+        while reclaiming != pool.reclaiming:
+            reclaiming, untried = set(pool.reclaiming), list(waiting)
+            while untried:
+                untried.remove(request := pool.best(untried))
+                if not pool.admits(request):
+                    pool.reclaim_for(request)
+                if pool.admits(request):
+                    start = starts.pop(0)
+                    assert start["id"] == request["id"], seed
+                    pool.start(request, start["hosts"])
+                    waiting.remove(request)
+                    started += 1
         assert not starts, seed
     assert started > 3 * len(SEEDS)
 
@@ -42,6 +58,9 @@ def test_nothing_is_overfilled_left_waiting_or_wrongly_refused():
         unanswered = {request["id"]: request for request in snapshot["waiting"]}
         for start in plan["start"]:
             pools[start["pool"]].start(unanswered.pop(start["id"]), start["hosts"])
+        for name, pool in pools.items():
+            groups = plan["pools"][name]["groups"]
+            pool.reclaiming = {group for group in groups if groups[group]["reclaiming"]}
         for key, has_hope in (("wait", True), ("refuse", False)):
             for request in (unanswered.pop(answer["id"]) for answer in plan[key]):
                 assert not any(pool.admits(request) for pool in pools.values()), seed
@@ -49,9 +68,131 @@ def test_nothing_is_overfilled_left_waiting_or_wrongly_refused():
         assert not unanswered, seed
 
 
+def test_guarantees_fit_their_parents_and_are_never_given_away():
+    idle = 0
+    for seed in SEEDS:
+        policy, snapshot = clouds.generate(seed, ["p"])
+        snapshot["servers"] = []
+        pool = reference.Pool(policy, snapshot, "p")
+        found = run_round(policy, snapshot)["pools"]["p"]
+        groups = found["groups"]
+        for name in clouds.CLASSES:
+            given = {group: each["guarantee"].get(name, 0) for group, each in groups.items()}
+            assert given == {group: pool.guarantee(group, name) for group in groups}, seed
+            for parent, whole in (given | {None: pool.capacity[name]}).items():
+                assert sum(given[g] for g in groups if groups[g]["parent"] == parent) <= whole, seed
+            for group, each in groups.items():
+                if pool.stated(group, name) and not pool.terms(group)["lend"]:
+                    others = found["used"].get(name, 0) - each["used"].get(name, 0)
+                    assert others + given[group] <= pool.capacity[name], seed
+                    idle += given[group] > each["used"].get(name, 0)
+    assert idle > len(SEEDS) / 2
+
+
+def test_no_cap_or_budget_is_passed_and_no_hard_group_is_broken():
+    short_of_credits = 0
+    for seed in SEEDS:
+        policy, snapshot = rich_cloud(seed)
+        snapshot["servers"] = []
+        plan = run_round(policy, snapshot)
+        requests = {request["id"]: request for request in snapshot["waiting"]}
+        paths = reference.Pool(policy, snapshot, "p")
+        costs, hosts = Counter(), defaultdict(Counter)
+        for start in plan["start"]:
+            request, price = requests[start["id"]], policy["pools"][start["pool"]]["price"]
+            each = price.get("server", 0) + price.get("VCPU", 0) * request["resources"]["VCPU"]
+            for payer in (request["user"], *paths.path(request)):
+                costs[payer] += each * request["price_factor"] * request["count"]
+            hosts[request.get("server_group")].update(start["hosts"])
+        assert max(costs["u"], costs["v"]) <= 12, seed
+        (payer,) = policy["credits"]["groups"]
+        for group in paths.children(None) if payer == "*" else [payer]:
+            assert costs[group] + snapshot["spent"]["groups"].get(group, 0) <= 20, seed
+        assert len(hosts["affinity"]) <= 1, seed
+        assert max(hosts["anti-affinity"].values(), default=0) <= 2, seed
+        reserved = {host for each in plan["reservations"] for host in each["hosts"]}
+        assert not any(reserved & set(used) for used in hosts.values()), seed
+        short_of_credits += any(each["reason"] == "credits" for each in plan["wait"])
+    assert short_of_credits > len(SEEDS) / 5
+
+
+def test_the_filter_decides_the_same_from_tallies_as_from_every_server():
+    reasons = Counter()
+    for seed in SEEDS:
+        policy, snapshot = clouds.generate(seed, THREE_POOLS)
+        clouds.add_credits(seed, policy, snapshot)
+        del snapshot["history"]  # a tally has it only to the nearest unit
+        rules = engine.Policy(engine.encode(policy))
+        older, newer = snapshot["servers"][2:], snapshot["servers"][:2]
+        plan = run_round(policy, snapshot | {"servers": older, "waiting": []})
+        tallies = {key: plan[key] for key in ("pools", "credits")}
+        for request in snapshot["waiting"][:5]:
+            offer = {"pools": THREE_POOLS, "partial": True}
+            whole = snapshot | {"waiting": [request]}
+            brief = whole | {"servers": newer, "spent": {}}
+            expected = rules.admit(engine.encode(whole), engine.encode(offer))
+            found = rules.admit(engine.encode(brief), engine.encode(offer | {"tallies": tallies}))
+            assert found == expected, seed
+            reasons[found.get("reason")] += 1
+    assert min(reasons[each] for each in (None, "limit", "credits", "guarantee")) > 0
+
+
+def carry_out(plan, snapshot):
+    """Victims go back to the queue at once, and their room is kept for the request."""
+    waiting = {request["id"]: request for request in snapshot["waiting"]}
+    victims = {each["id"] for each in plan["preempt"]}
+    servers = [server for server in snapshot["servers"] if server["id"] not in victims]
+    for request in waiting.values():
+        request.pop("kept", None)
+    for each in plan["wait"]:
+        waiting[each["id"]] |= {"kept": each["kept"]} if "kept" in each else {}
+    for start in plan["start"]:
+        request = waiting.pop(start["id"])
+        claim = {key: request[key] for key in ("project", "user", "resources", "preemptible")}
+        servers += (
+            claim | {"id": f"{start['id']}.{n}", "host": host}
+            for n, host in enumerate(start["hosts"])
+        )
+    for server in snapshot["servers"]:
+        if server["id"] in victims:
+            assert server["preemptible"]
+            waiting[server["id"]] = {key: value for key, value in server.items() if key != "host"}
+    return snapshot | {
+        "servers": servers,
+        "waiting": list(waiting.values()),
+        "reservations": plan["reservations"],
+    }
+
+
+def test_preemption_settles_takes_only_what_it_may_and_serves_the_request():
+    taken = 0
+    for seed in range(600):
+        rng = random.Random(seed)
+        policy, snapshot = clouds.generate(seed, ["p", "q"][: 1 + seed % 2])
+        for request in snapshot["waiting"]:
+            request["preemptible"] = rng.random() < 0.7
+        early = [each for each in snapshot["waiting"] if each["project"] in "abc"]
+        late = [each for each in snapshot["waiting"] if each not in early]
+        snapshot |= {"servers": [], "waiting": early}
+        snapshot = carry_out(run_round(policy, snapshot), snapshot)
+        snapshot["waiting"] += late
+        served = set()
+        for _ in range(30):
+            plan = run_round(policy, snapshot)
+            assert served <= {start["id"] for start in plan["start"]}, seed
+            if not plan["start"] and not plan["preempt"]:
+                break
+            served = {each["for"] for each in plan["preempt"]}
+            taken += len(plan["preempt"])
+            snapshot = carry_out(plan, snapshot)
+        else:
+            pytest.fail(f"seed {seed} does not settle")
+    assert taken > 100
+
+
 def test_the_order_of_lists_and_keys_changes_nothing():
     for seed in SEEDS:
-        documents = clouds.generate(seed, THREE_POOLS)
+        documents = rich_cloud(seed)
         rng = random.Random(seed)
         mixed = [clouds.shuffled(document, rng) for document in documents]
         assert run_round(*mixed) == run_round(*documents), seed
@@ -67,7 +208,7 @@ def _places(value):
 @pytest.mark.parametrize("junk", [None, True, -1, 0, 0.5, 1e15, 2**63, "", "x", "50%", [], [1], {}])
 def test_any_wrong_value_gives_a_plan_or_an_error_with_its_place(junk):
     for seed in SEEDS:
-        documents = json.loads(json.dumps(clouds.generate(seed, ["p", "q"])))
+        documents = json.loads(json.dumps(rich_cloud(seed, ["p", "q"])))
         rng = random.Random(seed)
         container, key = rng.choice(list(_places(rng.choice(documents))))
         container[key] = junk
@@ -83,6 +224,9 @@ def test_any_wrong_value_gives_a_plan_or_an_error_with_its_place(junk):
                 "servers",
                 "waiting",
                 "history",
+                "credits",
+                "spent",
+                "server_groups",
             )
             assert str(error).startswith(places), seed
         else:

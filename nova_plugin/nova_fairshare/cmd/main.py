@@ -1,123 +1,216 @@
-"""nova-fairshare: the operator's command. None of it needs Nova."""
+"""nova-fairshare: the operator's command.
+
+A subcommand's module is imported only when it runs, so that most need neither Nova nor a database.
+"""
 
 import argparse
-import contextlib
-import json
+import os
+import pkgutil
 import signal
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from importlib import metadata
+from typing import Any
 
-from nova_fairshare import engine
-from nova_fairshare.cmd import tables
+from nova_fairshare.cmd import common
 
-
-class Failure(Exception):
-    """Ends the command with this message and exit status 2."""
-
-
-@contextlib.contextmanager
-def _blaming(path: str) -> Iterator[None]:
-    try:
-        yield
-    except ValueError as error:
-        raise Failure(f"{path}: {error}") from None
-    except MemoryError:
-        raise Failure(f"{path}: out of memory") from None
+_TABLE_OR_JSON = ("table", "json")
+_ANY_FORMAT = ("table", "csv", "json")
+_BASELINES = ("no-queue", "fcfs", "nova-spread", "nova-stack", "all")
 
 
-def _read_policy(path: str | None) -> engine.Policy:
-    if path is None:
-        return engine.Policy(engine.EMPTY)
-    with _blaming(path):
-        return engine.Policy(engine.read_file(path, engine.MAX_POLICY_BYTES))
+def _add_config(parser: argparse.ArgumentParser, name: str) -> None:
+    for option in ("--config-file", "--config-dir"):
+        parser.add_argument(
+            option,
+            metavar="PATH",
+            dest=name,
+            action="append",
+            default=[],
+            type=f"{option}={{}}".format,
+            help="as for Nova's services; default: /etc/nova/nova.conf",
+        )
 
 
-def check(args: argparse.Namespace) -> None:
-    policy = _read_policy(args.policy)
-    print(f"{args.policy}: valid; pools: {', '.join(sorted(policy.pools))}")
+def _add(
+    commands: Any, name: str, runs: str, purpose: str, formats: Sequence[str] = ()
+) -> argparse.ArgumentParser:
+    command: argparse.ArgumentParser = commands.add_parser(name, help=purpose, description=purpose)
+    command.set_defaults(run=f"nova_fairshare.cmd.{runs}", action=name)
+    if formats:
+        command.add_argument("--format", choices=formats, default=formats[0])
+    if not runs.startswith(("offline", "simulate")):
+        _add_config(command, "late")
+    return command
 
 
-def plan(args: argparse.Namespace) -> None:
-    policy = _read_policy(args.policy)
-    with _blaming(args.snapshot):
-        result = policy.plan(engine.read_file(args.snapshot, engine.MAX_SNAPSHOT_BYTES))
-    for warning in result["warnings"]:
-        print(f"nova-fairshare: warning: {warning}", file=sys.stderr)
-    print(json.dumps(result) if args.format == "json" else tables.render(result))
+def _group(commands: Any, name: str, purpose: str) -> Any:
+    return commands.add_parser(name, help=purpose).add_subparsers(required=True, metavar="ACTION")
 
 
-def sync_database(args: argparse.Namespace) -> None:
-    from oslo_config import cfg
-
-    from nova_fairshare.db import database, schema
-
-    conf = cfg.ConfigOpts()
-    try:
-        conf(args.early + args.late, project="nova")
-        database.Database(conf).write(schema.upgrade)
-    except (cfg.Error, database.NotConfigured, ImportError, *database.ERRORS) as error:
-        raise Failure(error) from None
-    print("The tables are up to date.")
+def _seconds(text: str) -> float:
+    if not 0.1 <= (seconds := float(text)) <= 86400:
+        raise argparse.ArgumentTypeError("give 0.1 to 86400 seconds")
+    return seconds
 
 
-def create_key(args: argparse.Namespace) -> None:
-    from nova_fairshare import vault
+def _add_offline(commands: Any) -> None:
+    _add(commands, "check", "offline:check", "check a policy file").add_argument(
+        "policy", metavar="POLICY"
+    )
 
-    try:
-        vault.create_key(args.file)
-    except OSError as error:
-        raise Failure(f"{args.file}: {error.strerror}") from None
-    print(f"Wrote {args.file}. Give every conductor a copy that only Nova's user can read.")
+    command = _add(
+        commands,
+        "plan",
+        "offline:plan",
+        "run one round on a snapshot, changing nothing",
+        _TABLE_OR_JSON,
+    )
+    command.add_argument("--policy", metavar="FILE", help="default: one pool, a group per project")
+    command.add_argument("--snapshot", metavar="FILE", required=True)
+
+    command = _add(
+        commands, "simulate", "simulate:simulate", "try policies on a workload", _TABLE_OR_JSON
+    )
+    command.add_argument(
+        "--policy",
+        metavar="FILE",
+        action="append",
+        help="repeat it to compare; default: equal shares",
+    )
+    command.add_argument(
+        "--trace", metavar="FILE", required=True, help="CSV or SWF, plain or gzipped"
+    )
+    hosts = command.add_mutually_exclusive_group(required=True)
+    hosts.add_argument(
+        "--hosts",
+        metavar="COUNTxVCPU:MEMORY_MB",
+        help="such as 950x64:196608, or 8x64:262144@cluster,2x32@annex",
+    )
+    hosts.add_argument("--snapshot", metavar="FILE", help="use its hosts")
+    command.add_argument(
+        "--max-wait", metavar="TIME", default="24h", help="default: 24h; with 0, nothing waits"
+    )
+    command.add_argument(
+        "--baseline",
+        choices=_BASELINES,
+        action="append",
+        default=[],
+        help="also run this; may be repeated",
+    )
+    command.add_argument("--report", metavar="FILE.html", help="write a page with plots")
+
+
+def _add_status(commands: Any) -> None:
+    command = _add(
+        commands,
+        "status",
+        "status:status",
+        "show the shares, the queue and the credits",
+        _TABLE_OR_JSON,
+    )
+    command.add_argument(
+        "--watch",
+        metavar="SECONDS",
+        type=_seconds,
+        nargs="?",
+        const=2.0,
+        help="repeat; default: every 2",
+    )
+    command.add_argument("--all", action="store_true", help="list every waiting server")
+    command = _add(commands, "explain", "status:explain", "say why a server waits", _TABLE_OR_JSON)
+    command.add_argument("server", metavar="SERVER", help="its id")
+    _add(commands, "snapshot", "status:snapshot", "write the live cloud as a snapshot")
+    command = _add(
+        commands,
+        "preemptions",
+        "status:list_preemptions",
+        "list preemptions and their causes",
+        _ANY_FORMAT,
+    )
+    command.add_argument("--since", metavar="DATE", type=common.moment, default=0)
+
+    actions = _group(commands, "queue", "act on waiting requests")
+    for name, purpose in (
+        ("cancel", "end the wait: a new server goes to ERROR, and a shelved one stays shelved"),
+        ("hold", "keep a request from starting"),
+        ("release", "undo a hold or a promotion"),
+        ("promote", "put a request at the head of the queue"),
+    ):
+        _add(actions, name, "status:change_requests", purpose).add_argument(
+            "servers", metavar="SERVER", nargs="+"
+        )
+
+
+def _add_credit(commands: Any) -> None:
+    actions = _group(commands, "credit", "see and grant credits")
+    show = _add(actions, "show", "credit:show", "show caps, budgets and balances", _ANY_FORMAT)
+    grant = _add(actions, "grant", "credit:grant", "add to a budget, or take from it")
+    report = _add(actions, "report", "credit:report", "sum up the books per period", _ANY_FORMAT)
+    for command in (show, grant, report):
+        holder = command.add_mutually_exclusive_group(required=command is grant)
+        holder.add_argument("--user", help="an id, or a name that the policy has")
+        holder.add_argument("--group", help="a group, or a project")
+    grant.add_argument("amount", metavar="AMOUNT")
+    grant.add_argument("--note", default="", help="kept with the entry")
+    grant.add_argument(
+        "--new", action="store_true", help="for a holder that has never used credits"
+    )
+    report.add_argument(
+        "--period", choices=("day", "week", "month", "year", "all"), default="month"
+    )
+    report.add_argument("--since", metavar="DATE", type=common.moment, default=0)
+    report.add_argument("--until", metavar="DATE", type=common.moment, help="up to, but not on")
+    report.add_argument("--entries", action="store_true", help="list each entry instead")
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="nova-fairshare", description="Fair sharing for Nova.")
     parser.add_argument("--version", action="version", version=metadata.version("nova-fairshare"))
+    _add_config(parser, "early")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-
-    command = commands.add_parser("check", help="check a policy file")
-    command.add_argument("policy", metavar="POLICY")
-    command.set_defaults(run=check)
-
-    command = commands.add_parser("plan", help="run one round on a snapshot, changing nothing")
-    command.add_argument("--policy", metavar="FILE", help="default: one pool, a group per project")
-    command.add_argument("--snapshot", metavar="FILE", required=True)
-    command.add_argument("--format", choices=["table", "json"], default="table")
-    command.set_defaults(run=plan)
-
-    actions = commands.add_parser("db", help="manage the tables").add_subparsers(required=True)
-    command = actions.add_parser("sync", help="create or upgrade the tables")
-    command.set_defaults(run=sync_database)
-    for option in ("--config-file", "--config-dir"):
-        for place, name in ((parser, "early"), (command, "late")):
-            place.add_argument(
-                option,
-                metavar="PATH",
-                dest=name,
-                action="append",
-                default=[],
-                type=f"{option}={{}}".format,
-                help="as for Nova's services; default: /etc/nova/nova.conf",
-            )
-
-    actions = commands.add_parser("key", help="manage the key").add_subparsers(required=True)
-    command = actions.add_parser("create", help="write the key that encrypts waiting requests")
+    _add_offline(commands)
+    _add_status(commands)
+    _add_credit(commands)
+    _add(commands, "doctor", "with_nova:examine", "check a deployment", ("text", "json"))
+    command = _add(commands, "trace", "with_nova:trace", "write the cloud's history as a CSV trace")
+    command.add_argument("--since", metavar="DATE", type=common.moment)
+    _add(
+        _group(commands, "db", "manage the tables"),
+        "sync",
+        "status:sync_database",
+        "create or upgrade the tables",
+    )
+    command = _add(
+        _group(commands, "key", "manage the key"),
+        "create",
+        "offline:create_key",
+        "write the key that encrypts waiting requests",
+    )
     command.add_argument("file", metavar="FILE")
-    command.set_defaults(run=create_key)
     return parser
 
 
 def run(argv: Sequence[str]) -> int:
     args = _parser().parse_args(argv)
     try:
-        args.run(args)
-    except Failure as failure:
+        try:
+            command = pkgutil.resolve_name(args.run)
+        except ModuleNotFoundError as error:
+            raise common.Failure(f"{args.action} must run in Nova's environment: {error}") from None
+        return command(args) or 0
+    except common.Failure as failure:
         print(f"nova-fairshare: {failure}", file=sys.stderr)
         return 2
-    return 0
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
 
 
 def main() -> int:
-    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # `| head` is no error
-    return run(sys.argv[1:])
+    try:
+        status = run(sys.argv[1:])
+        sys.stdout.flush()
+    except BrokenPipeError:  # `| head` is no error
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
+    return status

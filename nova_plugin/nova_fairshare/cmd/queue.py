@@ -7,6 +7,10 @@ import signal
 import sys
 import threading
 
+import prometheus_client
+
+from nova_fairshare import metrics
+from nova_fairshare.conf import CONF
 from nova_fairshare.db import database
 from nova_fairshare.nova_compat.checks import UnsupportedNova
 from nova_fairshare.queue import CannotStart, QueueService
@@ -16,7 +20,16 @@ def main() -> int:
     process.set_up()
     try:
         service = QueueService()
-    except (CannotStart, UnsupportedNova, database.NotConfigured, *database.ERRORS) as error:
+        if port := CONF.fairshare.metrics_port:
+            registry = metrics.registry(service.db, service.name)
+            prometheus_client.start_http_server(port, CONF.fairshare.metrics_host, registry)
+    except (
+        OSError,
+        CannotStart,
+        UnsupportedNova,
+        database.NotConfigured,
+        *database.ERRORS,
+    ) as error:
         print(f"nova-fairshare-queue: {error}", file=sys.stderr)
         return 2
     stop = threading.Event()

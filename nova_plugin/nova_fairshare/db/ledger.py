@@ -1,24 +1,33 @@
-"""Queries on the ledger: hosts, claims, holds, usage, trusts, and the control row."""
+"""Queries on the control row, and on the tables whose rows are plain records."""
 
+import functools
 from collections.abc import Collection, Iterable
 from dataclasses import fields
 from typing import Any, TypeVar
 
 import sqlalchemy as sa
 
+from nova_fairshare import engine, model
 from nova_fairshare.db import tables
-from nova_fairshare.model import Claim, Control, Hold, Host, Trust, Usage
+from nova_fairshare.model import Control, Note
 
-Record = TypeVar("Record", Host, Claim, Hold, Usage, Trust)
+Record = TypeVar("Record")
 
 _TABLES: dict[type, sa.Table] = {
-    Host: tables.hosts,
-    Claim: tables.claims,
-    Hold: tables.holds,
-    Usage: tables.usage,
-    Trust: tables.trusts,
+    model.Host: tables.hosts,
+    model.Claim: tables.claims,
+    model.Hold: tables.holds,
+    model.Usage: tables.usage,
+    model.Trust: tables.trusts,
+    model.Tally: tables.tallies,
+    model.Note: tables.notes,
+    model.ServerGroup: tables.server_groups,
+    model.Account: tables.accounts,
+    model.Entry: tables.entries,
+    model.Meter: tables.meters,
 }
 _CONTROL = sa.select(*(tables.control.c[field.name] for field in fields(Control)))
+_policies: dict[str | None, engine.Policy] = {}
 
 
 def control(connection: sa.Connection) -> Control:
@@ -29,11 +38,38 @@ def set_control(connection: sa.Connection, **values: Any) -> None:
     connection.execute(tables.control.update().values(**values))
 
 
-def select(connection: sa.Connection, kind: type[Record], **among: Collection[str]) -> list[Record]:
-    """The records of a kind: all, or those with a column among the given values."""
+def extend_lease(connection: sa.Connection, leader: str, until: float) -> None:
+    is_leader = tables.control.c.leader == leader
+    connection.execute(tables.control.update().where(is_leader).values(lease_until=until))
+
+
+def policy(connection: sa.Connection, published: Control) -> engine.Policy | None:
+    """The published policy. Its text is fetched only when its digest has changed."""
+    found = _policies.get(published.policy_digest)
+    if not found and (text := connection.scalar(sa.select(tables.control.c.policy))):
+        found = engine.load_policy(text)
+        _policies.clear()
+        _policies[found.digest] = found
+    return found
+
+
+@functools.cache
+def _query(kind: type, *columns: str) -> sa.Select[Any]:
+    """Building a statement takes longer than running it, so each is built once."""
     table = _TABLES[kind]
-    query = table.select().where(*(table.c[name].in_(values) for name, values in among.items()))
-    return [kind(**row) for row in connection.execute(query).mappings()]
+    among = (table.c[name].in_(sa.bindparam(name, expanding=True)) for name in columns)
+    return sa.select(*(table.c[field.name] for field in fields(kind))).where(*among)
+
+
+def select(
+    connection: sa.Connection, kind: type[Record], /, **among: Collection[str]
+) -> list[Record]:
+    """The records of a kind: all, or those with a column among the given values."""
+    if not all(among.values()):
+        return []
+    values = {name: list(each) for name, each in among.items()}
+    make: Any = kind
+    return [make(*row) for row in connection.execute(_query(make, *among), values)]
 
 
 def insert(connection: sa.Connection, kind: type[Record], records: Iterable[Record]) -> None:
@@ -51,13 +87,39 @@ def delete(connection: sa.Connection, kind: type[Record], records: Iterable[Reco
         connection.execute(table.delete().where(*matches), rows)
 
 
-def replace_all(connection: sa.Connection, kind: type[Record], records: Iterable[Record]) -> None:
+def put(connection: sa.Connection, kind: type[Record], records: Collection[Record]) -> None:
+    delete(connection, kind, records)
+    insert(connection, kind, records)
+
+
+def replace_all(
+    connection: sa.Connection,
+    kind: type[Record],
+    records: Iterable[Record],
+    present: Iterable[Record] | None = None,
+) -> None:
     """Make the table hold exactly these records, writing only those that differ."""
     names = _TABLES[kind].primary_key.columns.keys()
 
     def by_key(some: Iterable[Record]) -> dict[tuple[str, ...], Record]:
         return {tuple(getattr(record, name) for name in names): record for record in some}
 
-    old, new = by_key(select(connection, kind)), by_key(records)
+    old, new = by_key(select(connection, kind) if present is None else present), by_key(records)
     delete(connection, kind, (record for key, record in old.items() if new.get(key) != record))
     insert(connection, kind, (record for key, record in new.items() if old.get(key) != record))
+
+
+def note(connection: sa.Connection, name: str, default: Any) -> Any:
+    return next((each.value for each in select(connection, Note, name=[name])), default)
+
+
+def set_notes(connection: sa.Connection, **values: Any) -> None:
+    notes = [Note(name, value) for name, value in values.items()]
+    replace_all(connection, Note, notes, select(connection, Note, name=values))
+
+
+def count_holds(connection: sa.Connection, except_for: Collection[str]) -> None:
+    """Mark the holds as counted in the tallies, except those of some requests."""
+    holds = tables.holds
+    is_counted = holds.c.request.is_(None) | holds.c.request.not_in(list(except_for))
+    connection.execute(holds.update().where(~holds.c.counted, is_counted).values(counted=True))

@@ -10,6 +10,7 @@ from nova_fairshare.model import Need, Request, Stage
 
 _SELECT = sa.select(*(table.c[field.name] for field in fields(Request)))
 _UNSTARTED = table.c.stage != Stage.STARTED.value
+_ANY_UNSTARTED = sa.select(table.c.id).where(_UNSTARTED).limit(1)
 
 
 def _to_request(row: sa.RowMapping) -> Request:
@@ -17,10 +18,15 @@ def _to_request(row: sa.RowMapping) -> Request:
     return Request(**values)
 
 
+def _to_json(need: Need) -> dict[str, Any]:
+    """Defaults are left out, so that processes of two releases can share most rows."""
+    return {f.name: value for f in fields(need) if (value := getattr(need, f.name)) != f.default}
+
+
 def _to_row(request: Request) -> dict[str, Any]:
     return {
         **vars(request),
-        "need": vars(request.need),
+        "need": _to_json(request.need),
         "stage": request.stage.value,
         "project": request.need.project,
         "server_count": len(request.servers),
@@ -35,9 +41,11 @@ def _same_attempt(request: Request) -> sa.ColumnElement[bool]:
     )
 
 
-def select_all(connection: sa.Connection) -> list[Request]:
+def select_all(connection: sa.Connection, project: str | None = None) -> list[Request]:
     """Oldest first."""
     query = _SELECT.order_by(table.c.submitted_at, table.c.id)
+    if project is not None:
+        query = query.where(table.c.project == project)
     return [_to_request(row) for row in connection.execute(query).mappings()]
 
 
@@ -52,7 +60,7 @@ def sealed(connection: sa.Connection, request_id: str) -> bytes:
 
 
 def any_unstarted(connection: sa.Connection) -> bool:
-    return connection.scalar(sa.select(table.c.id).where(_UNSTARTED).limit(1)) is not None
+    return connection.scalar(_ANY_UNSTARTED) is not None
 
 
 def count_servers(connection: sa.Connection, project: str) -> int:

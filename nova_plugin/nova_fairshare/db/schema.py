@@ -16,10 +16,10 @@ def _config() -> config.Config:
     return settings
 
 
-def upgrade(connection: sa.Connection) -> None:
+def upgrade(connection: sa.Connection, revision: str = "head") -> None:
     settings = _config()
     settings.attributes["connection"] = connection
-    command.upgrade(settings, "head")
+    command.upgrade(settings, revision)
 
 
 def is_current(connection: sa.Connection) -> bool:

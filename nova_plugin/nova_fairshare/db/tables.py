@@ -25,6 +25,12 @@ control = _table(
     sa.Column("lease_until", sa.Double, nullable=False),
     sa.Column("policy", _BYTES),
     sa.Column("capacity", sa.JSON, nullable=False),
+    sa.Column("policy_digest", sa.String(64)),
+    sa.Column("totals", sa.JSON),
+    sa.Column("tallied_at", sa.Double),
+    sa.Column("reservations", sa.JSON),
+    sa.Column("metered_from", sa.BigInteger),
+    sa.Column("metered_until", sa.BigInteger),
 )
 
 hosts = _table(
@@ -46,6 +52,10 @@ claims = _table(
     sa.Column("project", _NAME),
     sa.Column("user", _NAME),
     sa.Column("resources", sa.JSON, nullable=False),
+    sa.Column("price_factor", sa.Double, nullable=False),
+    sa.Column("paid", sa.Double),
+    sa.Column("preemptible", sa.Boolean, nullable=False),
+    sa.Column("server_group", _UUID),
 )
 
 holds = _table(
@@ -60,6 +70,10 @@ holds = _table(
     sa.Column("taken_at", sa.Double, nullable=False),
     sa.Column("request", _UUID),
     sa.Column("sibling", sa.Boolean, nullable=False),
+    sa.Column("price_factor", sa.Double, nullable=False),
+    sa.Column("paid", sa.Double, nullable=False),
+    sa.Column("server_group", _UUID),
+    sa.Column("counted", sa.Boolean, nullable=False),
 )
 
 usage = _table(
@@ -100,5 +114,89 @@ requests = _table(
     sa.Column("reason", sa.Text, nullable=False),
     sa.Column("fault", sa.Text),
     sa.Column("sealed", _BYTES, nullable=False),
+    sa.Column("kept", sa.JSON),
+    sa.Column("held", sa.Boolean, nullable=False),
+    sa.Column("promoted", sa.Boolean, nullable=False),
     sa.Index("fairshare_requests_project", "project"),
+)
+
+tallies = _table(
+    "tallies",
+    sa.Column("name", _NAME, primary_key=True),
+    sa.Column("kind", sa.String(8), primary_key=True),
+    sa.Column("pool", _NAME, primary_key=True),
+    sa.Column("figures", sa.JSON, nullable=False),
+)
+
+notes = _table(
+    "notes",
+    sa.Column("name", sa.String(32), primary_key=True),
+    sa.Column("value", sa.JSON, nullable=False),
+)
+
+server_groups = _table(
+    "server_groups",
+    sa.Column("id", _UUID, primary_key=True),
+    sa.Column("policy", sa.String(32), nullable=False),
+    sa.Column("max_per_host", sa.BigInteger, nullable=False),
+    sa.Column("size", sa.Integer),
+    sa.Column("started_at", sa.Double, nullable=False),
+    sa.Column("members", sa.JSON, nullable=False),
+)
+
+preemptions = _table(
+    "preemptions",
+    sa.Column("id", _UUID, primary_key=True),
+    sa.Column("server", _UUID, nullable=False),
+    sa.Column("project", _NAME, nullable=False),
+    sa.Column("request", _UUID, nullable=False),
+    sa.Column("cause", sa.Text, nullable=False),
+    sa.Column("deletes", sa.Boolean, nullable=False),
+    sa.Column("named_at", sa.Double, nullable=False),
+    sa.Column("stage", sa.String(16), nullable=False),
+    sa.Column("due_at", sa.Double),
+    sa.Column("token", _UUID),
+    sa.Column("lease_until", sa.Double),
+    sa.Column("returns", sa.Boolean, nullable=False),
+    sa.Index("fairshare_preemptions_stage", "stage"),
+    sa.Index("fairshare_preemptions_named_at", "named_at"),
+)
+
+accounts = _table(
+    "accounts",
+    sa.Column("kind", sa.String(8), primary_key=True),
+    sa.Column("name", _NAME, primary_key=True),
+    sa.Column("budget", sa.BigInteger, nullable=False),
+    sa.Column("refill", sa.String(8), nullable=False),
+    sa.Column("next_refill", sa.BigInteger),
+    sa.Column("balance", sa.BigInteger, nullable=False),
+)
+
+entries = _table(
+    "entries",
+    sa.Column("id", sa.BigInteger().with_variant(sa.Integer, "sqlite"), primary_key=True),
+    sa.Column("kind", sa.String(8), nullable=False),
+    sa.Column("name", _NAME, nullable=False),
+    sa.Column("at", sa.BigInteger, nullable=False),
+    sa.Column("type", sa.String(8), nullable=False),
+    sa.Column("amount", sa.BigInteger, nullable=False),
+    sa.Column("server", _UUID),
+    sa.Column("note", _NAME, nullable=False),
+    sa.Index("fairshare_entries_at", "at"),
+)
+
+meters = _table(
+    "meters",
+    sa.Column("server", _UUID, primary_key=True),
+    sa.Column("since", sa.BigInteger, nullable=False),
+    sa.Column("steps", sa.Integer, nullable=False),
+    sa.Column("host", _NAME),
+    sa.Column("flavor", sa.Integer),
+    sa.Column("resources", sa.JSON, nullable=False),
+    sa.Column("price_factor", sa.Double, nullable=False),
+    sa.Column("cost", sa.BigInteger, nullable=False),
+    sa.Column("payers", sa.JSON, nullable=False),
+    sa.Column("paid", sa.BigInteger, nullable=False),
+    sa.Column("attempt", sa.JSON),
+    sa.Column("ended", sa.Boolean, nullable=False),
 )

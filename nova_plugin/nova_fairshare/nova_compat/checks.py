@@ -15,12 +15,20 @@ INTERNALS = {
         "context build_requests request_specs image admin_password injected_files "
         "requested_networks block_device_mapping tags"
     ),
+    "nova.conductor.manager:ComputeTaskManager.unshelve_instance": "context instance request_spec",
+    "nova.compute.api:API.shelve": "context instance",
+    "nova.compute.api:API.shelve_offload": "context instance",
+    "nova.compute.api:API.unshelve": "context instance",
+    "nova.compute.utils:create_image": "image_api",
     "nova.context:scatter_gather_cells": "context cell_mappings timeout fn",
     "nova.db.api.api:context_manager": "",
     "nova.db.api.models:BuildRequest.instance": "",
     "nova.db.api.models:InstanceMapping.cell_id": "",
     "nova.db.main.api:get_context_manager": "context",
     "nova.db.main.models:ComputeNode.hypervisor_hostname": "",
+    "nova.db.main.api:instance_metadata_update": "",
+    "nova.db.main.models:InstanceActionEvent.host": "",
+    "nova.db.main.models:InstanceExtra.flavor": "",
     "nova.db.main.models:Instance.task_state": "",
     "nova.limit.placement:_get_enforcer": "context project_id",
     "nova.limit.utils:should_enforce": "",
@@ -29,6 +37,7 @@ INTERNALS = {
     "nova.scheduler.utils:ResourceRequest.all_required_traits": "",
     "nova.scheduler.utils:ResourceRequest.from_request_spec": "request_spec",
     "nova.scheduler.utils:ResourceRequest.merged_resources": "",
+    "nova.scheduler.utils:get_weight_multiplier": "",
     "nova.scheduler.utils:request_is_rebuild": "",
     "nova.service:SERVICE_MANAGERS": "",
 }

@@ -15,7 +15,7 @@ from nova.objects.base import NovaObjectSerializer
 from oslo_serialization import jsonutils
 
 from nova_fairshare.nova_compat import unbuilt
-from nova_fairshare.nova_compat.specs import ATTEMPT_HINT
+from nova_fairshare.nova_compat.specs import as_replay
 
 FORMAT = 1
 
@@ -36,6 +36,20 @@ def invalid(message: str) -> Exception:
     return error
 
 
+def submitted_at(context: Any) -> float:
+    """When the API took the request. Nova's own `created_at` has only whole seconds."""
+    return float(context.timestamp.replace(tzinfo=datetime.timezone.utc).timestamp())
+
+
+def dump(context: Any, **parts: Any) -> bytes:
+    parts = NovaObjectSerializer().serialize_entity(context, parts)
+    return bytes(jsonutils.dump_as_bytes({"format": FORMAT, "context": context.to_dict(), **parts}))
+
+
+def load_context(dumped: bytes) -> Any:
+    return nova_context.RequestContext.from_dict(jsonutils.loads(dumped)["context"])
+
+
 @dataclass(repr=False)  # it holds a token and a password
 class Create:
     tasks: Any  # the ComputeTaskManager
@@ -48,11 +62,6 @@ class Create:
     def servers(self) -> list[str]:
         return [spec.instance_uuid for spec in self.specs]
 
-    @property
-    def submitted_at(self) -> float:
-        """When the API took the request. Nova's own `created_at` has only whole seconds."""
-        return float(self.context.timestamp.replace(tzinfo=datetime.timezone.utc).timestamp())
-
     def select_hosts(self) -> Any:
         """Ask the scheduler, which allocates in Placement or raises NoValidHost."""
         return self.tasks._schedule_instances(
@@ -60,20 +69,8 @@ class Create:
         )
 
     def select_hosts_again(self, request_id: str, token: str) -> Any:
-        """The same for a replay. The extra hints are for this call only, and are never stored."""
-        spec = self.specs[0]
-        given = spec.scheduler_hints
-        # With a different_host hint, even an empty one, Nova asks Placement for every candidate
-        # instead of the first max_placement_results, which might leave out the planned pool.
-        spec.scheduler_hints = {
-            "different_host": [],
-            **(given or {}),
-            ATTEMPT_HINT: [request_id, token],
-        }
-        try:
+        with as_replay(self.specs[0], [request_id, token]):
             return self.select_hosts()
-        finally:
-            spec.scheduler_hints = given
 
     def build(self, selections: Any) -> None:
         """Run Nova's own method, with the scheduler's answer already in hand."""
@@ -96,11 +93,7 @@ class Create:
 
     def dump(self) -> bytes:
         """All that Nova does not keep itself. The BuildRequests are read afresh on loading."""
-        parts = {"specs": self.specs, "arguments": self.arguments}
-        parts = NovaObjectSerializer().serialize_entity(self.context, parts)
-        return bytes(
-            jsonutils.dump_as_bytes({"format": FORMAT, "context": self.context.to_dict(), **parts})
-        )
+        return dump(self.context, specs=self.specs, arguments=self.arguments)
 
 
 def _current_group(context: Any, spec: Any) -> Any:

@@ -1,10 +1,11 @@
-"""Nova's conductor, with hooks for creates and replays."""
+"""Nova's conductor, with hooks for creates, unshelves and replays."""
 
+from collections.abc import Callable
 from typing import Any
 
 from nova.conductor import manager
 
-from nova_fairshare.nova_compat import replays
+from nova_fairshare.nova_compat import replays, shelving
 from nova_fairshare.nova_compat.creates import Create
 
 
@@ -19,6 +20,12 @@ class _Tasks(manager.ComputeTaskManager):
         arguments.setdefault("tags", None)
         self._owner._on_create(Create(self, context, build_requests, request_specs, arguments))
 
+    def unshelve_instance(self, context: Any, instance: Any, request_spec: Any = None) -> None:
+        def run(around: Callable[[Any], Any]) -> None:
+            shelving.run_unshelve(self, context, instance, request_spec, around)
+
+        self._owner._on_unshelve(context, request_spec, run)
+
 
 class HookedConductor(manager.ConductorManager):
     """The hooks are private because any public method here could be called over RPC."""
@@ -27,10 +34,13 @@ class HookedConductor(manager.ConductorManager):
         super().__init__(*args, **kwargs)
         self.additional_endpoints.remove(self.compute_task_mgr)
         self.compute_task_mgr: Any = _Tasks(self)
-        self.additional_endpoints.append(self.compute_task_mgr)
+        self.additional_endpoints.extend([self.compute_task_mgr, replays.Greeter()])
         self._listener: Any = None
 
     def _on_create(self, create: Create) -> None:
+        raise NotImplementedError
+
+    def _on_unshelve(self, context: Any, spec: Any, run: Callable[[Any], None]) -> None:
         raise NotImplementedError
 
     def _on_replay(self, request_id: str, token: str) -> None:

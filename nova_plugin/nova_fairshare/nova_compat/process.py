@@ -13,11 +13,16 @@ from oslo_config import cfg
 from oslo_log import log
 
 
-def set_up() -> None:
-    """Read nova.conf and the command line, and prepare logging, the databases and RPC."""
-    config.parse_args(sys.argv)
-    log.setup(cfg.CONF, "nova")
+def read_configuration(argv: list[str]) -> None:
+    """Read nova.conf and a command line, and prepare the databases and RPC."""
+    config.parse_args(argv)
     objects.register_all()
+
+
+def set_up() -> None:
+    """The same for a service, which also logs."""
+    read_configuration(sys.argv)
+    log.setup(cfg.CONF, "nova")
 
 
 def use_conductor_manager(class_name: str) -> None:

@@ -1,4 +1,4 @@
-"""The message from the queue service to a conductor. It names a request and holds no secret."""
+"""The messages that only a conductor with the wrapper takes. None holds a secret."""
 
 from collections.abc import Callable
 from typing import Any
@@ -35,3 +35,24 @@ def listen(handle: Callable[[str, str], None]) -> Any:
     server = rpc.get_server(target, [_Endpoint(handle)])
     server.start()
     return server
+
+
+class Greeter:
+    """Answers on Nova's own conductor topic."""
+
+    target = oslo_messaging.Target(namespace="fairshare", version=VERSION)
+
+    def greet(self, context: Any) -> bool:
+        return True
+
+
+def are_all_wrapped(tries: int, timeout: int) -> bool | None:
+    """Conductors take turns at their topic, so enough calls reach each. None if none answers."""
+    target = oslo_messaging.Target(topic="conductor", namespace="fairshare", version=VERSION)
+    client = rpc.get_client(target).prepare(timeout=timeout)
+    try:
+        return all(client.call(nova_context.get_admin_context(), "greet") for _ in range(tries))
+    except (oslo_messaging.RemoteError, oslo_messaging.UnsupportedVersion):
+        return False
+    except oslo_messaging.MessagingException:
+        return None

@@ -1,7 +1,8 @@
 """Reads the objects of Nova's scheduler: RequestSpec and HostState."""
 
 import contextlib
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,6 +12,8 @@ from nova.compute import task_states, vm_states
 from nova.scheduler import request_filter, utils
 from oslo_utils import timeutils
 
+from nova_fairshare import extra_specs
+from nova_fairshare.hints import Hints
 from nova_fairshare.model import Amounts, Need
 from nova_fairshare.nova_compat import unbuilt
 
@@ -24,7 +27,6 @@ ATTEMPT_HINT = "_fairshare_attempt"
 # Every compute node has the first, and a disabled host is one to wait for.
 _NOT_CONSTRAINTS = {"OWNER_NOVA", "COMPUTE_STATUS_DISABLED"}
 _PROMPT_SECONDS = 5
-_AFFINITY = {"affinity": 1, "soft-affinity": 1, "anti-affinity": -1, "soft-anti-affinity": -1}
 
 
 @dataclass(frozen=True)
@@ -36,14 +38,25 @@ class Operation:
     is_move: bool = False  # an evacuation or a migration
     node: str | None = None  # where a server that is moved or resized runs now,
     resources: Amounts = field(default_factory=dict)  # and with what
+    price_factor: float = 1
 
 
 @dataclass(frozen=True)
 class Preferences:
     """What the filter leaves on a request for FairShareWeigher."""
 
-    pool_ranks: dict[str, int] = field(default_factory=dict)  # per node; 0 is best
+    allowed: frozenset[str] | None = None  # nodes; None for all
+    pool_ranks: dict[str, int] = field(default_factory=dict)  # of those outside the best pool
     planned: dict[str, str] = field(default_factory=dict)  # server: node
+    upcoming: list[str] = field(default_factory=list)  # planned for servers of unknown ids
+    avoid: list[str] = field(default_factory=list)
+
+    def host_for(self, spec: Spec) -> str | None:
+        """Nova weighs once for each server of a multi-create, and changes the spec's id."""
+        server = spec.instance_uuid
+        if server not in self.planned and self.upcoming:
+            self.planned[server] = self.upcoming.pop(0)
+        return self.planned.get(server)
 
 
 def _get(thing: Any, name: str) -> Any:
@@ -52,7 +65,35 @@ def _get(thing: Any, name: str) -> Any:
 
 
 def is_rebuild(spec: Spec) -> bool:
-    return bool(utils.request_is_rebuild(spec))
+    """A user can send the hint that marks a rebuild, but cannot force its host as Nova does."""
+    return bool(utils.request_is_rebuild(spec)) and is_forced(spec)
+
+
+def is_create(spec: Spec) -> bool:
+    """Only a create has no cell yet."""
+    return _get(_get(spec, "requested_destination"), "cell") is None
+
+
+def is_volume_backed(spec: Spec) -> bool:
+    return bool(_get(spec, "is_bfv"))
+
+
+def flavor_specs(spec: Spec) -> dict[str, str]:
+    return _get(spec.flavor, "extra_specs") or {}
+
+
+def server_group(spec: Spec) -> Any:
+    group = _get(spec, "instance_group")
+    return group if _get(group, "policy") else None
+
+
+def fellows(spec: Spec) -> set[str]:
+    """The other members of its server group."""
+    return set(_get(server_group(spec), "members") or ()) - {spec.instance_uuid}
+
+
+def group_hosts(spec: Spec) -> list[str]:
+    return _get(server_group(spec), "hosts") or []
 
 
 def is_forced(spec: Spec) -> bool:
@@ -68,27 +109,30 @@ def resources(spec: Spec) -> Amounts:
     return dict(utils.ResourceRequest.from_request_spec(spec).merged_resources())
 
 
-def need(spec: Spec, pool: str | None) -> Need:
+def need(spec: Spec, wishes: Hints) -> Need:
     destination = _get(spec, "requested_destination")
-    group = _get(spec, "instance_group")
+    group = server_group(spec)
     return Need(
         project=spec.project_id,
         user=_get(spec, "user_id") or None,
         resources=resources(spec),
         cores=spec.flavor.vcpus,
         ram=spec.flavor.memory_mb,
-        pool=pool,
+        pool=wishes.pool,
         strict_group=group.uuid if _get(group, "policy") in ("affinity", "anti-affinity") else None,
         service_host=_get(destination, "host"),
         node=_get(destination, "node"),
+        price_factor=extra_specs.terms(flavor_specs(spec)).price_factor,
+        server_group=_get(group, "uuid"),
+        group_size=wishes.group_size,
     )
 
 
-def constraints(context: Any, spec: Spec) -> tuple[list[str], list[str]]:
+def constraints(spec: Spec) -> tuple[list[str], list[str]]:
     """The traits and aggregates that Nova will require and forbid, zones included, as queries."""
     spec = spec.obj_clone()
     with contextlib.suppress(exception.RequestFilterFailed):
-        request_filter.process_reqspec(context, spec)
+        request_filter.process_reqspec(nova_context.get_admin_context(), spec)
     request = utils.ResourceRequest.from_request_spec(spec)
     destination = _get(spec, "requested_destination")
     required = (spec.root_required | request.all_required_traits) - _NOT_CONSTRAINTS
@@ -106,6 +150,19 @@ def attempt(spec: Spec) -> list[str] | None:
     return hints(spec).get(ATTEMPT_HINT)
 
 
+@contextlib.contextmanager
+def as_replay(spec: Spec, request_and_token: list[str]) -> Iterator[None]:
+    """Adds hints for one call of the scheduler. They are never stored."""
+    given = _get(spec, "scheduler_hints")
+    # With a different_host hint, even an empty one, Nova asks Placement for every candidate
+    # instead of the first max_placement_results, which might leave out the planned pool.
+    spec.scheduler_hints = {"different_host": [], **(given or {}), ATTEMPT_HINT: request_and_token}
+    try:
+        yield
+    finally:
+        spec.scheduler_hints = given
+
+
 def is_abandoned(spec: Spec) -> bool:
     """Whether the conductor has given up on this create while the scheduler was stalled.
 
@@ -116,10 +173,10 @@ def is_abandoned(spec: Spec) -> bool:
 
 
 def operation(spec: Spec) -> Operation:
-    """Only a create has no cell yet. The rest look alike, so the server's state must tell."""
-    cell = _get(_get(spec, "requested_destination"), "cell")
-    if cell is None:
+    """All but creates look alike, so the server's state must tell."""
+    if is_create(spec):
         return Operation(count=spec.num_instances, is_create=True)
+    cell = spec.requested_destination.cell
     with nova_context.target_cell(nova_context.get_admin_context(), cell) as context:
         server = objects.Instance.get_by_uuid(context, spec.instance_uuid, ["flavor"])
     if server.vm_state == vm_states.SHELVED_OFFLOADED:
@@ -127,23 +184,32 @@ def operation(spec: Spec) -> Operation:
     is_resize = server.task_state == task_states.RESIZE_PREP and server.flavor.id != spec.flavor.id
     before = spec.obj_clone()
     before.flavor = server.flavor
-    return Operation(is_move=not is_resize, node=server.node, resources=resources(before))
+    return Operation(
+        is_move=not is_resize,
+        node=server.node,
+        resources=resources(before),
+        price_factor=extra_specs.terms(flavor_specs(before)).price_factor,
+    )
 
 
-def aggregate_names(hosts: Iterable[HostState]) -> dict[str, tuple[str, ...]]:
-    """Per node. Nova's attribute access is slow, so each aggregate is read once."""
-    known: dict[tuple[int, ...], tuple[str, ...]] = {}
-    names = {}
+def by_aggregates(hosts: Iterable[HostState]) -> Iterable[list[HostState]]:
+    """Hosts with the same aggregates, found without Nova's slow access to their attributes."""
+    alike: dict[Any, list[HostState]] = defaultdict(list)
     for host in hosts:
-        key = tuple(map(id, host.aggregates))
-        if key not in known:
-            known[key] = tuple(aggregate.name for aggregate in host.aggregates)
-        names[host.nodename] = known[key]
-    return names
+        own = host.aggregates
+        alike[id(own[0]) if len(own) == 1 else tuple(map(id, own))].append(host)
+    return alike.values()
 
 
-def has_server_group(spec: Spec) -> bool:
-    return _get(spec, "instance_group") is not None
+def nodes_by_aggregates(hosts: Iterable[HostState]) -> dict[tuple[str, ...], list[str]]:
+    nodes: dict[tuple[str, ...], list[str]] = defaultdict(list)
+    for alike in by_aggregates(hosts):
+        nodes[tuple(each.name for each in alike[0].aggregates)] += [h.nodename for h in alike]
+    return nodes
+
+
+def among(hosts: list[HostState], nodes: frozenset[str] | None) -> list[HostState]:
+    return hosts if nodes is None else [host for host in hosts if host.nodename in nodes]
 
 
 def leave_preferences(spec: Spec, preferences: Preferences) -> None:
@@ -152,30 +218,3 @@ def leave_preferences(spec: Spec, preferences: Preferences) -> None:
 
 def preferences(spec: Spec) -> Preferences:
     return getattr(spec, "fairshare_preferences", None) or Preferences()
-
-
-def packing_table(
-    hosts: Sequence[HostState], spec: Spec
-) -> tuple[tuple[int, ...], tuple[tuple[int, ...], ...], int]:
-    """The arguments of `engine.packing_weights`. A HostState knows only CPU, RAM and disk."""
-    disk_gb = spec.ephemeral_gb + (0 if _get(spec, "is_bfv") else spec.root_gb)
-    group = _get(spec, "instance_group")
-    members = set(_get(group, "members") or ()) - {spec.instance_uuid}
-    rows = tuple(
-        (
-            int(host.vcpus_total * (host.cpu_allocation_ratio or 1)),
-            int(host.total_usable_ram_mb * (host.ram_allocation_ratio or 1)),
-            int(host.total_usable_disk_gb * 1024 * (host.disk_allocation_ratio or 1)),
-            max(host.vcpus_used, 0),
-            max(host.total_usable_ram_mb - host.free_ram_mb, 0),
-            max(host.total_usable_disk_gb * 1024 - host.free_disk_mb, 0),
-            max(host.num_instances, 0),
-            len(members.intersection(host.instances)) if members else 0,
-        )
-        for host in hosts
-    )
-    return (
-        (spec.vcpus, spec.memory_mb, disk_gb * 1024),
-        rows,
-        _AFFINITY.get(_get(group, "policy"), 0),
-    )

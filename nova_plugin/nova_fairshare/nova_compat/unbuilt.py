@@ -71,3 +71,12 @@ def forget_deleted(servers: Collection[str]) -> None:
         objects.RequestSpec.destroy_bulk(context, [server])
         with contextlib.suppress(exception.InstanceMappingNotFound):
             objects.InstanceMapping.get_by_instance_uuid(context, server).destroy()
+
+
+def signs_of_change() -> list[Any]:
+    """A few numbers that change with the BuildRequests and the aggregates."""
+    tables = (models.BuildRequest, models.AggregateHost, models.Aggregate)
+    queries = [sa.select(sa.func.count(), sa.func.max(table.id)) for table in tables]
+    queries.append(sa.select(sa.func.max(models.Aggregate.updated_at)))
+    with api.context_manager.reader.using(nova_context.get_admin_context()) as session:
+        return [session.execute(query).one() for query in queries]

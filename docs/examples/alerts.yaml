@@ -1,0 +1,40 @@
+groups:
+  - name: nova-fairshare
+    rules:
+      - alert: FairShareNoLeader
+        expr: max(fairshare_leader) < 1 or absent(fairshare_leader)
+        for: 2m
+        annotations:
+          summary: No queue service is leading, so nothing leaves the queue.
+      - alert: FairShareRoundsStalled
+        expr: time() - max(fairshare_round_timestamp_seconds) > 900
+        annotations:
+          summary: No round has run for 15 minutes. See the queue service's log.
+      - alert: FairShareSlowRounds
+        expr: max(fairshare_round_seconds) > 5
+        for: 15m
+        annotations:
+          summary: Rounds hold up the scheduler for more than 5 seconds each.
+      - alert: FairSharePolicyRefused
+        expr: min(fairshare_policy_valid) < 1
+        for: 5m
+        annotations:
+          summary: The policy file is bad. The last good policy is still in force.
+      - alert: FairShareGuaranteeShortfall
+        expr: max by (pool, group, resource) (fairshare_group_shortfall) > 0
+        for: 15m
+        annotations:
+          summary: "{{ $labels.group }} is short of guaranteed {{ $labels.resource }} in {{ $labels.pool }}."
+      - alert: FairShareLongWaits
+        expr: max(fairshare_wait_seconds{quantile="0.95"}) > 6 * 3600
+        for: 30m
+        annotations:
+          summary: One in twenty waiting servers has waited for more than 6 hours.
+      - alert: FairShareBudgetLow
+        expr: min by (kind, name) (fairshare_credits_balance / fairshare_credits_budget) < 0.1
+        annotations:
+          summary: "The {{ $labels.kind }} {{ $labels.name }} has less than a tenth of its budget left."
+      - alert: FairShareServersBypassTheFilter
+        expr: max(increase(fairshare_ledger_corrections_total[1h])) > 10
+        annotations:
+          summary: Servers start without the filter. Run nova-fairshare doctor on each scheduler.

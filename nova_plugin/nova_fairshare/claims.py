@@ -1,0 +1,109 @@
+"""Turns Placement's allocations into claims: whose each is, and on what terms."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import replace
+
+from nova_fairshare.model import Amounts, Claim, Eviction, Hold, Host, Preemption, total
+from nova_fairshare.nova_compat import cells, placement
+from nova_fairshare.providers import Provider
+
+
+class Owners:
+    def __init__(
+        self,
+        census: cells.Census,
+        holds: Iterable[Hold],
+        preemptions: list[Preemption],
+        requested: set[str],
+        group_of: dict[str, str],
+    ) -> None:
+        self.servers = census.servers
+        self._requested, self._group_of = requested, group_of
+        self._factors = {hold.server: hold.price_factor for hold in holds}
+        self._named = {each.server: each for each in preemptions if each.is_pending}
+        self._failed = {each.server for each in preemptions if each.stage is Eviction.FAILED}
+
+    def _is_preemptible(self, uuid: str, server: cells.Server) -> bool:
+        if record := self._named.get(uuid):
+            return bool(record.token) or (server.terms.preemptible and server.shelvable)
+        return (
+            server.terms.preemptible
+            and server.shelvable
+            and not server.busy
+            and uuid not in self._failed
+        )
+
+    def of_server(self, uuid: str, host: str, resources: Amounts) -> Claim:
+        server = self.servers[uuid]
+        return Claim(
+            uuid,
+            host,
+            server.project,
+            server.user,
+            resources,
+            price_factor=server.terms.price_factor,
+            paid=0 if server.busy else None,
+            preemptible=server.node == host and self._is_preemptible(uuid, server),
+            server_group=self._group_of.get(uuid),
+        )
+
+    def of_stranger(self, claim: Claim, before: Claim | None, moving: str | None) -> Claim:
+        """A migration, or a server that is being created or deleted, or whose cell is silent."""
+        if server := self.servers.get(moving or ""):
+            factor = server.old_terms.price_factor
+            return replace(claim, project=server.project, user=server.user, price_factor=factor)
+        uuid = claim.consumer
+        owner = (before.project, before.user) if before else placement.owner(uuid)
+        project, user = owner or (None, None)
+        return replace(
+            claim,
+            project=project,
+            user=user,
+            price_factor=before.price_factor if before else self._factors.get(uuid, 1),
+            paid=0 if uuid in self._requested or uuid in self._factors else None,
+            server_group=self._group_of.get(uuid),
+        )
+
+
+def find(
+    owners: Owners,
+    earlier: list[Claim],
+    nodes: dict[str, Host],
+    trees: dict[str, list[Provider]],
+    shared: list[Provider],
+) -> list[Claim]:
+    parts: dict[str, dict[str, list[Amounts]]] = defaultdict(lambda: defaultdict(list))
+    for root, host in nodes.items():
+        for provider in trees[root]:
+            for consumer, resources in provider.allocations.items():
+                parts[consumer][host.name].append(resources)
+    for provider in shared:
+        for consumer in provider.allocations.keys() & parts.keys():
+            parts[consumer][min(parts[consumer])].append(provider.allocations[consumer])
+
+    before = {claim.consumer: claim for claim in earlier if claim.project}
+    moving = cells.moving_servers(parts.keys() - owners.servers.keys() - before.keys())
+    claims = []
+    for consumer, hosts in parts.items():
+        server = owners.servers.get(consumer)
+        for name, amounts in hosts.items():
+            resources = amounts[0] if len(amounts) == 1 else total(amounts)
+            # An evacuated server keeps its old allocation until that host returns.
+            if server and not (server.node != name and server.node in hosts):
+                claims.append(owners.of_server(consumer, name, resources))
+                continue
+            claim = Claim(consumer, name, None, None, resources)
+            claims.append(
+                claim
+                if server
+                else owners.of_stranger(claim, before.get(consumer), moving.get(consumer))
+            )
+
+    # A build that has failed has no allocation until it gets one on an alternate host.
+    names = {host.name for host in nodes.values()}
+    for claim in earlier:
+        server = owners.servers.get(claim.consumer)
+        if server and server.building and claim.consumer not in parts and claim.host in names:
+            claims.append(claim)
+    return claims

@@ -1,0 +1,115 @@
+"""What the subcommands share: failures, files, nova.conf, and output."""
+
+import argparse
+import contextlib
+import csv
+import json
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, TypeVar
+
+from prettytable import PrettyTable
+
+from nova_fairshare import engine, names
+from nova_fairshare.columns import Column
+from nova_fairshare.engine import Document
+
+T = TypeVar("T")
+
+
+class Failure(Exception):
+    """Ends the command with this message and exit status 2."""
+
+
+@contextlib.contextmanager
+def blaming(path: str) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, RecursionError) as error:
+        raise Failure(f"{path}: {error}") from None
+    except OSError as error:
+        raise Failure(f"{path}: {error.strerror or error}") from None
+    except MemoryError:
+        raise Failure(f"{path}: out of memory") from None
+
+
+def warn(text: str) -> None:
+    print(f"nova-fairshare: warning: {text}", file=sys.stderr)
+
+
+def read_policy(path: str | None, snapshot: bytes = b"") -> engine.Policy:
+    """A snapshot of a live cloud has the ids of the projects and users that the policy names."""
+    if path is None:
+        return engine.Policy(engine.EMPTY)
+    with blaming(path):
+        policy = engine.Policy(engine.read_file(path, engine.MAX_POLICY_BYTES))
+        return names.with_ids(policy, names.in_snapshot(snapshot))
+
+
+def moment(text: str) -> int:
+    """An argument such as 2027-01-31 or 2027-01-31T12:00, in UTC unless it says otherwise."""
+    from oslo_utils import timeutils
+
+    try:
+        return int(timeutils.parse_isotime(text).timestamp())
+    except ValueError:
+        raise argparse.ArgumentTypeError("give a date as YYYY-MM-DD") from None
+
+
+def config_arguments(args: argparse.Namespace) -> list[str]:
+    return [*args.early, *args.late]
+
+
+def connect(args: argparse.Namespace) -> Any:
+    """The database, from nova.conf, without Nova."""
+    from oslo_config import cfg
+
+    from nova_fairshare.db import database
+
+    conf = cfg.ConfigOpts()
+    try:
+        conf(config_arguments(args), project="nova")
+        return database.Database(conf)
+    except (cfg.Error, database.NotConfigured) as error:
+        raise Failure(error) from None
+
+
+def transact(db: Any, work: Callable[[Any], T], locked: bool = False) -> T:
+    """Run `work` on tables that are up to date. To write, it must hold the ledger's lock."""
+    from nova_fairshare import views
+    from nova_fairshare.db import database, schema
+
+    try:
+        if not db.read(schema.is_current):
+            raise Failure("the tables are missing or old: run 'nova-fairshare db sync'")
+        result: T = db.exclusively(work) if locked else db.read(work)
+    except (ImportError, ValueError, views.NotPublished, *database.ERRORS) as error:
+        raise Failure(error) from None
+    return result
+
+
+def table(title: str, layout: Sequence[Column], rows: Iterable[Document]) -> str:
+    shown = PrettyTable([column.title for column in layout])
+    shown.add_rows([[column.show(row[column.key]) for column in layout] for row in rows])
+    shown.align = "l"
+    return f"{title}\n{shown if shown.rows else '(none)'}"
+
+
+def write_csv(keys: Sequence[str], rows: Iterable[Document]) -> None:
+    """A spreadsheet would run text that starts like a formula, so that gets a leading quote."""
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    writer.writerow(keys)
+    for row in rows:
+        values = (row.get(key) for key in keys)
+        writer.writerow(
+            f"'{v}" if isinstance(v, str) and v.lstrip()[:1] in set("=+-@") else v for v in values
+        )
+
+
+def emit(
+    args: argparse.Namespace, title: str, layout: Sequence[Column], rows: list[Document]
+) -> None:
+    if args.format == "csv":
+        write_csv([column.key for column in layout], rows)
+    else:
+        print(json.dumps(rows) if args.format == "json" else table(title, layout, rows))

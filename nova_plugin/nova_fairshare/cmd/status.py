@@ -1,0 +1,150 @@
+"""status, explain, snapshot, preemptions, queue and db sync, which need only the database."""
+
+import argparse
+import json
+import sys
+import time
+
+import sqlalchemy as sa
+
+from nova_fairshare import columns, views
+from nova_fairshare.cmd import common
+from nova_fairshare.columns import Column
+from nova_fairshare.db import database, ledger, preemptions, requests, schema
+from nova_fairshare.engine import Document
+from nova_fairshare.model import Request, Stage
+
+CLEAR_SCREEN = "\x1b[H\x1b[2J"
+ROWS_SHOWN = 50
+
+_CHANGES: dict[str, tuple[Document, str]] = {
+    "cancel": (
+        {"stage": Stage.PLANNED, "fault": "An operator cancelled the request."},
+        "Cancelled",
+    ),
+    "hold": ({"held": True}, "Holding"),
+    "release": ({"held": False, "promoted": False}, "Released"),
+    "promote": ({"held": False, "promoted": True}, "Promoted"),
+}
+
+
+def sync_database(args: argparse.Namespace) -> None:
+    try:
+        common.connect(args).write(schema.upgrade)
+    except (ImportError, *database.ERRORS) as error:
+        raise common.Failure(error) from None
+    print("The tables are up to date.")
+
+
+def _read_status(connection: sa.Connection) -> Document:
+    control, fault = ledger.control(connection), ledger.note(connection, "policy_fault", "")
+    return {
+        "leader": control.leader if control.lease_until > time.time() else None,
+        "last_round": control.tallied_at and columns.timestamp(control.tallied_at),
+        "warnings": [
+            *ledger.note(connection, "warnings", []),
+            *([f"the last good policy is in force; {fault}"] if fault else []),
+        ],
+        "credits": views.credits(connection, None),
+        "shares": views.shares(connection),
+        "queue": sorted(views.queue(connection, None), key=columns.by_position),
+        "reservations": [
+            {key: each[key] for key in ("pool", "for", "hosts")}
+            for each in control.reservations or ()
+        ],
+    }
+
+
+def _render_status(found: Document, everything: bool) -> str:
+    queue = found["queue"] if everything else found["queue"][:ROWS_SHOWN]
+    more = (
+        f" (the first {len(queue)}; --all shows the rest)"
+        if len(queue) < len(found["queue"])
+        else ""
+    )
+    lines = [
+        f"Queue service: {found['leader'] or 'NOT RUNNING'}",
+        f"Last round: {found['last_round']}",
+    ]
+    sections = [
+        "\n".join(lines + [f"Warning: {each}" for each in found["warnings"]]),
+        common.table("Shares", columns.SHARES, map(columns.indented, found["shares"])),
+        common.table(f"{len(found['queue'])} waiting{more}", columns.QUEUE, queue),
+    ]
+    if found["reservations"]:
+        layout = [Column("Pool", "pool"), Column("For", "for"), Column("Hosts", "hosts", ", ".join)]
+        sections.append(common.table("Reservations", layout, found["reservations"]))
+    if found["credits"]:
+        sections.append(common.table("Credits", columns.CREDITS, found["credits"]))
+    return "\n\n".join(sections)
+
+
+def status(args: argparse.Namespace) -> None:
+    db = common.connect(args)
+    while True:
+        found = common.transact(db, _read_status)
+        text = json.dumps(found) if args.format == "json" else _render_status(found, args.all)
+        print(CLEAR_SCREEN + text if args.watch and sys.stdout.isatty() else text, flush=True)
+        if not args.watch:
+            return
+        time.sleep(args.watch)
+
+
+def _not_waiting(server: str) -> common.Failure:
+    return common.Failure(f"no server with the id {server!r} is waiting")
+
+
+def explain(args: argparse.Namespace) -> None:
+    rows = common.transact(common.connect(args), lambda db: views.queue(db, None))
+    row = next((each for each in rows if each["server"] == args.server.strip().lower()), None)
+    if not row:
+        raise _not_waiting(args.server)
+    fields = ({"field": title, "value": show(row[key])} for title, key, show in columns.REQUEST)
+    layout = [Column("Field", "field"), Column("Value", "value")]
+    print(json.dumps(row) if args.format == "json" else common.table("Waiting", layout, fields))
+
+
+def snapshot(args: argparse.Namespace) -> None:
+    print(json.dumps(common.transact(common.connect(args), views.snapshot)))
+
+
+def list_preemptions(args: argparse.Namespace) -> None:
+    records = common.transact(common.connect(args), lambda db: preemptions.select(db, args.since))
+    rows: list[Document] = [
+        {
+            "named_at": columns.timestamp(each.named_at),
+            "server": each.server,
+            "project": each.project,
+            "action": "delete" if each.deletes else "shelve",
+            "stage": each.stage.value,
+            "request": each.request,
+            "cause": each.cause,
+        }
+        for each in records
+    ]
+    keys = ("named_at", "server", "project", "action", "stage", "request", "cause")
+    common.emit(
+        args, "Preemptions", [Column(key.replace("_", " ").capitalize(), key) for key in keys], rows
+    )
+
+
+def change_requests(args: argparse.Namespace) -> None:
+    """All of them or none. A multi-create is one request."""
+    changes, word = _CHANGES[args.action]
+
+    def change(connection: sa.Connection) -> list[Request]:
+        parked = {s: each for each in requests.select_all(connection) for s in each.servers}
+        chosen = {}
+        for server in args.servers:
+            if not (request := parked.get(server.strip().lower())):
+                raise _not_waiting(server)
+            chosen[request.id] = request
+        for request in chosen.values():
+            if request.stage is not Stage.WAITING or not requests.advance(
+                connection, request, **changes
+            ):
+                raise common.Failure(f"{request.servers[0]} is already being started or ended")
+        return list(chosen.values())
+
+    for request in common.transact(common.connect(args), change, locked=True):
+        print(f"{word} {', '.join(request.servers)}")

@@ -1,0 +1,35 @@
+"""Queries on the record of preemptions."""
+
+from dataclasses import replace
+from typing import Any
+
+import sqlalchemy as sa
+
+from nova_fairshare.db.tables import preemptions as table
+from nova_fairshare.model import UNDER_WAY, Eviction, Preemption
+
+
+def _to_row(record: Preemption) -> dict[str, Any]:
+    return vars(record) | {"stage": record.stage.value}
+
+
+def select(connection: sa.Connection, since: float) -> list[Preemption]:
+    """Those that are under way or were named since then, oldest first."""
+    is_under_way = table.c.stage.in_([stage.value for stage in UNDER_WAY])
+    query = table.select().where(is_under_way | (table.c.named_at >= since))
+    rows = connection.execute(query.order_by(table.c.named_at, table.c.id)).mappings()
+    return [replace(Preemption(**row), stage=Eviction(row["stage"])) for row in rows]
+
+
+def insert(connection: sa.Connection, record: Preemption) -> None:
+    connection.execute(table.insert().values(_to_row(record)))
+
+
+def advance(connection: sa.Connection, record: Preemption, **changes: Any) -> Preemption | None:
+    """Compare and set, on the stage and the token."""
+    changed = replace(record, **changes)
+    is_same = sa.and_(
+        table.c.id == record.id, table.c.stage == record.stage.value, table.c.token == record.token
+    )
+    values = {name: _to_row(changed)[name] for name in changes}
+    return changed if connection.execute(table.update().where(is_same), values).rowcount else None

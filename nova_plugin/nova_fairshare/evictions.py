@@ -1,0 +1,125 @@
+"""Carries out preemptions: gives notice, takes the server, and queues its return.
+
+Each step is recorded before it is taken and judged by Nova's state afterwards, so the service may
+be killed anywhere.
+"""
+
+import time
+import uuid
+from typing import Any
+
+import sqlalchemy as sa
+from oslo_log import log
+
+from nova_fairshare import identity, parking
+from nova_fairshare.columns import timestamp
+from nova_fairshare.conf import CONF
+from nova_fairshare.db import database, preemptions, requests
+from nova_fairshare.model import UNDER_WAY, Eviction, Preemption
+from nova_fairshare.nova_compat import shelving
+from nova_fairshare.nova_compat.shelving import DUE_KEY, NOTICE_KEY, Victim
+
+LOG = log.getLogger(__name__)
+
+
+def _with_token(record: Preemption) -> Victim:
+    return Victim(record.server, shelving.service_context(identity.own_credentials()))
+
+
+class Evictor:
+    def __init__(self, db: database.Database) -> None:
+        self._db = db
+
+    def run(self) -> None:
+        for record in self._db.read(lambda db: preemptions.select(db, time.time())):
+            try:
+                if record.stage in UNDER_WAY:
+                    self._step(record)
+            except shelving.Gone:
+                self._advance(record, stage=Eviction.TAKEN if record.token else Eviction.SPARED)
+            except Exception:
+                LOG.exception("A step of a preemption failed", instance_uuid=record.server)
+
+    def _advance(self, record: Preemption, **changes: Any) -> Preemption | None:
+        return self._db.write(lambda db: preemptions.advance(db, record, **changes))
+
+    def _step(self, record: Preemption) -> None:
+        if record.stage is Eviction.SPARING:
+            self._close(record, Eviction.SPARED)
+        elif record.stage is Eviction.TAKING:
+            self._go_on(record, Victim(record.server))
+        elif record.due_at is None:
+            due = time.time() + CONF.fairshare.preempt_notice
+            fate = "deleted" if record.deletes else "shelved"
+            notice = f"to be {fate} at {timestamp(due)}, to make room for another group"
+            shelving.mark(record.server, {DUE_KEY: timestamp(due), NOTICE_KEY: notice})
+            self._advance(record, due_at=due)
+
+    def _close(self, record: Preemption, stage: Eviction) -> None:
+        shelving.mark(record.server, {DUE_KEY: None, NOTICE_KEY: None})
+        self._advance(record, stage=stage)
+        LOG.info("Not preempted after all (%s)", stage.value, instance_uuid=record.server)
+
+    def _go_on(self, record: Preemption, victim: Victim) -> None:
+        if not record.token:
+            if victim.is_idle and victim.is_shelvable:
+                self._call(record, returns=not victim.is_stopped)
+            return  # otherwise its task ends, or the next round spares it
+        if victim.is_offloaded:
+            if victim.is_idle:
+                self._queue_return(record, victim)
+            return
+        results = victim.results(record.token)
+        is_late = time.time() > (record.lease_until or 0)
+        if results:
+            # The state must be newer than the results that it is judged with.
+            victim = Victim(record.server)
+            if not victim.is_idle or victim.is_leaving_host or (None in results and not is_late):
+                return
+        if victim.is_shelved and victim.is_idle and (results == ["Success"] or is_late):
+            self._call(record)  # Nova is set to offload later, or never
+        elif results and not victim.is_shelved:
+            self._give_up(record, restart="Success" not in results)
+        elif not results and is_late:
+            _with_token(record).call_off(record.token)
+            if not victim.is_shelved:
+                self._advance(record, stage=Eviction.NOTICE, token=None, lease_until=None)
+
+    def _call(self, record: Preemption, **changes: Any) -> None:
+        token, victim = str(uuid.uuid4()), _with_token(record)
+        if not victim.is_idle or not (victim.is_shelved if record.token else victim.is_shelvable):
+            return
+        lease_until = time.time() + CONF.fairshare.replay_timeout
+        if not (calling := self._advance(record, token=token, lease_until=lease_until, **changes)):
+            return
+        try:
+            victim.take(token, record.deletes)
+        except shelving.MESSAGE_ERRORS:
+            raise  # it may have been sent, so leave it to the lease
+        except Exception:
+            LOG.exception("Nova would not take the server", instance_uuid=record.server)
+            if not victim.is_shelved:
+                self._give_up(calling, restart=False)
+
+    def _give_up(self, record: Preemption, restart: bool) -> None:
+        victim = _with_token(record)
+        victim.call_off(str(record.token))
+        if restart and record.returns:
+            victim.restart()
+        self._close(record, Eviction.FAILED)
+
+    def _queue_return(self, record: Preemption, victim: Victim) -> None:
+        request = parking.describe_return(victim.spec(), record.named_at)
+        future = (
+            "it returns when there is room" if record.returns else "unshelve it to use it again"
+        )
+        notice = f"preempted at {timestamp(record.due_at or record.named_at)}; {future}"
+        shelving.mark(record.server, {DUE_KEY: None, NOTICE_KEY: notice})
+
+        def finish(connection: sa.Connection) -> None:
+            is_ours = preemptions.advance(connection, record, stage=Eviction.TAKEN)
+            if is_ours and record.returns and not requests.get(connection, request.id):
+                requests.insert(connection, request, b"")
+
+        self._db.exclusively(finish)
+        LOG.info("Preempted", instance_uuid=record.server)

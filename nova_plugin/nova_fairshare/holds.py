@@ -1,0 +1,50 @@
+"""Takes the holds of a request that libcore has admitted."""
+
+import uuid
+from collections.abc import Iterable
+from dataclasses import replace
+
+import sqlalchemy as sa
+
+from nova_fairshare import hints
+from nova_fairshare.db import ledger
+from nova_fairshare.model import Hold, Need, ServerGroup
+
+
+def make(
+    need: Need,
+    pool: str,
+    places: Iterable[tuple[str, str | None]],
+    paid: float,
+    now: float,
+    request: str | None = None,
+) -> list[Hold]:
+    """`places` has a server and its host. The filter knows only the first server's id."""
+    return [
+        Hold(
+            id=str(uuid.uuid4()),
+            server=server,
+            project=need.project,
+            user=need.user,
+            pool=pool,
+            host=host,
+            resources=need.resources,
+            taken_at=now,
+            request=request,
+            sibling=position > 0 and not request,
+            price_factor=need.price_factor,
+            paid=paid,
+            server_group=need.group,
+        )
+        for position, (server, host) in enumerate(places)
+    ]
+
+
+def note_start(
+    connection: sa.Connection, group: ServerGroup, need: Need, count: int, now: float
+) -> None:
+    """Record that members of the group are starting, so that others leave them room."""
+    counted = min(len(group.members) + count, hints.MAX_GROUP_SIZE) if count > 1 else group.size
+    ledger.put(
+        connection, ServerGroup, [replace(group, size=need.group_size or counted, started_at=now)]
+    )

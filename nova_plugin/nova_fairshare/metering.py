@@ -1,0 +1,193 @@
+"""Turns what servers have done into charges and refunds.
+
+Every entry is dated and sized by Nova's own record, and hourly charges are cut at each UTC
+midnight. So the books come out the same however often, or seldom, this runs.
+"""
+
+import copy
+import functools
+import itertools
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from nova_fairshare import engine
+from nova_fairshare.db.entries import DAY
+from nova_fairshare.model import Control, Entry, Host, Meter
+from nova_fairshare.nova_compat import cells, history
+from nova_fairshare.nova_compat.history import Step
+
+# Where the record is incomplete, a server's state counts once it has been at rest for this long.
+SETTLED_SECONDS = 10
+ADOPTIONS_PER_PASS = 500  # of the servers that are older than the budgets
+
+
+@dataclass
+class Reading:
+    now: int
+    metered_from: int | None = None
+    metered_until: int | None = None
+    meters: list[Meter] = field(default_factory=list)
+    entries: list[Entry] = field(default_factory=list)  # an amount of 0 only opens the account
+
+
+class _Tariffs:
+    def __init__(self, policy: engine.Policy, hosts: Sequence[Host]) -> None:
+        self._policy = policy
+        self.aggregates = {host.service_host: tuple(host.aggregates) for host in hosts}
+        self._quote = functools.cache(self._ask)
+
+    def _ask(
+        self,
+        project: str,
+        user: str | None,
+        aggregates: tuple[str, ...],
+        resources: tuple[tuple[str, int], ...],
+        factor: float,
+    ) -> tuple[int, list[list[str]]]:
+        owner = {"project": project} | ({"user": user} if user else {})
+        quote = self._policy.quote(
+            **owner, aggregates=aggregates, resources=dict(resources), price_factor=factor
+        )
+        payers = [
+            [kind, name, terms["budget"]["charge"]]
+            for kind in ("users", "groups")
+            for name, terms in quote[kind].items()
+            if terms["budget"]
+        ]
+        return quote["millionths"], payers if quote["millionths"] else []
+
+    def of(self, server: cells.Server, meter: Meter) -> tuple[int, list[list[str]]]:
+        if not meter.host:
+            return 0, []
+        aggregates = self.aggregates.get(meter.host, ())
+        resources = tuple(meter.resources.items())
+        return self._quote(server.project, server.user, aggregates, resources, meter.price_factor)
+
+
+class _Bill:
+    """Moves one server's meter on."""
+
+    def __init__(self, meter: Meter, entries: list[Entry]) -> None:
+        self.meter = copy.copy(meter)
+        self._entries = entries
+
+    def _enter(self, how: str, at: int, amount: int, note: str = "") -> None:
+        meter = self.meter
+        for kind, name, charge in meter.payers:
+            if charge == how:
+                entry_type = "charge" if amount >= 0 else "refund"
+                self._entries.append(Entry(kind, name, at, entry_type, -amount, meter.server, note))
+                if meter.attempt is not None and amount:
+                    charges = [*meter.attempt["charges"], [kind, name, amount]]
+                    meter.attempt = meter.attempt | {"charges": charges}
+
+    def run_until(self, until: int) -> None:
+        """A time before `since` gives back what was charged ahead of late news."""
+        meter = self.meter
+        while meter.since != until:
+            end = min(until, meter.since - meter.since % DAY + DAY) if meter.cost else until
+            amount = engine.accrue(meter.cost, meter.since, end)
+            self._enter("hour", min(meter.since, end), amount, f"{abs(end - meter.since)} s")
+            meter.since = end
+
+    def set_tariff(self, at: int, tariff: tuple[int, list[list[str]]]) -> None:
+        if tariff != (self.meter.cost, self.meter.payers):
+            self.run_until(at)
+            self.meter.cost, self.meter.payers = tariff
+            self._enter("hour", at, 0)
+
+    def take(self, step: Step, server: cells.Server, tariffs: _Tariffs, is_free: bool) -> None:
+        meter = self.meter
+        if step.host and meter.flavor != step.flavor:
+            meter.flavor = step.flavor
+            meter.resources, meter.price_factor = history.demands(meter.server, server, step.flavor)
+        meter.host = step.host
+        self.set_tariff(step.at, tariffs.of(server, meter))
+        if step.is_failure and meter.attempt:
+            for kind, name, amount in meter.attempt["charges"]:
+                refund = Entry(kind, name, step.at, "refund", amount, meter.server, "failed start")
+                self._entries.append(refund)
+            meter.paid, meter.attempt = meter.attempt["paid"], None
+        if step.is_launch:
+            meter.attempt = {"paid": meter.paid, "charges": []}
+            if meter.cost > meter.paid and not is_free:
+                self._enter("launch", step.at, meter.cost - meter.paid, "launch")
+            meter.paid = max(meter.paid, meter.cost)
+
+
+def _place_of(server: cells.Server) -> str | None:
+    return server.host if server.launched and not server.offloaded else None
+
+
+def _choose(census: cells.Census, known: dict[str, Meter], since: int) -> dict[str, cells.Server]:
+    """The servers whose history may have grown, and some that have no meter yet."""
+    servers = census.deleted | census.servers
+    chosen = {
+        uuid: server
+        for uuid, server in servers.items()
+        if (server.updated_at >= since - cells.OVERLAP or (server.busy and not server.deleted_at))
+        and not (uuid in known and known[uuid].ended)
+    }
+    old = (item for item in census.servers.items() if item[0] not in known)
+    return chosen | dict(itertools.islice(old, ADOPTIONS_PER_PASS))
+
+
+def read(
+    control: Control,
+    published: engine.Policy | None,
+    policy: engine.Policy,
+    meters: list[Meter],
+    census: cells.Census,
+    hosts: Sequence[Host],
+) -> Reading:
+    """What has happened is priced by the policy that was in force. `policy` applies from now."""
+    if not policy.has_budgets and control.metered_from is None:
+        return Reading(int(time.time()))
+    began = int(time.time())
+    metered_from, until = control.metered_from or began, control.metered_until or began
+    known = {meter.server: meter for meter in meters}
+    steps = history.steps_of(_choose(census, known, until))
+    now = int(time.time())
+    reading = Reading(now, metered_from, began if census.complete else until)
+    present = _Tariffs(policy, hosts)
+    past = _Tariffs(published, hosts) if published and control.metered_from else present
+
+    for uuid in sorted(known.keys() | steps.keys()):
+        server = census.servers.get(uuid) or census.deleted.get(uuid)
+        bill = _Bill(known.get(uuid) or Meter(uuid, metered_from), reading.entries)
+        meter = bill.meter
+        if server and not meter.ended:
+            for step in steps.get(uuid, ())[meter.steps :]:
+                is_free = step.at < metered_from
+                bill.take(
+                    step._replace(at=min(max(step.at, metered_from), now)), server, past, is_free
+                )
+                meter.steps += 1
+            _catch_up(bill, server, present, metered_from, now)
+        elif not server and census.complete:  # archived, so its end is unknown
+            if not meter.ended:
+                bill.run_until(max(until, meter.since))
+            continue
+        bill.run_until(max(now - now % DAY, meter.since) if meter.cost else meter.since)
+        reading.meters.append(meter)
+    if not policy.has_budgets and census.complete:
+        return Reading(now, entries=reading.entries)
+    return reading
+
+
+def _catch_up(bill: _Bill, server: cells.Server, tariffs: _Tariffs, first: int, now: int) -> None:
+    """Follow the server's end, a change of policy, and anything that its history has missed."""
+    meter = bill.meter
+    if server.deleted_at:
+        bill.set_tariff(min(max(server.deleted_at, first), now), (0, []))
+        meter.ended = True
+        return
+    is_settled = not server.busy and max(server.updated_at, meter.since) < now - SETTLED_SECONDS
+    place = _place_of(server)
+    if is_settled and (meter.host != place or (place and meter.flavor != server.flavor)):
+        bill.take(Step(now, place, server.flavor), server, tariffs, is_free=True)
+    elif not meter.host or meter.host in tariffs.aggregates:
+        bill.set_tariff(now, tariffs.of(server, meter))
+    if is_settled:
+        meter.attempt = None

@@ -1,0 +1,131 @@
+"""Where a server has run and with which flavor, from Nova's own record of its actions.
+
+The times are Nova's, so they are the same whenever they are read. `launched_at` would not do: a
+rebuild, a resize and an unshelve all overwrite it.
+"""
+
+import contextlib
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+from nova import context as nova_context
+from nova import exception, objects
+from nova.db.main import models
+
+from nova_fairshare import extra_specs
+from nova_fairshare.model import Amounts
+from nova_fairshare.nova_compat import cells, specs
+
+BUILD = "compute__do_build_and_run_instance"
+_UNSHELVE = "compute_unshelve_instance"
+_SHELVES = ("compute_shelve_instance", "compute_shelve_offload_instance")
+_RESIZES = ("compute_finish_resize", "compute_finish_snapshot_based_resize_at_dest")
+_REVERTS = ("compute_finish_revert_resize", "compute_finish_revert_snapshot_based_resize_at_source")
+_MOVES = ("compute_rebuild_instance", "compute_post_live_migration_at_destination")
+
+
+class Step(NamedTuple):
+    at: int
+    host: str | None  # None once it is nowhere
+    flavor: int
+    is_launch: bool = False  # a build, an unshelve or a change of flavor
+    is_failure: bool = False  # of the latest launch
+
+
+def _read(session: Any, servers: list[str]) -> tuple[list[Any], list[Any]]:
+    action, event, move = models.InstanceAction, models.InstanceActionEvent, models.Migration
+    events = (
+        sa.select(
+            action.instance_uuid,
+            event.event,
+            event.start_time,
+            event.finish_time,
+            event.result,
+            event.host,
+        )
+        .join(event, event.action_id == action.id)
+        .where(action.instance_uuid.in_(servers))
+        .where(event.event.in_([BUILD, _UNSHELVE, *_SHELVES, *_RESIZES, *_REVERTS, *_MOVES]))
+        .order_by(event.id)
+    )
+    moves = (
+        sa.select(
+            move.instance_uuid,
+            move.created_at,
+            move.old_instance_type_id,
+            move.new_instance_type_id,
+        )
+        .where(move.instance_uuid.in_(servers), move.migration_type.in_(["resize", "migration"]))
+        .where(move.new_instance_type_id.is_not(None))
+        .order_by(move.id)
+    )
+    return session.execute(events).all(), session.execute(moves).all()
+
+
+def _steps(server: cells.Server, events: list[Any], moves: list[Any]) -> Iterator[Step]:
+    """Later calls give the same steps, and perhaps more after them."""
+    flavor = moves[0].old_instance_type_id if moves else server.flavor
+    shelved_at, has_begun = None, False
+    for event in events:
+        at = cells.seconds(event.start_time)
+        if event.event in _SHELVES:
+            shelved_at = at  # it counts only if the server turns out to have left its host
+            continue
+        if event.event == _UNSHELVE and shelved_at:
+            yield Step(shelved_at, None, flavor)
+        before, shelved_at = flavor, None
+        move = next((m for m in reversed(moves) if cells.seconds(m.created_at) <= at), None)
+        if move and event.event in (*_RESIZES, *_REVERTS):
+            flavor = (
+                move.old_instance_type_id if event.event in _REVERTS else move.new_instance_type_id
+            )
+        is_resize = event.event in _RESIZES and flavor != before
+        is_first_build = event.event == BUILD and not has_begun
+        yield Step(at, event.host, flavor, is_resize or is_first_build or event.event == _UNSHELVE)
+        has_begun = True
+        if event.event == _UNSHELVE and event.result == "Error":
+            yield Step(cells.seconds(event.finish_time), None, flavor, is_failure=True)
+    if shelved_at and (server.offloaded or not server.host):
+        yield Step(shelved_at, None, flavor)
+    if events and not server.launched and (server.deleted_at or not server.building):
+        yield Step(cells.seconds(events[-1].start_time), None, flavor, is_failure=True)
+
+
+def steps_of(servers: Mapping[str, cells.Server]) -> dict[str, list[Step]]:
+    events: dict[str, list[Any]] = defaultdict(list)
+    moves: dict[str, list[Any]] = defaultdict(list)
+    for cell in {server.cell for server in servers.values()}:
+        for batch in cells.batches(u for u, server in servers.items() if server.cell == cell):
+            with cells.session_in(cell) as session:
+                found = _read(session, batch)
+            for rows, by_server in zip(found, (events, moves), strict=True):
+                for row in rows:
+                    by_server[row.instance_uuid].append(row)
+    return {u: list(_steps(server, events[u], moves[u])) for u, server in servers.items()}
+
+
+def resources(spec: specs.Spec) -> Amounts:
+    try:
+        return specs.resources(spec)
+    except exception.NovaException:  # the server is older than one of Nova's rules for flavors
+        return {"VCPU": spec.flavor.vcpus, "MEMORY_MB": spec.flavor.memory_mb}
+
+
+def demands(uuid: str, server: cells.Server, flavor_id: int) -> tuple[Amounts, float]:
+    """The resources and the price factor of the server when it had that flavor."""
+    context = nova_context.get_admin_context(read_deleted="yes")
+    with nova_context.target_cell(context, cells.mapping(server.cell)) as in_cell:
+        instance = objects.Instance.get_by_uuid(in_cell, uuid, ["flavor"])
+    own = {f.id: f for f in (instance.old_flavor, instance.new_flavor, instance.flavor) if f}
+    flavor = own.get(flavor_id, instance.flavor)
+    if flavor_id not in own:
+        with contextlib.suppress(exception.FlavorNotFound):
+            flavor = objects.Flavor.get_by_id(context, flavor_id)
+    try:
+        spec = objects.RequestSpec.get_by_instance_uuid(context, uuid)
+    except exception.RequestSpecNotFound:
+        spec = objects.RequestSpec(is_bfv=False)
+    spec.flavor = flavor
+    return resources(spec), extra_specs.terms(flavor.extra_specs).price_factor

@@ -1,0 +1,188 @@
+"""Marks, shelves, deletes and unshelves servers that exist, through Nova's own compute API."""
+
+import contextlib
+import copy
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import oslo_messaging
+from nova import context as nova_context
+from nova import exception, objects
+from nova.compute import api as compute_api
+from nova.compute import task_states, vm_states
+from nova.conductor.manager import ComputeTaskManager
+from nova.db.main import api as db
+
+from nova_fairshare.nova_compat import cells, placement, specs, unbuilt
+
+NOTICE_KEY = "fairshare:notice"
+DUE_KEY = "fairshare:preempt_at"
+
+MESSAGE_ERRORS = oslo_messaging.MessagingException
+
+_FIRST_TASKS = (task_states.SHELVING, task_states.SHELVING_OFFLOADING, task_states.DELETING)
+
+
+class Gone(Exception):
+    pass
+
+
+class Superseded(BaseException):
+    """Not an Exception, for which Nova would reset a task that is another attempt's by now."""
+
+
+@functools.cache
+def _api() -> Any:
+    return compute_api.API()
+
+
+def service_context(credentials: dict[str, Any]) -> Any:
+    return nova_context.RequestContext(is_admin=True, overwrite=False, **credentials)
+
+
+@contextlib.contextmanager
+def _in_cell(server: str, context: Any = None) -> Iterator[Any]:
+    context = context or nova_context.get_admin_context()
+    try:
+        cell = objects.InstanceMapping.get_by_instance_uuid(context, server).cell_mapping
+        with nova_context.target_cell(context, cell) as targeted:
+            yield targeted
+    except (exception.InstanceMappingNotFound, exception.InstanceNotFound):
+        raise Gone from None
+
+
+def _load(context: Any, server: str) -> Any:
+    wanted = ["flavor", "metadata", "system_metadata", "info_cache", "numa_topology"]
+    return objects.Instance.get_by_uuid(context, server, wanted)
+
+
+def cell_of(server: str) -> str:
+    with _in_cell(server) as context:
+        return str(context.cell_uuid)
+
+
+def mark(server: str, values: dict[str, str | None]) -> None:
+    """Set or remove keys of the server's metadata, which `server show` and the guest can read."""
+    with contextlib.suppress(Gone), _in_cell(server) as context:
+        for key, value in values.items():
+            if value is None:
+                db.instance_metadata_delete(context, server, key)
+            else:
+                text = value[: unbuilt.MAX_METADATA_LENGTH]
+                db.instance_metadata_update(context, server, {key: text}, False)
+
+
+class _OwnedImages:
+    """Makes a snapshot the project's own. Otherwise its user's unshelve would put it in ERROR."""
+
+    def __init__(self, images: Any, image_id: str, project: str) -> None:
+        self._images, self._fields = images, {"id": image_id, "owner": project}
+
+    def create(self, context: Any, image: dict[str, Any]) -> Any:
+        return self._images.create(context, image | self._fields)
+
+
+class Victim:
+    """A server as it is now, to be acted on with the service's own credentials."""
+
+    def __init__(self, server: str, context: Any = None) -> None:
+        with _in_cell(server, context) as self._context:
+            self._it = _load(self._context, server)
+        self.is_idle = not self._it.task_state
+        self.is_shelvable = self._it.vm_state in cells.SHELVABLE and not self._it.locked
+        self.is_stopped = self._it.vm_state == vm_states.STOPPED
+        self.is_shelved = self._it.vm_state == vm_states.SHELVED
+        self.is_leaving_host = self._it.vm_state == vm_states.SHELVED_OFFLOADED
+        self.is_offloaded = self.is_leaving_host and not self._it.host
+
+    def take(self, token: str, deletes: bool) -> None:
+        """Delete it, shelve it, or offload it if it is shelved."""
+        self._context.request_id = f"req-{token}"
+        api = copy.copy(_api())
+        api.image_api = _OwnedImages(api.image_api, token, self._it.project_id)
+        if self.is_shelved:
+            api.shelve_offload(self._context, self._it)
+        elif deletes:
+            _api().delete(self._context, self._it)
+        else:
+            api.shelve(self._context, self._it)
+
+    def results(self, token: str) -> list[str | None]:
+        """Of what its host has begun for that call; None for a step that still runs."""
+        action = objects.InstanceAction.get_by_request_id(
+            self._context, self._it.uuid, f"req-{token}"
+        )
+        events = (
+            objects.InstanceActionEventList.get_by_action(self._context, action.id)
+            if action
+            else ()
+        )
+        return [event.result for event in events]
+
+    def call_off(self, token: str) -> None:
+        """Undo a call that never reached the host. Should it arrive after all, it fails."""
+        actions = objects.InstanceActionList.get_by_instance_uuid(self._context, self._it.uuid, 1)
+        is_theirs = any(
+            each.request_id != f"req-{token}"
+            and each.action in ("shelve", "shelveOffload", "delete")
+            and not self.is_shelved
+            for each in actions
+        )
+        if self._it.task_state in _FIRST_TASKS and not is_theirs:
+            self._it.task_state = None
+            self._it.save(expected_task_state=list(_FIRST_TASKS))
+        if not self._it.task_state and self._it.system_metadata.get("shelved_image_id") != token:
+            with contextlib.suppress(exception.ImageNotFound):
+                _api().image_api.delete(self._context, token)
+
+    def restart(self) -> None:
+        """Nova powers a server off before the snapshot, and leaves it off if that fails."""
+        with contextlib.suppress(exception.InstanceInvalidState):
+            _api().reboot(self._context, self._it, "HARD")
+
+    def spec(self) -> specs.Spec:
+        return objects.RequestSpec.get_by_instance_uuid(self._context, self._it.uuid)
+
+
+def run_unshelve(
+    tasks: Any, context: Any, instance: Any, spec: specs.Spec, around: Callable[[Any], Any]
+) -> None:
+    """Nova's own unshelve, with its call of the scheduler passed through `around`."""
+    hooked = copy.copy(tasks)
+    hooked._schedule_instances = lambda *args, **kwargs: around(
+        lambda: tasks._schedule_instances(*args, **kwargs)
+    )
+    ComputeTaskManager.unshelve_instance(hooked, context, instance, spec)
+
+
+class _LocalTasks:
+    def __init__(self, run: Callable[..., None]) -> None:
+        self.unshelve_instance = run
+
+
+def replay_unshelve(
+    tasks: Any, context: Any, server: str, attempt: list[str], around: Callable[[Any], Any]
+) -> None:
+    """Unshelve as nova-api would, but in this conductor, where the attempt can be fenced."""
+
+    def run(context: Any, instance: Any, spec: specs.Spec) -> None:
+        def schedule(ask: Callable[[], Any]) -> Any:
+            with specs.as_replay(spec, attempt):
+                return around(ask)
+
+        run_unshelve(tasks, context, instance, spec, schedule)
+
+    ours = f"req-{server[:8]}"  # tells a task that an earlier attempt left from the user's own
+    with _in_cell(server, context) as in_cell:
+        in_cell.request_id = ours + attempt[1][8:]
+        instance = _load(in_cell, server)
+        if instance.task_state == task_states.UNSHELVING:
+            (last,) = objects.InstanceActionList.get_by_instance_uuid(in_cell, server, 1)
+            if last.request_id.startswith(ours):
+                placement.release([server])
+                instance.task_state = None
+                instance.save(expected_task_state=[task_states.UNSHELVING])
+        api = copy.copy(_api())
+        api.compute_task_api = _LocalTasks(run)
+        api.unshelve(in_cell, instance)

@@ -1,0 +1,85 @@
+"""Applies what has happened to each parked request since the last round."""
+
+import time
+from typing import Any
+
+import sqlalchemy as sa
+from oslo_log import log
+
+from nova_fairshare.conf import CONF
+from nova_fairshare.db import requests
+from nova_fairshare.model import Request, Stage
+from nova_fairshare.observe import Observation
+
+LOG = log.getLogger(__name__)
+
+MAX_PAUSE = 60
+NEVER_AGAIN = {
+    Stage.BUILDING: "A conductor stopped while it was creating this server.",
+    Stage.STARTED: "The server was given a host, which never began to build it.",
+}
+
+
+def settle_all(connection: sa.Connection, seen: Observation, now: float) -> list[Request]:
+    """Return the requests that are not over."""
+    settled = (_settle(connection, each, seen, now) for each in requests.select_all(connection))
+    return [request for request in settled if request]
+
+
+def next_due(request: Request, now: float) -> float:
+    """When the passing of time alone could change what a round does with the request."""
+    if request.lease_until is not None:
+        return request.lease_until
+    return min([deadline(request), *(until for until in request.paused.values() if until > now)])
+
+
+def deadline(request: Request) -> float:
+    """A lower max_wait also binds those that wait already, so that 0 empties the queue."""
+    max_wait = int(CONF.fairshare.max_wait)
+    if request.need.preempted and max_wait:
+        return request.deadline
+    return min(request.deadline, request.submitted_at + max_wait)
+
+
+def backed_off(request: Request) -> dict[str, Any]:
+    """The changes that keep a request out of the pool where it has just failed, for a while."""
+    failures = request.failures + 1
+    until = time.time() + min(2**failures, MAX_PAUSE)
+    return {"failures": failures, "paused": {**request.paused, str(request.pool): until}}
+
+
+def _settle(
+    connection: sa.Connection, request: Request, seen: Observation, now: float
+) -> Request | None:
+    is_cancelled = (
+        request.lease_until is None and not request.fault and seen.gone >= {*request.servers}
+    )
+    if is_cancelled or request.id in seen.built:
+        LOG.info("Cancelled" if is_cancelled else "Built", instance_uuid=request.servers[0])
+        requests.finish(connection, request)
+        return None
+    if request.id in seen.fell_back:
+        changes = {"stage": Stage.WAITING, "token": None, "lease_until": None} | backed_off(request)
+    else:
+        changes = _changes(request, seen.gone, now)
+    return requests.advance(connection, request, **changes) if changes else request
+
+
+def _changes(request: Request, gone: set[str], now: float) -> dict[str, Any]:
+    """Take a request back when its lease ends, drop deleted servers, and end a long wait."""
+    changes: dict[str, Any] = {}
+    if request.lease_until is not None:
+        if request.lease_until > now:
+            return {}
+        LOG.warning("The lease ran out while %s", request.stage.value, instance_uuid=request.id)
+        changes = {"stage": Stage.PLANNED, "token": None, "lease_until": None}
+        if request.stage in NEVER_AGAIN:
+            return changes | {"fault": NEVER_AGAIN[request.stage]}
+    elif not request.fault and not gone.isdisjoint(request.servers):
+        changes["servers"] = [server for server in request.servers if server not in gone]
+
+    if request.stage is not Stage.PLANNED and not request.fault and deadline(request) <= now:
+        allowed = round(deadline(request) - request.submitted_at)
+        changes["stage"] = Stage.PLANNED
+        changes["fault"] = f"The request reached its max_wait of {allowed} s. {request.reason}"
+    return changes

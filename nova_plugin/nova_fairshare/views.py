@@ -1,0 +1,189 @@
+"""What the API and the operator's command show. It needs the database, and nothing of Nova."""
+
+import time
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+
+import sqlalchemy as sa
+
+from nova_fairshare import books, engine
+from nova_fairshare.columns import timestamp
+from nova_fairshare.db import ledger, preemptions, requests
+from nova_fairshare.engine import MILLION, Document
+from nova_fairshare.model import (
+    Account,
+    Claim,
+    Hold,
+    Host,
+    Meter,
+    Request,
+    ServerGroup,
+    Stage,
+    Tally,
+    Usage,
+)
+from nova_fairshare.snapshots import Facts
+
+ADVICE = {
+    "queued": "The queue service must see it. If this lasts, that service is not running.",
+    "capacity": "Servers must end, or hosts be added. A smaller flavor may fit sooner.",
+    "limit": "Servers of the group must end, or an operator must raise its limit.",
+    "credits": "Servers of that user or group must end, or credits must be granted or refilled.",
+    "reserved": "The request that the hosts are reserved for must start, or other room come free.",
+    "guarantee": "Room outside the guarantees of other groups must come free.",
+    "quota": "Servers of the project must be deleted, or an operator must raise its Nova quota.",
+    "held": "An operator must release it.",
+    "starting": "Nothing: it is being started.",
+    "ending": "Nothing: the request is being ended.",
+}
+
+
+class NotPublished(Exception):
+    pass
+
+
+def policy(connection: sa.Connection) -> engine.Policy:
+    if published := ledger.policy(connection, ledger.control(connection)):
+        return published
+    raise NotPublished("nova-fairshare-queue has not published a policy yet")
+
+
+def _reason(request: Request) -> tuple[str, str]:
+    if request.fault:
+        return "ending", request.fault
+    if request.stage is not Stage.WAITING:
+        return "starting", f"it has been given room in {request.pool}"
+    reason, _, detail = request.reason.partition(": ")
+    return reason, detail
+
+
+def queue(connection: sa.Connection, project: str | None) -> list[Document]:
+    """A row per waiting server, oldest first. Without a project, those of all."""
+    positions, now = ledger.note(connection, "positions", {}), time.time()
+    rows: list[Document] = []
+    for request in requests.select_all(connection, project):
+        need, (reason, detail) = request.need, _reason(request)
+        shared = {
+            "project": need.project,
+            "user": need.user,
+            "kind": "return" if need.preempted else "unshelve" if need.unshelve else "create",
+            "resources": need.resources,
+            "pool": need.pool,
+            "position": positions.get(request.id) if request.stage is Stage.WAITING else None,
+            "reason": reason,
+            "detail": detail,
+            "advice": ADVICE.get(reason, ""),
+            "submitted_at": timestamp(request.submitted_at),
+            "waited": max(round(now - request.submitted_at), 0),
+            "expires_at": None if need.preempted else timestamp(request.deadline),
+        }
+        if request.stage is not Stage.STARTED:
+            rows += ({"server": server} | shared for server in request.servers)
+    return rows
+
+
+def _in_tree_order(
+    children: dict[str | None, list[Tally]], above: list[str]
+) -> Iterator[tuple[Tally, list[str]]]:
+    for row in sorted(children.pop(above[-1] if above else None, ()), key=lambda each: each.name):
+        yield row, [*above, row.name]
+        yield from _in_tree_order(children, [*above, row.name])
+
+
+def shares(connection: sa.Connection) -> list[Document]:
+    """The tree of groups in each pool that has hosts, as of the last round."""
+    pools: dict[str, dict[str | None, list[Tally]]] = defaultdict(lambda: defaultdict(list))
+    for row in ledger.select(connection, Tally, kind=["pools"]):
+        pools[row.pool][row.figures["parent"]].append(row)
+    totals = ledger.control(connection).totals or {}
+    keys = (
+        "parent",
+        "shares",
+        "guarantee",
+        "shortfall",
+        "limit",
+        "used",
+        "share",
+        "fair_share",
+        "waiting",
+    )
+    return [
+        {"pool": pool, "group": row.name, "path": path} | {key: row.figures[key] for key in keys}
+        for pool in sorted(pools)
+        if totals.get(pool, {}).get("hosts")
+        for row, path in _in_tree_order(pools[pool], [])
+    ]
+
+
+def shares_for(connection: sa.Connection, project: str) -> list[Document]:
+    """The policy's groups and the project's own. Other projects and their queues stay private."""
+    published = policy(connection)
+    own, declared = published.lineage(project), published.document.get("groups", {})
+    return [
+        row if row["group"] in own else row | {"waiting": None}
+        for row in shares(connection)
+        if row["group"] in own or row["group"] in declared
+    ]
+
+
+def credits(
+    connection: sa.Connection, holders: Collection[tuple[str, str]] | None
+) -> list[Document]:
+    """Of these "users" and "groups", or of all that the policy names or that have used any."""
+    published, now = policy(connection), time.time()
+    among = {"name": [name for _, name in holders]} if holders is not None else {}
+    tallies = {
+        (t.kind, t.name): t.figures for t in ledger.select(connection, Tally, pool=[""], **among)
+    }
+    accounts = {(a.kind, a.name): a for a in ledger.select(connection, Account, **among)}
+    if holders is None:
+        listed = published.document.get("credits", {}).get("users", {})
+        holders = sorted(
+            {*tallies, *accounts, *(("users", u.strip().lower()) for u in listed if u != "*")}
+        )
+    running = ledger.note(connection, "running", {})
+    age = max(int(now - (ledger.control(connection).tallied_at or now)), 0)
+    rows = []
+    for kind, name in holders:
+        if not (terms := published.terms_of(kind, name)):
+            continue
+        in_use = tallies.get((kind, name), terms)["in_use"]
+        row = {"kind": kind[:-1], "name": name, "in_use": in_use, "cap": terms["cap"]}
+        row |= dict.fromkeys(("budget", "balance", "charge", "refill", "next_refill"))
+        if budget := terms["budget"]:
+            account = accounts.get((kind, name))
+            balance = account.balance if account else budget["millionths"]
+            if budget["charge"] == "hour":
+                balance -= running.get(kind, {}).get(name, 0) + engine.accrue(
+                    round(in_use * MILLION), 0, age
+                )
+            due = engine.next_refill(budget["refill"], int(now))
+            row |= {key: budget[key] for key in ("charge", "refill")}
+            row |= {
+                "budget": budget["millionths"] / MILLION,
+                "balance": balance / MILLION,
+                "next_refill": due and timestamp(due),
+            }
+        rows.append(row)
+    return rows
+
+
+def snapshot(connection: sa.Connection) -> Document:
+    """The cloud as the next round would see it."""
+    now, meters = time.time(), ledger.select(connection, Meter)
+    facts = Facts(
+        policy=policy(connection),
+        control=ledger.control(connection),
+        now=now,
+        hosts=ledger.select(connection, Host),
+        claims=ledger.select(connection, Claim),
+        usage=ledger.select(connection, Usage),
+        holds=ledger.select(connection, Hold),
+        requests=requests.select_all(connection),
+        eligible={tuple(key): hosts for key, hosts in ledger.note(connection, "eligible", [])},
+        groups=ledger.select(connection, ServerGroup),
+        spent=books.spent(ledger.select(connection, Account), meters, int(now)),
+        paid=books.paid(meters),
+        leaving={r.server: r.request for r in preemptions.select(connection, now) if r.is_pending},
+    )
+    return facts.document() | {"names": ledger.note(connection, "names", {})}

@@ -1,0 +1,133 @@
+"""Weeks of invented histories, billed at different rates of sampling."""
+
+import random
+from collections import Counter
+from dataclasses import replace
+from types import SimpleNamespace
+from unittest import mock
+
+import pytest
+import sqlalchemy as sa
+
+from nova_fairshare import books, engine, metering
+from nova_fairshare.db import ledger, tables
+from nova_fairshare.extra_specs import Terms
+from nova_fairshare.model import Account, Control, Entry, Host
+from nova_fairshare.nova_compat import cells
+from nova_fairshare.nova_compat.history import Step
+
+START = 1_801_000_000  # five days before a month ends
+END = START + 9 * 86400
+HOSTS = [Host(name, name, name, [name], True, {}) for name in ("dear", "free", "other")]
+POLICY = engine.Policy(
+    engine.encode(
+        {
+            "version": 1,
+            "pools": {
+                "dear": {"aggregates": ["dear"], "price": {"VCPU": 1.37}},
+                "free": {"aggregates": ["free"]},
+                "default": {"price": {"server": 0.01}},
+            },
+            "credits": {
+                "users": {"*": {"budget": {"amount": 9, "refill": "weekly"}}},
+                "groups": {"*": {"budget": {"amount": 90, "refill": "daily", "charge": "hour"}}},
+            },
+        }
+    )
+)
+
+
+def invent(rng):
+    """A server's project, its steps, and the time of its deletion."""
+    times = sorted(rng.sample(range(START, END), 5))
+    steps = [Step(times[0], rng.choice(HOSTS).name, rng.randint(1, 4), is_launch=True)]
+    for at in times[1 : rng.randint(1, 4)]:
+        host = rng.choice([None, "dear", "free", "other"]) if steps[-1].host else "dear"
+        steps.append(Step(at, host, rng.randint(1, 4) if host else steps[-1].flavor, bool(host)))
+    return rng.choice("ab"), steps, rng.choice([times[4], steps[-1].at + 5, END + 1])
+
+
+def as_of(now, project, steps, deleted_at):
+    last = [step for step in steps if step.at <= now][-1]
+    is_deleted = deleted_at <= now
+    return cells.Server(
+        "cell",
+        project,
+        f"{project}-user",
+        last.host,
+        last.host,
+        "active" if last.host else "shelved_offloaded",
+        None,
+        False,
+        last.flavor,
+        True,
+        deleted_at if is_deleted else last.at,
+        deleted_at if is_deleted else None,
+        Terms(),
+        Terms(),
+    )
+
+
+def keep_books(lives, moments):
+    control = Control(0, 0, None, 0, None, {}, None, None, None, START, START)
+    meters = []
+    with sa.create_engine("sqlite://").begin() as connection:
+        tables.METADATA.create_all(connection)
+        for now in moments:
+            seen = {uuid: as_of(now, *life) for uuid, life in lives.items() if life[1][0].at <= now}
+            recent = control.metered_until - cells.OVERLAP
+            census = cells.Census(
+                servers={uuid: it for uuid, it in seen.items() if not it.deleted_at},
+                deleted={
+                    uuid: it
+                    for uuid, it in seen.items()
+                    if it.deleted_at and it.updated_at >= recent
+                },
+            )
+            history = SimpleNamespace(
+                steps_of=lambda chosen, now=now: {
+                    u: [s for s in lives[u][1] if s.at <= now] for u in chosen
+                },
+                demands=lambda _uuid, _server, flavor: ({"VCPU": flavor}, 1),
+            )
+            with mock.patch.multiple(
+                metering, history=history, time=SimpleNamespace(time=lambda now=now: now)
+            ):
+                reading = metering.read(control, POLICY, POLICY, meters, census, HOSTS)
+            meters, control = reading.meters, replace(control, metered_until=reading.metered_until)
+            kept = books.Books(connection)
+            kept.enter(reading.entries, POLICY)
+            kept.refill_all(now)
+            accounts = kept.save()
+        return (
+            Counter(ledger.select(connection, Entry)),
+            set(ledger.select(connection, Account)),
+            books.spent(accounts, meters, END),
+        )
+
+
+@pytest.fixture(autouse=True)
+def alone(cloud):
+    """The clock is patched, which the cloud's own service must not see."""
+    cloud.stop_queue()
+
+
+def test_sampling_changes_nothing_in_the_books():
+    for seed in range(8):
+        rng = random.Random(seed)
+        lives = {f"s{number}": invent(rng) for number in range(12)}
+        events = {
+            at for _, steps, end in lives.values() for at in (end, *(step.at for step in steps))
+        }
+        events |= set(range(START - START % 86400 + 86400, END, 86400))
+        each_second = sorted(
+            {at + offset for at in events for offset in (-1, 0, 1) if at + offset < END}
+        )
+        entries, accounts, spent = once = keep_books(lives, [END])
+        assert keep_books(lives, [*each_second, END]) == once, seed
+        assert keep_books(lives, [*range(START, END, 3600), END]) == once, seed
+        assert {entry.type for entry in entries} == {"charge", "refill"}
+        assert spent["groups"]
+        for account in accounts:
+            own = (each for each in entries.elements() if each.name == account.name)
+            assert sum(each.amount for each in own) == account.balance, seed

@@ -1,0 +1,165 @@
+"""The operator's command, the metrics and the REST API, on one queue."""
+
+import csv
+import io
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+from unittest import mock
+
+import prometheus_client
+import pytest
+import webob
+from keystonemiddleware import fixture
+
+from nova_fairshare import engine, metrics, rest
+from nova_fairshare.api import app
+from nova_fairshare.conf import CONF
+from nova_fairshare.observe import Observer
+from tests.cloud import ledger
+from tests.cloud.client import until
+
+POLICY = {
+    "groups": {"science": {}, "lab": {"parent": "science", "projects": ["a"]}},
+    "pools": {"default": {"price": {"VCPU": 1}, "groups": {"lab": {"shares": 2}}}},
+    "credits": {"users": {"*": {"in_use": 100}}},
+}
+
+
+@pytest.fixture
+def waiting(cloud, alice, bob, full):
+    """In the order of their turns."""
+    ledger.publish(cloud, **POLICY)
+    first, third, second = alice.create("c8"), alice.create("c8"), bob.create("c8")
+    for server in (first, third, second):
+        bob.acting_as("admin").wait_for_reason(server, "capacity")
+    return first, second, third
+
+
+def test_status_explain_snapshot_and_metrics(cloud, waiting, operator):
+    status = operator("status", "--format", "json")
+    assert [(row["server"], row["position"]) for row in status["queue"]] == list(
+        zip(waiting, (1, 2, 3), strict=True)
+    )
+    shares = {row["group"]: (row["share"], round(row["fair_share"], 2)) for row in status["shares"]}
+    assert shares == {"b": (0, 0.33), "filler": (1, 0.33), "science": (0, 0.33), "lab": (0, 0.33)}
+    assert "|   lab" in operator("status")
+    assert "no room for 8 VCPU" in operator("explain", waiting[0])
+    assert "is waiting" in operator("explain", "nonsense", status=2)
+
+    plan = engine.Policy(engine.encode({"version": 1, **POLICY})).plan(
+        operator("snapshot").encode()
+    )
+    assert {each["id"]: each["position"] for each in plan["wait"]} == dict(
+        zip(waiting, (1, 2, 3), strict=True)
+    )
+
+    text = prometheus_client.generate_latest(
+        metrics.registry(cloud.queue.db, cloud.queue.name)
+    ).decode()
+    assert 'fairshare_waiting_servers{reason="capacity"} 3.0' in text
+    assert 'fairshare_credits_in_use{kind="user",name="filler-user"} 24.0' in text
+    assert "fairshare_leader 1.0" in text
+    rules = (Path(__file__).parents[2] / "docs/examples/alerts.yaml").read_text()
+    assert {
+        name for name in re.findall(r"fairshare_\w+", rules) if f"# HELP {name}" not in text
+    } == set()
+
+
+def test_hold_promote_release_and_cancel(admin, full, waiting, operator):
+    first, second, third = waiting
+    operator("queue", "hold", first)
+    admin.wait_for_reason(first, "held")
+    operator("queue", "promote", third)
+    admin.delete(full["h1"])
+    admin.wait_for(third, "ACTIVE")
+    assert "is waiting" in operator("queue", "cancel", second, "nonsense", status=2)
+    operator("queue", "cancel", second)
+    assert "An operator cancelled" in admin.wait_for_fault(second)
+    admin.delete(full["h2"])
+    operator("queue", "release", first)
+    admin.wait_for(first, "ACTIVE")
+
+
+def test_the_api_pages_and_keeps_projects_apart(waiting):
+    with fixture.AuthTokenFixture() as tokens:
+        for project, role in (("a", "reader"), ("b", "member"), ("admin", "admin"), ("x", "guest")):
+            tokens.add_token_data(
+                project, project_id=project, user_id=f"{project}-user", role_list=[role]
+            )
+        application = app.make(CONF)
+
+        def get(token, path, status=200, method="GET"):
+            request = webob.Request.blank(path, method=method, headers={"X-Auth-Token": token})
+            response = request.get_response(application)
+            assert response.status_code == status, response.text
+            return response.json
+
+        first = get("a", "/v1/queue?limit=1")
+        second = get("a", first["links"][0]["href"])
+        assert {row["server"] for row in first["queue"] + second["queue"]} == {
+            waiting[0],
+            waiting[2],
+        }
+        assert not second["links"]
+        assert len(get("admin", "/v1/queue?all_projects=1")["queue"]) == 3
+        assert get("b", f"/v1/queue/{waiting[1]}")["request"]["position"] == 2
+        assert get("b", f"/v1/queue/{waiting[0]}", 404) == get("b", "/v1/queue/none", 404)
+        seen = [(row["group"], row["waiting"]) for row in get("b", "/v1/shares")["shares"]]
+        assert seen == [("b", 1), ("science", None), ("lab", None)]
+        assert [row["name"] for row in get("b", "/v1/credits")["credits"]] == ["b-user"]
+        for token, path, status in (
+            ("b", "/v1/credits?all_projects=true", 403),
+            ("x", "/v1/queue", 403),
+            ("a", "/v1/queue?limit=0", 400),
+            ("a", "/v1/queue?project=b", 400),
+            ("a", "/v1/queue/%ff", 400),
+            ("a", "/v1/nothing", 404),
+        ):
+            assert get(token, path, status)["errors"][0]["status"] == status
+        get("admin", "/v1/queue", 405, "DELETE")
+        assert get("", "/healthcheck") == {"status": "ok"}
+
+
+def test_the_clouds_own_history_can_be_simulated(cloud, admin):
+    user = admin.acting_as("=historian")
+    user.delete(user.boot("gpu"))
+    user.boot("spot")
+    program = Path(sys.executable).with_name("nova-fairshare")
+    trace = subprocess.check_output([program, "trace", "--config-file", cloud.conf_file], text=True)
+    rows = list(csv.DictReader(io.StringIO(trace)))
+    own = sorted(
+        (row["VCPU"], row["VGPU"], row["preemptible"], bool(row["lifetime"]))
+        for row in rows
+        if row["project"] == "'=historian"
+    )
+    assert own == [("1", "1", "0", True), ("8", "", "1", False)]
+    hosts = {"version": 1, "hosts": [{"name": "h", "capacity": {"VCPU": 9999, "VGPU": 99}}]}
+    result = engine.Policy(engine.EMPTY).simulate(json.dumps(hosts).encode(), trace.encode(), abs)
+    assert (result["started"], result["skipped"]) == (len(rows), {})
+
+
+def test_a_large_clouds_service_rests_until_something_changes(admin, alice, full):
+    waiting = alice.create("c8")
+    alice.wait_for_reason(waiting, "capacity")
+    real = rest.Rest.goes_on
+    with (
+        mock.patch.object(rest, "SECONDS_PER_RECORD", 1000),
+        mock.patch.object(rest.Rest, "goes_on", autospec=True, side_effect=real) as polled,
+    ):
+        until(lambda: polled.called, "a rest")
+
+        def rests_for_three_polls():
+            with mock.patch.object(
+                Observer, "observe", autospec=True, side_effect=Observer.observe
+            ) as observed:
+                before = polled.call_count
+                until(lambda: polled.call_count > before + 3, "three polls")
+            return not observed.called
+
+        until(rests_for_three_polls, "polls without a pass")
+        admin.delete(full["h1"])
+        alice.wait_for(waiting, "ACTIVE")
+    admin.set_service("h2", status="disabled")  # ends the last rest

@@ -1,0 +1,78 @@
+"""nova-fairshare simulate."""
+
+import gzip
+import json
+from pathlib import Path
+
+import pytest
+
+from nova_fairshare import engine
+
+AZURE = Path(__file__).parents[1] / "data" / "azure-2017-first-500.csv"
+HOSTS = ["--hosts", "11x64:196608"]
+
+
+def test_a_gzipped_trace_on_a_snapshots_hosts_gives_the_same(command, tmp_path):
+    (tmp_path / "trace").write_bytes(gzip.compress(AZURE.read_bytes()))
+    hosts = [{"name": f"h{n:02}", "capacity": {"VCPU": 64, "MEMORY_MB": 196608}} for n in range(11)]
+    (tmp_path / "cloud").write_text(
+        json.dumps({"version": 1, "hosts": hosts, "history": {"x": {}}})
+    )
+    options = ["simulate", "--format", "json", "--max-wait", "0"]
+    plain = command(*options, "--trace", AZURE, *HOSTS)
+    assert plain == command(
+        *options, "--trace", tmp_path / "trace", "--snapshot", tmp_path / "cloud"
+    )
+    result = json.loads(plain.out)
+    assert (result["started"] + result["failed"], result["peak_hosts"]) == (500, 11)
+    assert result["failed"] > 0
+
+
+def test_policies_and_baselines_stand_side_by_side_in_tables_and_on_a_page(command, tmp_path):
+    trace = tmp_path / "trace.csv"
+    trace.write_text("submit,lifetime,project,VCPU\n0,60,<b>,4\n1,60,<b>,4\n2,-1,b,4\n99,1,b,1\n")
+    policies = {
+        "open": {},
+        "$t_i^ght$": {"pools": {"default": {"groups": {"*": {"limit": {"VCPU": 1}}}}}},
+    }
+    arguments = ["simulate", "--trace", trace, "--hosts", "1x4", "--baseline", "all"]
+    for name, policy in policies.items():
+        (tmp_path / f"{name}.json").write_text(json.dumps({"version": 1, **policy}))
+        arguments += ["--policy", tmp_path / f"{name}.json"]
+    done = command(*arguments, "--report", tmp_path / "page.html")
+    table = " ".join(done.out.split())
+    assert "| open | $t_i^ght$ | no-queue | fcfs | nova-spread | nova-stack |" in table
+    assert "| Failed | 0 | 2 | 1 | 0 | 1 | 1 |" in table
+    assert "skipped 1 row(s), the first at line 4: lifetime" in done.err
+    page = (tmp_path / "page.html").read_text()
+    assert "<td>&lt;b&gt;</td>" in page
+    assert 'src="data:image/svg+xml' in page
+    assert "http" not in page
+
+
+@pytest.mark.parametrize(
+    ("content", "hosts", "cause"),
+    [
+        (gzip.compress(AZURE.read_bytes())[:99], HOSTS, "trace: the gzip data is damaged"),
+        (AZURE.read_text().encode("utf-16"), HOSTS, "trace: not UTF-8 text"),
+        (AZURE.read_bytes(), ["--hosts", "64"], "--hosts: give COUNTxVCPU"),
+        (AZURE.read_bytes(), ["--hosts", "9999999x1"], "more than the limit"),
+        (AZURE.read_bytes(), [*HOSTS, "--max-wait", "long"], "--max-wait: not a time"),
+    ],
+    ids=range(5),
+)
+def test_bad_input_names_the_cause(command, tmp_path, content, hosts, cause):
+    (tmp_path / "trace").write_bytes(content)
+    done = command("simulate", "--trace", tmp_path / "trace", *hosts)
+    assert (done.status, done.out) == (2, "")
+    assert cause in done.err
+
+
+def test_an_interrupt_stops_a_simulation():
+    def interrupt(done):
+        raise KeyboardInterrupt
+
+    hosts = engine.encode({"version": 1, "hosts": [{"name": "h", "capacity": {"VCPU": 1}}]})
+    trace = b"submit,lifetime,project,VCPU\n" + b"0,1,a,1\n" * 2000
+    with pytest.raises(KeyboardInterrupt):
+        engine.Policy(engine.EMPTY).simulate(hosts, trace, interrupt)
