@@ -4,11 +4,19 @@ NOVA ?= 31
 VENV := .venv
 BIN := $(VENV)/bin
 CLOUD_VENV := build/venv-cloud
+PREFIX ?= /usr/local
+LIBDIR ?= $(PREFIX)/lib
+FUZZ_SECONDS ?= 60
+# The folder with the workloads that docs/performance.md names.
+export TRACES ?= ../shared/data
+VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' pyproject.toml)
 
 CORE := $(wildcard libcore/src/*.c)
 HEADERS := $(wildcard libcore/*/*.h)
 BINDINGS := $(wildcard pybind/*.c)
 CORE_TESTS := $(wildcard tests/core/*.c)
+C_SOURCES := $(CORE) $(BINDINGS) $(CORE_TESTS) $(wildcard tests/fuzz/*.c)
+FUZZERS := policy snapshot trace
 C_FLAGS := -std=c11 -Ilibcore/include -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Werror
 PYTHON_FLAGS = -DPy_LIMITED_API=0x030A0000 \
 	-isystem $(shell $(BIN)/python -c "import sysconfig; print(sysconfig.get_path('include'))")
@@ -21,7 +29,8 @@ need = @{ $(1); } >/dev/null 2>&1 || { echo "Installing the system packages: $(2
 	apt-get install -qq -y $(2) >/dev/null; }
 
 .PHONY: all cloud cloud-down demo test test-core test-python test-nova test-azure test-system
-.PHONY: bench bench-round bench-cloud lint format clean compiler linters
+.PHONY: test-dist fuzz fuzz-replay dist install
+.PHONY: bench bench-cloud lint format clean compiler linters
 
 .NOTPARALLEL:
 
@@ -57,29 +66,57 @@ cloud-down: all
 test-system: cloud
 	trap '$(MAKE) cloud-down' EXIT; $(BIN)/pytest -q -s tests/system
 
-bench: bench-round bench-cloud
+# The wheel in a new environment that has Nova and no checkout, and libcore as `install` leaves it.
+test-dist: dist
+	$(BIN)/python -m tests.packaging $(PYTHON)
 
-bench-round: all
-	$(BIN)/python -m tests.bench.round
+fuzz: build/fuzz
+	for reader in $(FUZZERS); do mkdir -p build/corpus/$$reader && FUZZ=$$reader $< -timeout=20 \
+		-max_total_time=$(FUZZ_SECONDS) -max_len=4096 -dict=tests/fuzz/words.dict \
+		-artifact_prefix=build/ build/corpus/$$reader tests/fuzz/$$reader || exit; done
+
+fuzz-replay: build/fuzz
+	for reader in $(FUZZERS); do FUZZ=$$reader $< tests/fuzz/$$reader/* || exit; done
+
+bench: bench-round bench-plugins bench-simulator bench-scale bench-cloud
+
+bench-%: all
+	$(BIN)/python -W ignore -m tests.bench.$*
 
 bench-cloud: cloud
 	trap '$(MAKE) cloud-down' EXIT; $(BIN)/python -m tests.bench.cloud
+
+# The wheel is built from the sdist, and auditwheel then copies jansson into it.
+dist: $(VENV)/.tools
+	rm -rf dist build/dist
+	mkdir -p build
+	$(BIN)/python -m build --outdir build/dist . >build/dist.log
+	PATH=$(abspath $(BIN)):$$PATH auditwheel repair --wheel-dir dist build/dist/*.whl
+	cp build/dist/*.tar.gz dist/
+
+install: build/libfairshare.so.0
+	install -D -m 644 libcore/include/fairshare.h $(DESTDIR)$(PREFIX)/include/fairshare.h
+	install -D -m 755 $< $(DESTDIR)$(LIBDIR)/libfairshare.so.0
+	ln -sf libfairshare.so.0 $(DESTDIR)$(LIBDIR)/libfairshare.so
+	install -d $(DESTDIR)$(LIBDIR)/pkgconfig
+	sed -e 's|@PREFIX@|$(PREFIX)|' -e 's|@LIBDIR@|$(LIBDIR)|' -e 's|@VERSION@|$(VERSION)|' \
+		libcore/fairshare.pc.in >$(DESTDIR)$(LIBDIR)/pkgconfig/fairshare.pc
 
 lint: all linters
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/stubtest --mypy-config-file pyproject.toml nova_fairshare._core
-	clang-format --dry-run -Werror $(CORE) $(HEADERS) $(BINDINGS) $(CORE_TESTS) tests/core/*.h
-	printf '%s\n' $(CORE) $(BINDINGS) $(CORE_TESTS) | \
+	clang-format --dry-run -Werror $(C_SOURCES) $(HEADERS) tests/core/*.h
+	printf '%s\n' $(C_SOURCES) | \
 		xargs -P 2 -I FILE clang-tidy --quiet FILE -- $(C_FLAGS) $(PYTHON_FLAGS)
 
 format: all linters
 	$(BIN)/ruff format
-	clang-format -i $(CORE) $(HEADERS) $(BINDINGS) $(CORE_TESTS) tests/core/*.h
+	clang-format -i $(C_SOURCES) $(HEADERS) tests/core/*.h
 
 clean:
-	rm -rf $(VENV) build nova_plugin/*.egg-info nova_plugin/nova_fairshare/*.so
+	rm -rf $(VENV) build dist nova_plugin/*.egg-info nova_plugin/nova_fairshare/*.so
 
 compiler:
 	$(call need,$(CC) --version && pkg-config --version,build-essential pkg-config)
@@ -101,16 +138,16 @@ $(VENV)/.package: $(VENV)/.tools pyproject.toml setup.py $(CORE) $(HEADERS) $(BI
 	$(BIN)/pip install --quiet --editable .
 	@touch $@
 
-build/venv-nova-%/.installed: tests/releases/nova-%.txt | $(VENV)/.package
+build/venv-nova-%/.installed: tests/releases/nova-%.txt pyproject.toml | $(VENV)/.package
 	@echo "Installing Nova $* into $(@D)"
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/pip install --quiet -r $< pytest --editable .
 	@touch $@
 
-$(CLOUD_VENV)/.installed: tests/system/requirements.txt | $(VENV)/.tools
+$(CLOUD_VENV)/.installed: tests/system/requirements.txt pyproject.toml | $(VENV)/.package
 	@echo "Installing Keystone, Glance, Neutron and the openstack client into $(CLOUD_VENV)"
 	$(PYTHON) -m venv $(CLOUD_VENV)
-	$(CLOUD_VENV)/bin/pip install --quiet -r $<
+	$(CLOUD_VENV)/bin/pip install --quiet -r $< --editable .
 	@touch $@
 
 build/test-core: $(CORE) $(HEADERS) $(CORE_TESTS) tests/core/support.h | compiler
@@ -118,3 +155,15 @@ build/test-core: $(CORE) $(HEADERS) $(CORE_TESTS) tests/core/support.h | compile
 	@mkdir -p build
 	$(CC) $(C_FLAGS) $(SANITIZE) -DFS_CHUNK=0 -Wl,--wrap=calloc -o $@ $(CORE) $(CORE_TESTS) \
 		$$(pkg-config --cflags --libs check jansson) -lm
+
+build/libfairshare.so.0: $(CORE) $(HEADERS) | compiler
+	@mkdir -p build
+	$(CC) -std=c11 -O2 $(CFLAGS) -Ilibcore/include -shared -fPIC -fvisibility=hidden -DFS_SHARED \
+		-Wl,-soname,$(@F) -o $@ $(CORE) $(LDFLAGS) $$(pkg-config --cflags --libs jansson) -lm
+
+build/fuzz: $(CORE) $(HEADERS) tests/fuzz/fuzz.c | compiler
+	$(call need,clang --version,clang)
+	$(call need,ls $$(clang -print-resource-dir)/lib/*/libclang_rt.fuzzer*,libclang-rt-dev)
+	@mkdir -p build
+	clang $(C_FLAGS) $(SANITIZE) -fsanitize=fuzzer -DFS_CHUNK=0 -o $@ $(CORE) tests/fuzz/fuzz.c \
+		$$(pkg-config --cflags --libs jansson) -lm

@@ -10,6 +10,11 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* The shared library exports what is declared here, and nothing else. */
+#ifdef FS_SHARED
+#pragma GCC visibility push(default)
+#endif
+
 #define FS_MAX_POLICY_BYTES (8L << 20)
 #define FS_MAX_SNAPSHOT_BYTES (256L << 20)
 #define FS_MAX_TRACE_BYTES (256L << 20)
@@ -121,5 +126,9 @@ typedef struct {
 /* Writes a weight per host: 1 for the best, 1/2 for the next, then 1/3. Equals share a weight,
  * except that under affinity the earlier row wins. */
 bool fs_packing_weigh(const fs_packing *packing, double *weights, fs_error *error);
+
+#ifdef FS_SHARED
+#pragma GCC visibility pop
+#endif
 
 #endif

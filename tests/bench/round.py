@@ -1,19 +1,31 @@
-"""Times a round over 1,000 hosts and 10,000 waiting requests, beside parsing the same snapshot."""
+"""Times a round at two sizes, beside jansson's parse of the same snapshot."""
 
-import json
+import ctypes
+import ctypes.util
 import random
-import timeit
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
 
-from nova_fairshare import engine
+from nova_fairshare import _core, engine
 
-HOSTS, WAITING, PROJECTS = 1000, 10_000, 200
 HOST = {"VCPU": 64, "MEMORY_MB": 262_144, "DISK_GB": 4000}
 
+PEAK_MEMORY = """
+import pathlib, re, sys
+from nova_fairshare import engine
+policy, snapshot = (pathlib.Path(path).read_bytes() for path in sys.argv[1:])
+engine.Policy(policy).plan(snapshot)
+print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
+"""
 
-def claim(rng, name):
-    cores = rng.choice([1, 2, 2, 4, 4, 8, 16])
+
+def claim(rng, name, projects):
+    cores = rng.choice([1, 2, 2, 4, 4, 8, 8, 16])
     memory = cores * rng.choice([2048, 4096, 4096, 8192])
-    project = rng.randrange(PROJECTS)
+    project = rng.randrange(projects)
     return {
         "id": name,
         "project": f"p{project}",
@@ -22,46 +34,85 @@ def claim(rng, name):
     }
 
 
-def documents(fullness):
-    rng = random.Random(1)
+def documents(hosts):
+    """Ten servers and ten requests per host. A tenth of the groups have guarantees."""
+    rng, projects = random.Random(1), hosts // 10
     groups = {f"faculty{number}": {} for number in range(10)}
-    for number in range(PROJECTS):
+    for number in range(projects):
         groups[f"lab{number}"] = {"parent": f"faculty{number % 10}", "projects": [f"p{number}"]}
+    terms = {
+        f"lab{n}": {"guarantee": {"VCPU": 640}, "lend": n % 20 == 0} for n in range(0, projects, 10)
+    }
     servers = []
-    for host in range(HOSTS):
-        room = {name: amount * fullness for name, amount in HOST.items()}
-        for attempt in range(40):
-            server = claim(rng, f"s{host}-{attempt}") | {"host": f"h{host}"}
-            left = {name: room[name] - amount for name, amount in server["resources"].items()}
-            if min(left.values()) >= 0:
-                room = left
-                servers.append(server)
+    for host in range(hosts):
+        while True:
+            tenants = [
+                claim(rng, f"s{host}-{n}", projects) | {"host": f"h{host}"} for n in range(10)
+            ]
+            if all(sum(each["resources"][name] for each in tenants) <= HOST[name] for name in HOST):
+                break
+        servers += tenants
     snapshot = {
         "version": 1,
-        "hosts": [{"name": f"h{number}", "capacity": HOST} for number in range(HOSTS)],
+        "hosts": [{"name": f"h{number}", "capacity": HOST} for number in range(hosts)],
         "servers": servers,
-        "waiting": [claim(rng, f"r{n}") | {"waited": rng.randrange(9999)} for n in range(WAITING)],
+        "waiting": [
+            claim(rng, f"r{n}", projects) | {"waited": rng.randrange(9999)}
+            for n in range(10 * hosts)
+        ],
     }
-    return {"version": 1, "groups": groups}, snapshot
+    policy = {"version": 1, "groups": groups, "pools": {"default": {"groups": terms}}}
+    return engine.encode(policy), engine.encode(snapshot)
 
 
-def fastest(function):
-    return min(timeit.repeat(function, number=1, repeat=5))
+def seconds(function):
+    began = time.perf_counter()
+    function()
+    return time.perf_counter() - began
 
 
-def report(label, fullness):
-    policy, snapshot = documents(fullness)
-    rules, text = engine.Policy(engine.encode(policy)), engine.encode(snapshot)
-    seconds, parsing = fastest(lambda: rules.plan(text)), fastest(lambda: json.loads(text))
+def parse_with_jansson(text):
+    """To build the document and to release it, as every reader must."""
+    jansson = ctypes.CDLL(ctypes.util.find_library("jansson"))
+    jansson.json_loadb.restype = ctypes.c_void_p
+    reject_duplicates = ctypes.c_size_t(1)
+    document = jansson.json_loadb(text, ctypes.c_size_t(len(text)), reject_duplicates, None)
+    jansson.json_delete(ctypes.c_void_p(document))
+
+
+def peak_megabytes(*texts):
+    with tempfile.TemporaryDirectory() as folder:
+        paths = [Path(folder, str(number)) for number in range(len(texts))]
+        for path, text in zip(paths, texts, strict=True):
+            path.write_bytes(text)
+        return (
+            int(subprocess.check_output([sys.executable, "-c", PEAK_MEMORY, *paths])) * 1024 / 1e6
+        )
+
+
+def report(hosts):
+    policy, snapshot = documents(hosts)
+    handle = _core.read_policy(policy)
+    runs = [
+        (
+            seconds(lambda: _core.plan(handle, snapshot)),
+            seconds(lambda: parse_with_jansson(snapshot)),
+        )
+        for _ in range(3)
+    ]
+    whole, parsing = map(min, zip(*runs, strict=True))
+    starts = len(engine.Policy(policy).plan(snapshot)["start"])
     print(
-        f"{label:>5} cloud, {len(snapshot['servers']):6,} running, "
-        f"{len(rules.plan(text)['start']):6,} start: {seconds * 1000:4.0f} ms, "
-        f"{seconds / parsing:4.1f} x Python's json.loads of the snapshot"
+        f"{hosts:6,} hosts, {starts:6,} starts: {whole:.3f} s from text to text, of which "
+        "jansson's parse "
+        f"{parsing:.3f} s and the round {whole - parsing:.3f} s "
+        f"({(whole - parsing) / parsing:.2f} x the parse); "
+        f"{peak_megabytes(policy, snapshot):.0f} MB at the peak"
     )
+    return whole - parsing
 
 
 if __name__ == "__main__":
-    print(f"A round over {HOSTS:,} hosts and {WAITING:,} waiting requests, from JSON to JSON:")
-    report("full", 0.95)
-    report("half", 0.5)
-    report("empty", 0)
+    print("A round with 10 servers and 10 waiting requests per host, and a group per 10 hosts:")
+    small, large = report(1000), report(10_000)
+    print(f"The larger round takes {large / small:.1f} x the smaller.")

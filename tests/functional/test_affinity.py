@@ -19,10 +19,10 @@ def in_parallel(admin, count, hints):
 
 @pytest.mark.parametrize("policy", ["soft-affinity", "affinity"])
 def test_four_servers_land_on_one_host_however_they_are_created(cloud, admin, alice, policy):
-    """h1 has room for two of them, h2 for all four, and h3 is empty."""
+    """h3 has room for two of them, h2 for all four, and h1 is empty."""
     fillers = [
         admin.create(size, availability_zone=f"nova:{host}")
-        for size, host in (("c4", "h1"), ("c2", "h1"), ("c4", "h2"))
+        for size, host in (("c4", "h3"), ("c2", "h3"), ("c4", "h2"))
     ]
     hosts_of(admin, fillers)
     sized = {"fairshare:group_size": "4"}
@@ -30,7 +30,7 @@ def test_four_servers_land_on_one_host_however_they_are_created(cloud, admin, al
         (lambda hints: [alice.boot("c1", hints | sized) for _ in range(4)], "h2"),
         (lambda hints: in_parallel(admin, 4, hints | sized), "h2"),
         (lambda hints: alice.create_many("c1", 4, hints), "h2"),
-        (lambda hints: in_parallel(admin, 4, hints), "h3"),
+        (lambda hints: in_parallel(admin, 4, hints), "h1"),
     ):
         ledger.wait_for_passes(cloud)
         servers = create({"group": alice.add_server_group(policy)})

@@ -26,6 +26,11 @@ OPTIONS = [
 ]
 
 
+@pytest.fixture(autouse=True)
+def one_conductor(override):
+    override("workers", 1, "conductor")
+
+
 def problems():
     """This cloud has no Keystone, and so no service token."""
     found = list(doctor.examine())

@@ -41,9 +41,9 @@ def test_packing_weigher_alone_finds_room_for_a_whole_group(tmp_path):
     with launch(tmp_path, HOSTS, "packing") as cloud:
         nova = connect(cloud)
         nova.add_flavor("c1", 1, 1024)
-        nova.create_many("c2", 3, availability_zone="nova:h0")
-        for server in nova.create_many("c2", 2, availability_zone="nova:h1"):
-            nova.wait_for(server, "ACTIVE")
+        for count, host in ((3, "h0"), (2, "h1")):
+            for server in nova.create_many("c2", count, availability_zone=f"nova:{host}"):
+                nova.wait_for(server, "ACTIVE")
         sized = {"group": nova.add_server_group("soft-affinity"), "fairshare:group_size": "4"}
         assert {nova.host_of(nova.boot("c1", sized)) for _ in range(4)} == {"h1"}
         counted = nova.create_many("c1", 4, {"group": nova.add_server_group("affinity")})

@@ -1,8 +1,12 @@
+import json
+import os
+import subprocess
+
 import pytest
 
 from tests.cloud.client import until
 from tests.system import ledger
-from tests.system.bed import api, processes
+from tests.system.bed import api, processes, settings
 
 TABLES = ("claims", "holds", "usage", "requests", "trusts")
 
@@ -51,3 +55,29 @@ def physics():
 def full(admin):
     """Fills every host, and gives those servers."""
     return [admin.wait_for(server, "ACTIVE")["id"] for server in admin.create_many("c16", 3)]
+
+
+def _run(*command, status=0, **environment):
+    done = subprocess.run(
+        command, capture_output=True, text=True, timeout=180, env=os.environ | environment
+    )
+    assert done.returncode == status, done.stdout + done.stderr
+    return (
+        json.loads(done.stdout) if "json" in command and done.stdout else done.stdout + done.stderr
+    )
+
+
+@pytest.fixture
+def openstack():
+    """Runs the real client as one of the users."""
+    clouds = str(settings.STATE / "clouds.yaml")
+    program = processes.OTHERS / "openstack"
+    return lambda user, *words, status=0: _run(
+        program, *words, status=status, OS_CLIENT_CONFIG_FILE=clouds, OS_CLOUD=user
+    )
+
+
+@pytest.fixture
+def operator():
+    command = [processes.NOVA / "nova-fairshare", "--config-file", settings.STATE / "nova.conf"]
+    return lambda *words, status=0: _run(*command, *words, status=status)

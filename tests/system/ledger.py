@@ -41,9 +41,17 @@ def unreachable(database):
 
 
 def publish(**policy):
+    """Names in it become ids, so the published text may differ from the file."""
     text = json.dumps({"version": 1, **policy})
+    path, before = settings.STATE / "fairshare.json", rows("control")[0]["policy"]
+    is_new = path.read_text() != text
     config.write_policy(settings.STATE, text)
-    until(lambda: rows("control")[0]["policy"] == text.encode(), "the policy", timeout=90)
+
+    def is_published():
+        published = rows("control")[0]["policy"]
+        return published == text.encode() or not is_new or published != before
+
+    until(is_published, "the policy", timeout=90)
 
 
 def limit_everyone(cores):

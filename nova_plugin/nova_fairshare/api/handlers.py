@@ -37,7 +37,7 @@ class Call:
     def _require(self, rule: str, *parameters: str) -> None:
         if not self._may(rule):
             raise exc.HTTPForbidden(f"The policy does not allow fairshare:{rule}.")
-        if self._request.GET.keys() - set(parameters):
+        if set(self._request.GET) - set(parameters):
             raise exc.HTTPBadRequest(f"The parameters here are: {', '.join(parameters) or 'none'}.")
 
     def _wants_all(self) -> bool:

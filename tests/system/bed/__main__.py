@@ -1,7 +1,8 @@
-"""python -m tests.system.bed up|down"""
+"""python -m tests.system.bed up | down | restart NAME... | stop NAME..."""
 
 import os
 import shutil
+import signal
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -17,6 +18,7 @@ CATALOGUE = {
     "image": URLS["glance"],
     "network": URLS["neutron"],
     "compute": f"{URLS['nova-api']}/v2.1",
+    "fairshare": URLS["fairshare-api"],
 }
 
 
@@ -104,6 +106,7 @@ def seed():
     nova, placement = api.nova("admin"), api.placement()
     for cores in (1, 2, 4, 8, 16):
         nova.add_flavor(f"c{cores}", cores, 1024 * cores)
+    nova.add_flavor("spot16", 16, 16384, {"fairshare:preemptible": "true"})
 
     def have_reported():
         found = placement.get("/resource_providers?resources=VCPU:1")["resource_providers"]
@@ -121,6 +124,11 @@ def down():
     processes.stop(*processes.COMMANDS)
 
 
+def restart(*names):
+    processes.stop(*names, number=signal.SIGTERM)
+    start(*names)
+
+
 def up():
     began = time.monotonic()
     down()
@@ -136,7 +144,7 @@ def up():
         ]:
             job.result()
     print("Starting Placement, Glance, Neutron, Nova and nova-fairshare", flush=True)
-    start("placement", "glance", "neutron", "nova-api")
+    start("placement", "glance", "neutron", "nova-api", "fairshare-api")
     start("scheduler", "cell2-conductor", *processes.CONDUCTORS, *settings.HOSTS, *processes.QUEUES)
     seed()
     print(
@@ -148,4 +156,4 @@ def up():
 
 
 if __name__ == "__main__":
-    {"up": up, "down": down}[sys.argv[1]]()
+    {"up": up, "down": down, "restart": restart, "stop": processes.stop}[sys.argv[1]](*sys.argv[2:])

@@ -1,8 +1,10 @@
-"""nova-compute with a fake hypervisor that downloads its image, as a real one would."""
+"""nova-compute with a fake hypervisor that downloads and uploads images, as a real one would."""
 
 import nova.cmd.compute
 
 # isort: split
+import io
+
 from nova.image import glance
 from nova.virt import fake
 
@@ -18,6 +20,11 @@ class DownloadingDriver(fake.FakeDriverWithoutFakeNodes):
         with (settings.STATE / "spawned").open("a") as record:
             print(instance.uuid, file=record)
         super().spawn(context, instance, *args, **kwargs)
+
+    def snapshot(self, context, instance, image_id, update_task_state):
+        super().snapshot(context, instance, image_id, update_task_state)
+        image = {"disk_format": "raw", "container_format": "bare", "properties": {}}
+        glance.API().update(context, image_id, image, io.BytesIO(bytes(4096)))
 
 
 if __name__ == "__main__":

@@ -64,12 +64,13 @@ COMMANDS = {
     "neutron": _wsgi(OTHERS, "neutron.wsgi.api", "neutron"),
     "placement": _wsgi(NOVA, "placement.wsgi.api", "placement"),
     "nova-api": _wsgi(NOVA, "nova.wsgi.osapi_compute", "nova-api"),
+    "fairshare-api": _wsgi(NOVA, "nova_fairshare.api.wsgi", "fairshare-api"),
     "scheduler": _nova("nova-scheduler"),
     "conductor-1": _nova("fairshare-nova-conductor"),
     "conductor-2": _nova("fairshare-nova-conductor"),
     "stock-conductor": _nova("nova-conductor"),
     "cell2-conductor": [*_nova("nova-conductor"), "--config-file", STATE / "cell2.conf"],
-    "queue-1": _nova("nova-fairshare-queue"),
+    "queue-1": [*_nova("nova-fairshare-queue"), "--config-file", STATE / "metrics.conf"],
     "queue-2": _nova("nova-fairshare-queue"),
     **{
         host: [

@@ -11,7 +11,9 @@ STATE = ROOT / "build" / "cloud"
 NOVA_VENV = ROOT / ".venv"
 OTHERS_VENV = ROOT / "build" / "venv-cloud"
 
-NAMES = "mariadb epmd rabbitmq erlang keystone placement glance neutron nova-api"
+NAMES = (
+    "mariadb epmd rabbitmq erlang keystone placement glance neutron nova-api fairshare-api metrics"
+)
 PORTS = {name: 25300 + number for number, name in enumerate(NAMES.split())}
 URLS = {name: f"http://127.0.0.1:{port}" for name, port in PORTS.items()}
 DATABASES = ["keystone", "placement", "glance", "neutron", "nova_api", "nova_cell0", "nova"]
@@ -117,9 +119,11 @@ def _write_nova(service_user, authtoken):
             "key_file": STATE / "fairshare.key",
             "replay_timeout": 30,
             "start_timeout": 60,
+            "preempt_notice": 5,
         },
     }
     write_ini("nova.conf", common | controller)
+    write_ini("metrics.conf", {"fairshare": {"metrics_port": PORTS["metrics"]}})
     write_ini(
         "cell2.conf",
         {
