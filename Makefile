@@ -28,8 +28,8 @@ need = @{ $(1); } >/dev/null 2>&1 || { echo "Installing the system packages: $(2
 	$(SUDO) apt-get update -qq && $(SUDO) env DEBIAN_FRONTEND=noninteractive \
 	apt-get install -qq -y $(2) >/dev/null; }
 
-.PHONY: all cloud cloud-down demo test test-core test-python test-nova test-azure test-system
-.PHONY: test-dist fuzz fuzz-replay dist install
+.PHONY: all cloud cloud-down cloud-restart cloud-stop demo test test-core test-python test-nova
+.PHONY: test-azure test-system test-dist fuzz fuzz-replay dist install
 .PHONY: bench bench-cloud lint format clean compiler linters
 
 .NOTPARALLEL:
@@ -58,10 +58,13 @@ test-azure: all
 cloud: all $(CLOUD_VENV)/.installed
 	$(call need,PATH=$$PATH:/usr/sbin command -v mariadbd,mariadb-server)
 	$(call need,test -x /usr/lib/rabbitmq/bin/rabbitmq-server,rabbitmq-server)
-	$(BIN)/python -m tests.system.bed up || { $(MAKE) cloud-down; exit 1; }
+	$(BIN)/python -m tests.system.bed up $(if $(STOCK),stock) || { $(MAKE) cloud-down; exit 1; }
 
 cloud-down: all
 	$(BIN)/python -m tests.system.bed down
+
+cloud-restart cloud-stop: all
+	$(BIN)/python -m tests.system.bed $(@:cloud-%=%) $(WHAT)
 
 test-system: cloud
 	trap '$(MAKE) cloud-down' EXIT; $(BIN)/pytest -q -s tests/system
@@ -153,7 +156,7 @@ $(CLOUD_VENV)/.installed: tests/system/requirements.txt pyproject.toml | $(VENV)
 build/test-core: $(CORE) $(HEADERS) $(CORE_TESTS) tests/core/support.h | compiler
 	$(call need,pkg-config --exists check,check)
 	@mkdir -p build
-	$(CC) $(C_FLAGS) $(SANITIZE) -DFS_CHUNK=0 -Wl,--wrap=calloc -o $@ $(CORE) $(CORE_TESTS) \
+	$(CC) $(C_FLAGS) $(SANITIZE) -DFS_CHUNK=0 -Wl,--wrap=calloc,--wrap=realloc -o $@ $(CORE) $(CORE_TESTS) \
 		$$(pkg-config --cflags --libs check jansson) -lm
 
 build/libfairshare.so.0: $(CORE) $(HEADERS) | compiler

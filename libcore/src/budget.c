@@ -2,8 +2,8 @@
 #include "budget.h"
 
 #include "credits.h"
-#include "explain.h"
 #include "names.h"
+#include "output.h"
 
 #define DAY 86400
 #define HOUR 3600

@@ -5,7 +5,6 @@
 
 #include <inttypes.h>
 #include <stdio.h>
-#include <stdlib.h>
 
 /* "2 x (4 VCPU, 8192 MEMORY_MB)", cores first. Class names are ASCII, so it may be cut anywhere. */
 static void describe(const fs_request *request, char *text, size_t size)
@@ -144,14 +143,4 @@ json_t *fs_explain_set(const fs_cloud *cloud, const fs_host_set *set)
             return NULL;
         }
     return hosts;
-}
-
-char *fs_dump_new(json_t *document, fs_arena *arena)
-{
-    bool is_whole = document && !arena->failed;
-    char *text = is_whole ? json_dumps(document, JSON_COMPACT | JSON_SORT_KEYS) : NULL;
-    json_decref(document);
-    if (!text)
-        fs_out_of_memory(arena->error);
-    return text;
 }

@@ -16,8 +16,4 @@ json_t *fs_explain_hosts(const fs_job *job);
 /* A new list of the hosts' names, or NULL for lack of memory. */
 json_t *fs_explain_set(const fs_cloud *cloud, const fs_host_set *set);
 
-/* Releases a document and returns its text. If it is NULL, or any allocation has failed, this
- * returns NULL with the arena's error set. */
-char *fs_dump_new(json_t *document, fs_arena *arena);
-
 #endif

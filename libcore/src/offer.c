@@ -8,6 +8,7 @@
 #include "company.h"
 #include "explain.h"
 #include "names.h"
+#include "output.h"
 #include "reserve.h"
 #include "tallies.h"
 

@@ -3,88 +3,102 @@
 #include "explain.h"
 #include "guarantee.h"
 #include "outlook.h"
+#include "output.h"
 #include "reserve.h"
 #include "tallies.h"
 #include "warnings.h"
 
 #include <math.h>
 
-static bool add(json_t *plan, const char *list, json_t *entry)
+static void write_starts(const fs_round *round, fs_output *output)
 {
-    return !json_array_append_new(json_object_get(plan, list), entry);
-}
-
-static bool write_starts(const fs_round *round, json_t *plan)
-{
+    fs_output_list(output, "start");
     for (size_t i = 0; i < round->start_count; i++) {
         const fs_job *job = round->starts[i];
-        if (!add(plan, "start",
-                 json_pack("{s:s, s:s, s:o}", "id", job->request->claim.id, "pool",
-                           job->pool->policy->name, "hosts", fs_explain_hosts(job))))
-            return false;
+        fs_output_item(output, json_pack("{s:s, s:s, s:o}", "id", job->request->claim.id, "pool",
+                                         job->pool->policy->name, "hosts", fs_explain_hosts(job)));
     }
-    return true;
 }
 
-static bool write_victims(const fs_job *job, json_t *wait, json_t *plan)
+static json_t *write_wait(const fs_round *round, const fs_job *job, size_t position)
 {
-    bool by_right = fs_is_covered(job->pool, job, NULL);
-    for (const fs_tenant *victim = job->victims; victim; victim = victim->next_victim)
-        if (!add(plan, "preempt",
-                 json_pack("{s:s, s:s, s:s}", "id", victim->claim->id, "for",
-                           job->request->claim.id, "cause", by_right ? "guarantee" : "share")))
-            return false;
-    return !json_object_set_new(wait, "pool", json_string(job->pool->policy->name)) &&
-           !json_object_set_new(wait, "kept", fs_explain_hosts(job));
+    json_t *wait = fs_explain(round->cloud, job, &round->verdicts[job->place]);
+    bool ok = !json_object_set_new(wait, "position", json_integer((json_int_t)position));
+    if (ok && job->stage == FS_PREEMPTING)
+        ok = !json_object_set_new(wait, "pool", json_string(job->pool->policy->name)) &&
+             !json_object_set_new(wait, "kept", fs_explain_hosts(job));
+    if (ok)
+        return wait;
+    json_decref(wait);
+    return NULL;
 }
 
-static bool write_others(const fs_round *round, const size_t *positions, json_t *plan)
+static void write_others(const fs_round *round, const size_t *positions, fs_output *output)
 {
-    const fs_cloud *cloud = round->cloud;
-    for (const fs_job *job = cloud->jobs; job < cloud->jobs + round->job_count; job++) {
-        if (job->stage == FS_STARTED)
-            continue;
-        bool waits = !fs_round_refuses(round, job);
-        json_t *entry = fs_explain(cloud, job, &round->verdicts[job->place]);
-        json_int_t position = (json_int_t)positions[job->place];
-        if (!add(plan, waits ? "wait" : "refuse", entry) ||
-            (waits && json_object_set_new(entry, "position", json_integer(position))) ||
-            (job->stage == FS_PREEMPTING && !write_victims(job, entry, plan)))
-            return false;
-    }
-    return true;
+    const fs_job *jobs = round->cloud->jobs;
+    fs_output_list(output, "wait");
+    for (const fs_job *job = jobs; job < jobs + round->job_count; job++)
+        if (job->stage != FS_STARTED && !fs_round_refuses(round, job))
+            fs_output_item(output, write_wait(round, job, positions[job->place]));
+    fs_output_list(output, "refuse");
+    for (const fs_job *job = jobs; job < jobs + round->job_count; job++)
+        if (fs_round_refuses(round, job))
+            fs_output_item(output, fs_explain(round->cloud, job, &round->verdicts[job->place]));
 }
 
-static bool write_reservation(const fs_pool *pool, json_t *plan)
+static void write_victims(const fs_round *round, fs_output *output)
 {
-    const fs_reservation *it = &pool->reservation;
-    return !it->job || add(plan, "reservations",
+    const fs_job *jobs = round->cloud->jobs;
+    fs_output_list(output, "preempt");
+    for (const fs_job *job = jobs; job < jobs + round->job_count; job++)
+        for (const fs_tenant *victim = job->victims; victim; victim = victim->next_victim) {
+            const char *cause = fs_is_covered(job->pool, job, NULL) ? "guarantee" : "share";
+            fs_output_item(output, json_pack("{s:s, s:s, s:s}", "id", victim->claim->id, "for",
+                                             job->request->claim.id, "cause", cause));
+        }
+}
+
+static void write_reservations(const fs_cloud *cloud, fs_output *output)
+{
+    fs_output_list(output, "reservations");
+    for (const fs_pool *pool = cloud->pools; pool < cloud->pools + cloud->policy->pool_count;
+         pool++) {
+        const fs_reservation *it = &pool->reservation;
+        if (it->job)
+            fs_output_item(output,
                            json_pack("{s:s, s:s, s:f, s:o, s:o}", "for", it->job->request->claim.id,
                                      "pool", pool->policy->name, "age", it->age, "hosts",
-                                     fs_explain_set(pool->cloud, &it->hosts), "tried",
-                                     fs_explain_set(pool->cloud, &it->tried)));
+                                     fs_explain_set(cloud, &it->hosts), "tried",
+                                     fs_explain_set(cloud, &it->tried)));
+    }
 }
 
-static json_t *write_plan(fs_round *round)
+static json_t *write_state(const fs_round *round)
 {
     fs_cloud *cloud = round->cloud;
-    const size_t *positions = fs_positions_find(round);
-    json_t *plan = json_pack("{s:[], s:[], s:[], s:[], s:[], s:[]}", "start", "wait", "refuse",
-                             "reservations", "preempt", "warnings");
-    bool ok =
-        plan && positions && write_starts(round, plan) && write_others(round, positions, plan);
-    for (size_t p = 0; ok && p < cloud->policy->pool_count; p++) {
+    for (size_t p = 0; p < cloud->policy->pool_count; p++)
         fs_shares_find(&cloud->pools[p], round->jobs, round->job_count);
-        ok = write_reservation(&cloud->pools[p], plan);
-    }
     double again = fs_reservations_due(round);
-    if (ok &&
-        !json_object_set_new(plan, "again_in", isinf(again) ? json_null() : json_real(again)) &&
-        fs_warnings_write(cloud, json_object_get(plan, "warnings")) &&
-        fs_tallies_write(cloud, plan))
-        return plan;
-    json_decref(plan);
+    json_t *state = json_pack("{s:[], s:o}", "warnings", "again_in",
+                              isinf(again) ? json_null() : json_real(again));
+    if (state && fs_warnings_write(cloud, json_object_get(state, "warnings")) &&
+        fs_tallies_write(cloud, state))
+        return state;
+    json_decref(state);
     return NULL;
+}
+
+static char *write_plan(fs_round *round)
+{
+    const size_t *positions = fs_positions_find(round);
+    if (!positions)
+        return NULL;
+    fs_output output = {0};
+    write_starts(round, &output);
+    write_others(round, positions, &output);
+    write_victims(round, &output);
+    write_reservations(round->cloud, &output);
+    return fs_output_finish(&output, write_state(round), round->cloud->arena);
 }
 
 static char *run(fs_cloud *cloud)
@@ -97,7 +111,7 @@ static char *run(fs_cloud *cloud)
     for (size_t i = 0; i < count; i++)
         round.jobs[i] = &cloud->jobs[i];
     fs_reservations_load(cloud);
-    return fs_round_run(&round) ? fs_dump_new(write_plan(&round), cloud->arena) : NULL;
+    return fs_round_run(&round) ? write_plan(&round) : NULL;
 }
 
 char *fs_plan(const fs_policy *policy, fs_text snapshot, fs_error *error)

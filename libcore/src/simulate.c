@@ -11,6 +11,7 @@
 #include "explain.h"
 #include "guarantee.h"
 #include "measure.h"
+#include "output.h"
 #include "reserve.h"
 #include "warnings.h"
 #include "weighers.h"

@@ -1,4 +1,5 @@
-/* Numbers names in the order in which they are first seen. A name is unique within its scope. */
+/* Numbers names in the order in which they are first seen. A name is unique within its scope,
+ * whatever its letter case. */
 #ifndef FS_TABLE_H
 #define FS_TABLE_H
 

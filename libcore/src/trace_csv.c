@@ -38,6 +38,17 @@ static size_t known_column(const char *name)
     return known;
 }
 
+/* Turns a title such as "Memory MB" into the name that it stands for, if there is one. */
+static void join_words(char *title)
+{
+    char joined[FS_MAX_NAME + 1];
+    snprintf(joined, sizeof joined, "%s", title);
+    for (char *gap = joined; (gap = strpbrk(gap, " -"));)
+        *gap = '_';
+    if (known_column(joined) < KNOWN || fs_class_is_known(joined))
+        memcpy(title, joined, strlen(joined) + 1);
+}
+
 static bool is_header(const char *line, size_t length, char separator)
 {
     char copy[MAX_HEADER_BYTES];
@@ -106,6 +117,7 @@ static bool read_header(reader *it)
     for (size_t known = 0; known < KNOWN; known++)
         it->columns[known] = ABSENT;
     for (size_t column = 0; column < it->width; column++) {
+        join_words(it->csv.fields[column]);
         size_t known = known_column(it->csv.fields[column]);
         if (known == KNOWN && !add_class(it, column))
             return false;

@@ -7,6 +7,12 @@ static long until_failure;
 
 /* NOLINTBEGIN(bugprone-reserved-identifier): the names that the linker's --wrap uses */
 void *__real_calloc(size_t count, size_t size);
+void *__real_realloc(void *memory, size_t size);
+
+void *__wrap_realloc(void *memory, size_t size)
+{
+    return until_failure && --until_failure == 0 ? NULL : __real_realloc(memory, size);
+}
 
 void *__wrap_calloc(size_t count, size_t size)
 {

@@ -39,6 +39,9 @@ static const struct {
     {"a spreadsheet's way of saving reads the same", NO_POLICY, ONE_HOST,
      "\xEF\xBB\xBFMy jobs\r\n\r\n Project ;SUBMIT;Lifetime;vcpu;\r\n'a;''b''';0;1,5;4;\r\n;;;;\r\nc;1;1E1; 4\r\n",
      "{'requests': 2, 'skipped': {}, 'groups': {'a;\\'b\\'': {}}, 'wait': {'longest': 0.5}}"},
+    {"titles may be words, and names have any letter case", NO_POLICY, ONE_HOST,
+     "Submit,Lifetime,Project,VCPU,Price Factor\n0,1,Lab,1,1\n0,1,LAB,1,x\n0,1,lab,1,1\n",
+     "{'groups': {'Lab': {'requests': 2}}, 'warnings': []}"},
     {"unusable rows are counted", NO_POLICY, ONE_HOST, HEADER "0,-1,a,1\n0,1,a,1\n0,-1,a,1\n0,1,,1\n0,1,a,0.5\n",
      "{'requests': 1, 'skipped': {'lifetime is not a number of seconds from 0': {'rows': 2, 'first_line': 2},"
      "'no project': {'first_line': 5}, 'an amount is not a whole number from 0': {'rows': 1}}}"},

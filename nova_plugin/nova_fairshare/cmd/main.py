@@ -4,10 +4,12 @@ A subcommand's module is imported only when it runs, so that most need neither N
 """
 
 import argparse
+import io
 import os
 import pkgutil
 import signal
 import sys
+import warnings
 from collections.abc import Sequence
 from importlib import metadata
 from typing import Any
@@ -195,7 +197,9 @@ def run(argv: Sequence[str]) -> int:
     args = _parser().parse_args(argv)
     try:
         try:
-            command = pkgutil.resolve_name(args.run)
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")  # Nova's libraries warn of each other on import
+                command = pkgutil.resolve_name(args.run)
         except ModuleNotFoundError as error:
             raise common.Failure(f"{args.action} must run in Nova's environment: {error}") from None
         return command(args) or 0
@@ -207,6 +211,8 @@ def run(argv: Sequence[str]) -> int:
 
 
 def main() -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         status = run(sys.argv[1:])
         sys.stdout.flush()

@@ -5,6 +5,7 @@ from nova_fairshare.nova_compat import process
 # isort: split
 import argparse
 import json
+import logging
 
 from oslo_config import cfg
 
@@ -17,6 +18,7 @@ TRACE_COLUMNS = ["submit", "lifetime", "project", "user", "price_factor", "preem
 
 
 def _set_up(args: argparse.Namespace) -> None:
+    logging.getLogger().addHandler(logging.NullHandler())  # the findings say what matters
     try:
         process.read_configuration(["nova-fairshare", *common.config_arguments(args)])
     except cfg.Error as error:

@@ -1,4 +1,4 @@
-"""python -m tests.system.bed up | down | restart NAME... | stop NAME..."""
+"""python -m tests.system.bed up [stock] | down | restart NAME... | stop NAME..."""
 
 import os
 import shutil
@@ -78,8 +78,12 @@ def set_up_nova():
     in_cell2 = ["nova-manage", "--config-file", STATE / "cell2.conf"]
     manage(*in_cell2, "cell_v2", "create_cell", "--name", "cell2")
     manage(*in_cell2, "db", "sync", "--local_cell")
+
+
+def start_fairshare():
     manage("nova-fairshare", "db", "sync")
     manage("nova-fairshare", "key", "create", STATE / "fairshare.key")
+    start(*processes.CONDUCTORS, *processes.QUEUES, "fairshare-api")
 
 
 def set_up_the_rest():
@@ -129,13 +133,13 @@ def restart(*names):
     start(*names)
 
 
-def up():
+def up(is_stock=False):
     began = time.monotonic()
     down()
     shutil.rmtree(STATE, ignore_errors=True)
     (STATE / "logs").mkdir(parents=True)
     STATE.chmod(0o700)
-    settings.write_all()
+    settings.write_all(is_stock)
     print("Starting MariaDB and RabbitMQ, and creating the schemas", flush=True)
     start_databases()
     with ThreadPoolExecutor() as threads:
@@ -144,8 +148,12 @@ def up():
         ]:
             job.result()
     print("Starting Placement, Glance, Neutron, Nova and nova-fairshare", flush=True)
-    start("placement", "glance", "neutron", "nova-api", "fairshare-api")
-    start("scheduler", "cell2-conductor", *processes.CONDUCTORS, *settings.HOSTS, *processes.QUEUES)
+    start("placement", "glance", "neutron", "nova-api")
+    if is_stock:
+        start("stock-conductor")
+    else:
+        start_fairshare()
+    start("scheduler", "cell2-conductor", *settings.HOSTS)
     seed()
     print(
         f"The cloud is up after {time.monotonic() - began:.0f} s. Its policy is in\n"

@@ -79,7 +79,7 @@ def write_keystone(token_seconds=3600):
     )
 
 
-def _write_nova(service_user, authtoken):
+def _write_nova(service_user, authtoken, is_stock):
     common = {
         "DEFAULT": {
             "my_ip": "127.0.0.1",
@@ -122,6 +122,12 @@ def _write_nova(service_user, authtoken):
             "preempt_notice": 5,
         },
     }
+    if is_stock:
+        del (
+            controller["filter_scheduler"],
+            controller["fairshare"],
+            controller["fairshare_database"],
+        )
     write_ini("nova.conf", common | controller)
     write_ini("metrics.conf", {"fairshare": {"metrics_port": PORTS["metrics"]}})
     write_ini(
@@ -146,7 +152,7 @@ def _write_nova(service_user, authtoken):
         write_ini(f"{host}.conf", common | {"DEFAULT": common["DEFAULT"] | own})
 
 
-def write_all():
+def write_all(is_stock):
     service_user = {"auth_type": "password", **credentials("service", "service")}
     authtoken = service_user | {
         "www_authenticate_uri": service_user["auth_url"],
@@ -155,7 +161,7 @@ def write_all():
     # A cached token would be accepted after it has expired, and hide what a long wait does.
     uncached = authtoken | {"token_cache_time": -1}
     write_keystone()
-    _write_nova(service_user, authtoken)
+    _write_nova(service_user, authtoken, is_stock)
     write_ini(
         "placement.conf",
         {
@@ -214,4 +220,5 @@ def write_all():
     )
     clouds = {name: {"auth": credentials(name, name)} for name in ("admin", *PROJECTS)}
     (STATE / "clouds.yaml").write_text(json.dumps({"clouds": clouds}, indent=2))
-    config.write_policy(STATE, {"version": 1})
+    if not is_stock:
+        config.write_policy(STATE, {"version": 1})

@@ -1,0 +1,28 @@
+/* Writes a JSON object piece by piece, so that its long lists never exist as jansson's values. */
+#ifndef FS_OUTPUT_H
+#define FS_OUTPUT_H
+
+#include "input.h"
+
+/* Start it zeroed. A failure is remembered and reported at the end. */
+typedef struct {
+    char *text;
+    size_t size, room;
+    bool failed;
+} fs_output;
+
+/* Begins the list with this key, which must need no escapes, and ends the one before. */
+void fs_output_list(fs_output *output, const char *key);
+
+/* Adds an item to that list and releases it. NULL counts as a lack of memory. */
+void fs_output_item(fs_output *output, json_t *item);
+
+/* Adds the members of `rest`, which must have some, and releases it. Returns the text, to be
+ * released with free(). If `rest` is NULL or anything has failed, in the arena too, this returns
+ * NULL with the arena's error set. */
+char *fs_output_finish(fs_output *output, json_t *rest, fs_arena *arena);
+
+/* The same for an object without long lists. */
+char *fs_dump_new(json_t *object, fs_arena *arena);
+
+#endif
