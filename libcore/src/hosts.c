@@ -102,7 +102,7 @@ static fs_host *best_host(fs_pool *pool, const fs_job *job)
         return shape->best_host;
     fs_appetite appetites[FS_MAX_CLASSES];
     fs_demand demand = {pool->cloud->classes, &job->request->claim.resources, appetites,
-                        fs_company_affinity(job->company), expected_members(job)};
+                        fs_company_affinity(job->company), .expected = expected_members(job)};
     fs_demand_weigh(&demand, pool->capacity, pool->used);
     fs_company_show(job->company);
     const fs_host_set *set = fs_hosts_allowed(pool, job);

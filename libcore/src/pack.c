@@ -4,11 +4,18 @@
  *   left       the room that the host has left
  *   stranded   the part of that which servers of the cloud's present mix could not fill, because
  *              another class would run out first
- *   cost       left + STRANDING_COST x (growth of stranded squared) + OPENING_COST if it is empty
+ *   skew       how far its use of the two classes most in demand is from that mix
+ *   cost       left + IMBALANCE_COST x (growth of stranded squared + rivalry x growth of skew
+ * squared)
+ *              + OPENING_COST if it is empty
  *
- * Servers of the usual mix change nothing in `stranded`, so for them this is plain best fit. An odd
- * one goes where it evens a host out. The square spreads odd ones thinly, so that later servers can
- * make up for them. An empty host is opened if every other would be left badly lopsided.
+ * Servers of the usual mix change neither, so for them this is plain best fit. An odd one goes
+ * where it evens a host out. The squares spread odd ones thinly, so that later servers can make up
+ * for them. An empty host is opened if every other would be left badly lopsided.
+ *
+ * `stranded` is about the room that is free now, and `skew` about what servers will leave when they
+ * end. That matters only if both classes are scarce, so `rivalry` falls steeply as one gets
+ * plentiful.
  */
 #include "pack.h"
 
@@ -16,13 +23,32 @@
 
 #include <math.h>
 
-/* Together: an empty host is worth as much as stranding a seventh of a balanced one. */
-#define STRANDING_COST 400.0
+/* Together: an empty host is worth as much as stranding about a quarter of a balanced one. */
+#define IMBALANCE_COST 150.0
 #define OPENING_COST 8.0
 
 #define COST_BITS 32
-#define COST_OFFSET 512.0 /* more than any cost is from 0 */
-#define COST_STEPS 0x1p22
+#define COST_OFFSET 1024.0 /* more than any cost is from 0 */
+#define COST_STEPS 0x1p21
+
+static void find_rivals(fs_demand *demand)
+{
+    const fs_appetite *all = demand->appetites;
+    size_t first = 0;
+    size_t second = 0;
+    for (size_t i = 1; i < demand->resources->count; i++)
+        if (all[i].weight > all[first].weight) {
+            second = first;
+            first = i;
+        } else if (second == first || all[i].weight > all[second].weight) {
+            second = i;
+        }
+    double ratio =
+        first != second && all[first].weight > 0 ? all[second].weight / all[first].weight : 0;
+    demand->rivals[0] = first;
+    demand->rivals[1] = second;
+    demand->rivalry = ratio * ratio * ratio * ratio;
+}
 
 /* A class weighs as much as it is in demand, so plentiful disk does not steer packing. */
 void fs_demand_weigh(fs_demand *demand, const int64_t *capacity, const int64_t *used)
@@ -38,6 +64,7 @@ void fs_demand_weigh(fs_demand *demand, const int64_t *capacity, const int64_t *
     }
     for (size_t i = 0; sum > 0 && i < resources->count; i++)
         demand->appetites[i].weight /= sum;
+    find_rivals(demand);
 }
 
 typedef struct {
@@ -66,12 +93,34 @@ static remainder_of after_adding(const fs_demand *demand, const fs_site *site, d
     return (remainder_of){left, left > 0 ? left - servings * mix : 0};
 }
 
+static double skew_growth(const fs_demand *demand, const fs_site *site, double servers)
+{
+    double before[2];
+    double after[2];
+    double mix[2];
+    for (size_t k = 0; k < 2; k++) {
+        const fs_amount *need = &demand->resources->items[demand->rivals[k]];
+        if (site->capacity[need->class] <= 0)
+            return 0;
+        double unit = 1 / (double)site->capacity[need->class];
+        before[k] = FS_MIN((double)site->used[need->class] * unit, 1);
+        after[k] = FS_MIN(before[k] + servers * (double)need->value * unit, 1);
+        mix[k] = demand->appetites[demand->rivals[k]].amount * unit;
+    }
+    double was = before[0] * mix[1] - before[1] * mix[0];
+    double is = after[0] * mix[1] - after[1] * mix[0];
+    double mean = (mix[0] + mix[1]) / 2;
+    return (is * is - was * was) / (mean * mean);
+}
+
 static double cost_of(const fs_demand *demand, const fs_site *site, double servers)
 {
     double before = after_adding(demand, site, 0).stranded;
     remainder_of after = after_adding(demand, site, servers);
-    return after.left + STRANDING_COST * (after.stranded * after.stranded - before * before) +
-           (site->occupied ? 0 : OPENING_COST);
+    double imbalance = after.stranded * after.stranded - before * before;
+    if (demand->rivalry > 0)
+        imbalance += demand->rivalry * skew_growth(demand, site, servers);
+    return after.left + IMBALANCE_COST * imbalance + (site->occupied ? 0 : OPENING_COST);
 }
 
 /* How many such servers the host has room for, with fractions. */

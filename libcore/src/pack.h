@@ -16,6 +16,9 @@ typedef struct {
     fs_appetite *appetites; /* per item of `resources`; the caller provides the room */
     int affinity;           /* of its server group: above 0 together, below 0 apart */
     int64_t expected;       /* members still to come, with this one; 0 if unknown */
+
+    size_t rivals[2]; /* the two items most in demand */
+    double rivalry;   /* from 0 to 1 */
 } fs_demand;
 
 typedef struct {
@@ -34,7 +37,7 @@ typedef struct {
     uint64_t score;
 } fs_fit;
 
-/* Sets the appetites. `capacity` and `used` are totals over the hosts on offer. */
+/* Sets the appetites and the rivals. `capacity` and `used` are totals over the hosts on offer. */
 void fs_demand_weigh(fs_demand *demand, const int64_t *capacity, const int64_t *used);
 
 fs_fit fs_fit_of(const fs_demand *demand, const fs_site *site);

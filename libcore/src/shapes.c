@@ -122,7 +122,7 @@ static shape_index *new_index(fs_pool *pool, const fs_request *request)
         return NULL;
     cloud->indexed_hosts += pool->own.count;
     *index = (shape_index){.set = request->hosts,
-                           .demand = {cloud->classes, resources, appetites, 0, 0},
+                           .demand = {cloud->classes, resources, .appetites = appetites},
                            .seen = pool->shapes->changes,
                            .tree = tree,
                            .slots = slots};

@@ -43,7 +43,7 @@ static void rank_hosts(const fs_packing *packing, const int64_t *totals, ranked 
     fs_appetite appetites[FS_MAX_CLASSES];
     int64_t placed = totals[2 * classes + FS_COLUMN_GROUP_MEMBERS];
     int64_t expected = packing->group_size > 0 ? FS_MAX(packing->group_size - placed, 1) : 0;
-    fs_demand demand = {classes, &resources, appetites, packing->affinity, expected};
+    fs_demand demand = {classes, &resources, appetites, packing->affinity, .expected = expected};
     fs_demand_weigh(&demand, totals, totals + classes);
 
     for (size_t host = 0; host < packing->hosts; host++) {
