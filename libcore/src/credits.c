@@ -4,7 +4,7 @@
 #include "names.h"
 
 #define MAX_COST ((fs_wide)(4 * FS_MAX_CREDITS) * FS_MILLION)
-#define BILLION (1000 * FS_MILLION)
+#define BILLION 1000000000L
 
 /*   cost = (price per server + sum of price per unit x amount) x the flavor's factor
  *

@@ -43,7 +43,7 @@ int64_t fs_host_slots(const fs_host *host, const fs_job *job, fs_when when)
     int64_t room = fs_host_room(host, &job->request->claim.resources, when);
     int64_t slots = FS_MIN(room, job->missing);
     const fs_company *company = job->company;
-    if (!fs_company_is_strict(company))
+    if (!company || !fs_company_is_strict(company))
         return slots;
     int64_t here = when == FS_EVER ? 0 : fs_company_members(company, host);
     if (company->facts->affinity == FS_APART)

@@ -177,7 +177,7 @@ static bool read_size(const fs_node *node, const char *unit, fs_quantity *out)
     if (!is_disk && !strstr(out->name, "MEMORY_MB"))
         return fs_node_fail(node, "is not measured in bytes");
     fs_wide size = (fs_wide)out->value * mebibytes_in(unit);
-    fs_wide step = (is_disk ? 1024 : 1) * FS_MILLION;
+    fs_wide step = (fs_wide)(is_disk ? 1024 : 1) * FS_MILLION;
     out->value = (int64_t)(size / step);
     return (size % step == 0 && out->value <= (int64_t)FS_MAX_AMOUNT) ||
            fs_node_fail(node, "must come to a whole number of %s, up to %.15g",

@@ -20,6 +20,8 @@ LOG = log.getLogger(__name__)
 
 BUILD_SECONDS = 3600  # a trust must outlast the wait by the time that a build may take
 
+LOOKUP_SECONDS = 10  # a pass of the queue service waits for a name
+
 LABEL = "nova_fairshare_label"  # Keystone keeps extra attributes with a trust
 ERRORS = exceptions.ClientException
 FORBIDDEN = exceptions.Forbidden
@@ -139,11 +141,15 @@ class Keystone:
         """
 
         def named(what: str, **query: str) -> str | None:
-            found = self._client.get(f"/{what}", params=query).json()[what]
+            found = self._client.get(f"/{what}", params=query, timeout=LOOKUP_SECONDS).json()[what]
             return str(found[0]["id"]) if found else None
 
         with contextlib.suppress(exceptions.NotFound):
-            return str(self._client.get(f"/{kind}/{quote(text, safe='')}").json()[kind[:-1]]["id"])
+            return str(
+                self._client.get(f"/{kind}/{quote(text, safe='')}", timeout=LOOKUP_SECONDS).json()[
+                    kind[:-1]
+                ]["id"]
+            )
         found = named(kind, name=text, domain_id="default")
         name, _, domain = text.rpartition("@")
         if not found and name and (domain_id := named("domains", name=domain)):

@@ -63,6 +63,7 @@ class Resolver:
         self.names = {kind: dict(names.get(kind, {})) for kind in ("projects", "users")}
         self.unknown: set[tuple[str, str]] = set()
         self._asked_at: dict[tuple[str, str], float] = {}
+        self._down_until = -math.inf
 
     def refresh(self, policy: Policy, find: Callable[[str, str], str | None]) -> None:
         now, wanted = time.monotonic(), set(mentioned(policy.document))
@@ -72,7 +73,7 @@ class Resolver:
             self.names[kind] = {
                 name: found for name, found in known.items() if (kind, name) in wanted
             }
-        routine = 0
+        routine = LOOKUPS_PER_PASS if now < self._down_until else 0
         for key in sorted(wanted, key=lambda each: self._asked_at.get(each, -math.inf)):
             kind, text = key
             is_urgent = (
@@ -88,6 +89,7 @@ class Resolver:
             try:
                 found = find(kind, text)
             except ConnectionError as error:
+                self._down_until = time.monotonic() + MAX_AGE
                 if is_urgent:
                     del self._asked_at[key]
                     raise ValueError(f"Keystone cannot look up {text!r}: {error}") from None

@@ -58,6 +58,8 @@ def handle_unshelve(
     """The user's own unshelve replaces one that waits, and keeps its place."""
     server, wishes = spec.instance_uuid, hints.parse_stored(specs.hints(spec))
     earlier = _withdraw(db, _unshelve_id(server))
+    if earlier:
+        reasons.clear(server)
 
     def describe() -> tuple[Request, bytes]:
         now = creates.submitted_at(context)

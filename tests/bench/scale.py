@@ -26,8 +26,9 @@ from nova_fairshare.model import Need, Request
 from nova_fairshare.nova_compat import placement
 from tests.bench import plugins
 from tests.bench import round as rounds
+from tests.cloud import ledger as ledger_of
 
-LONG_AGO, FAR_AHEAD = "2020-01-01 00:00:00.000000", "2999-01-01 00:00:00.000000"
+LONG_AGO = "2020-01-01 00:00:00.000000"
 CLASSES = {
     "VCPU": (0, 64, 6),
     "MEMORY_MB": (1, 262144, 4096),
@@ -73,6 +74,7 @@ def add_hosts(cloud, numbers):
         "mapped": 1,
         "stats": '{"num_instances": "10"}',
         "metrics": "[]",
+        "supported_instances": '[["x86_64", "fake", "hvm"]]',
     }
     service = {
         "binary": "nova-compute",
@@ -81,7 +83,7 @@ def add_hosts(cloud, numbers):
         "disabled": 0,
         "deleted": 0,
         "forced_down": 0,
-        "last_seen_up": FAR_AHEAD,
+        "last_seen_up": time.strftime("%F %T.000000", time.gmtime()),
         "version": 99,
     }
     server = {
@@ -156,6 +158,24 @@ def add_hosts(cloud, numbers):
             for c, _, used in CLASSES.values()
         ],
     )
+    (trait,) = ledger_of.query(
+        cloud, "SELECT id FROM traits WHERE name = 'OWNER_NOVA'", "placement"
+    )
+    insert(
+        cloud,
+        "placement",
+        "resource_provider_traits",
+        [{"resource_provider_id": n, "trait_id": trait["id"]} for n, _, _ in hosts],
+    )
+    for (
+        _,
+        host,
+        _,
+    ) in hosts:  # as the hosts would report, or the scheduler asks the database each time
+        cloud.scheduler.manager.host_manager._instance_info[host] = {
+            "instances": {},
+            "updated": True,
+        }
 
 
 def whole_request(cloud, service):
@@ -246,6 +266,7 @@ def main(folder):
     cloud = services.Cloud(folder, {})
     cloud.stop_queue()
     CONF.set_override("poll_interval", 1, "fairshare")
+    CONF.set_override("service_down_time", 10**6)
     for table in ("projects", "users"):
         insert(cloud, "placement", table, [{"id": 9, "external_id": "bench"}])
     service = queue.QueueService()
