@@ -45,6 +45,7 @@ class Dispatcher:
         """Return whether there is more to do, so that the next pass should come soon."""
         parked = self._db.read(requests.select_all)
         self._send_planned(parked)
+        self._stop_futile_preemptions(parked)
         if time.monotonic() >= self._next_quota_check:
             self._next_quota_check = time.monotonic() + QUOTA_RECHECK_SECONDS
             self._recheck_quotas(parked)
@@ -85,8 +86,22 @@ class Dispatcher:
             if is_unsent and _needs_quota(request) and _shape(request) in over_quota:
                 self._advance(request, stage=Stage.WAITING, over_quota=True)
 
+    def _stop_futile_preemptions(self, parked: list[Request]) -> None:
+        """No server is to be taken for a request that Nova's quota would then refuse."""
+        ahead = [request for request in parked if request.stage in IN_FLIGHT]
+        for request in parked:
+            if request.kept and request.stage is Stage.WAITING and _needs_quota(request):
+                if _is_within_quota(request, ahead):
+                    ahead.append(request)
+                else:
+                    self._advance(request, over_quota=True)
+
     def _recheck_quotas(self, parked: list[Request]) -> None:
-        in_flight = [request for request in parked if request.stage in IN_FLIGHT]
+        in_flight = [
+            each
+            for each in parked
+            if each.stage in IN_FLIGHT or (each.kept and not each.over_quota)
+        ]
         by_shape = defaultdict(list)
         for request in parked:
             if request.over_quota:

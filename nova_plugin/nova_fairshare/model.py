@@ -1,7 +1,6 @@
 """The records of the ledger and the queue. Times are seconds since the epoch."""
 
 import enum
-from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,10 +9,11 @@ Amounts = dict[str, int]
 
 
 def total(amounts: Iterable[Amounts]) -> Amounts:
-    result: Counter[str] = Counter()
+    result: Amounts = {}
     for each in amounts:
-        result.update(each)
-    return dict(result)
+        for name, amount in each.items():
+            result[name] = result.get(name, 0) + amount
+    return result
 
 
 @dataclass(frozen=True)

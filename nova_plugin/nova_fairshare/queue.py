@@ -156,7 +156,7 @@ class QueueService:
         self._next_round = min(
             now + max(MAX_IDLE_SECONDS, self._size * rest.SECONDS_PER_RECORD),
             outcome.due_at,
-            *(settling.next_due(request, now) for request in records.requests),
+            settling.next_due(records.requests, now),
             *(each.due_at or now for each in records.preemptions if each.stage is Eviction.NOTICE),
         )
         self._dispatcher.note(outcome)

@@ -55,6 +55,7 @@ def run(
         spent=books.spent(accounts, reading.meters, int(now)),
         paid=books.paid(reading.meters),
         leaving=preemption.leaving(victims),
+        served=preemption.served(victims),
         max_victims=preemption.allowance(victims),
     )
     plan = policy.plan(engine.encode(facts.document()))

@@ -1,6 +1,8 @@
 """Applies what has happened to each parked request since the last round."""
 
+import math
 import time
+from collections.abc import Iterable
 from typing import Any
 
 import sqlalchemy as sa
@@ -22,20 +24,26 @@ NEVER_AGAIN = {
 
 def settle_all(connection: sa.Connection, seen: Observation, now: float) -> list[Request]:
     """Return the requests that are not over."""
-    settled = (_settle(connection, each, seen, now) for each in requests.select_all(connection))
+    max_wait = CONF.fairshare.max_wait
+    settled = (
+        _settle(connection, each, seen, now, max_wait) for each in requests.select_all(connection)
+    )
     return [request for request in settled if request]
 
 
-def next_due(request: Request, now: float) -> float:
-    """When the passing of time alone could change what a round does with the request."""
-    if request.lease_until is not None:
-        return request.lease_until
-    return min([deadline(request), *(until for until in request.paused.values() if until > now)])
+def next_due(parked: Iterable[Request], now: float) -> float:
+    """When the passing of time alone could change what a round does with any of them."""
+    max_wait, moments = CONF.fairshare.max_wait, [math.inf]
+    for request in parked:
+        moments.append(
+            _deadline(request, max_wait) if request.lease_until is None else request.lease_until
+        )
+        moments += (until for until in request.paused.values() if until > now)
+    return min(moments)
 
 
-def deadline(request: Request) -> float:
+def _deadline(request: Request, max_wait: int) -> float:
     """A lower max_wait also binds those that wait already, so that 0 empties the queue."""
-    max_wait = int(CONF.fairshare.max_wait)
     if request.need.preempted and max_wait:
         return request.deadline
     return min(request.deadline, request.submitted_at + max_wait)
@@ -49,7 +57,7 @@ def backed_off(request: Request) -> dict[str, Any]:
 
 
 def _settle(
-    connection: sa.Connection, request: Request, seen: Observation, now: float
+    connection: sa.Connection, request: Request, seen: Observation, now: float, max_wait: int
 ) -> Request | None:
     is_cancelled = (
         request.lease_until is None and not request.fault and seen.gone >= {*request.servers}
@@ -61,11 +69,11 @@ def _settle(
     if request.id in seen.fell_back:
         changes = {"stage": Stage.WAITING, "token": None, "lease_until": None} | backed_off(request)
     else:
-        changes = _changes(request, seen.gone, now)
+        changes = _changes(request, seen.gone, now, max_wait)
     return requests.advance(connection, request, **changes) if changes else request
 
 
-def _changes(request: Request, gone: set[str], now: float) -> dict[str, Any]:
+def _changes(request: Request, gone: set[str], now: float, max_wait: int) -> dict[str, Any]:
     """Take a request back when its lease ends, drop deleted servers, and end a long wait."""
     changes: dict[str, Any] = {}
     if request.lease_until is not None:
@@ -78,8 +86,12 @@ def _changes(request: Request, gone: set[str], now: float) -> dict[str, Any]:
     elif not request.fault and not gone.isdisjoint(request.servers):
         changes["servers"] = [server for server in request.servers if server not in gone]
 
-    if request.stage is not Stage.PLANNED and not request.fault and deadline(request) <= now:
-        allowed = round(deadline(request) - request.submitted_at)
+    if (
+        request.stage is not Stage.PLANNED
+        and not request.fault
+        and _deadline(request, max_wait) <= now
+    ):
+        allowed = round(_deadline(request, max_wait) - request.submitted_at)
         changes["stage"] = Stage.PLANNED
         changes["fault"] = f"The request reached its max_wait of {allowed} s. {request.reason}"
     return changes

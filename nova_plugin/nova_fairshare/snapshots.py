@@ -123,6 +123,7 @@ class Facts:
     spent: Document
     paid: dict[str, float]  # per server
     leaving: dict[str, str]  # victim: request
+    served: Collection[str] = ()  # requests that servers have lately been taken for
     max_victims: int | None = None
 
     def contenders(self) -> dict[str, Request]:
@@ -194,6 +195,7 @@ class Facts:
             paid=self.paid.get(it.servers[0]),
             kept=kept if kept and all(name in hosts for name in kept) else None,
             promoted=it.promoted or None,
+            may_preempt=False if it.failures and it.id in self.served else None,
         )
         if it.need.unshelve and it.need.pool not in self.policy.pools:
             described.pop("pool", None)  # a hint outlives the create, and may outlive its pool

@@ -5,6 +5,7 @@ from tests.cloud import services
 
 # isort: split
 import contextlib
+import gc
 import os
 import sqlite3
 import statistics
@@ -19,6 +20,7 @@ from nova import context
 from nova.scheduler import weights
 
 from nova_fairshare import queue, rest
+from nova_fairshare.cmd.queue import YOUNG_OBJECTS
 from nova_fairshare.conf import CONF
 from nova_fairshare.db import ledger, requests
 from nova_fairshare.filters import FairShareFilter
@@ -269,6 +271,7 @@ def main(folder):
     CONF.set_override("service_down_time", 10**6)
     for table in ("projects", "users"):
         insert(cloud, "placement", table, [{"id": 9, "external_id": "bench"}])
+    gc.set_threshold(YOUNG_OBJECTS)
     service = queue.QueueService()
     add_hosts(cloud, range(1, 1001))
     service.run_pass()

@@ -13,6 +13,7 @@ transport_url = fake:/
 compute_driver = fake.CloudDriver
 reserved_host_memory_mb = 0
 cpu_allocation_ratio = 1.0
+initial_cpu_allocation_ratio = 1.0
 ram_allocation_ratio = 1.0
 disk_allocation_ratio = 1.0
 vif_plugging_timeout = 0
@@ -47,6 +48,7 @@ endpoint_override = {placement}
 instances = -1
 cores = -1
 ram = -1
+server_groups = -1
 
 [notifications]
 notification_format = unversioned

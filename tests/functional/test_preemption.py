@@ -116,6 +116,30 @@ def test_a_shelve_that_never_reaches_the_host_is_tried_again(cloud, alice, bob, 
     assert sorted(bob.status(each) for each in spots) == ["ACTIVE", "ACTIVE", "SHELVED_OFFLOADED"]
 
 
+def test_servers_are_not_taken_for_requests_that_nova_will_refuse(
+    cloud, admin, alice, bob, spots, override
+):
+    override("preempt_notice", 3600)
+    hopeful = alice.create("c8")
+    victim_of(cloud)
+    admin.call("PUT", "/os-quota-sets/a", {"quota_set": {"cores": 4, "force": True}})
+    try:
+        alice.wait_for_reason(hopeful, "quota")
+        wait_for_stages(cloud, "spared")
+        alice.delete(hopeful)
+    finally:
+        admin.call("DELETE", "/os-quota-sets/a")
+
+    override("preempt_notice", 0)
+    impossible = alice.create("numa")
+    victim = victim_of(cloud, 1)
+    until(lambda: bob.actions(victim)[-1] == "unshelve", "the victim to get its room back")
+    bob.wait_for(victim, "ACTIVE")
+    alice.wait_for_reason(impossible, "capacity: no room")
+    ledger.wait_for_passes(cloud, 3)
+    wait_for_stages(cloud, "spared", "taken")
+
+
 @pytest.fixture
 def shelved(admin, alice):
     """Alice's server, and the fillers that have since taken all the room."""

@@ -3,6 +3,7 @@
 from nova_fairshare.nova_compat import process
 
 # isort: split
+import gc
 import signal
 import sys
 import threading
@@ -14,6 +15,9 @@ from nova_fairshare.conf import CONF
 from nova_fairshare.db import database
 from nova_fairshare.nova_compat.checks import UnsupportedNova
 from nova_fairshare.queue import CannotStart, QueueService
+
+# A pass over a large cloud makes millions of objects without cycles, so collect less often.
+YOUNG_OBJECTS = 100_000
 
 
 def main() -> int:
@@ -32,6 +36,7 @@ def main() -> int:
     ) as error:
         print(f"nova-fairshare-queue: {error}", file=sys.stderr)
         return 2
+    gc.set_threshold(YOUNG_OBJECTS)
     stop = threading.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: stop.set())

@@ -17,6 +17,12 @@ from nova_fairshare.model import Request, Stage
 CLEAR_SCREEN = "\x1b[H\x1b[2J"
 ROWS_SHOWN = 50
 
+_POOLS = [
+    Column("Pool", "pool"),
+    Column("Hosts", "hosts"),
+    Column("Capacity", "capacity", columns.amounts),
+    Column("Used", "used", columns.amounts),
+]
 _CHANGES: dict[str, tuple[Document, str]] = {
     "cancel": (
         {"stage": Stage.PLANNED, "fault": "An operator cancelled the request."},
@@ -46,6 +52,16 @@ def _read_status(connection: sa.Connection) -> Document:
             *([f"the last good policy is in force; {fault}"] if fault else []),
         ],
         "credits": views.credits(connection, None),
+        "pools": [
+            {
+                "pool": name,
+                "hosts": each["hosts"],
+                "capacity": control.capacity[name],
+                "used": each["used"],
+            }
+            for name, each in (control.totals or {}).items()
+            if each["hosts"]
+        ],
         "shares": views.shares(connection),
         "queue": sorted(views.queue(connection, None), key=columns.by_position),
         "reservations": [
@@ -68,6 +84,7 @@ def _render_status(found: Document, everything: bool) -> str:
     ]
     sections = [
         "\n".join(lines + [f"Warning: {each}" for each in found["warnings"]]),
+        common.table("Pools", _POOLS, found["pools"]),
         common.table("Shares", columns.SHARES, map(columns.indented, found["shares"])),
         common.table(f"{len(found['queue'])} waiting{more}", columns.QUEUE, queue),
     ]

@@ -9,6 +9,7 @@ import sqlalchemy as sa
 
 from nova_fairshare import engine, model
 from nova_fairshare.db import tables
+from nova_fairshare.db.rereading import Rereader
 from nova_fairshare.model import Control, Note
 
 Record = TypeVar("Record")
@@ -27,6 +28,10 @@ _TABLES: dict[type, sa.Table] = {
     model.Meter: tables.meters,
 }
 _CONTROL = sa.select(*(tables.control.c[field.name] for field in fields(Control)))
+_LARGE: dict[type, Rereader[Any]] = {
+    kind: Rereader([_TABLES[kind].c[field.name] for field in fields(kind)], kind)
+    for kind in (model.Host, model.Claim, model.Meter)
+}
 _policies: dict[str | None, engine.Policy] = {}
 
 
@@ -65,6 +70,8 @@ def select(
     connection: sa.Connection, kind: type[Record], /, **among: Collection[str]
 ) -> list[Record]:
     """The records of a kind: all, or those with a column among the given values."""
+    if not among and kind in _LARGE:
+        return _LARGE[kind](connection)
     if not all(among.values()):
         return []
     values = {name: list(each) for name, each in among.items()}
@@ -92,6 +99,10 @@ def put(connection: sa.Connection, kind: type[Record], records: Collection[Recor
     insert(connection, kind, records)
 
 
+def _differ(one: object, other: object) -> bool:
+    return one is not other and one != other
+
+
 def replace_all(
     connection: sa.Connection,
     kind: type[Record],
@@ -105,8 +116,12 @@ def replace_all(
         return {tuple(getattr(record, name) for name in names): record for record in some}
 
     old, new = by_key(select(connection, kind) if present is None else present), by_key(records)
-    delete(connection, kind, (record for key, record in old.items() if new.get(key) != record))
-    insert(connection, kind, (record for key, record in new.items() if old.get(key) != record))
+    delete(
+        connection, kind, (record for key, record in old.items() if _differ(new.get(key), record))
+    )
+    insert(
+        connection, kind, (record for key, record in new.items() if _differ(old.get(key), record))
+    )
 
 
 def note(connection: sa.Connection, name: str, default: Any) -> Any:

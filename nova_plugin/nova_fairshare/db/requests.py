@@ -5,17 +5,24 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from nova_fairshare.db.rereading import Rereader
 from nova_fairshare.db.tables import requests as table
 from nova_fairshare.model import Need, Request, Stage
 
-_SELECT = sa.select(*(table.c[field.name] for field in fields(Request)))
+_NAMES = [field.name for field in fields(Request)]
+_SELECT = sa.select(*(table.c[name] for name in _NAMES))
+_OLDEST_FIRST = (table.c.submitted_at, table.c.id)
 _UNSTARTED = table.c.stage != Stage.STARTED.value
 _ANY_UNSTARTED = sa.select(table.c.id).where(_UNSTARTED).limit(1)
 
 
-def _to_request(row: sa.RowMapping) -> Request:
-    values: dict[str, Any] = {**row, "need": Need(**row["need"]), "stage": Stage(row["stage"])}
+def _to_request(*row: Any) -> Request:
+    values = dict(zip(_NAMES, row, strict=True))
+    values.update(need=Need(**values["need"]), stage=Stage(values["stage"]))
     return Request(**values)
+
+
+_select_all = Rereader([table.c[name] for name in _NAMES], _to_request, *_OLDEST_FIRST)
 
 
 def _to_json(need: Need) -> dict[str, Any]:
@@ -43,15 +50,15 @@ def _same_attempt(request: Request) -> sa.ColumnElement[bool]:
 
 def select_all(connection: sa.Connection, project: str | None = None) -> list[Request]:
     """Oldest first."""
-    query = _SELECT.order_by(table.c.submitted_at, table.c.id)
-    if project is not None:
-        query = query.where(table.c.project == project)
-    return [_to_request(row) for row in connection.execute(query).mappings()]
+    if project is None:
+        return _select_all(connection)
+    query = _SELECT.where(table.c.project == project).order_by(*_OLDEST_FIRST)
+    return [_to_request(*row) for row in connection.execute(query)]
 
 
 def get(connection: sa.Connection, request_id: str) -> Request | None:
-    row = connection.execute(_SELECT.where(table.c.id == request_id)).mappings().first()
-    return _to_request(row) if row else None
+    row = connection.execute(_SELECT.where(table.c.id == request_id)).first()
+    return _to_request(*row) if row else None
 
 
 def sealed(connection: sa.Connection, request_id: str) -> bytes:

@@ -1,10 +1,10 @@
 """Creates and upgrades the tables. Their history is separate from Nova's, in the same database."""
 
+import functools
 from pathlib import Path
 
 import sqlalchemy as sa
 from alembic import command, config, script
-from alembic.runtime import migration
 
 VERSION_TABLE = "fairshare_alembic_version"
 
@@ -22,9 +22,12 @@ def upgrade(connection: sa.Connection, revision: str = "head") -> None:
     command.upgrade(settings, revision)
 
 
+@functools.cache
+def _head() -> str | None:
+    return script.ScriptDirectory.from_config(_config()).get_current_head()
+
+
 def is_current(connection: sa.Connection) -> bool:
-    context = migration.MigrationContext.configure(
-        connection, opts={"version_table": VERSION_TABLE}
-    )
-    head = script.ScriptDirectory.from_config(_config()).get_current_head()
-    return context.get_current_revision() == head
+    """Without Alembic's own reader, which would log on every health check."""
+    query = sa.select(sa.table(VERSION_TABLE, sa.column("version_num")))
+    return sa.inspect(connection).has_table(VERSION_TABLE) and connection.scalar(query) == _head()

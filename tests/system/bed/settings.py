@@ -146,6 +146,7 @@ def _write_nova(service_user, authtoken, is_stock):
             "compute_driver": "fake.DownloadingDriver",
             "reserved_host_memory_mb": 0,
             "cpu_allocation_ratio": 1.0,
+            "initial_cpu_allocation_ratio": 1.0,
             "ram_allocation_ratio": 1.0,
             "vif_plugging_timeout": 0,
         }
