@@ -224,6 +224,15 @@ static bool read_membership(const fs_snapshot *snapshot, const fs_node *node, fs
 
 #define CLAIM_KEYS "id, project, user, resources, price_factor, paid, preemptible, server_group"
 
+/* jansson's strings lie scattered, and sorting and matching are much faster on copies. */
+static bool gather_names(fs_arena *arena, fs_claim *claim)
+{
+    claim->id = fs_arena_copy(arena, claim->id);
+    claim->project = fs_arena_copy(arena, claim->project);
+    claim->user = fs_arena_copy(arena, claim->user);
+    return !arena->failed;
+}
+
 static bool read_claim(fs_snapshot *snapshot, const fs_node *node, int64_t copies, fs_claim *claim)
 {
     const fs_node *resources = FS_KEY(node, "resources");
@@ -231,7 +240,8 @@ static bool read_claim(fs_snapshot *snapshot, const fs_node *node, int64_t copie
     claim->price_factor = FS_MILLION;
     return fs_node_required_name(FS_KEY(node, "id"), &claim->id) &&
            fs_node_required_name(FS_KEY(node, "project"), &claim->project) &&
-           fs_node_name(FS_KEY(node, "user"), &claim->user) && fs_node_required(resources) &&
+           fs_node_name(FS_KEY(node, "user"), &claim->user) && gather_names(node->arena, claim) &&
+           fs_node_required(resources) &&
            fs_snapshot_amounts(snapshot, resources, copies, &claim->resources) &&
            fs_node_millionths(FS_KEY(node, "price_factor"), 0, FS_MAX_PRICE_FACTOR,
                               &claim->price_factor) &&

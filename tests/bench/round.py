@@ -71,6 +71,11 @@ def seconds(function):
     return time.perf_counter() - began
 
 
+def with_release(function):
+    """glibc would otherwise leave part of one call's freeing to be paid by the next."""
+    return seconds(lambda: (function(), ctypes.CDLL(None).malloc_trim(0)))
+
+
 def parse_with_jansson(text):
     """To build the document and to release it, as every reader must."""
     jansson = ctypes.CDLL(ctypes.util.find_library("jansson"))
@@ -95,10 +100,10 @@ def report(hosts):
     handle = _core.read_policy(policy)
     runs = [
         (
-            seconds(lambda: _core.plan(handle, snapshot)),
-            seconds(lambda: parse_with_jansson(snapshot)),
+            with_release(lambda: _core.plan(handle, snapshot)),
+            with_release(lambda: parse_with_jansson(snapshot)),
         )
-        for _ in range(3)
+        for _ in range(5)
     ]
     whole, parsing = map(min, zip(*runs, strict=True))
     starts = len(engine.Policy(policy).plan(snapshot)["start"])
