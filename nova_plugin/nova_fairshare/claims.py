@@ -26,13 +26,9 @@ class Owners:
 
     def _is_preemptible(self, uuid: str, server: cells.Server) -> bool:
         if record := self._named.get(uuid):
-            return bool(record.token) or (server.terms.preemptible and server.shelvable)
-        return (
-            server.terms.preemptible
-            and server.shelvable
-            and not server.busy
-            and uuid not in self._failed
-        )
+            is_as_named = server.may_be_taken and server.terms.deletes == record.deletes
+            return bool(record.token) or is_as_named
+        return server.may_be_taken and not server.busy and uuid not in self._failed
 
     def of_server(self, uuid: str, host: str, resources: Amounts) -> Claim:
         server = self.servers[uuid]

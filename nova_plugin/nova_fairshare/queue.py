@@ -116,9 +116,9 @@ class QueueService:
         def lead(connection: sa.Connection) -> tuple[bool, rounds.Outcome | None]:
             if not self._renew(connection, control):
                 return False, None
-            return True, self._decide(
-                connection, control, published, policy, seen, reading
-            ) if is_due else None
+            if not is_due:
+                return True, None
+            return True, self._decide(connection, control, published, policy, seen, reading)
 
         is_leader, outcome = self.db.exclusively(lead)
         if not is_leader:

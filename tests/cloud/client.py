@@ -92,8 +92,9 @@ class Nova:
             raise requests.HTTPError(f"{method} {path}: {response.text}", response=response)
         return response.json() if response.content else {}
 
-    def add_flavor(self, name, vcpus, ram, specs=None):
+    def add_flavor(self, name, vcpus, ram, specs=None, ephemeral=0):
         flavor = {"id": name, "name": name, "vcpus": vcpus, "ram": ram, "disk": 1}
+        flavor["OS-FLV-EXT-DATA:ephemeral"] = ephemeral
         self.call("POST", "/flavors", {"flavor": flavor})
         if specs:
             self.call("POST", f"/flavors/{name}/os-extra_specs", {"extra_specs": specs})

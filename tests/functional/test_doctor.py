@@ -3,6 +3,7 @@
 from unittest import mock
 
 import pytest
+from oslo_db import exception
 
 from nova_fairshare import doctor
 from nova_fairshare.conf import CONF
@@ -50,18 +51,21 @@ def test_each_bad_option_is_found(cloud):
         assert expected in problem
 
 
-def test_a_policy_that_does_not_match_the_cloud_and_a_dead_service(cloud):
+def test_a_policy_that_does_not_match_the_cloud_and_a_dead_service(cloud, admin):
+    admin.add_aggregate("both", ["h1"])
+    rivals = {name: {"aggregates": ["both"]} for name in ("x", "y")}
     terms = {"groups": {"lab": {"guarantee": {"VCPU": 100}, "limit": {"FPGA": 1}}}}
     ledger.publish(
-        cloud, groups={"lab": {}}, pools={"default": terms, "p": {"aggregates": ["typo"]}}
+        cloud, groups={"lab": {}}, pools={"default": terms, "p": {"aggregates": ["typo"]}, **rivals}
     )
     assert "the policy names FPGA, and no host has any" in (cloud.folder / "nova.log").read_text()
     cloud.stop_queue()
     assert problems() == [
         "No queue service is running.",
-        "lab's guarantee of 100 VCPU in default has shrunk to 24.",
+        "lab's guarantee of 100 VCPU in default has shrunk to 16.",
         "the policy names FPGA, and no host has any.",
         'pool p names the aggregate "typo", and no host is in it.',
+        "host h1 is in aggregates of the pools x and y, and counts for x.",
     ]
     config.write_policy(cloud.folder, {"version": 1})
 
@@ -71,9 +75,15 @@ def test_a_policy_that_does_not_match_the_cloud_and_a_dead_service(cloud):
     [
         (mock.patch.object(deployment, "TESTED", range(20, 21)), "has not been tested with Nova 3"),
         (mock.patch.dict(checks.INTERNALS, {"nova.service:MOVED": ""}), "nova.service:MOVED"),
+        (
+            mock.patch.object(
+                deployment, "conductor_calls", side_effect=exception.DBConnectionError
+            ),
+            "could not be checked",
+        ),
     ],
 )
-def test_another_nova(cloud, patch, expected):
+def test_another_nova_or_one_that_cannot_be_read(cloud, patch, expected):
     with patch:
         (problem,) = problems()
     assert expected in problem

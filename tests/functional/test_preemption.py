@@ -89,6 +89,16 @@ def test_a_flavor_may_ask_for_deletion_and_the_rate_is_limited(
     assert [each for each in small if not bob.show(each)] == [victim_of(cloud)]
 
 
+def test_a_server_is_not_shelved_if_that_would_lose_its_ephemeral_disk(
+    cloud, admin, alice, bob, spots
+):
+    admin.add_flavor("scratch", 8, 64, {"fairshare:preemptible": "true"}, ephemeral=1)
+    bob.delete(spots[0])
+    smallest = bob.boot("scratch")
+    alice.boot("c8")
+    assert victim_of(cloud) != smallest
+
+
 def test_a_server_whose_snapshot_fails_runs_on_and_another_is_taken(cloud, alice, bob, spots):
     real, failures = services.CloudDriver.snapshot, [exception.NovaException("no space")]
 

@@ -1,10 +1,7 @@
 """What users and operators see, with the real client and the real command."""
 
-import json
-
 import requests
 
-from tests.cloud import config
 from tests.cloud.client import until
 from tests.system import ledger
 from tests.system.bed import api, processes, settings
@@ -71,15 +68,25 @@ def test_a_member_sees_why_a_server_waits_and_nobody_else_does(physics, full, op
     assert 'fairshare_waiting_servers{reason="capacity"} 1.0' in get(settings.URLS["metrics"]).text
 
 
-def test_doctor_is_clean_until_a_stock_conductor_or_an_unknown_project_comes(operator):
+def test_doctor_is_clean_until_conductors_or_keystone_disagree_with_it(operator):
     until(lambda: ledger.rows("control")[0]["leader"], "a leader")
     assert operator("doctor") == "No problems found.\n"
-    config.write_policy(
-        settings.STATE, json.dumps({"version": 1, "groups": {"g": {"projects": ["fysics"]}}})
-    )
+    misspelt = {"groups": {"g": {"projects": ["fysics"]}}, "credits": {"users": {"nobody": {}}}}
+    ledger.publish(**misspelt)
     processes.start("stock-conductor")
 
-    def checks():
-        return {each["check"] for each in operator("doctor", "--format", "json", status=1)}
+    def findings():
+        return {
+            each["check"]: each["problem"]
+            for each in operator("doctor", "--format", "json", status=1)
+        }
 
-    until(lambda: checks() == {"project", "conductor"}, "both findings", timeout=120)
+    until(
+        lambda: findings().keys() == {"project", "user", "conductor"}, "three findings", timeout=120
+    )
+    processes.stop("keystone", "stock-conductor", *processes.CONDUCTORS)
+    found = findings()
+    assert (found.keys(), found["conductor"]) == (
+        {"keystone", "conductor"},
+        "No conductor answers.",
+    )

@@ -45,6 +45,7 @@ class Server(NamedTuple):
     deleted_at: int | None
     terms: Terms  # during a resize, of the new flavor
     old_terms: Terms
+    has_ephemeral_disk: bool = False
 
     @property
     def building(self) -> bool:
@@ -60,8 +61,15 @@ class Server(NamedTuple):
         return bool(self.state == vm_states.SHELVED_OFFLOADED)
 
     @property
-    def shelvable(self) -> bool:
-        return self.state in SHELVABLE and not self.locked
+    def may_be_taken(self) -> bool:
+        """A shelve keeps only the root disk, so it would lose an ephemeral one."""
+        keeps_its_data = self.terms.deletes or not self.has_ephemeral_disk
+        return (
+            self.terms.preemptible
+            and keeps_its_data
+            and self.state in SHELVABLE
+            and not self.locked
+        )
 
 
 @dataclass
@@ -133,7 +141,7 @@ def _read_servers(cell: str, session: Any, condition: Any) -> Iterator[tuple[str
     query = sa.select(
         *(it.uuid, it.project_id, it.user_id, it.node, it.host, it.vm_state, it.task_state),
         *(it.locked, it.instance_type_id, it.launched_at, it.updated_at, it.created_at),
-        *(it.deleted_at, extra.flavor),
+        *(it.deleted_at, it.ephemeral_gb, extra.flavor),
     )
     # A move between cells leaves a hidden copy, and a deleted one.
     query = query.outerjoin(extra, has_terms).where(condition, it.hidden.is_not(True))
@@ -154,6 +162,7 @@ def _read_servers(cell: str, session: Any, condition: Any) -> Iterator[tuple[str
                 seconds(row.updated_at or row.created_at),
                 row.deleted_at and seconds(row.deleted_at),
                 *_terms(row.flavor),
+                bool(row.ephemeral_gb),
             ),
         )
 

@@ -171,6 +171,12 @@ def replay_unshelve(
             with specs.as_replay(spec, attempt):
                 return around(ask)
 
+        try:
+            placement.release([server])  # left by an earlier attempt; the task is ours by now
+        except Exception:
+            instance.task_state = None
+            instance.save(expected_task_state=[task_states.UNSHELVING])
+            raise
         run_unshelve(tasks, context, instance, spec, schedule)
 
     ours = f"req-{server[:8]}"  # tells a task that an earlier attempt left from the user's own
@@ -180,7 +186,6 @@ def replay_unshelve(
         if instance.task_state == task_states.UNSHELVING:
             (last,) = objects.InstanceActionList.get_by_instance_uuid(in_cell, server, 1)
             if last.request_id.startswith(ours):
-                placement.release([server])
                 instance.task_state = None
                 instance.save(expected_task_state=[task_states.UNSHELVING])
         api = copy.copy(_api())

@@ -16,7 +16,7 @@ from nova_fairshare.columns import Column
 Row = dict[str, Any]
 
 
-class _Cell(cliff_columns.FormattableColumn[Any]):
+class _Cell(cliff_columns.FormattableColumn):  # type: ignore[type-arg]  # generic only in new cliffs
     """In words for a table, and as it is for JSON and YAML."""
 
     def __init__(self, value: Any, words: str) -> None:
