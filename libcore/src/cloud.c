@@ -35,7 +35,7 @@ static bool add_owners(fs_cloud *cloud)
                                   .missing = request->count};
     }
     for (size_t i = 0; i < snapshot->server_count; i++)
-        fs_owners_seat(owners, &snapshot->servers[i].claim);
+        cloud->server_seats[i] = fs_owners_seat(owners, &snapshot->servers[i].claim);
     for (size_t i = 0; i < snapshot->average_count; i++)
         fs_owners_add_named(owners, snapshot->averages[i].group);
     for (size_t i = 0; i < snapshot->spending_count; i++) {
@@ -132,17 +132,17 @@ bool fs_cloud_lay_out(fs_cloud *cloud, const fs_policy *policy, const fs_snapsho
         .pools = FS_NEW(arena, fs_pool, policy->pool_count),
         .hosts = FS_NEW(arena, fs_host, snapshot->host_count),
         .companies = FS_NEW(arena, fs_company, snapshot->server_group_count),
+        .server_seats = FS_NEW(arena, const fs_seat *, snapshot->server_count),
         .jobs = FS_NEW(arena, fs_job, snapshot->request_count),
     };
-    return cloud->pools && cloud->hosts && cloud->companies && cloud->jobs && add_owners(cloud) &&
-           add_hosts(cloud) && add_pools(cloud);
+    return !arena->failed && add_owners(cloud) && add_hosts(cloud) && add_pools(cloud);
 }
 
 static bool add_server(fs_cloud *cloud, const fs_server *server)
 {
     const fs_snapshot *snapshot = cloud->snapshot;
     const fs_claim *claim = &server->claim;
-    const fs_seat *seat = fs_owners_seat(&cloud->owners, claim);
+    const fs_seat *seat = cloud->server_seats[server - snapshot->servers];
     fs_host *host = server->host ? &cloud->hosts[server->host - snapshot->hosts] : NULL;
     fs_pool *pool = host ? host->pool : &cloud->pools[server->pool - cloud->policy->pools];
     if (!fs_seat_open(pool, seat))

@@ -124,11 +124,12 @@ typedef struct fs_cloud {
     fs_arena *arena;
     size_t classes;
     fs_owners owners;
-    fs_pool *pools;          /* as in the policy */
-    fs_host *hosts;          /* as in the snapshot */
-    fs_company *companies;   /* as the snapshot's server groups */
-    fs_job *jobs;            /* as the snapshot's requests */
-    struct fs_stake *stakes; /* room for fs_shares_find() */
+    fs_pool *pools;               /* as in the policy */
+    fs_host *hosts;               /* as in the snapshot */
+    fs_company *companies;        /* as the snapshot's server groups */
+    fs_job *jobs;                 /* as the snapshot's requests */
+    struct fs_stake *stakes;      /* room for fs_shares_find() */
+    const fs_seat **server_seats; /* as the snapshot's servers */
     size_t tenants_made;
     size_t indexed_hosts; /* over all shapes, to bound their memory */
 } fs_cloud;
