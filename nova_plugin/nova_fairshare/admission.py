@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import sqlalchemy as sa
 
-from nova_fairshare import engine, holds, snapshots, tallies
+from nova_fairshare import books, engine, holds, snapshots, tallies
 from nova_fairshare.conf import CONF
 from nova_fairshare.db import ledger, requests
 from nova_fairshare.model import Control, Hold, Host, Meter, Need, ServerGroup, Stage, total
@@ -109,8 +109,8 @@ class _Question:
         if not candidate.operation.is_create:
             if self._need.pool not in policy.pools:  # a hint may outlive its pool
                 self._need = replace(self._need, pool=None)
-            for meter in ledger.select(connection, Meter, server=[candidate.server]):
-                self._paid = meter.paid / engine.MILLION
+            meters = ledger.select(connection, Meter, server=[candidate.server])
+            self._paid = books.paid(meters).get(candidate.server, 0)
         self._groups = self._read_groups()
 
     def _read_groups(self) -> dict[str, ServerGroup]:

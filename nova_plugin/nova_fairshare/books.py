@@ -93,9 +93,8 @@ def paid(meters: Iterable[Meter]) -> dict[str, float]:
     return {meter.server: meter.paid / MILLION for meter in meters if meter.paid}
 
 
-def spent(accounts: Iterable[Account], meters: Iterable[Meter], now: int) -> Document:
+def spent(accounts: Iterable[Account], running: dict[str, Counter[str]]) -> Document:
     """As a snapshot has it: the budget, less what is left of it."""
-    running = accrued(meters, now)
     result: Document = {"users": {}, "groups": {}}
     for each in accounts:
         amount = each.budget - each.balance + running[each.kind][each.name]

@@ -34,7 +34,7 @@ class FairShareFilter(filters.BaseHostFilter):
         hosts = list(filter_obj_list)
         if not hosts or specs.is_rebuild(spec_obj):
             return hosts
-        server = spec_obj.instance_uuid
+        server = specs.server_id(spec_obj)
         try:
             preferences = self._admit(hosts, spec_obj)
         except (admission.Refused, hints.BadHint, extra_specs.BadExtraSpec) as refusal:
@@ -57,7 +57,7 @@ class FairShareFilter(filters.BaseHostFilter):
             extra_specs.check(specs.flavor_specs(spec))
         parse = hints.parse if operation.is_create else hints.parse_stored
         candidate = admission.Candidate(
-            server=spec.instance_uuid,
+            server=specs.server_id(spec),
             need=specs.need(spec, parse(specs.hints(spec))),
             operation=operation,
             offered=specs.nodes_by_aggregates(hosts),

@@ -56,7 +56,7 @@ def handle_unshelve(
     db: database.Database, vault: Vault, context: Any, spec: specs.Spec, run: Callable[[Any], None]
 ) -> None:
     """The user's own unshelve replaces one that waits, and keeps its place."""
-    server, wishes = spec.instance_uuid, hints.parse_stored(specs.hints(spec))
+    server, wishes = specs.server_id(spec), hints.parse_stored(specs.hints(spec))
     earlier = _withdraw(db, _unshelve_id(server))
     if earlier:
         reasons.clear(server)
@@ -86,7 +86,7 @@ def handle_unshelve(
 
 def describe_return(spec: specs.Spec, since: float) -> Request:
     """The unshelve of a preempted server. It waits for as long as it takes."""
-    server, wishes = spec.instance_uuid, hints.parse_stored(specs.hints(spec))
+    server, wishes = specs.server_id(spec), hints.parse_stored(specs.hints(spec))
     request = _describe(
         _unshelve_id(server), [server], spec, wishes, since, unshelve=True, preempted=True
     )

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from nova_fairshare import books, engine, snapshots
+from nova_fairshare import engine, snapshots
 from nova_fairshare.db import ledger
 from nova_fairshare.engine import Policy
-from nova_fairshare.model import Amounts, Claim, Hold, Host, Meter, ServerGroup, Usage, total
+from nova_fairshare.model import Amounts, Claim, Hold, Host, ServerGroup, Usage, total
 from nova_fairshare.observe import Observation
 
 
@@ -21,9 +21,8 @@ class Reconciled(NamedTuple):
 
 
 def apply(
-    connection: sa.Connection, policy: Policy, seen: Observation, meters: list[Meter], now: float
+    connection: sa.Connection, policy: Policy, seen: Observation, paid: dict[str, float], now: float
 ) -> Reconciled:
-    paid = books.paid(meters)
     claims = [
         replace(claim, paid=paid[claim.consumer])
         if claim.paid == 0 and claim.consumer in paid

@@ -38,7 +38,8 @@ def run(
 ) -> Outcome:
     now = time.time()
     accounts = _keep_books(connection, published or policy, policy, reading)
-    ledgered = reconcile.apply(connection, policy, seen, reading.meters, now)
+    paid, running = books.paid(reading.meters), books.accrued(reading.meters, int(now))
+    ledgered = reconcile.apply(connection, policy, seen, paid, now)
     parked = settling.settle_all(connection, seen, now)
     victims = preemption.recent(connection, now)
     facts = Facts(
@@ -52,20 +53,19 @@ def run(
         requests=parked,
         eligible=seen.eligible,
         groups=ledgered.groups,
-        spent=books.spent(accounts, reading.meters, int(now)),
-        paid=books.paid(reading.meters),
+        spent=books.spent(accounts, running),
+        paid=paid,
         leaving=preemption.leaving(victims),
         served=preemption.served(victims),
         max_victims=preemption.allowance(victims),
     )
     plan = policy.plan(engine.encode(facts.document()))
 
-    contenders = facts.contenders()
     _keep_room(connection, facts, plan)
-    _record_answers(connection, facts, contenders, plan)
-    preemption.record(connection, policy, plan, victims, contenders, seen.census.servers, now)
+    _record_answers(connection, facts, plan)
+    preemption.record(connection, policy, plan, victims, facts.contenders, seen.census.servers, now)
     tallies.publish(connection, plan, now)
-    ledger.set_notes(connection, running=books.accrued(reading.meters, int(now)))
+    ledger.set_notes(connection, running=running)
     _leave_notes(connection, seen, plan, ledgered.corrections, time.time() - now)
     return Outcome(
         order=[start["id"] for start in plan["start"]],
@@ -125,12 +125,10 @@ def _keep_room(connection: sa.Connection, facts: Facts, plan: engine.Document) -
                 _take_holds(connection, facts, request, entry["pool"], entry["kept"])
 
 
-def _record_answers(
-    connection: sa.Connection, facts: Facts, contenders: dict[str, Request], plan: engine.Document
-) -> None:
+def _record_answers(connection: sa.Connection, facts: Facts, plan: engine.Document) -> None:
     groups = {group.id: group for group in facts.groups}
     for start in plan["start"]:
-        request = contenders[start["id"]]
+        request = facts.contenders[start["id"]]
         if requests.advance(connection, request, stage=Stage.PLANNED, pool=start["pool"]):
             _take_holds(connection, facts, request, start["pool"], start["hosts"])
             if request.need.group in groups:
@@ -138,7 +136,9 @@ def _record_answers(
                 holds.note_start(connection, group, request.need, len(request.servers), facts.now)
     for refusal in plan["refuse"]:
         fault = f"The request can never start. {_in_words(refusal)}"
-        requests.advance(connection, contenders[refusal["id"]], stage=Stage.PLANNED, fault=fault)
+        requests.advance(
+            connection, facts.contenders[refusal["id"]], stage=Stage.PLANNED, fault=fault
+        )
     ledger.count_holds(
         connection, except_for=[each["id"] for each in plan["wait"] if "kept" in each]
     )

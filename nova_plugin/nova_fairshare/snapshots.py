@@ -1,5 +1,6 @@
 """Writes the ledger's records in the snapshot format that libcore reads."""
 
+import functools
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
@@ -126,6 +127,7 @@ class Facts:
     served: Collection[str] = ()  # requests that servers have lately been taken for
     max_victims: int | None = None
 
+    @functools.cached_property
     def contenders(self) -> dict[str, Request]:
         """One that was parked after the observation has no hosts yet, and gets the next round."""
         return {
@@ -144,7 +146,7 @@ class Facts:
         narrow = (key for key, hosts in self.eligible.items() if len(hosts) < len(self.hosts))
         sets = {key: str(number) for number, key in enumerate(narrow)}
         groups = {group.id: server_group(group, self.now) for group in self.groups}
-        waiting = self.contenders()
+        waiting = self.contenders
         for each in waiting.values():
             if each.need.group_size and each.need.group in groups:
                 groups[each.need.group]["size"] = each.need.group_size

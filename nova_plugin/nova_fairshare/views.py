@@ -182,7 +182,7 @@ def snapshot(connection: sa.Connection) -> Document:
         requests=requests.select_all(connection),
         eligible={tuple(key): hosts for key, hosts in ledger.note(connection, "eligible", [])},
         groups=ledger.select(connection, ServerGroup),
-        spent=books.spent(ledger.select(connection, Account), meters, int(now)),
+        spent=books.spent(ledger.select(connection, Account), books.accrued(meters, int(now))),
         paid=books.paid(meters),
         leaving={r.server: r.request for r in preemptions.select(connection, now) if r.is_pending},
     )

@@ -102,7 +102,7 @@ def keep_books(lives, moments):
         return (
             Counter(ledger.select(connection, Entry)),
             set(ledger.select(connection, Account)),
-            books.spent(accounts, meters, END),
+            books.spent(accounts, books.accrued(meters, END)),
         )
 
 

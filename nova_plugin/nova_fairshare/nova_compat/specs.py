@@ -69,6 +69,10 @@ def is_rebuild(spec: Spec) -> bool:
     return bool(utils.request_is_rebuild(spec)) and is_forced(spec)
 
 
+def server_id(spec: Spec) -> str:
+    return str(spec.instance_uuid)
+
+
 def is_create(spec: Spec) -> bool:
     """Only a create has no cell yet."""
     return _get(_get(spec, "requested_destination"), "cell") is None
