@@ -37,7 +37,7 @@ class Candidate:
 
 def admit(connection: sa.Connection, candidate: Candidate, take_hold: bool) -> Preferences:
     """Return the nodes that the request may use, or raise Refused. Holds need the lock."""
-    is_replay = not candidate.operation.node and _is_live_replay(connection, candidate.attempt)
+    is_replay = _is_live_replay(connection, candidate.attempt)
     control = ledger.control(connection)
     policy = ledger.policy(connection, control) if control.policy_digest else None
     if not policy:
@@ -50,8 +50,10 @@ def admit(connection: sa.Connection, candidate: Candidate, take_hold: bool) -> P
 
     taken = ledger.select(connection, Hold)
     own = [hold for hold in taken if hold.server == candidate.server]
-    if is_replay and (planned := [hold for hold in own if hold.request]):
-        return _follow_plan(control, planned[0], taken, nodes[planned[0].pool])
+    if is_replay and (request := next((hold.request for hold in own if hold.request), None)):
+        planned = [hold for hold in taken if hold.request == request]
+        holds.renew(connection, planned, time.time())
+        return _follow_plan(control, planned, nodes[planned[0].pool])
 
     others = [hold for hold in taken if hold.server != candidate.server]
     question = _Question(connection, control, policy, candidate, others)
@@ -82,11 +84,9 @@ def _is_live_replay(connection: sa.Connection, attempt: list[str] | None) -> boo
     return True
 
 
-def _follow_plan(control: Control, own: Hold, taken: list[Hold], nodes: list[str]) -> Preferences:
+def _follow_plan(control: Control, taken: list[Hold], nodes: list[str]) -> Preferences:
     """A round has admitted this request already."""
-    planned = {
-        hold.server: hold.host for hold in taken if hold.request == own.request and hold.host
-    }
+    planned = {hold.server: hold.host for hold in taken if hold.host}
     reserved = {name for each in control.reservations or () for name in each["hosts"]}
     return Preferences(frozenset(nodes) - (reserved - set(planned.values())), planned=planned)
 

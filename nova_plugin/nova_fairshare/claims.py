@@ -101,5 +101,5 @@ def find(
     for claim in earlier:
         server = owners.servers.get(claim.consumer)
         if server and server.building and claim.consumer not in parts and claim.host in names:
-            claims.append(claim)
+            claims.append(replace(claim, paid=0))
     return claims

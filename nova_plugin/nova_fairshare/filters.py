@@ -61,9 +61,11 @@ class FairShareFilter(filters.BaseHostFilter):
             need=specs.need(spec, parse(specs.hints(spec))),
             operation=operation,
             offered=specs.nodes_by_aggregates(hosts),
-            attempt=specs.attempt(spec),
+            attempt=None if operation.node else specs.attempt(spec),
             company=None if operation.node else groups.company(hosts, spec),
         )
+        if candidate.attempt:
+            specs.claim_only_once(hosts)
         # A move takes no hold, so it need not wait for the lock.
         transaction = self._database.read if operation.is_move else self._database.exclusively
         try:

@@ -40,6 +40,14 @@ def make(
     ]
 
 
+def renew(connection: sa.Connection, taken: list[Hold], now: float) -> None:
+    """Give the holds new ids, so that nothing that was observed before now can end them."""
+    ledger.delete(connection, Hold, taken)
+    ledger.insert(
+        connection, Hold, (replace(hold, id=str(uuid.uuid4()), taken_at=now) for hold in taken)
+    )
+
+
 def note_start(
     connection: sa.Connection, group: ServerGroup, need: Need, count: int, now: float
 ) -> None:

@@ -26,6 +26,8 @@ from nova_fairshare.snapshots import Eligible
 
 # For a multi-create whose first server was deleted and whose conductor never came back.
 ORPHANED_SIBLING_SECONDS = 1800
+# The same for the deleted server itself, for which the scheduler may still allocate.
+ORPHANED_SECONDS = 120
 
 
 @dataclass(frozen=True)
@@ -71,12 +73,16 @@ class Observer:
         self._eligibility = Eligibility()
         self._claims: list[Claim] = []
 
+    def take_over(self, recorded: list[Claim]) -> None:
+        """Go on from another leader's claims, some of which Placement does not show."""
+        self._claims = recorded
+
     def observe(self, records: Records, deleted_since: float) -> Observation:
         """The reads follow the path of a server: API database, cell, Placement. So if one shows
         that a create is over, the later ones show whatever it allocated."""
         holds, requests = records.holds, records.requests
         requested = unbuilt.requested()
-        unscheduled = unbuilt.without_cell({hold.server for hold in holds if hold.sibling})
+        unscheduled = unbuilt.without_cell({hold.server for hold in holds})
         census = self._cells.take_census(deleted_since)
         nodes = {host.provider: host for host in census.hosts}
         if not census.complete:
@@ -180,11 +186,14 @@ def _ended_holds(
         allocated[claim.consumer].append((claim.resources, claim.price_factor))
 
     def has_ended(hold: Hold) -> bool:
+        patience = ORPHANED_SIBLING_SECONDS if hold.sibling else ORPHANED_SECONDS
+        may_yet_allocate = hold.server in unscheduled and (
+            hold.server in requested or time.time() - hold.taken_at <= patience
+        )
         if hold.sibling:
-            is_old = time.time() - hold.taken_at > ORPHANED_SIBLING_SECONDS
-            return hold.server not in unscheduled or (hold.server not in requested and is_old)
+            return not may_yet_allocate
         server = census.servers.get(hold.server)
-        in_progress = hold.server in requested or (server is not None and server.busy)
+        in_progress = may_yet_allocate or hold.server in requested or bool(server and server.busy)
         return (hold.resources, hold.price_factor) in allocated[hold.server] or not in_progress
 
     return [hold for hold in holds if has_ended(hold)]

@@ -24,7 +24,7 @@ from nova_fairshare.db import ledger, requests, schema
 from nova_fairshare.db.database import Database
 from nova_fairshare.dispatch import Dispatcher
 from nova_fairshare.evictions import Evictor
-from nova_fairshare.model import Control, Eviction, Hold, Host, Meter, ServerGroup, Trust
+from nova_fairshare.model import Claim, Control, Eviction, Hold, Host, Meter, ServerGroup, Trust
 from nova_fairshare.nova_compat import checks, unbuilt
 from nova_fairshare.observe import Observation, Observer, Records
 
@@ -100,6 +100,8 @@ class QueueService:
         if self._is_resting(control, policy):
             return False
         next_rest = rest.Rest(self._size) if rest.is_worthwhile(self._size) else None
+        if control.leader != self.name:
+            self._observer.take_over(self.db.read(lambda db: ledger.select(db, Claim)))
         records = self.db.read(_read_records)
         seen = self._observer.observe(records, control.metered_until or time.time())
         reading = metering.read(control, published, policy, records.meters, seen.census, seen.hosts)

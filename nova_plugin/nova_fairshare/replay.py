@@ -4,7 +4,7 @@ Nova wrecks a running server if it is asked to build it again. Four things preve
 
 1. A message counts only if it moves the request from SENT to SCHEDULING under its own token.
 2. Only servers that still have a BuildRequest and no cell are touched.
-3. The filter lets the scheduler allocate only for the token that is current.
+3. The filter lets the scheduler allocate only for the token that is current, and only once.
 4. Nothing is created until the same token moves the request on to BUILDING, from which it is never
    replayed. A conductor that has stalled and lost its lease fails at that step.
 """
@@ -60,10 +60,19 @@ class Replayer:
         """The holds stay until the next round, so that no newcomer gets the room first."""
         self._advance(request, stage=Stage.WAITING, token=None, lease_until=None, **changes)
 
+    def _release(self, request: Request, servers: list[str]) -> bool:
+        """Give back what the scheduler has allocated. False if this attempt has lost its lease.
+
+        Placement is read before the lease is checked, so nothing of a later attempt is named.
+        """
+        left = placement.allocated(servers)
+        if not self._lease(request, Stage.SCHEDULING):
+            return False
+        placement.release(left)
+        return True
+
     def _undo(self, request: Request, create: creates.Create, **changes: Any) -> None:
-        """Give back what the scheduler allocated, unless it may be another attempt's by now."""
-        if self._lease(request, Stage.SCHEDULING):
-            placement.release(create.servers)
+        if self._release(request, create.servers):
             self._wait_again(request, **changes)
 
     def _end(self, request: Request, fault: str) -> None:
@@ -121,7 +130,14 @@ class Replayer:
         try:
             if self._lease(request, Stage.SCHEDULING):
                 attempt = [request.id, str(request.token)]
-                shelving.replay_unshelve(self._tasks, context, server, attempt, fence)
+                shelving.replay_unshelve(
+                    self._tasks,
+                    context,
+                    server,
+                    attempt,
+                    fence,
+                    lambda: self._release(request, [server]),
+                )
         except shelving.Superseded:
             LOG.warning("This replay took too long and was given up", instance_uuid=server)
             return
@@ -146,9 +162,8 @@ class Replayer:
         if not create.servers:
             self._wait_again(request)  # the queue service clears up after deleted servers
             return
-        if not self._lease(request, Stage.SCHEDULING):
+        if not self._release(request, create.servers):  # left by an attempt that was cut short
             return
-        placement.release(create.servers)  # left by an attempt that was cut short
         try:
             selections = create.select_hosts_again(request.id, str(request.token))
         except creates.Timeout:

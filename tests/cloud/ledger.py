@@ -39,3 +39,7 @@ def publish(cloud, **policy):
     config.write_policy(cloud.folder, text)
     until(lambda: rows(cloud, "control")[0]["policy"] == text.encode(), "the policy")
     wait_for_passes(cloud)
+
+
+def limit_everyone(cloud, cores):
+    publish(cloud, pools={"default": {"groups": {"*": {"limit": {"VCPU": cores}}}}})

@@ -1,11 +1,13 @@
 """One cloud for the whole run: three hosts of 8 cores. h3 also has two GPUs."""
 
 import json
+from unittest import mock
 
 import pytest
 
 from nova_fairshare.cmd import main
 from nova_fairshare.conf import CONF
+from nova_fairshare.nova_compat import replays
 from tests.cloud import ledger, services
 from tests.cloud.client import Nova, until
 
@@ -74,6 +76,17 @@ def full(admin):
     filler = admin.acting_as("filler")
     servers = filler.create_many("c8", 3)
     return {filler.host_of(filler.wait_for(server, "ACTIVE")["id"]): server for server in servers}
+
+
+@pytest.fixture
+def held_back(cloud, admin, alice, full):
+    """A parked server that has been given room, and its replay, which has not been delivered."""
+    server = alice.create("c4")
+    alice.wait_for_reason(server, "capacity")
+    with mock.patch.object(replays, "send") as send:
+        admin.delete(full["h1"])
+        until(lambda: send.called, "the replay to be sent")
+    return server, send.call_args.args
 
 
 @pytest.fixture

@@ -7,10 +7,6 @@ from tests.cloud import ledger
 from tests.cloud.client import until
 
 
-def limit_everyone(cloud, cores):
-    ledger.publish(cloud, pools={"default": {"groups": {"*": {"limit": {"VCPU": cores}}}}})
-
-
 def wait_for_failed_action(user, server, action):
     def has_failed():
         actions = user.call("GET", f"/servers/{server}/os-instance-actions")["instanceActions"]
@@ -45,7 +41,7 @@ def test_a_limit_holds_in_one_aggregate_and_not_in_another(cloud, admin, alice):
 
 
 def test_parallel_creates_and_multi_creates_do_not_pass_a_limit(cloud, admin):
-    limit_everyone(cloud, 6)
+    ledger.limit_everyone(cloud, 6)
     with ThreadPoolExecutor(10) as threads:
         list(threads.map(lambda _: admin.acting_as("a").create("c1"), range(10)))
         list(threads.map(lambda _: admin.acting_as("b").create_many("c1", 4), range(3)))
@@ -77,7 +73,7 @@ def test_headroom_is_for_moves_only(cloud, admin, alice):
 
 
 def test_a_resize_counts_only_what_it_adds(cloud, alice):
-    limit_everyone(cloud, 4)
+    ledger.limit_everyone(cloud, 4)
     server = alice.boot("c2")
     alice.act(server, "resize", {"flavorRef": "c8"})
     wait_for_failed_action(alice, server, "resize")
@@ -91,7 +87,7 @@ def test_a_resize_counts_only_what_it_adds(cloud, alice):
 
 
 def test_a_shelved_server_frees_its_share_and_needs_it_back(cloud, alice):
-    limit_everyone(cloud, 4)
+    ledger.limit_everyone(cloud, 4)
     shelved = alice.boot("c4")
     alice.act(shelved, "shelve")
     alice.wait_for(shelved, "SHELVED_OFFLOADED")
@@ -131,14 +127,14 @@ def test_a_server_over_its_limit_can_be_migrated_rebuilt_and_evacuated(cloud, ad
 
 
 def test_a_forced_host_is_counted_not_refused(cloud, admin):
-    limit_everyone(cloud, 2)
+    ledger.limit_everyone(cloud, 2)
     admin.boot("c4", availability_zone="nova:h2")
     ledger.wait_for_passes(cloud)
     admin.wait_for_reason(admin.create("c1"), "limit")
 
 
 def test_without_enforce_a_refusal_is_only_logged(cloud, alice, override):
-    limit_everyone(cloud, 2)
+    ledger.limit_everyone(cloud, 2)
     override("enforce", False)
     server = alice.boot("c4")
     log = (cloud.folder / "nova.log").read_text()

@@ -9,44 +9,11 @@ import pytest
 from nova import exception
 
 from nova_fairshare import parking, vault
-from nova_fairshare.conf import CONF
-from nova_fairshare.db import database, requests, tables
+from nova_fairshare.db import requests
 from nova_fairshare.nova_compat import creates, placement, replays, unbuilt
-from tests.cloud import ledger, services
+from tests.cloud import ledger
 from tests.cloud.client import Placement, until
-
-
-class Killed(BaseException):
-    """Ends a conductor's work on the spot, past every `except Exception`."""
-
-
-@pytest.fixture
-def held_back(cloud, admin, alice, full):
-    """A parked server that has been given room, and its replay, which has not been delivered."""
-    server = alice.create("c4")
-    alice.wait_for_reason(server, "capacity")
-    with mock.patch.object(replays, "send") as send:
-        admin.delete(full["h1"])
-        until(lambda: send.called, "the replay to be sent")
-    return server, send.call_args.args
-
-
-def expire_lease():
-    update = tables.requests.update().values(lease_until=0)
-    database.Database(CONF).write(lambda connection: connection.execute(update))
-
-
-def deliver(cloud, message):
-    cloud.conductor.manager._on_replay(*message)
-
-
-def assert_built_once(cloud, alice, server):
-    alice.wait_for(server, "ACTIVE")
-    assert [each["server"] for each in services.CloudDriver.spawned].count(server) == 1
-    allocations = Placement(cloud.placement_url).get(f"/allocations/{server}")["allocations"]
-    assert [each["resources"]["VCPU"] for each in allocations.values()] == [4]
-    assert [each["id"] for each in alice.call("GET", "/servers")["servers"]] == [server]
-    until(lambda: not ledger.rows(cloud, "requests"), "the request to be erased")
+from tests.functional.replaying import Killed, assert_built_once, deliver, dying_once, expire_lease
 
 
 def test_a_replay_sent_twice_in_turn(cloud, alice, held_back):
@@ -128,20 +95,6 @@ def test_a_conductor_that_goes_silent_after_scheduling(cloud, alice, held_back, 
         with pytest.raises(Killed):
             deliver(cloud, message)
     assert_built_once(cloud, alice, server)
-
-
-def dying_once(owner, name):
-    """The first call of this function does its work, and then its process dies."""
-    function, calls = getattr(owner, name), []
-
-    def call(*arguments, **options):
-        result = function(*arguments, **options)
-        calls.append(name)
-        if len(calls) == 1:
-            raise Killed
-        return result
-
-    return mock.patch.object(owner, name, call)
 
 
 @pytest.mark.parametrize(

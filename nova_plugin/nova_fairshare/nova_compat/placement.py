@@ -66,6 +66,10 @@ def owner(consumer: str) -> tuple[str, str] | None:
     return (found["project_id"], found["user_id"]) if found.get("project_id") else None
 
 
+def allocated(servers: Iterable[str]) -> list[str]:
+    return [server for server in servers if owner(server)]
+
+
 def release(servers: Iterable[str]) -> None:
     """Delete the allocations of servers that are not on any host."""
     context = nova_context.get_admin_context()

@@ -14,7 +14,7 @@ from nova.compute import task_states, vm_states
 from nova.conductor.manager import ComputeTaskManager
 from nova.db.main import api as db
 
-from nova_fairshare.nova_compat import cells, placement, specs, unbuilt
+from nova_fairshare.nova_compat import cells, specs, unbuilt
 
 NOTICE_KEY = "fairshare:notice"
 DUE_KEY = "fairshare:preempt_at"
@@ -162,9 +162,17 @@ class _LocalTasks:
 
 
 def replay_unshelve(
-    tasks: Any, context: Any, server: str, attempt: list[str], around: Callable[[Any], Any]
+    tasks: Any,
+    context: Any,
+    server: str,
+    attempt: list[str],
+    around: Callable[[Any], Any],
+    release: Callable[[], bool],
 ) -> None:
-    """Unshelve as nova-api would, but in this conductor, where the attempt can be fenced."""
+    """Unshelve as nova-api would, but in this conductor, where the attempt can be fenced.
+
+    `release` deletes an earlier attempt's allocation, or returns False if a later one has begun.
+    """
 
     def run(context: Any, instance: Any, spec: specs.Spec) -> None:
         def schedule(ask: Callable[[], Any]) -> Any:
@@ -172,11 +180,13 @@ def replay_unshelve(
                 return around(ask)
 
         try:
-            placement.release([server])  # left by an earlier attempt; the task is ours by now
+            is_current = release()  # the task is ours by now
         except Exception:
             instance.task_state = None
             instance.save(expected_task_state=[task_states.UNSHELVING])
             raise
+        if not is_current:
+            raise Superseded
         run_unshelve(tasks, context, instance, spec, schedule)
 
     ours = f"req-{server[:8]}"  # tells a task that an earlier attempt left from the user's own

@@ -216,6 +216,16 @@ def among(hosts: list[HostState], nodes: frozenset[str] | None) -> list[HostStat
     return hosts if nodes is None else [host for host in hosts if host.nodename in nodes]
 
 
+def claim_only_once(hosts: Iterable[HostState]) -> None:
+    """Make the scheduler's claim fail if the server has an allocation by then.
+
+    Nova would take that for an evacuation, and allocate on a second host as well.
+    """
+    for host in hosts:
+        for candidate in host.allocation_candidates:
+            candidate["consumer_generation"] = None
+
+
 def leave_preferences(spec: Spec, preferences: Preferences) -> None:
     spec.fairshare_preferences = preferences  # not a field, so Nova neither stores nor sends it
 

@@ -1,0 +1,141 @@
+"""A server stays counted, and keeps its allocation, wherever a process stalls on its way."""
+
+import contextlib
+import threading
+from unittest import mock
+
+import pytest
+from nova import exception
+from nova.conductor.api import ComputeTaskAPI
+from nova.scheduler import utils as scheduler
+from nova.scheduler.client import report
+
+from nova_fairshare import metering
+from nova_fairshare.conf import CONF
+from nova_fairshare.db import database, tables
+from nova_fairshare.nova_compat import creates, replays
+from tests.cloud import ledger, services
+from tests.cloud.client import Placement, until
+from tests.functional.replaying import Killed, assert_built_once, deliver, dying_once, expire_lease
+
+
+@contextlib.contextmanager
+def stalling(owner, name):
+    """The first call of this function waits until the block ends, and is then seen through.
+
+    Gives a function that waits for that call.
+    """
+    function = getattr(owner, name)
+    reached, resumed, done = threading.Event(), threading.Event(), threading.Event()
+
+    def call(*arguments, **options):
+        if reached.is_set():
+            return function(*arguments, **options)
+        reached.set()
+        resumed.wait()
+        try:
+            return function(*arguments, **options)
+        finally:
+            done.set()
+
+    with mock.patch.object(owner, name, call):
+        try:
+            yield lambda: until(reached.is_set, f"a call of {name}")
+        finally:
+            resumed.set()
+        until(done.is_set, f"{name} to return")
+
+
+def test_a_server_deleted_before_its_claim_counts_until_nova_lets_go(cloud, alice):
+    ledger.limit_everyone(cloud, 4)
+    with stalling(scheduler, "claim_resources") as wait_for_stall:
+        deleted = alice.create("c4")
+        wait_for_stall()
+        alice.delete(deleted)
+        ledger.wait_for_passes(cloud)
+        successor = alice.create("c4")
+        alice.wait_for_reason(successor, "limit")
+    assert_built_once(cloud, alice, successor)
+
+
+def test_a_server_between_two_hosts_still_counts_for_a_new_leader(cloud, admin, alice):
+    ledger.limit_everyone(cloud, 4)
+    spawn, tried = services.CloudDriver.spawn, []
+
+    def fail_once(driver, *arguments, **options):
+        tried.append(driver._host)
+        if len(tried) == 1:
+            ledger.wait_for_passes(cloud)
+            raise exception.ComputeResourcesUnavailable(reason="a broken host")
+        spawn(driver, *arguments, **options)
+
+    with (
+        mock.patch.object(services.CloudDriver, "spawn", fail_once),
+        stalling(ComputeTaskAPI, "build_instances") as wait_for_stall,
+    ):
+        server = alice.create("c4")
+        wait_for_stall()
+        assert not Placement(cloud.placement_url).consumers()
+        cloud.stop_queue()
+        cloud.start_queue()
+        alice.wait_for_reason(alice.create("c4"), "limit")
+    alice.wait_for(server, "ACTIVE")
+    admin.boot("c1", host=tried[0])  # Nova avoids a host whose last build failed
+
+
+def test_a_replay_is_counted_while_it_replaces_an_earlier_allocation(cloud, alice, held_back):
+    server, message = held_back
+    cloud.stop_queue()
+    with dying_once(creates.Create, "select_hosts_again"), pytest.raises(Killed):
+        deliver(cloud, message)
+    resent = tables.requests.update().values(stage="sent")
+    database.Database(CONF).write(lambda connection: connection.execute(resent))
+    read = metering.read
+
+    with stalling(scheduler, "claim_resources") as wait_for_stall:
+
+        def replay_between_observing_and_deciding(*arguments):
+            replays.send(*message)
+            wait_for_stall()
+            return read(*arguments)
+
+        with mock.patch.object(metering, "read", replay_between_observing_and_deciding):
+            cloud.start_queue()
+        ledger.wait_for_passes(cloud)
+        assert [row["server"] for row in ledger.rows(cloud, "holds")] == [server]
+    assert_built_once(cloud, alice, server)
+
+
+def test_a_scheduler_that_claims_late_adds_nothing_to_a_running_server(
+    cloud, admin, alice, full, held_back
+):
+    server, message = held_back
+    with stalling(scheduler, "claim_resources") as wait_for_stall:
+        replays.send(*message)
+        wait_for_stall()
+        admin.set_service("h1", status="disabled")
+        admin.delete(full["h2"])
+        expire_lease()
+        alice.wait_for(server, "ACTIVE")  # by a later attempt
+    assert alice.host_of(server) == "h2"
+    assert_built_once(cloud, alice, server)
+
+
+def test_a_conductor_that_clears_up_late_takes_nothing_from_a_running_server(
+    cloud, alice, held_back
+):
+    server, message = held_back
+    session = report.report_client_singleton()._client
+    send, is_stalled = session.request, threading.Event()
+
+    def stall_on_the_way_to_placement(url, *arguments, **options):
+        if url == f"/allocations/{server}" and not is_stalled.is_set():
+            is_stalled.set()
+            expire_lease()
+            alice.wait_for(server, "ACTIVE")  # by the next attempt
+        return send(url, *arguments, **options)
+
+    with mock.patch.object(session, "request", stall_on_the_way_to_placement):
+        deliver(cloud, message)
+    assert is_stalled.is_set()
+    assert_built_once(cloud, alice, server)
