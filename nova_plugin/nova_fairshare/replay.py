@@ -6,7 +6,8 @@ Nova wrecks a running server if it is asked to build it again. Four things preve
 2. Only servers that still have a BuildRequest and no cell are touched.
 3. The filter lets the scheduler allocate only for the token that is current, and only once.
 4. Nothing is created until the same token moves the request on to BUILDING, from which it is never
-   replayed. A conductor that has stalled and lost its lease fails at that step.
+   replayed. A conductor that has stalled and lost its lease fails at that step, or, if it was past
+   it, stops before it hands a server to a cell.
 """
 
 import time
@@ -25,6 +26,10 @@ from nova_fairshare.vault import Vault
 LOG = log.getLogger(__name__)
 
 BUILD_SECONDS_PER_SERVER = 2
+
+
+class _Lost(Exception):
+    """The queue service has taken the request back."""
 
 
 class Replayer:
@@ -185,9 +190,26 @@ class Replayer:
         if not building:
             LOG.warning("This replay took too long and was given up", instance_uuid=request.id)
             return
+
+        def fence() -> None:
+            if not self._still_builds(building):
+                raise _Lost
+
         try:
-            create.build(selections)
+            create.build(selections, fence)
+        except _Lost:
+            LOG.warning("This replay took too long and was given up", instance_uuid=request.id)
         except quota.OVER_QUOTA:
             placement.release(create.servers)  # Nova has set them to ERROR but keeps these
+        finally:
+            if not self._still_builds(building):
+                endings.undo_late_build(create.servers)
         until = time.time() + CONF.fairshare.start_timeout
         self._db.write(lambda connection: requests.mark_started(connection, building, until))
+
+    def _still_builds(self, request: Request) -> bool:
+        """An outage of the ledger is no reason to abandon a build while its lease lasts."""
+        try:
+            return bool(self._lease(request, Stage.BUILDING))
+        except database.ERRORS:
+            return time.time() < (request.lease_until or 0)

@@ -2,11 +2,13 @@
 
 import contextlib
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
 import pytest
-from nova import exception
+from nova import exception, objects
 from nova.conductor.api import ComputeTaskAPI
+from nova.conductor.manager import ComputeTaskManager
 from nova.scheduler import utils as scheduler
 from nova.scheduler.client import report
 
@@ -139,3 +141,29 @@ def test_a_conductor_that_clears_up_late_takes_nothing_from_a_running_server(
         deliver(cloud, message)
     assert is_stalled.is_set()
     assert_built_once(cloud, alice, server)
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        (objects.HostMapping, "get_by_host"),
+        (objects.Instance, "create"),
+        (ComputeTaskManager, "_recheck_quota"),
+        (ComputeTaskManager, "_create_tags"),
+        (objects.InstanceMapping, "save"),
+    ],
+    ids=lambda step: step[1],
+)
+def test_a_conductor_that_builds_late_leaves_the_failed_server_whole(cloud, alice, held_back, step):
+    server, message = held_back
+    with ThreadPoolExecutor(1) as thread, stalling(*step) as wait_for_stall:
+        thread.submit(deliver, cloud, message)
+        wait_for_stall()
+        expire_lease()
+        until(lambda: not ledger.rows(cloud, "requests"), "the request to be given up")
+    assert "A conductor stopped" in alice.wait_for_fault(server)
+    listed = alice.call("GET", "/servers/detail")["servers"]
+    assert [(each["id"], each["status"]) for each in listed] == [(server, "ERROR")]
+    assert server not in Placement(cloud.placement_url).consumers()
+    live = "SELECT uuid FROM instances WHERE NOT deleted"
+    assert {"uuid": server} not in ledger.query(cloud, live, "cell1")

@@ -8,6 +8,8 @@ INTERNALS = {
     "nova.conductor.manager:ComputeTaskManager._bury_in_cell0": (
         "context request_spec exc build_requests block_device_mapping tags"
     ),
+    "nova.conductor.manager:ComputeTaskManager._delete_build_request": "build_request",
+    "nova.conductor.manager:ComputeTaskManager._map_instance_to_cell": "instance cell",
     "nova.conductor.manager:ComputeTaskManager._schedule_instances": (
         "context request_spec instance_uuids return_alternates"
     ),

@@ -3,7 +3,7 @@
 import contextlib
 import copy
 import datetime
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -72,10 +72,23 @@ class Create:
         with as_replay(self.specs[0], [request_id, token]):
             return self.select_hosts()
 
-    def build(self, selections: Any) -> None:
-        """Run Nova's own method, with the scheduler's answer already in hand."""
+    def build(self, selections: Any, fence: Callable[[], None] = lambda: None) -> None:
+        """Run Nova's own method, with the scheduler's answer already in hand.
+
+        `fence` may raise to stop it, before each step that hands a server over to a cell.
+        """
+
+        def fenced(step: Callable[..., Any]) -> Callable[..., Any]:
+            def run(*arguments: Any) -> Any:
+                fence()
+                return step(*arguments)
+
+            return run
+
         scheduled = copy.copy(self.tasks)
         scheduled._schedule_instances = lambda *_, **__: selections
+        scheduled._map_instance_to_cell = fenced(self.tasks._map_instance_to_cell)
+        scheduled._delete_build_request = fenced(self.tasks._delete_build_request)
         ComputeTaskManager.schedule_and_build_instances(
             scheduled, self.context, self.build_requests, self.specs, **self.arguments
         )

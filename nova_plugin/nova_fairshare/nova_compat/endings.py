@@ -4,7 +4,7 @@ It works from Nova's own records, so it needs no key, and it can be run again if
 """
 
 import contextlib
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import Any
 
 from nova import context as nova_context
@@ -27,18 +27,60 @@ def fail(tasks: Any, servers: Collection[str], error: Exception) -> None:
     unbuilt.forget_deleted(servers)
 
 
-def _bury(tasks: Any, mapping: Any, error: Exception) -> None:
-    server = mapping.instance_uuid
-    context = nova_context.RequestContext(
-        mapping.user_id, mapping.project_id, is_admin=True, overwrite=False
-    )
-    # A conductor creates the server in its cell before it maps it there.
-    for cell in objects.CellMappingList.get_all(context):
+def undo_late_build(servers: Iterable[str]) -> None:
+    """Mend what a conductor has done to servers that were being failed while it was stalled.
+
+    Nova takes them for deleted and removes their mappings, or maps them to a cell after all.
+    """
+    context = nova_context.get_admin_context()
+    cell0 = objects.CellMapping.get_by_uuid(context, objects.CellMapping.CELL0_UUID)
+    others = [cell for cell in objects.CellMappingList.get_all(context) if not cell.is_cell0()]
+    for server in servers:
+        mapping = next(
+            iter(objects.InstanceMappingList.get_by_instance_uuids(context, [server])), None
+        )
+        with (
+            nova_context.target_cell(context, cell0) as in_cell0,
+            contextlib.suppress(exception.InstanceNotFound),
+        ):
+            buried = objects.Instance.get_by_uuid(in_cell0, server, [])
+            mapping = _map_to(context, cell0, buried, mapping)
+        if not (mapping and mapping.cell_mapping) or mapping.cell_mapping.is_cell0():
+            _destroy_copies(context, server, others)
+
+
+def _map_to(context: Any, cell: Any, server: Any, mapping: Any) -> Any:
+    if mapping:
+        mapping.cell_mapping = cell
+        mapping.save()
+    else:
+        mapping = objects.InstanceMapping(
+            context,
+            instance_uuid=server.uuid,
+            cell_mapping=cell,
+            project_id=server.project_id,
+            user_id=server.user_id,
+        )
+        mapping.create()
+    return mapping
+
+
+def _destroy_copies(context: Any, server: str, cells: Iterable[Any]) -> None:
+    """A conductor creates the server in its cell before it maps it there."""
+    for cell in cells:
         with (
             nova_context.target_cell(context, cell) as in_cell,
             contextlib.suppress(exception.InstanceNotFound, db_exception.DBConnectionError),
         ):
             objects.Instance.get_by_uuid(in_cell, server, []).destroy(hard_delete=cell.is_cell0())
+
+
+def _bury(tasks: Any, mapping: Any, error: Exception) -> None:
+    server = mapping.instance_uuid
+    context = nova_context.RequestContext(
+        mapping.user_id, mapping.project_id, is_admin=True, overwrite=False
+    )
+    _destroy_copies(context, server, objects.CellMappingList.get_all(context))
     placement.release([server])
     request = unbuilt.load(context, [server]).get(server)
     if not request:
