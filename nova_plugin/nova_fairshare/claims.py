@@ -1,11 +1,11 @@
 """Turns Placement's allocations into claims: whose each is, and on what terms."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 
 from nova_fairshare.model import Amounts, Claim, Eviction, Hold, Host, Preemption, total
-from nova_fairshare.nova_compat import cells, placement
+from nova_fairshare.nova_compat import cells, placement, unbuilt
 from nova_fairshare.providers import Provider
 
 
@@ -96,10 +96,20 @@ def find(
                 else owners.of_stranger(claim, before.get(consumer), moving.get(consumer))
             )
 
-    # A build that has failed has no allocation until it gets one on an alternate host.
-    names = {host.name for host in nodes.values()}
-    for claim in earlier:
-        server = owners.servers.get(claim.consumer)
-        if server and server.building and claim.consumer not in parts and claim.host in names:
-            claims.append(replace(claim, paid=0))
-    return claims
+    return claims + _between_hosts(owners, earlier, parts.keys(), {h.name for h in nodes.values()})
+
+
+def _between_hosts(
+    owners: Owners, earlier: list[Claim], allocated: Collection[str], hosts: Collection[str]
+) -> list[Claim]:
+    """A build that has failed has no allocation until it gets one on an alternate host."""
+    found = [
+        replace(claim, paid=0)
+        for claim in earlier
+        if claim.consumer not in allocated
+        and claim.host in hosts
+        and (server := owners.servers.get(claim.consumer))
+        and server.building
+    ]
+    abandoned = unbuilt.without_cell([claim.consumer for claim in found])
+    return [claim for claim in found if claim.consumer not in abandoned]

@@ -58,7 +58,7 @@ class Observation:
     claims: list[Claim]
     ended_holds: list[Hold]
     gone: set[str]  # servers of parked creates that have no BuildRequest any more
-    in_build: set[str]  # servers, in a cell or not
+    busy: set[str]  # servers, in a cell or not
     built: set[str]  # requests that have nothing left to wait for
     fell_back: set[str]  # started unshelves whose server is shelved again
     eligible: Eligible
@@ -83,7 +83,12 @@ class Observer:
         holds, requests = records.holds, records.requests
         requested = unbuilt.requested()
         unscheduled = unbuilt.without_cell({hold.server for hold in holds})
-        census = self._cells.take_census(deleted_since)
+        expected = {
+            *(hold.server for hold in holds),
+            *(claim.consumer for claim in self._claims if claim.paid is not None),
+            *(server for r in requests if r.stage is Stage.STARTED for server in r.servers),
+        }
+        census = self._cells.take_census(deleted_since, expected)
         nodes = {host.provider: host for host in census.hosts}
         if not census.complete:
             nodes = {host.provider: replace(host, up=False) for host in records.hosts} | nodes
@@ -123,7 +128,7 @@ class Observer:
             claims=self._claims,
             ended_holds=_ended_holds(holds, self._claims, census, requested | queued, unscheduled),
             gone={server for request in parked for server in request.servers} - requested,
-            in_build=building | requested,
+            busy={uuid for uuid, server in census.servers.items() if server.busy} | requested,
             built={r.id for r in started if building.isdisjoint(r.servers)} | unshelved,
             fell_back=fell_back,
             eligible=self._eligibility.find(

@@ -135,7 +135,7 @@ class QueueService:
         if outcome or any(each.is_pending for each in records.preemptions):
             self._evictor.run()
         trusts.delete_spent(
-            self.db, records.trusts, {each.id for each in records.requests}, seen.in_build
+            self.db, records.trusts, {each.id for each in records.requests}, seen.busy
         )
 
         self._size = len(seen.claims) + len(records.requests) + 10 * len(seen.hosts)

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from oslo_log import log
 
 from nova_fairshare import identity
-from nova_fairshare.db import ledger
+from nova_fairshare.db import ledger, requests
 from nova_fairshare.db.database import Database
 from nova_fairshare.model import Request, Trust
 
@@ -41,13 +41,19 @@ def provide(db: Database, context: Any, request: Request) -> Request:
     return replace(request, deadline=deadline)
 
 
-def delete_spent(db: Database, trusts: list[Trust], parked: set[str], in_build: set[str]) -> None:
-    """Deleting a trust revokes its token, which a host needs until the build is over."""
+def delete_spent(db: Database, trusts: list[Trust], parked: set[str], busy: set[str]) -> None:
+    """Deleting a trust revokes its token, which a host needs until the build is over.
+
+    A trust is made before its request is parked, so the request may be newer than `parked`.
+    """
     keystone = identity.keystone()
-    spent = [t for t in trusts if t.request not in parked and in_build.isdisjoint(t.servers)]
+    spent = [t for t in trusts if t.request not in parked and busy.isdisjoint(t.servers)]
     del spent[MAX_DELETES_PER_PASS:]
     if not keystone or not spent:
         return
+    spent = db.read(
+        lambda connection: [t for t in spent if not requests.get(connection, t.request)]
+    )
     for trust in spent:
         if found := trust.id or keystone.find_trust(trust.label):
             keystone.delete_trust(found)

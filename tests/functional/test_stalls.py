@@ -1,14 +1,17 @@
 """A server stays counted, and keeps its allocation, wherever a process stalls on its way."""
 
 import contextlib
+import datetime
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
 import pytest
 from nova import exception, objects
+from nova.compute.manager import ComputeManager
 from nova.conductor.api import ComputeTaskAPI
 from nova.conductor.manager import ComputeTaskManager
+from nova.db.api import models
 from nova.scheduler import utils as scheduler
 from nova.scheduler.client import report
 
@@ -167,3 +170,30 @@ def test_a_conductor_that_builds_late_leaves_the_failed_server_whole(cloud, alic
     assert server not in Placement(cloud.placement_url).consumers()
     live = "SELECT uuid FROM instances WHERE NOT deleted"
     assert {"uuid": server} not in ledger.query(cloud, live, "cell1")
+
+
+def test_a_server_that_waited_long_is_watched_until_its_host_begins(cloud, alice, held_back):
+    """Nova dates the new row by its BuildRequest, so it does not look like a recent change."""
+    server, message = held_back
+    long_ago = datetime.datetime(2020, 1, 1)
+    backdate = models.BuildRequest.__table__.update().values(
+        created_at=long_ago, updated_at=long_ago
+    )
+    database.Database(CONF).write(lambda connection: connection.execute(backdate))
+    with stalling(ComputeManager, "_do_build_and_run_instance") as wait_for_stall:
+        deliver(cloud, message)
+        wait_for_stall()
+        ledger.wait_for_passes(cloud)
+        assert [row["stage"] for row in ledger.rows(cloud, "requests")] == ["started"]
+    assert_built_once(cloud, alice, server)
+
+
+def test_what_a_dead_conductor_left_of_a_deleted_server_is_not_counted(cloud, alice):
+    """Nova keeps listing this copy, which has no mapping, and nobody can delete it."""
+    ledger.limit_everyone(cloud, 4)
+    with stalling(ComputeTaskManager, "_recheck_quota") as wait_for_stall:
+        server = alice.create("c4")
+        wait_for_stall()
+        ledger.wait_for_passes(cloud)
+        alice.delete(server)
+        alice.boot("c4")

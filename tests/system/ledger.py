@@ -10,6 +10,8 @@ from tests.cloud import config
 from tests.cloud.client import until
 from tests.system.bed import settings
 
+CELLS = ("nova", "cell2")  # their databases
+
 
 @functools.cache
 def _engine():
@@ -38,6 +40,21 @@ def unreachable(database):
         yield
     finally:
         execute(f"ALTER USER {account} ACCOUNT UNLOCK")
+
+
+@contextlib.contextmanager
+def slow_inserts(table, seconds):
+    """In each cell."""
+    for cell in CELLS:
+        execute(
+            f"CREATE TRIGGER {cell}.slow BEFORE INSERT ON {cell}.{table}"
+            f" FOR EACH ROW SET @slept = SLEEP({seconds})"
+        )
+    try:
+        yield
+    finally:
+        for cell in CELLS:
+            execute(f"DROP TRIGGER {cell}.slow")
 
 
 def publish(**policy):

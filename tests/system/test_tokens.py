@@ -132,3 +132,17 @@ def test_planted_secrets_are_in_no_log_and_no_fairshare_table(admin, physics, fu
     for secret in (physics.token, password, text, user_data):
         assert secret not in dump
         assert secret not in logs
+
+
+def test_an_unshelve_keeps_the_trust_that_is_made_before_it_is_parked(physics):
+    server = physics.boot("c1")
+    physics.act(server, "shelve")
+    physics.wait_for(server, "SHELVED_OFFLOADED")
+    ledger.limit_everyone("0%")
+    # The reason is written between those two steps.
+    with ledger.slow_inserts("instance_metadata", seconds=3):
+        physics.act(server, "unshelve")
+        until(lambda: ledger.rows("requests"), "the unshelve to be parked")
+    assert len(api.service("identity").get("/OS-TRUST/trusts").json()["trusts"]) == 1
+    ledger.publish()
+    physics.wait_for(server, "ACTIVE")

@@ -9,7 +9,7 @@ import datetime
 import json
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Set
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -196,7 +196,7 @@ class Cells:
     def __init__(self) -> None:
         self._copies: dict[str, _Copy] = {}
 
-    def _refresh(self, cell: str, session: Any, deleted_since: float) -> _Copy:
+    def _refresh(self, cell: str, session: Any, deleted_since: float, expected: Set[str]) -> _Copy:
         now, it = time.time(), models.Instance
         old = self._copies.get(cell)
         if old and now - old.all_read_at < self.MIN_AGE + self.SECONDS_PER_SERVER * len(
@@ -205,9 +205,9 @@ class Cells:
             servers = {
                 uuid: s for uuid, s in old.servers.items() if not s.busy and not s.deleted_at
             }
-            busy = (u for u, s in old.servers.items() if s.busy and not s.deleted_at)
+            busy = {u for u, s in old.servers.items() if s.busy and not s.deleted_at}
             conditions = _changed_since(min(old.read_at, deleted_since))
-            conditions += (it.uuid.in_(batch) for batch in batches(busy))
+            conditions += (it.uuid.in_(batch) for batch in batches(busy | expected))
             copy = _Copy(servers, now, old.all_read_at)
         else:
             conditions = [it.deleted == 0, _changed_since(deleted_since)[0]]
@@ -216,14 +216,17 @@ class Cells:
             copy.servers.update(_read_servers(cell, session, condition))
         return copy
 
-    def take_census(self, deleted_since: float) -> Census:
+    def take_census(self, deleted_since: float, expected: Set[str] = frozenset()) -> Census:
+        """`expected` names servers that may have reached a cell since the last census. They show
+        no change, because Nova gives them the times of their BuildRequests."""
+
         def read(cell: Any, context: Any, session: Any) -> Any:
             node = models.ComputeNode
             nodes = sa.select(node.uuid, node.host, node.hypervisor_hostname)
             return (
                 objects.ServiceList.get_by_binary(context, "nova-compute", include_disabled=True),
                 session.execute(nodes.where(node.deleted == 0)).all(),
-                self._refresh(cell.uuid, session, deleted_since),
+                self._refresh(cell.uuid, session, deleted_since, expected),
             )
 
         answers = each_cell(read)
