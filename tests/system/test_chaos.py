@@ -42,11 +42,23 @@ def wreak_havoc(rng, stop):
             processes.start(name)
 
 
+# Nova also allocates, for a while, for servers that were deleted or failed on their way to a host.
+MAY_RUN = " UNION ".join(
+    [
+        "SELECT instance_uuid FROM nova_api.build_requests",
+        *(
+            f"SELECT uuid FROM {cell}.instances WHERE NOT deleted AND vm_state != 'error'"
+            for cell in ledger.CELLS
+        ),
+    ]
+)
+
+
 class Watcher:
     """Samples Placement's and the queue's tables, which are quicker to read than their APIs."""
 
     def __init__(self):
-        self.peak = 0
+        self.peak, self.at_peak = 0, None
         self.parked = set()
 
     def run(self, stop):
@@ -54,11 +66,14 @@ class Watcher:
             with contextlib.suppress(*OUTAGES):
                 rows = ledger.execute("SELECT id FROM fairshare.fairshare_requests")
                 self.parked |= {row["id"] for row in rows}
-                rows = ledger.execute(
-                    "SELECT SUM(used) AS cores FROM placement.allocations JOIN placement.consumers"
-                    " ON consumer_id = uuid WHERE resource_class_id = 0 GROUP BY project_id"
-                )
-                self.peak = max([self.peak, *(int(row["cores"]) for row in rows)])
+                for row in ledger.execute(
+                    "SELECT SUM(used) AS cores, GROUP_CONCAT(consumer_id) AS servers"
+                    " FROM placement.allocations JOIN placement.consumers ON consumer_id = uuid"
+                    f" WHERE resource_class_id = 0 AND consumer_id IN ({MAY_RUN})"
+                    " GROUP BY project_id"
+                ):
+                    if row["cores"] > self.peak:
+                        self.peak, self.at_peak = int(row["cores"]), row["servers"]
 
 
 @contextlib.contextmanager
@@ -110,7 +125,7 @@ def cores_by_server_and_host():
         " UNION ".join(
             f"SELECT uuid, node, vcpus FROM {cell}.instances"
             " WHERE vm_state = 'active' AND task_state IS NULL AND NOT deleted"
-            for cell in ("nova", "cell2")
+            for cell in ledger.CELLS
         ),
         "SELECT consumer_id, name, used FROM placement.allocations"
         " JOIN placement.resource_providers AS providers ON providers.id = resource_provider_id"
@@ -124,15 +139,42 @@ def cores_by_server_and_host():
 def all_agree():
     nova, placement, claims = cores_by_server_and_host()
     running = {server for server, _, _ in nova}
+    # A build that was on its way to another host counts, although Nova has lost the message.
+    stuck = {
+        row["uuid"]
+        for cell in ledger.CELLS
+        for row in ledger.execute(
+            f"SELECT uuid FROM {cell}.instances WHERE vm_state = 'building' AND NOT deleted"
+        )
+    }
+    claims -= {row for row in claims - placement if row[0] in stuck}
     return claims == placement and nova == {row for row in placement if row[0] in running}
 
 
+def remove_unmapped():
+    """If a conductor dies during a new create, Nova keeps a copy that nobody can delete."""
+    removed = set()
+    for cell in ledger.CELLS:
+        for row in ledger.execute(
+            f"SELECT uuid FROM {cell}.instances JOIN nova_api.instance_mappings"
+            " ON instance_uuid = uuid WHERE NOT deleted AND cell_id IS NULL AND queued_for_delete"
+        ):
+            ledger.execute(f"UPDATE {cell}.instances SET deleted = id WHERE uuid = '{row['uuid']}'")
+            removed.add(row["uuid"])
+    return removed
+
+
 def drain(admin):
-    """Delete whatever has left the queue until it is empty. Returns how each of those had ended."""
-    ends = {}
+    """Delete whatever has left the queue until it is empty.
+
+    Returns how each of those had ended, and those that could not be deleted.
+    """
+    ends, unmapped = {}, set()
 
     def is_drained():
         queued = {row["id"] for row in ledger.rows("requests")}
+        if not queued:
+            unmapped.update(remove_unmapped())
         listed = {each["id"] for each in admin.list_all(detail=False)}
         for server in listed - queued:
             ends.setdefault(server, admin.show(server))
@@ -140,7 +182,18 @@ def drain(admin):
         return not queued and not listed
 
     until(is_drained, "the queue to drain", timeout=600, interval=2)
-    return ends
+    return ends, unmapped
+
+
+def story_of(servers):
+    """What every service has logged about the servers, in order."""
+    lines = (
+        f"{line} ({path.stem})"
+        for path in settings.STATE.glob("logs/*.log")
+        for line in path.read_text(errors="replace").splitlines()
+        if " ERROR " not in line and '"GET ' not in line and any(map(line.__contains__, servers))
+    )
+    return "\n".join(sorted(re.sub(r"\[(None )?req-[^]]*\] ", "", line) for line in lines))
 
 
 def test_chaos(admin):
@@ -152,7 +205,7 @@ def test_chaos(admin):
         processes.start("mariadb", "rabbitmq", *VICTIMS)
         unreadable = [server for server in set(created) - deleted if not admin.show(server)]
         until(all_agree, "Nova, Placement and the ledger to agree", timeout=150, interval=1)
-        ends = drain(admin)
+        ends, unmapped = drain(admin)
 
     logs = "".join(processes.log(name).read_text() for name in processes.CONDUCTORS)
     parked = (watcher.parked | set(re.findall(r"instance: (\S+)\] Parked", logs))) & set(created)
@@ -172,8 +225,9 @@ def test_chaos(admin):
         f"{len(created)} creates, {len(parked)} parked: {dict(outcomes)}; peak {watcher.peak} cores"
     )
     assert unreadable == []
+    assert not unmapped & parked
     assert len(parked) > CREATES / 2
     assert outcomes["built"] > 20
     assert outcomes["lost"] == 0
     assert max(spawned.values()) == 1
-    assert LIMIT - 8 < watcher.peak <= LIMIT
+    assert LIMIT - 8 < watcher.peak <= LIMIT, story_of(watcher.at_peak.split(","))
