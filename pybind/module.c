@@ -204,6 +204,15 @@ static PyObject *refill(PyObject *Py_UNUSED(module), PyObject *args)
     return PyLong_FromLongLong(fs_budget_refill(budget, balance));
 }
 
+static PyObject *due(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    long long cost;
+    long long paid;
+    if (!PyArg_ParseTuple(args, "LL", &cost, &paid))
+        return NULL;
+    return PyLong_FromLongLong(fs_budget_due(cost, paid));
+}
+
 static PyObject *accrue(PyObject *Py_UNUSED(module), PyObject *args)
 {
     long long cost;
@@ -302,6 +311,7 @@ static PyMethodDef methods[] = {
     {"quote", quote, METH_VARARGS, "What a server costs, and who pays."},
     {"next_refill", next_refill, METH_VARARGS, "When a budget next refills."},
     {"refill", refill, METH_VARARGS, "What a refill adds to a balance."},
+    {"due", due, METH_VARARGS, "The launch charge, less what has been paid."},
     {"accrue", accrue, METH_VARARGS, "The charge for a time at an hourly cost."},
     {"packing_weights", packing_weights, METH_VARARGS, "Rank hosts by best fit."},
     {NULL, NULL, 0, NULL},

@@ -77,7 +77,7 @@ char *fs_plan(const fs_policy *policy, fs_text snapshot, fs_error *error);
  * the groups and users in the snapshot. The snapshot then lists only newer servers. The answer has
  * `pools`, best first. If that is empty it also has `reason` and `detail`. Otherwise it may have
  * `hosts`, the only ones to use, and `planned`, one host per server, and `avoid`, the hosts to use
- * last. */
+ * last, and `group_size` as in a plan. */
 char *fs_admit(const fs_policy *policy, fs_text snapshot, fs_text offer, fs_error *error);
 
 /* Called now and then with the part that is done, from 0 to 1. Returning false stops the work. */
@@ -105,6 +105,9 @@ int64_t fs_budget_next_refill(const char *refill, int64_t time);
 
 /* What a refill adds to a balance. `budget` must not be below 0. */
 int64_t fs_budget_refill(int64_t budget, int64_t balance);
+
+/* The launch charge for a server that has paid towards an earlier one, 0 or more. */
+int64_t fs_budget_due(int64_t cost, int64_t paid);
 
 /* The charge for the time between two moments, at an hourly cost. */
 int64_t fs_budget_accrue(int64_t cost, int64_t from, int64_t until);

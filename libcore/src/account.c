@@ -77,7 +77,8 @@ void fs_pool_charge(fs_pool *pool, const fs_seat *seat, const fs_claim *claim, i
     fs_account *leaf = pool->accounts[seat->group];
     int64_t cost = fs_cost(&pool->policy->price, claim);
     if (cost)
-        fs_credits_add(seat, (fs_wide)cost * times, (fs_wide)fs_due(cost, claim) * times);
+        fs_credits_add(seat, (fs_wide)cost * times,
+                       (fs_wide)fs_budget_due(cost, claim->paid) * times);
     for (fs_account *account = leaf; account; account = account->parent) {
         fs_amounts_add(resources, times, account->charged);
         if (up)

@@ -42,7 +42,7 @@ static void check_credits(const fs_job *job, fs_verdict *verdict)
     int64_t cost = fs_cost(&verdict->pool->policy->price, &request->claim);
     if (!cost)
         return;
-    fs_wide due = (fs_wide)fs_due(cost, &request->claim) * request->count;
+    fs_wide due = (fs_wide)fs_budget_due(cost, request->claim.paid) * request->count;
     fs_wide more = (fs_wide)cost * request->count -
                    (job->from_pool ? fs_cost(&job->from_pool->policy->price, job->from) : 0);
     bool ever = verdict->when == FS_EVER;

@@ -60,6 +60,11 @@ int64_t fs_budget_refill(int64_t budget, int64_t balance)
     return balance < 0 ? budget : FS_MAX(budget, balance) - balance;
 }
 
+int64_t fs_budget_due(int64_t cost, int64_t paid)
+{
+    return FS_MAX(cost, paid) - paid;
+}
+
 /* Each end is rounded, not the difference, so that the parts of a time add up to the whole. */
 int64_t fs_budget_accrue(int64_t cost, int64_t from, int64_t until)
 {

@@ -1,5 +1,6 @@
 #include "company.h"
 
+#include "names.h"
 #include "shapes.h"
 
 struct fs_stay {
@@ -44,6 +45,16 @@ void fs_company_shelter(const fs_company *company, int change)
             stay->host->shelters += change;
             fs_shapes_note(stay->host);
         }
+}
+
+void fs_company_expect(fs_company *company, int64_t count)
+{
+    if (!company || count < 2)
+        return;
+    int64_t size = FS_MAX(company->size, company->members + count);
+    fs_company_shelter(company, -1);
+    company->size = FS_MIN(size, FS_MAX_WAITING_SERVERS);
+    fs_company_shelter(company, 1);
 }
 
 void fs_company_show(const fs_company *company)

@@ -12,6 +12,9 @@ bool fs_company_add(fs_company *company, fs_host *host, int64_t members);
 /* Adds a group that still expects members to the shelters of its hosts, or takes it off. */
 void fs_company_shelter(const fs_company *company, int change);
 
+/* A multi-create shows that the group, which may be NULL, will have that many more members. */
+void fs_company_expect(fs_company *company, int64_t count);
+
 /* Must come before fs_company_members(), and again after any call for another group. */
 void fs_company_show(const fs_company *company);
 int64_t fs_company_members(const fs_company *company, const fs_host *host);

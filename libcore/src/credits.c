@@ -23,11 +23,6 @@ int64_t fs_cost(const fs_price *price, const fs_claim *claim)
     return (int64_t)((sum * claim->price_factor + BILLION / 2) / BILLION);
 }
 
-int64_t fs_due(int64_t cost, const fs_claim *claim)
-{
-    return cost > claim->paid ? cost - claim->paid : 0;
-}
-
 void fs_credits_add(const fs_seat *seat, fs_wide in_use, fs_wide due)
 {
     for (fs_purse *purse = NULL; (purse = fs_seat_next_purse(seat, purse));) {

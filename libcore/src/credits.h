@@ -7,9 +7,6 @@
 /* Of one server. It stops growing well above the largest cap or budget. */
 int64_t fs_cost(const fs_price *price, const fs_claim *claim);
 
-/* The part of that which a budget charged at launch has yet to pay. */
-int64_t fs_due(int64_t cost, const fs_claim *claim);
-
 /* Adds to every purse that pays for the seat. */
 void fs_credits_add(const fs_seat *seat, fs_wide in_use, fs_wide due);
 

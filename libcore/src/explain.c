@@ -144,3 +144,12 @@ json_t *fs_explain_set(const fs_cloud *cloud, const fs_host_set *set)
         }
     return hosts;
 }
+
+json_t *fs_explain_company(const fs_job *job, json_t *answer)
+{
+    int64_t size = job->company ? job->company->size : 0;
+    if (!size || !json_object_set_new(answer, "group_size", json_integer(size)))
+        return answer;
+    json_decref(answer);
+    return NULL;
+}

@@ -155,12 +155,7 @@ bool fs_host_take(fs_host *host, fs_job *job)
 
 bool fs_hosts_place(fs_pool *pool, fs_job *job)
 {
-    fs_company *company = job->company;
-    if (company && !company->size && job->missing > 1) {
-        fs_company_shelter(company, -1);
-        company->size = company->members + job->missing;
-        fs_company_shelter(company, 1);
-    }
+    fs_company_expect(job->company, job->missing);
     while (job->missing)
         if (!fs_host_take(best_host(pool, job), job))
             return false;

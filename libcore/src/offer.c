@@ -113,6 +113,7 @@ static json_t *accept(fs_pool *pool, fs_job *job, const terms *offer, bool fits)
     json_t *answer = json_pack("{s:[s], s:o}", "pools", pool->policy->name, "avoid",
                                list_hosts(pool, job, FS_NOW, true));
     bool ok = answer != NULL;
+    fs_company_expect(job->company, job->missing);
     if (ok && fits && (offer->contended || job->company)) {
         /* Under hard affinity, a second choice could split members that are created in parallel. */
         bool is_bound = job->company && job->company->facts->affinity == FS_TOGETHER;
@@ -124,7 +125,7 @@ static json_t *accept(fs_pool *pool, fs_job *job, const terms *offer, bool fits)
         ok = !json_object_set_new(answer, "hosts", list_hosts(pool, job, FS_OFFERED, false));
     }
     if (ok)
-        return answer;
+        return fs_explain_company(job, answer);
     json_decref(answer);
     return NULL;
 }

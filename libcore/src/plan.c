@@ -15,8 +15,9 @@ static void write_starts(const fs_round *round, fs_output *output)
     fs_output_list(output, "start");
     for (size_t i = 0; i < round->start_count; i++) {
         const fs_job *job = round->starts[i];
-        fs_output_item(output, json_pack("{s:s, s:s, s:o}", "id", job->request->claim.id, "pool",
-                                         job->pool->policy->name, "hosts", fs_explain_hosts(job)));
+        json_t *start = json_pack("{s:s, s:s, s:o}", "id", job->request->claim.id, "pool",
+                                  job->pool->policy->name, "hosts", fs_explain_hosts(job));
+        fs_output_item(output, fs_explain_company(job, start));
     }
 }
 

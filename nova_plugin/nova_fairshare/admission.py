@@ -206,4 +206,4 @@ class _Question:
         ledger.insert(self._connection, Hold, taken)
         if candidate.company:
             group = self._groups[candidate.company.group.id]
-            holds.note_start(self._connection, group, self._need, count, self._now)
+            holds.note_start(self._connection, group, answer, self._now)

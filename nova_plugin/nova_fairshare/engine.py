@@ -21,6 +21,7 @@ accrue = _core.accrue
 duration = _core.duration
 next_refill = _core.next_refill
 refill = _core.refill
+due = _core.due
 packing_weights = _core.packing_weights
 
 

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import sqlalchemy as sa
 
-from nova_fairshare import hints
 from nova_fairshare.db import ledger
+from nova_fairshare.engine import Document
 from nova_fairshare.model import Hold, Need, ServerGroup
 
 
@@ -48,11 +48,7 @@ def renew(connection: sa.Connection, taken: list[Hold], now: float) -> None:
     )
 
 
-def note_start(
-    connection: sa.Connection, group: ServerGroup, need: Need, count: int, now: float
-) -> None:
+def note_start(connection: sa.Connection, group: ServerGroup, answer: Document, now: float) -> None:
     """Record that members of the group are starting, so that others leave them room."""
-    counted = min(len(group.members) + count, hints.MAX_GROUP_SIZE) if count > 1 else group.size
-    ledger.put(
-        connection, ServerGroup, [replace(group, size=need.group_size or counted, started_at=now)]
-    )
+    started = replace(group, size=answer.get("group_size"), started_at=now)
+    ledger.put(connection, ServerGroup, [started])

@@ -111,9 +111,10 @@ class _Bill:
             meter.paid, meter.attempt = meter.attempt["paid"], None
         if step.is_launch:
             meter.attempt = {"paid": meter.paid, "charges": []}
-            if meter.cost > meter.paid and not is_free:
-                self._enter("launch", step.at, meter.cost - meter.paid, "launch")
-            meter.paid = max(meter.paid, meter.cost)
+            due = engine.due(meter.cost, meter.paid)
+            if due and not is_free:
+                self._enter("launch", step.at, due, "launch")
+            meter.paid += due
 
 
 def _place_of(server: cells.Server) -> str | None:

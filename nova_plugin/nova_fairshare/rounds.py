@@ -132,8 +132,7 @@ def _record_answers(connection: sa.Connection, facts: Facts, plan: engine.Docume
         if requests.advance(connection, request, stage=Stage.PLANNED, pool=start["pool"]):
             _take_holds(connection, facts, request, start["pool"], start["hosts"])
             if request.need.group in groups:
-                group = groups[request.need.group]
-                holds.note_start(connection, group, request.need, len(request.servers), facts.now)
+                holds.note_start(connection, groups[request.need.group], start, facts.now)
     for refusal in plan["refuse"]:
         fault = f"The request can never start. {_in_words(refusal)}"
         requests.advance(

@@ -17,6 +17,10 @@
     "{'id': 'y', 'project': 'c', 'pool': 'default', 'resources': {'VCPU': 10}}], 'waiting': ["     \
     "{'id': 'r', 'project': '" project "', 'resources': {'VCPU': " #cores "}, 'count': " #count    \
     "}]}"
+#define JOINING(size, count)                                                                       \
+    "{'version': 1, 'hosts': [{'name': 'h1', 'capacity': {'VCPU': 16}}], 'server_groups': {'g': {" \
+    "'policy': 'affinity', 'members': ['h1'], " size "}}, 'waiting': [{'id': 'r', 'project': 'b'," \
+    "'resources': {'VCPU': 1}, 'server_group': 'g', 'count': " #count "}]}"
 #define FROM(pool) "'from': {'pool': '" pool "', 'resources': {'VCPU': 4}}"
 
 static const struct {
@@ -29,6 +33,10 @@ static const struct {
     {"but what the last round left may be used", ASKING("b", 1, 2),
      "{'pools': ['default'], 'contended': true}",
      "{'pools': ['default'], 'hosts': ['h1'], 'planned': ['h1', 'h1']}"},
+    {"a multi-create adds to the size of its server group", JOINING("'size': 1", 2),
+     "{'pools': ['default']}", "{'group_size': 3}"},
+    {"but does not lower a stated one", JOINING("'size': 5", 2), "{'pools': ['default']}",
+     "{'group_size': 5}"},
     {"a limit counts the whole multi-create", ASKING("a", 1, 3), "{'pools': ['default']}",
      "{'pools': [], 'reason': 'limit'}"},
     {"a limit in one pool leaves another", ASKING("a", 3, 1), "{'pools': ['default', 'spare']}",

@@ -212,7 +212,7 @@ static const struct {
      V1("'hosts': [" HOST("h", 8, "") "," HOST("i", 8, "") "],"
         "'server_groups': {'g': {'policy': 'soft-anti-affinity'}},"
         "'waiting': [" ASK("r", "a", 1, ", 'count': 3, 'server_group': 'g'") "]"),
-     "{'start': [{'hosts': ['h', 'i', 'h']}]}"},
+     "{'start': [{'hosts': ['h', 'i', 'h'], 'group_size': 3}]}"},
     // clang-format on
 };
 
