@@ -20,7 +20,7 @@ from nova_fairshare import identity, reasons, settling
 from nova_fairshare.conf import CONF
 from nova_fairshare.db import database, requests
 from nova_fairshare.model import Request, Stage
-from nova_fairshare.nova_compat import creates, endings, placement, quota, shelving
+from nova_fairshare.nova_compat import creates, endings, placement, quota, shelving, unbuilt
 from nova_fairshare.vault import Vault
 
 LOG = log.getLogger(__name__)
@@ -164,8 +164,9 @@ class Replayer:
         )
         if not create:
             return
+        unbuilt.forget_deleted(set(request.servers) - set(create.servers))
         if not create.servers:
-            self._wait_again(request)  # the queue service clears up after deleted servers
+            self._wait_again(request)  # the queue service will find that it is cancelled
             return
         if not self._release(request, create.servers):  # left by an attempt that was cut short
             return

@@ -55,6 +55,18 @@ def test_a_server_deleted_while_its_replay_is_on_the_way(cloud, alice, held_back
     assert server not in Placement(cloud.placement_url).consumers()
 
 
+def test_a_member_deleted_while_the_replay_is_on_the_way(cloud, admin, alice, full):
+    deleted, server = alice.create_many("c4", 2)
+    alice.wait_for_reason(server, "capacity")
+    with mock.patch.object(replays, "send") as send:
+        admin.delete(full["h1"])
+        until(lambda: send.called, "the replay to be sent")
+    alice.delete(deleted)
+    deliver(cloud, send.call_args.args)
+    assert_built_once(cloud, alice, server)
+    assert not unbuilt.without_cell([deleted])
+
+
 def test_the_create_itself_coming_again(cloud, admin, alice, full):
     manager = cloud.conductor.manager
     with mock.patch.object(manager, "_on_create", wraps=manager._on_create) as received:
