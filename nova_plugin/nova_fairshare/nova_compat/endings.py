@@ -16,6 +16,9 @@ from oslo_db import exception as db_exception
 from nova_fairshare.nova_compat import placement, unbuilt
 from nova_fairshare.nova_compat.creates import Create
 
+# The second if another conductor destroys the server at the same moment.
+_GONE = (exception.InstanceNotFound, exception.ObjectActionError)
+
 
 def fail(tasks: Any, servers: Collection[str], error: Exception) -> None:
     context = nova_context.get_admin_context()
@@ -70,7 +73,7 @@ def _destroy_copies(context: Any, server: str, cells: Iterable[Any]) -> None:
     for cell in cells:
         with (
             nova_context.target_cell(context, cell) as in_cell,
-            contextlib.suppress(exception.InstanceNotFound, db_exception.DBConnectionError),
+            contextlib.suppress(*_GONE, db_exception.DBConnectionError),
         ):
             objects.Instance.get_by_uuid(in_cell, server, []).destroy(hard_delete=cell.is_cell0())
 
