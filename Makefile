@@ -148,7 +148,7 @@ build/venv-nova-%/.installed: tests/releases/nova-%.txt pyproject.toml | $(VENV)
 	@touch $@
 
 $(CLOUD_VENV)/.installed: tests/system/requirements.txt pyproject.toml | $(VENV)/.package
-	@echo "Installing Keystone, Glance, Neutron and the openstack client into $(CLOUD_VENV)"
+	@echo "Installing Keystone, Glance, Neutron, Cinder and the openstack client into $(CLOUD_VENV)"
 	$(PYTHON) -m venv $(CLOUD_VENV)
 	$(CLOUD_VENV)/bin/pip install --quiet -r $< --editable .
 	@touch $@

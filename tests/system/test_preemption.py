@@ -10,16 +10,8 @@ from tests.system.bed import api, processes
 
 
 @pytest.fixture
-def biology():
-    return api.nova("biology")
-
-
-@pytest.fixture
-def spots(biology):
-    """Biology borrows all that physics is guaranteed. The policy gives the project by name."""
-    ledger.execute("DELETE FROM fairshare.fairshare_preemptions")
-    lender = {"lab": {"guarantee": {"VCPU": 16}, "lend": True}}
-    ledger.publish(groups={"lab": {"projects": ["physics"]}}, pools={"default": {"groups": lender}})
+def spots(biology, lender):
+    """Biology borrows all that physics is guaranteed."""
     network = api.service("network").get("/v2.0/networks").json()["networks"][0]["id"]
     servers = biology.create_many("spot16", 3, networks=[{"uuid": network}])
     return [biology.wait_for(each, "ACTIVE")["id"] for each in servers]

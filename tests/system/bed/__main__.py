@@ -51,17 +51,11 @@ def set_up_keystone():
         f"--bootstrap-internal-url={url}",
     )
     start("keystone")
-    keystone = api.service("identity")
     api.add_user("service", ["service", "admin"])
     for name in settings.PROJECTS:
         api.add_user(name)
     for kind, url in CATALOGUE.items():
-        body = {"service": {"type": kind, "name": kind}}
-        service = keystone.post("/services", json=body).json()["service"]["id"]
-        for interface in ("public", "internal"):
-            endpoint = {"service_id": service, "interface": interface, "url": url}
-            keystone.post("/endpoints", json={"endpoint": endpoint})
-    api.service.cache_clear()  # the catalogue has changed
+        api.add_service(kind, url)
 
 
 def set_up_nova():

@@ -46,3 +46,15 @@ def add_user(name, roles=("member",)):
     user = keystone.post("/users", json=body).json()["user"]["id"]
     for role in roles:
         keystone.put(f"/projects/{project}/users/{user}/roles/{find('role', role)}")
+
+
+def add_service(kind, url):
+    """Put it in the catalogue, and give its id."""
+    keystone = service("identity")
+    body = {"service": {"type": kind, "name": kind}}
+    added = keystone.post("/services", json=body).json()["service"]["id"]
+    for interface in ("public", "internal"):
+        endpoint = {"service_id": added, "interface": interface, "url": url}
+        keystone.post("/endpoints", json={"endpoint": endpoint})
+    service.cache_clear()  # the catalogue has changed
+    return added

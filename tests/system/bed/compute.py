@@ -16,7 +16,8 @@ class DownloadingDriver(fake.FakeDriverWithoutFakeNodes):
     memory_mb = settings.HOST_SIZE["MEMORY_MB"]
 
     def spawn(self, context, instance, *args, **kwargs):
-        b"".join(glance.API().download(context, instance.image_ref))
+        if instance.image_ref:
+            b"".join(glance.API().download(context, instance.image_ref))
         with (settings.STATE / "spawned").open("a") as record:
             print(instance.uuid, file=record)
         super().spawn(context, instance, *args, **kwargs)

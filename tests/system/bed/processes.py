@@ -46,6 +46,8 @@ def _nova(program):
     return [NOVA / program, "--config-file", STATE / "nova.conf"]
 
 
+_CINDER = ["--config-file", STATE / "cinder.conf"]
+
 COMMANDS = {
     "mariadb": [
         "mariadbd",
@@ -62,6 +64,9 @@ COMMANDS = {
     "keystone": _wsgi(OTHERS, "keystone.wsgi.api", "keystone"),
     "glance": _wsgi(OTHERS, "glance.wsgi.api", "glance"),
     "neutron": _wsgi(OTHERS, "neutron.wsgi.api", "neutron"),
+    "cinder": [*_wsgi(OTHERS, "cinder.wsgi.api", "cinder"), *_CINDER],
+    "cinder-scheduler": [OTHERS / "cinder-scheduler", *_CINDER],
+    "cinder-volume": [OTHERS / "cinder-volume", *_CINDER],
     "placement": _wsgi(NOVA, "placement.wsgi.api", "placement"),
     "nova-api": _wsgi(NOVA, "nova.wsgi.osapi_compute", "nova-api"),
     "fairshare-api": _wsgi(NOVA, "nova_fairshare.api.wsgi", "fairshare-api"),
@@ -84,6 +89,7 @@ COMMANDS = {
 }
 CONDUCTORS = ("conductor-1", "conductor-2")
 QUEUES = ("queue-1", "queue-2")
+CINDER = ("cinder", "cinder-scheduler", "cinder-volume")  # only the tests start these
 
 
 def log(name):

@@ -13,10 +13,20 @@ OTHERS_VENV = ROOT / "build" / "venv-cloud"
 
 NAMES = (
     "mariadb epmd rabbitmq erlang keystone placement glance neutron nova-api fairshare-api metrics"
+    " cinder"
 )
 PORTS = {name: 25300 + number for number, name in enumerate(NAMES.split())}
 URLS = {name: f"http://127.0.0.1:{port}" for name, port in PORTS.items()}
-DATABASES = ["keystone", "placement", "glance", "neutron", "nova_api", "nova_cell0", "nova"]
+DATABASES = [
+    "keystone",
+    "placement",
+    "glance",
+    "neutron",
+    "cinder",
+    "nova_api",
+    "nova_cell0",
+    "nova",
+]
 # These have accounts of their own, which a test can lock to cause an outage.
 PRIVATE_DATABASES = ["fairshare", "cell2"]
 
@@ -203,6 +213,22 @@ def write_all(is_stock):
                 "tenant_network_types": "local",
                 "mechanism_drivers": "agentless",
             },
+            "oslo_concurrency": {"lock_path": STATE / "locks"},
+        },
+    )
+    write_ini(
+        "cinder.conf",
+        {
+            "DEFAULT": {
+                "my_ip": "127.0.0.1",
+                "transport_url": transport_url(),
+                "state_path": STATE,
+                "api_paste_config": OTHERS_VENV / "etc/cinder/api-paste.ini",
+                "enabled_backends": "diskless",
+            },
+            "diskless": {"volume_driver": "tests.system.bed.diskless.Driver"},
+            "database": {"connection": database_url("cinder")},
+            "keystone_authtoken": uncached,
             "oslo_concurrency": {"lock_path": STATE / "locks"},
         },
     )

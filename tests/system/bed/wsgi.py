@@ -4,8 +4,8 @@ import importlib
 import sys
 
 if __name__ == "__main__":
-    module, port = sys.argv[1:]
-    del sys.argv[1:]  # the applications read the command line too
+    module, port = sys.argv[1:3]
+    del sys.argv[1:3]  # the application reads the rest of the command line
     application = importlib.import_module(module).application
 
     import waitress
