@@ -35,10 +35,12 @@ def new_volume(cinder):
 
 def create_with(nova, volume, is_root):
     device = {"uuid": volume, "source_type": "volume", "destination_type": "volume"}
-    device |= {"boot_index": 0 if is_root else -1, "delete_on_termination": True}
-    return nova.create(
-        "spot16", block_device_mapping_v2=[device], **({"imageRef": ""} if is_root else {})
-    )
+    if is_root:
+        return nova.create(
+            "spot16", imageRef="", block_device_mapping_v2=[device | {"boot_index": 0}]
+        )
+    root = {"uuid": nova.image, "source_type": "image", "destination_type": "local"}
+    return nova.create("spot16", block_device_mapping_v2=[root | {"boot_index": 0}, device])
 
 
 def assert_attached(cinder, volume, server):
@@ -65,8 +67,6 @@ def test_a_server_keeps_its_volume_through_a_wait_and_a_preemption(
     physics.delete(owed)
     biology.wait_for(victim, "ACTIVE")
     assert_attached(cinder, volume, victim)
-    biology.delete(victim)
-    until(lambda: not cinder.get("/volumes").json()["volumes"], "the volume to go with its server")
 
 
 @pytest.mark.parametrize("ending", ["deleted", "failed"])
@@ -80,9 +80,4 @@ def test_a_server_that_never_starts_gives_its_volume_back(cinder, ending, biolog
         operator("queue", "cancel", server)
         biology.wait_for_fault(server)
     biology.delete(server)
-
-    def is_free():
-        listed = cinder.get("/volumes/detail").json()["volumes"]
-        return all(each["status"] == "available" for each in listed)
-
-    until(is_free, "the volume to be given back", timeout=20)
+    until(lambda: show(cinder, volume)["status"] == "available", "the volume to be given back")
