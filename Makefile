@@ -20,6 +20,7 @@ FUZZERS := policy snapshot trace
 C_FLAGS := -std=c11 -Ilibcore/include -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Werror
 PYTHON_FLAGS = -DPy_LIMITED_API=0x030A0000 \
 	-isystem $(shell $(BIN)/python -c "import sysconfig; print(sysconfig.get_path('include'))")
+PYTEST := $(BIN)/pytest -q -n 3 --dist worksteal --show-capture=stderr
 SANITIZE := -g -O1 -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all
 
 # $(call need,COMMAND,PACKAGES) installs the Debian or Ubuntu packages unless the command succeeds.
@@ -29,7 +30,7 @@ need = @{ $(1); } >/dev/null 2>&1 || { echo "Installing the system packages: $(2
 	apt-get install -qq -y $(2) >/dev/null; }
 
 .PHONY: all cloud cloud-down cloud-restart cloud-stop demo test test-core test-python test-nova
-.PHONY: test-azure test-system test-dist fuzz fuzz-replay dist install
+.PHONY: test-slow test-azure test-system test-dist fuzz fuzz-replay dist install
 .PHONY: bench bench-cloud lint format clean compiler linters
 
 .NOTPARALLEL:
@@ -45,7 +46,10 @@ test-core: build/test-core
 	CK_DEFAULT_TIMEOUT=60 $<
 
 test-python: all
-	$(BIN)/pytest -q -n 2 --dist worksteal --show-capture=stderr
+	$(PYTEST) -m "not slow"
+
+test-slow: all
+	$(PYTEST) -m slow
 
 # The functional tests on an older Nova: make test-nova NOVA=32
 # One at a time, because pytest-xdist hangs under eventlet.

@@ -6,6 +6,8 @@ import os
 import time
 from pathlib import Path
 
+import pytest
+
 from tests.cloud import ledger
 from tests.cloud.client import Nova
 from tests.cloud.launch import launch
@@ -15,6 +17,7 @@ HOST = {"VCPU": 32, "MEMORY_MB": 98304}
 STALL_SECONDS = 120
 
 
+@pytest.mark.slow
 def test_every_vm_runs_and_nothing_is_left(tmp_path):
     with TRACE.open() as file:
         vms = list(csv.DictReader(file))[: int(os.environ.get("AZURE_VMS", 30))]

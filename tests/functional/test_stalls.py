@@ -23,6 +23,8 @@ from tests.cloud import ledger, services
 from tests.cloud.client import Placement, until
 from tests.functional.replaying import Killed, assert_built_once, deliver, dying_once, expire_lease
 
+pytestmark = pytest.mark.slow
+
 
 @contextlib.contextmanager
 def stalling(owner, name):
