@@ -82,13 +82,15 @@ class Observer:
         that a create is over, the later ones show whatever it allocated."""
         holds, requests = records.holds, records.requests
         requested = unbuilt.requested()
-        unscheduled = unbuilt.without_cell({hold.server for hold in holds})
+        unscheduled = unbuilt.without_cell(
+            {hold.server for hold in holds if hold.sibling or hold.server not in requested}
+        )
         expected = {
             *(hold.server for hold in holds),
             *(claim.consumer for claim in self._claims if claim.paid is not None),
             *(server for r in requests if r.stage is Stage.STARTED for server in r.servers),
         }
-        census = self._cells.take_census(deleted_since, expected)
+        census = self._cells.take_census(deleted_since, expected - requested)
         nodes = {host.provider: host for host in census.hosts}
         if not census.complete:
             nodes = {host.provider: replace(host, up=False) for host in records.hosts} | nodes
