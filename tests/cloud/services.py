@@ -16,7 +16,7 @@ from unittest import mock
 
 import fixtures
 import os_traits
-from nova import context, objects, service
+from nova import context, exception, objects, service
 from nova.api import wsgi
 from nova.compute import rpcapi as compute_rpcapi
 from nova.db import migration
@@ -69,6 +69,22 @@ class CloudDriver(fake.FakeDriver):
                 "keys": [pair.public_key for pair in instance.keypairs],
             }
         )
+
+
+@contextlib.contextmanager
+def first_build_failing(before=lambda: None):
+    """Makes Nova move the next build to another host. Gives the hosts that it has tried."""
+    spawn, tried = CloudDriver.spawn, []
+
+    def fail_once(driver, *arguments, **options):
+        tried.append(driver._host)
+        if len(tried) == 1:
+            before()
+            raise exception.ComputeResourcesUnavailable(reason="a broken host")
+        spawn(driver, *arguments, **options)
+
+    with mock.patch.object(CloudDriver, "spawn", fail_once):
+        yield tried
 
 
 class _FixtureHost(fixtures.Fixture):

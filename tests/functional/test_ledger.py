@@ -1,9 +1,6 @@
 """After each operation, the ledger shows what Placement has, in the right pool."""
 
 import json
-from unittest import mock
-
-from nova import exception
 
 from tests.cloud import ledger, services
 from tests.cloud.client import until
@@ -67,15 +64,7 @@ def test_a_soft_deleted_server_counts_until_it_is_really_gone(cloud, alice, over
 
 def test_a_failed_build_is_rescheduled_within_its_pool(cloud, admin, alice):
     split_off_h1(cloud, admin)
-    spawn, tried = services.CloudDriver.spawn, []
-
-    def fail_once(driver, *arguments, **options):
-        tried.append(driver._host)
-        if len(tried) == 1:
-            raise exception.ComputeResourcesUnavailable(reason="a broken host")
-        spawn(driver, *arguments, **options)
-
-    with mock.patch.object(services.CloudDriver, "spawn", fail_once):
+    with services.first_build_failing() as tried:
         server = alice.boot("c2", {"fairshare:pool": "default"})
     assert sorted(tried) == ["h2", "h3"]
     assert_use(cloud, default=2)

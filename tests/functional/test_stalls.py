@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
 import pytest
-from nova import exception, objects
+from nova import objects
 from nova.compute.manager import ComputeManager
 from nova.conductor.api import ComputeTaskAPI
 from nova.conductor.manager import ComputeTaskManager
@@ -67,17 +67,8 @@ def test_a_server_deleted_before_its_claim_counts_until_nova_lets_go(cloud, alic
 
 def test_a_server_between_two_hosts_still_counts_for_a_new_leader(cloud, admin, alice):
     ledger.limit_everyone(cloud, 4)
-    spawn, tried = services.CloudDriver.spawn, []
-
-    def fail_once(driver, *arguments, **options):
-        tried.append(driver._host)
-        if len(tried) == 1:
-            ledger.wait_for_passes(cloud)
-            raise exception.ComputeResourcesUnavailable(reason="a broken host")
-        spawn(driver, *arguments, **options)
-
     with (
-        mock.patch.object(services.CloudDriver, "spawn", fail_once),
+        services.first_build_failing(before=lambda: ledger.wait_for_passes(cloud)) as tried,
         stalling(ComputeTaskAPI, "build_instances") as wait_for_stall,
     ):
         server = alice.create("c4")
