@@ -68,7 +68,8 @@ class Replayer:
     def _release(self, request: Request, servers: list[str]) -> bool:
         """Give back what the scheduler has allocated. False if this attempt has lost its lease.
 
-        Placement is read before the lease is checked, so nothing of a later attempt is named.
+        Placement is read before the lease is checked, so a server that had no allocation then is
+        left alone, however long this process stalls afterwards.
         """
         left = placement.allocated(servers)
         if not self._lease(request, Stage.SCHEDULING):
