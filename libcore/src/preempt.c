@@ -181,7 +181,7 @@ static bool preempt_in(fs_round *round, fs_pool *pool, int64_t *effort)
          *effort > 0 && round->max_victims > 0 && (job = fs_queues_best(round->queues, pool));
          fs_queues_pass_over(round->queues, pool)) {
         fs_verdict verdict = fs_admit_pool(pool, job, FS_NOW);
-        if (!fs_lacks_room(verdict.cause) || job->request->spares_all ||
+        if (!fs_lacks_room(verdict.cause) || !job->request->may_preempt ||
             is_alike(job, failed[job->seat->group]))
             continue;
         if (fs_victims_find(pool, job, effort, spare) && is_within_rate(round, job)) {

@@ -88,7 +88,8 @@ void fs_reservations_load(fs_cloud *cloud)
  * come free. */
 static bool has_prospects(const fs_round *round, fs_pool *pool, const fs_job *job)
 {
-    if (job->stage != FS_WAITING || !fs_queues_has(round->queues, pool, job))
+    if (job->stage != FS_WAITING || !job->request->may_reserve ||
+        !fs_queues_has(round->queues, pool, job))
         return false;
     fs_cause cause = fs_admit_totals(pool, job).cause;
     const fs_amounts *resources = &job->request->claim.resources;
@@ -265,7 +266,8 @@ double fs_reservations_due(const fs_round *round)
         for (size_t i = 0; !pool->reservation.job && i < round->job_count; i++) {
             const fs_job *job = round->jobs[i];
             double left = (double)policy->reserve_after - job->request->waited;
-            if (left > 0 && job->stage == FS_WAITING && fs_queues_has(round->queues, pool, job))
+            if (left > 0 && job->stage == FS_WAITING && job->request->may_reserve &&
+                fs_queues_has(round->queues, pool, job))
                 soonest = fmin(soonest, left);
         }
     }

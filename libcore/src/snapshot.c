@@ -298,10 +298,11 @@ static bool read_servers(fs_snapshot *snapshot, const fs_policy *policy, const f
 
 static bool read_request(fs_snapshot *snapshot, const fs_node *node, fs_request *request)
 {
-    bool may_preempt = true;
     request->count = 1;
+    request->may_preempt = request->may_reserve = true;
     if (!fs_node_record(node, CLAIM_KEYS
-                        ", count, waited, pool, hosts, paused, kept, promoted, may_preempt") ||
+                        ", count, waited, pool, hosts, paused, kept, promoted, may_preempt, "
+                        "may_reserve") ||
         !fs_node_whole(FS_KEY(node, "count"), 1, FS_MAX_WAITING_SERVERS, &request->count) ||
         !read_claim(snapshot, node, request->count, &request->claim) ||
         !fs_node_number(FS_KEY(node, "waited"), 0, FS_MAX_AMOUNT, &request->waited) ||
@@ -309,10 +310,10 @@ static bool read_request(fs_snapshot *snapshot, const fs_node *node, fs_request 
         !read_eligible(snapshot, FS_KEY(node, "hosts"), &request->hosts) ||
         !fs_node_names(FS_KEY(node, "paused"), &request->paused) ||
         !fs_node_flag(FS_KEY(node, "promoted"), &request->promoted) ||
-        !fs_node_flag(FS_KEY(node, "may_preempt"), &may_preempt) ||
+        !fs_node_flag(FS_KEY(node, "may_preempt"), &request->may_preempt) ||
+        !fs_node_flag(FS_KEY(node, "may_reserve"), &request->may_reserve) ||
         !read_places(snapshot, FS_KEY(node, "kept"), &request->kept))
         return false;
-    request->spares_all = !may_preempt;
     if (request->kept.count && request->kept.count != (size_t)request->count)
         return fs_node_fail(FS_KEY(node, "kept"), "must have one host for each server");
     return request->claim.resources.count ||

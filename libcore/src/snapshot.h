@@ -76,7 +76,8 @@ typedef struct {
     const fs_host_set *hosts; /* NULL: any host */
     fs_names paused;          /* pools to leave out of this round */
     fs_places kept;           /* where an earlier round is preempting for it */
-    bool spares_all;          /* it may not preempt */
+    bool may_preempt;
+    bool may_reserve;
     bool promoted;            /* by an operator, to the head of the queue */
 } fs_request;
 

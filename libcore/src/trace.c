@@ -54,8 +54,10 @@ bool fs_trace_has_class(const fs_trace *trace, size_t class, int64_t *largest)
 fs_request *fs_trace_begin(fs_trace *trace)
 {
     fs_request *request = &trace->snapshot->requests[trace->snapshot->request_count];
-    *request =
-        (fs_request){.claim = {.id = "", .user = "", .price_factor = FS_MILLION}, .count = 1};
+    *request = (fs_request){.claim = {.id = "", .user = "", .price_factor = FS_MILLION},
+                            .count = 1,
+                            .may_preempt = true,
+                            .may_reserve = true};
     return request;
 }
 

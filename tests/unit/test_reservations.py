@@ -1,0 +1,34 @@
+"""Who gets a pool's reservation, from round to round."""
+
+import pytest
+
+from nova_fairshare import engine
+
+
+def plan(waiting, **more):
+    snapshot = {
+        "version": 1,
+        "hosts": [{"name": "h", "capacity": {"VCPU": 8}}],
+        "servers": [{"id": "s", "project": "a", "host": "h", "resources": {"VCPU": 2}}],
+        "waiting": waiting,
+        **more,
+    }
+    return engine.Policy(engine.EMPTY).plan(engine.encode(snapshot))
+
+
+def request(name, cores, waited, **more):
+    return {"id": name, "project": name, "resources": {"VCPU": cores}, "waited": waited, **more}
+
+
+@pytest.mark.parametrize("earlier", [[], [{"for": "big", "hosts": ["h"], "age": 5}]])
+@pytest.mark.parametrize("may_reserve", [True, False])
+def test_a_request_that_may_not_reserve_keeps_no_room(may_reserve, earlier):
+    waiting = [request("big", 8, 900, may_reserve=may_reserve), request("small", 1, 0)]
+    result = plan(waiting, reservations=earlier)
+    assert [each["for"] for each in result["reservations"]] == (["big"] if may_reserve else [])
+    assert [each["id"] for each in result["start"]] == ([] if may_reserve else ["small"])
+
+
+def test_a_request_that_may_not_reserve_sets_no_timer():
+    assert plan([request("big", 8, 100)])["again_in"] == 500
+    assert plan([request("big", 8, 100, may_reserve=False)])["again_in"] is None
