@@ -62,13 +62,13 @@ test-azure: all
 cloud: all $(CLOUD_VENV)/.installed
 	$(call need,PATH=$$PATH:/usr/sbin command -v mariadbd,mariadb-server)
 	$(call need,test -x /usr/lib/rabbitmq/bin/rabbitmq-server,rabbitmq-server)
-	$(BIN)/python -m tests.system.bed up $(if $(STOCK),stock) || { $(MAKE) cloud-down; exit 1; }
+	$(BIN)/python -m tests.testbed.processes up $(if $(STOCK),stock) || { $(MAKE) cloud-down; exit 1; }
 
 cloud-down: all
-	$(BIN)/python -m tests.system.bed down
+	$(BIN)/python -m tests.testbed.processes down
 
 cloud-restart cloud-stop: all
-	$(BIN)/python -m tests.system.bed $(@:cloud-%=%) $(WHAT)
+	$(BIN)/python -m tests.testbed.processes $(@:cloud-%=%) $(WHAT)
 
 test-system: cloud
 	trap '$(MAKE) cloud-down' EXIT; $(BIN)/pytest -q -s tests/system
@@ -151,7 +151,7 @@ build/venv-nova-%/.installed: tests/releases/nova-%.txt pyproject.toml | $(VENV)
 	$(@D)/bin/pip install --quiet -r $< pytest --editable .
 	@touch $@
 
-$(CLOUD_VENV)/.installed: tests/system/requirements.txt pyproject.toml | $(VENV)/.package
+$(CLOUD_VENV)/.installed: tests/testbed/processes/requirements.txt pyproject.toml | $(VENV)/.package
 	@echo "Installing Keystone, Glance, Neutron, Cinder and the openstack client into $(CLOUD_VENV)"
 	$(PYTHON) -m venv $(CLOUD_VENV)
 	$(CLOUD_VENV)/bin/pip install --quiet -r $< --editable .

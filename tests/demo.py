@@ -6,8 +6,8 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from tests.cloud.client import Nova, until
-from tests.cloud.launch import launch
+from tests.testbed.client import Nova, until
+from tests.testbed.in_process.launch import launch
 
 GROUPS = ["physics", "biology", "chemistry", "geology"]
 HOSTS = {f"node{number}": {"VCPU": 48, "MEMORY_MB": 196_608} for number in range(6)}

@@ -5,10 +5,11 @@ from collections.abc import Iterable
 from nova.scheduler import filters
 from oslo_log import log
 
-from nova_fairshare import admission, extra_specs, hints
+from nova_fairshare import extra_specs, hints
 from nova_fairshare.conf import CONF
 from nova_fairshare.db import database
-from nova_fairshare.nova_compat import checks, groups, specs
+from nova_fairshare.nova_compat import checks, request_specs, server_groups
+from nova_fairshare.scheduler import admission
 
 LOG = log.getLogger(__name__)
 
@@ -29,12 +30,12 @@ class FairShareFilter(filters.BaseHostFilter):
         self._database = database.Database(CONF)
 
     def filter_all(
-        self, filter_obj_list: Iterable[specs.HostState], spec_obj: specs.Spec
-    ) -> list[specs.HostState]:
+        self, filter_obj_list: Iterable[request_specs.HostState], spec_obj: request_specs.Spec
+    ) -> list[request_specs.HostState]:
         hosts = list(filter_obj_list)
-        if not hosts or specs.is_rebuild(spec_obj):
+        if not hosts or request_specs.is_rebuild(spec_obj):
             return hosts
-        server = specs.server_id(spec_obj)
+        server = request_specs.server_id(spec_obj)
         try:
             preferences = self._admit(hosts, spec_obj)
         except (admission.Refused, hints.BadHint, extra_specs.BadExtraSpec) as refusal:
@@ -43,29 +44,31 @@ class FairShareFilter(filters.BaseHostFilter):
                 return hosts
             LOG.info("Refused: %s", refusal, instance_uuid=server)
             # Unlike an empty list, this carries the reason into the server's fault.
-            raise specs.NoValidHost(reason=str(refusal)) from None
+            raise request_specs.NoValidHost(reason=str(refusal)) from None
         if not CONF.fairshare.enforce:
             return hosts
-        specs.leave_preferences(spec_obj, preferences)
-        return specs.among(hosts, preferences.allowed)
+        request_specs.leave_preferences(spec_obj, preferences)
+        return request_specs.among(hosts, preferences.allowed)
 
-    def _admit(self, hosts: list[specs.HostState], spec: specs.Spec) -> specs.Preferences:
-        operation = specs.operation(spec)
-        if operation.is_create and specs.is_abandoned(spec):
+    def _admit(
+        self, hosts: list[request_specs.HostState], spec: request_specs.Spec
+    ) -> request_specs.Preferences:
+        operation = request_specs.operation(spec)
+        if operation.is_create and request_specs.is_abandoned(spec):
             raise admission.Superseded("the conductor has given up on this request")
         if operation.is_create:
-            extra_specs.check(specs.flavor_specs(spec))
+            extra_specs.check(request_specs.flavor_specs(spec))
         parse = hints.parse if operation.is_create else hints.parse_stored
         candidate = admission.Candidate(
-            server=specs.server_id(spec),
-            need=specs.need(spec, parse(specs.hints(spec))),
+            server=request_specs.server_id(spec),
+            need=request_specs.need(spec, parse(request_specs.hints(spec))),
             operation=operation,
-            offered=specs.nodes_by_aggregates(hosts),
-            attempt=None if operation.node else specs.attempt(spec),
-            company=None if operation.node else groups.company(hosts, spec),
+            offered=request_specs.nodes_by_aggregates(hosts),
+            attempt=None if operation.node else request_specs.attempt(spec),
+            group_members=None if operation.node else server_groups.members_of(hosts, spec),
         )
         if candidate.attempt:
-            specs.claim_only_once(hosts)
+            request_specs.claim_only_once(hosts)
         # A move takes no hold, so it need not wait for the lock.
         transaction = self._database.read if operation.is_move else self._database.exclusively
         try:
@@ -77,5 +80,5 @@ class FairShareFilter(filters.BaseHostFilter):
         except Exception:
             LOG.exception("The ledger cannot be used")
             if operation.is_move:
-                return specs.Preferences()
+                return request_specs.Preferences()
             raise admission.Refused("the fair-share ledger is unavailable") from None

@@ -165,7 +165,7 @@ class Keystone:
 
 
 @functools.cache
-def keystone() -> Keystone | None:
+def client() -> Keystone | None:
     """None in a cloud that runs without Keystone."""
     for group in ("service_user", "placement"):
         auth = loading.load_auth_from_conf_options(CONF, group)
@@ -175,5 +175,5 @@ def keystone() -> Keystone | None:
 
 
 def own_credentials() -> dict[str, Any]:
-    found = keystone()
+    found = client()
     return found.own_credentials() if found else {}

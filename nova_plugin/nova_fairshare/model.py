@@ -26,9 +26,9 @@ class Control:
     lease_until: float
     policy_digest: str | None  # None until a round has run
     capacity: dict[str, Amounts]  # per pool
-    totals: dict[str, Any] | None  # the plan's other figures per pool,
-    tallied_at: float | None  # and the time of that round
-    reservations: list[dict[str, Any]] | None  # as in the plan, at that time
+    totals: dict[str, Any]  # the plan's other figures per pool,
+    tallied_at: float  # and the time of that round, or 0
+    reservations: list[dict[str, Any]]  # as in the plan, at that time
     metered_from: int | None  # since when the policy has had budgets,
     metered_until: int | None  # and how far the books have followed Nova
 
@@ -48,7 +48,7 @@ class Host:
 
 
 @dataclass(frozen=True)
-class Claim:
+class Allocation:
     """What Placement has allocated to one consumer on one host."""
 
     consumer: str
@@ -84,7 +84,7 @@ class Hold:
 
 @dataclass(frozen=True)
 class Usage:
-    """The sum of one project's claims in one pool, and its history."""
+    """The sum of one project's allocations in one pool, and its history."""
 
     pool: str
     project: str
@@ -171,7 +171,7 @@ class Request:
     reason: str = ""  # as shown on the servers
     fault: str | None = None  # once set, the request is to end in ERROR with this message
     kept: list[str] | None = None  # a host per server, where servers are being preempted for it
-    held: bool = False  # by an operator
+    on_hold: bool = False  # by an operator
     promoted: bool = False
 
 
@@ -205,7 +205,7 @@ class ServerGroup:
     members: dict[str, str] = field(default_factory=dict)  # server: node
 
 
-class Eviction(str, enum.Enum):
+class PreemptionStage(str, enum.Enum):
     NOTICE = "notice"
     TAKING = "taking"  # the notice has run out
     SPARING = "sparing"  # the notice is to be taken off the server
@@ -214,7 +214,7 @@ class Eviction(str, enum.Enum):
     FAILED = "failed"  # Nova would not, or could not, shelve it
 
 
-UNDER_WAY = (Eviction.NOTICE, Eviction.TAKING, Eviction.SPARING)
+UNDER_WAY = (PreemptionStage.NOTICE, PreemptionStage.TAKING, PreemptionStage.SPARING)
 
 
 @dataclass(frozen=True)
@@ -228,7 +228,7 @@ class Preemption:
     cause: str
     deletes: bool
     named_at: float
-    stage: Eviction = Eviction.NOTICE
+    stage: PreemptionStage = PreemptionStage.NOTICE
     due_at: float | None = None  # set once the notice is on the server
     token: str | None = None  # names the call to Nova, and its snapshot
     lease_until: float | None = None
@@ -236,7 +236,7 @@ class Preemption:
 
     @property
     def is_pending(self) -> bool:
-        return self.stage in (Eviction.NOTICE, Eviction.TAKING)
+        return self.stage in (PreemptionStage.NOTICE, PreemptionStage.TAKING)
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from nova.scheduler import weights
 
 from nova_fairshare import engine
 from nova_fairshare.conf import CONF
-from nova_fairshare.nova_compat import packing, specs
+from nova_fairshare.nova_compat import packing, request_specs
 
 # Below a good host of the same pool by more than PackingWeigher can add, and above the next pool.
 AVOIDED = 0.7
@@ -18,7 +18,9 @@ class _Weigher(weights.BaseHostWeigher):
     minval = 0.0
     maxval = 1.0
 
-    def _weigh_object(self, obj: specs.HostState, weight_properties: specs.Spec) -> float:
+    def _weigh_object(
+        self, obj: request_specs.HostState, weight_properties: request_specs.Spec
+    ) -> float:
         raise NotImplementedError("a host has a weight only in relation to the others")
 
 
@@ -32,11 +34,11 @@ class FairShareWeigher(_Weigher):
     def __init__(self) -> None:
         self._multiplier: float = CONF.fairshare.fairshare_weight_multiplier
 
-    def weight_multiplier(self, host_state: specs.HostState) -> float:
+    def weight_multiplier(self, host_state: request_specs.HostState) -> float:
         return self._multiplier
 
-    def weigh_objects(self, weighed_obj_list: list[Any], spec: specs.Spec) -> list[float]:
-        preferences = specs.preferences(spec)
+    def weigh_objects(self, weighed_obj_list: list[Any], spec: request_specs.Spec) -> list[float]:
+        preferences = request_specs.preferences(spec)
         by_node = {node: 0.5 / (1 + rank) for node, rank in preferences.pool_ranks.items()}
         for node in preferences.avoid:
             by_node[node] = by_node.get(node, 0.5) * AVOIDED
@@ -55,16 +57,16 @@ class PackingWeigher(_Weigher):
     def __init__(self) -> None:
         self._multiplier: float = CONF.fairshare.packing_weight_multiplier
 
-    def weight_multiplier(self, host_state: specs.HostState) -> float:
+    def weight_multiplier(self, host_state: request_specs.HostState) -> float:
         try:
             return host_state.fairshare_multiplier  # type: ignore[no-any-return]
         except AttributeError:
             return packing.multiplier(host_state, self._multiplier)
 
-    def weigh_objects(self, weighed_obj_list: list[Any], spec: specs.Spec) -> list[float]:
+    def weigh_objects(self, weighed_obj_list: list[Any], spec: request_specs.Spec) -> list[float]:
         hosts = [weighed.obj for weighed in weighed_obj_list]
         packing.leave_multipliers(hosts, self._multiplier)
-        if not packing.wants_company(spec):
+        if not packing.has_affinity(spec):
             return engine.packing_weights(*packing.table(hosts, spec))
         # In a fixed order, members that are scheduled at the same time settle a tie the same way.
         ordered = sorted(hosts, key=lambda host: host.nodename)

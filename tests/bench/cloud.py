@@ -4,9 +4,8 @@ import statistics
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from tests.cloud.client import until
-from tests.system import ledger
-from tests.system.bed import api, settings
+from tests.testbed.client import until
+from tests.testbed.processes import api, ledger, settings
 
 SAMPLES = 9
 SERVERS = 45

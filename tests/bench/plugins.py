@@ -16,14 +16,15 @@ from nova.scheduler import filters, host_manager, weights
 from nova.scheduler.filters import aggregate_multitenancy_isolation, num_instances_filter
 from nova.scheduler.weights import affinity, cpu, disk, ram
 
-from nova_fairshare import engine, tallies
+from nova_fairshare import engine
 from nova_fairshare.conf import CONF
-from nova_fairshare.db import database, ledger, schema, tables
+from nova_fairshare.db import database, records, schema, tables
 from nova_fairshare.filters import FairShareFilter
-from nova_fairshare.model import Claim
+from nova_fairshare.ledger import totals
+from nova_fairshare.model import Allocation
 from nova_fairshare.weights import PackingWeigher
 from tests.bench import round as rounds
-from tests.cloud import plumbing
+from tests.testbed.in_process import plumbing
 
 
 def median_seconds(*functions, before=lambda: None, repeat=31):
@@ -89,14 +90,14 @@ def fill_ledger(db, hosts):
     document = json.loads(snapshot) | {"waiting": []}
     rules = engine.Policy(policy)
     claims = [
-        Claim(s["id"], s["host"], s["project"], s["user"], s["resources"])
+        Allocation(s["id"], s["host"], s["project"], s["user"], s["resources"])
         for s in document["servers"]
     ]
 
     def write(connection):
-        ledger.replace_all(connection, Claim, claims)
-        tallies.publish(connection, rules.plan(engine.encode(document)), time.time())
-        ledger.set_control(connection, policy=policy, policy_digest=rules.digest)
+        records.replace_all(connection, Allocation, claims)
+        totals.publish(connection, rules.plan(engine.encode(document)), time.time())
+        records.set_control(connection, policy=policy, policy_digest=rules.digest)
 
     db.write(write)
 

@@ -1,7 +1,7 @@
 """A real Nova and Placement whose tables are filled with a large cloud: the plugins' part of a
 whole `select_destinations`, and the cost of the idle queue service."""
 
-from tests.cloud import services
+from tests.testbed.in_process import services
 
 # isort: split
 import contextlib
@@ -19,16 +19,17 @@ from unittest import mock
 from nova import context
 from nova.scheduler import weights
 
-from nova_fairshare import queue, rest
-from nova_fairshare.cmd.queue import YOUNG_OBJECTS
+from nova_fairshare.cmd.queue_service import YOUNG_OBJECTS
 from nova_fairshare.conf import CONF
-from nova_fairshare.db import ledger, requests
+from nova_fairshare.db import records, requests
 from nova_fairshare.filters import FairShareFilter
 from nova_fairshare.model import Need, Request
 from nova_fairshare.nova_compat import placement
+from nova_fairshare.observe import idle
+from nova_fairshare.queue.service import QueueService
 from tests.bench import plugins
 from tests.bench import round as rounds
-from tests.cloud import ledger as ledger_of
+from tests.testbed.in_process import ledger as ledger_of
 
 LONG_AGO = "2020-01-01 00:00:00.000000"
 CLASSES = {
@@ -249,12 +250,12 @@ def idle_service(service):
     while not service._rest:
         service.run_pass()
     poll = statistics.median(cpu_seconds(service.run_pass) for _ in range(21))
-    period = service._size * rest.SECONDS_PER_RECORD
+    period = service._size * idle.SECONDS_PER_RECORD
     service._rest, service._next_round = None, 0
     began = time.perf_counter()
     full = cpu_seconds(service.run_pass)
     wall = time.perf_counter() - began
-    locked = service.db.read(lambda db: ledger.note(db, "round", {}))["seconds"]
+    locked = service.db.read(lambda db: records.note(db, "round", {}))["seconds"]
     print(
         "Idle with 10,000 hosts, 100,000 servers and 100,000 waiting: a poll takes "
         f"{poll * 1e3:.0f} ms; "
@@ -272,14 +273,14 @@ def main(folder):
     for table in ("projects", "users"):
         insert(cloud, "placement", table, [{"id": 9, "external_id": "bench"}])
     gc.set_threshold(YOUNG_OBJECTS)
-    service = queue.QueueService()
+    service = QueueService()
     add_hosts(cloud, range(1, 1001))
     service.run_pass()
     whole_request(cloud, service)
     add_hosts(cloud, range(1001, 10_001))
     add_waiting(cloud, service, 100_000)
     service.db.exclusively(service._resign)
-    idle_service(queue.QueueService())  # a new one reads the backdated servers
+    idle_service(QueueService())  # a new one reads the backdated servers
 
 
 if __name__ == "__main__":

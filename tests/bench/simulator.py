@@ -5,7 +5,8 @@ import os
 import time
 from pathlib import Path
 
-from nova_fairshare import columns, engine
+from nova_fairshare import engine
+from nova_fairshare.views import columns
 
 TRACES = Path(os.environ["TRACES"])
 POLICY = engine.Policy(engine.EMPTY)

@@ -7,9 +7,9 @@ import pytest
 
 from nova_fairshare.cmd import main
 from nova_fairshare.conf import CONF
-from nova_fairshare.nova_compat import replays
-from tests.cloud import ledger, services
-from tests.cloud.client import Nova, until
+from nova_fairshare.nova_compat import rpc
+from tests.testbed.client import Nova, until
+from tests.testbed.in_process import ledger, services
 
 HOST = {"VCPU": 8, "MEMORY_MB": 16384}
 
@@ -83,7 +83,7 @@ def held_back(cloud, admin, alice, full):
     """A parked server that has been given room, and its replay, which has not been delivered."""
     server = alice.create("c4")
     alice.wait_for_reason(server, "capacity")
-    with mock.patch.object(replays, "send") as send:
+    with mock.patch.object(rpc, "send") as send:
         admin.delete(full["h1"])
         until(lambda: send.called, "the replay to be sent")
     return server, send.call_args.args

@@ -4,8 +4,8 @@ from unittest import mock
 
 from nova_fairshare.conf import CONF
 from nova_fairshare.db import database, tables
-from tests.cloud import ledger, services
-from tests.cloud.client import Placement, until
+from tests.testbed.client import Placement, until
+from tests.testbed.in_process import ledger, services
 
 
 class Killed(BaseException):

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.cloud import ledger
+from tests.testbed.in_process import ledger
 
 
 def hosts_of(admin, servers):

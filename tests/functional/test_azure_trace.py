@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.cloud import ledger
-from tests.cloud.client import Nova
-from tests.cloud.launch import launch
+from tests.testbed.client import Nova
+from tests.testbed.in_process import ledger
+from tests.testbed.in_process.launch import launch
 
 TRACE = Path(__file__).parents[1] / "data" / "azure-2017-first-500.csv"
 HOST = {"VCPU": 32, "MEMORY_MB": 98304}

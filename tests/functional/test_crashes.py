@@ -6,12 +6,12 @@ from unittest import mock
 import pytest
 from nova import exception
 
-from nova_fairshare import parking
+from nova_fairshare.conductor import parking
 from nova_fairshare.db import requests
-from nova_fairshare.nova_compat import creates, placement, unbuilt
-from tests.cloud import ledger
-from tests.cloud.client import Placement, until
+from nova_fairshare.nova_compat import build_requests, placement, schedule_and_build
 from tests.functional.replaying import Killed, assert_built_once, deliver, dying_once, expire_lease
+from tests.testbed.client import Placement, until
+from tests.testbed.in_process import ledger
 
 pytestmark = pytest.mark.slow
 
@@ -24,7 +24,7 @@ def test_a_lost_replay_is_sent_again(cloud, alice, held_back):
 @pytest.mark.parametrize("comes_back", [False, True])
 def test_a_conductor_that_goes_silent_after_scheduling(cloud, alice, held_back, comes_back):
     server, message = held_back
-    select_hosts = creates.Create.select_hosts
+    select_hosts = schedule_and_build.Create.select_hosts
 
     def then_go_silent(create):
         patch.stop()
@@ -35,7 +35,7 @@ def test_a_conductor_that_goes_silent_after_scheduling(cloud, alice, held_back, 
             raise Killed
         return selections
 
-    patch = mock.patch.object(creates.Create, "select_hosts", then_go_silent)
+    patch = mock.patch.object(schedule_and_build.Create, "select_hosts", then_go_silent)
     patch.start()
     if comes_back:
         deliver(cloud, message)
@@ -49,10 +49,10 @@ def test_a_conductor_that_goes_silent_after_scheduling(cloud, alice, held_back, 
     "step",
     [
         (requests, "advance"),
-        (creates, "load"),
+        (schedule_and_build, "load"),
         (placement, "release"),
-        (creates.Create, "select_hosts_again"),
-        (creates.Create, "build"),
+        (schedule_and_build.Create, "select_hosts_again"),
+        (schedule_and_build.Create, "build"),
     ],
     ids=lambda step: step[1],
 )
@@ -71,8 +71,8 @@ def test_a_conductor_that_dies_after_any_step_of_a_replay(cloud, alice, held_bac
 @pytest.mark.parametrize(
     ("step", "is_parked"),
     [
-        ((creates.Create, "dump"), False),
-        ((unbuilt, "show_reason"), False),
+        ((schedule_and_build.Create, "dump"), False),
+        ((build_requests, "show_reason"), False),
         ((requests, "insert"), False),
         ((parking, "_store"), True),
     ],
@@ -128,7 +128,7 @@ def test_a_build_message_that_never_reaches_its_host_ends_in_error(cloud, alice,
 
 def test_a_replay_that_reaches_the_scheduler_late_allocates_nothing(cloud, alice, held_back):
     server, message = held_back
-    select_hosts = creates.Create.select_hosts
+    select_hosts = schedule_and_build.Create.select_hosts
 
     def stall_first(create):
         patch.stop()
@@ -136,15 +136,17 @@ def test_a_replay_that_reaches_the_scheduler_late_allocates_nothing(cloud, alice
         alice.wait_for(server, "ACTIVE")  # by the next attempt
         return select_hosts(create)
 
-    patch = mock.patch.object(creates.Create, "select_hosts", stall_first)
+    patch = mock.patch.object(schedule_and_build.Create, "select_hosts", stall_first)
     patch.start()
     deliver(cloud, message)
     assert_built_once(cloud, alice, server)
 
 
 def test_a_create_that_reaches_the_scheduler_after_it_has_failed_allocates_nothing(cloud, alice):
-    with mock.patch.object(creates.Create, "select_hosts", autospec=True) as select_hosts:
-        select_hosts.side_effect = creates.Timeout("the scheduler is stalled")
+    with mock.patch.object(
+        schedule_and_build.Create, "select_hosts", autospec=True
+    ) as select_hosts:
+        select_hosts.side_effect = schedule_and_build.Timeout("the scheduler is stalled")
         server = alice.create("c4")
         alice.wait_for_fault(server)
     (create,) = select_hosts.call_args.args
@@ -158,14 +160,17 @@ def test_a_server_deleted_while_a_dying_conductor_schedules_it_leaks_nothing(
     cloud, alice, held_back
 ):
     server, message = held_back
-    select_hosts = creates.Create.select_hosts
+    select_hosts = schedule_and_build.Create.select_hosts
 
     def delete_then_die(create):
         alice.delete(server)
         select_hosts(create)
         raise Killed
 
-    with mock.patch.object(creates.Create, "select_hosts", delete_then_die), pytest.raises(Killed):
+    with (
+        mock.patch.object(schedule_and_build.Create, "select_hosts", delete_then_die),
+        pytest.raises(Killed),
+    ):
         deliver(cloud, message)
     assert server in Placement(cloud.placement_url).consumers()
     expire_lease()

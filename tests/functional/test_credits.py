@@ -11,12 +11,12 @@ import pytest
 import requests
 from nova import exception
 
-from nova_fairshare import metering
-from nova_fairshare.db import ledger as tables_of
+from nova_fairshare.db import records as tables_of
 from nova_fairshare.db import tables
 from nova_fairshare.nova_compat import cells
-from tests.cloud import ledger, services
-from tests.cloud.client import until
+from nova_fairshare.observe import metering
+from tests.testbed.client import until
+from tests.testbed.in_process import ledger, services
 
 
 def publish_budget(cloud, price, amount, charge="launch", **more):

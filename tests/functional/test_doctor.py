@@ -5,10 +5,11 @@ from unittest import mock
 import pytest
 from oslo_db import exception
 
-from nova_fairshare import doctor
+from nova_fairshare.cmd import doctor
 from nova_fairshare.conf import CONF
 from nova_fairshare.nova_compat import checks, deployment
-from tests.cloud import config, ledger
+from tests.testbed import config
+from tests.testbed.in_process import ledger
 
 SCHEDULER = "filter_scheduler"
 OPTIONS = [

@@ -7,11 +7,12 @@ from unittest import mock
 import pytest
 from oslo_db import exception
 
-from nova_fairshare import queue
 from nova_fairshare.conf import CONF
 from nova_fairshare.db import database, tables
 from nova_fairshare.nova_compat import cells, checks
-from tests.cloud import config, ledger
+from nova_fairshare.queue import service
+from tests.testbed import config
+from tests.testbed.in_process import ledger
 
 LIMITED = {"default": {"groups": {"*": {"limit": {"VCPU": 4}}}}}
 
@@ -52,12 +53,12 @@ def test_a_bad_policy_edit_keeps_the_last_good_one(cloud, alice):
 
 def test_one_pass_fills_an_empty_ledger(cloud, full):
     cloud.stop_queue()
-    for table in (tables.claims, tables.usage, tables.hosts, tables.holds):
+    for table in (tables.allocations, tables.usage, tables.hosts, tables.holds):
         database.Database(CONF).write(lambda connection, t=table: connection.execute(t.delete()))
-    service, stopped = queue.QueueService(), threading.Event()
-    service.run_pass()
+    restarted, stopped = service.QueueService(), threading.Event()
+    restarted.run_pass()
     stopped.set()
-    service.run(stopped)
+    restarted.run(stopped)
 
     assert {row["host"]: row["consumer"] for row in ledger.rows(cloud, "claims")} == full
     (usage,) = ledger.rows(cloud, "usage")
@@ -66,13 +67,13 @@ def test_one_pass_fills_an_empty_ledger(cloud, full):
 
 def test_a_second_queue_service_stands_by(cloud):
     leader = ledger.rows(cloud, "control")[0]["leader"]
-    queue.QueueService().run_pass()
+    service.QueueService().run_pass()
     assert ledger.rows(cloud, "control")[0]["leader"] == leader
 
 
 def test_a_queue_service_that_stalled_writes_nothing_stale(cloud, alice):
     cloud.stop_queue()
-    stalled = queue.QueueService()
+    stalled = service.QueueService()
     observe = stalled._observer.observe
 
     def observe_then_stall(*known):

@@ -3,9 +3,9 @@
 import json
 from unittest import mock
 
-from nova_fairshare import queue
-from tests.cloud import ledger
-from tests.cloud.client import Placement, until
+from nova_fairshare.queue import service
+from tests.testbed.client import Placement, until
+from tests.testbed.in_process import ledger
 
 
 def test_the_group_with_less_goes_first_however_long_the_other_has_waited(admin, alice, bob):
@@ -26,7 +26,7 @@ def test_a_newcomer_does_not_take_room_before_the_round_has_seen_it(cloud, admin
     waiting = alice.create("c8")
     alice.wait_for_reason(waiting, "capacity")
     filler = admin.acting_as("filler")
-    with mock.patch.object(queue.QueueService, "run_pass", return_value=False) as idle:
+    with mock.patch.object(service.QueueService, "run_pass", return_value=False) as idle:
         until(lambda: idle.called, "the queue service to pause")
         admin.delete(full["h1"])
         until(lambda: full["h1"] not in Placement(cloud.placement_url).consumers(), "free room")

@@ -2,9 +2,9 @@
 
 import json
 
-from tests.cloud import ledger
-from tests.cloud.client import Nova, until
-from tests.cloud.launch import launch
+from tests.testbed.client import Nova, until
+from tests.testbed.in_process import ledger
+from tests.testbed.in_process.launch import launch
 
 
 def guarantees(cloud):

@@ -2,8 +2,8 @@
 
 import json
 
-from tests.cloud import ledger, services
-from tests.cloud.client import until
+from tests.testbed.client import until
+from tests.testbed.in_process import ledger, services
 
 VOLUME = "6ca404f3-d844-4169-bb96-bc792f37de98"  # bootable, in Nova's Cinder fixture
 

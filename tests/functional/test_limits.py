@@ -3,8 +3,8 @@
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
-from tests.cloud import ledger
-from tests.cloud.client import until
+from tests.testbed.client import until
+from tests.testbed.in_process import ledger
 
 
 def wait_for_failed_action(user, server, action):

@@ -9,12 +9,14 @@ from unittest import mock
 import pytest
 import sqlalchemy as sa
 
-from nova_fairshare import books, engine, metering
-from nova_fairshare.db import ledger, tables
+from nova_fairshare import engine
+from nova_fairshare.db import records, tables
 from nova_fairshare.extra_specs import Terms
+from nova_fairshare.ledger import budgets
 from nova_fairshare.model import Account, Control, Entry, Host
 from nova_fairshare.nova_compat import cells
-from nova_fairshare.nova_compat.history import Step
+from nova_fairshare.nova_compat.instance_actions import Step
+from nova_fairshare.observe import metering
 
 START = 1_801_000_000  # five days before a month ends
 END = START + 9 * 86400
@@ -95,14 +97,14 @@ def keep_books(lives, moments):
             ):
                 reading = metering.read(control, POLICY, POLICY, meters, census, HOSTS)
             meters, control = reading.meters, replace(control, metered_until=reading.metered_until)
-            kept = books.Books(connection)
+            kept = budgets.Books(connection)
             kept.enter(reading.entries, POLICY)
             kept.refill_all(now)
             accounts = kept.save()
         return (
-            Counter(ledger.select(connection, Entry)),
-            set(ledger.select(connection, Account)),
-            books.spent(accounts, books.accrued(meters, END)),
+            Counter(records.select(connection, Entry)),
+            set(records.select(connection, Account)),
+            budgets.spent(accounts, budgets.accrued(meters, END)),
         )
 
 

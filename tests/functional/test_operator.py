@@ -14,12 +14,14 @@ import pytest
 import webob
 from keystonemiddleware import fixture
 
-from nova_fairshare import engine, metrics, rest
+from nova_fairshare import engine
 from nova_fairshare.api import app
 from nova_fairshare.conf import CONF
-from nova_fairshare.observe import Observer
-from tests.cloud import ledger
-from tests.cloud.client import until
+from nova_fairshare.observe import idle
+from nova_fairshare.observe.observer import Observer
+from nova_fairshare.views import metrics
+from tests.testbed.client import until
+from tests.testbed.in_process import ledger
 
 POLICY = {
     "groups": {"science": {}, "lab": {"parent": "science", "projects": ["a"]}},
@@ -144,10 +146,10 @@ def test_the_clouds_own_history_can_be_simulated(cloud, admin):
 def test_a_large_clouds_service_rests_until_something_changes(admin, alice, full):
     waiting = alice.create("c8")
     alice.wait_for_reason(waiting, "capacity")
-    real = rest.Rest.goes_on
+    real = idle.Rest.goes_on
     with (
-        mock.patch.object(rest, "SECONDS_PER_RECORD", 1000),
-        mock.patch.object(rest.Rest, "goes_on", autospec=True, side_effect=real) as polled,
+        mock.patch.object(idle, "SECONDS_PER_RECORD", 1000),
+        mock.patch.object(idle.Rest, "goes_on", autospec=True, side_effect=real) as polled,
     ):
         until(lambda: polled.called, "a rest")
 

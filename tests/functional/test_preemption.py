@@ -7,8 +7,8 @@ from nova import exception
 from nova.compute import rpcapi
 
 from nova_fairshare.db import tables
-from tests.cloud import ledger, services
-from tests.cloud.client import until
+from tests.testbed.client import until
+from tests.testbed.in_process import ledger, services
 
 
 @pytest.fixture

@@ -5,8 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tests.cloud import ledger
-from tests.cloud.client import until
+from tests.testbed.client import until
+from tests.testbed.in_process import ledger
 
 
 def command(program, cloud, folder, settings):

@@ -4,16 +4,16 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
-from nova_fairshare import vault
-from nova_fairshare.nova_compat import replays, unbuilt
-from tests.cloud import ledger
-from tests.cloud.client import Placement, until
+from nova_fairshare.nova_compat import build_requests, rpc
+from nova_fairshare.waiting import vault
 from tests.functional.replaying import assert_built_once, deliver
+from tests.testbed.client import Placement, until
+from tests.testbed.in_process import ledger
 
 
 def test_a_replay_sent_twice_in_turn(cloud, alice, held_back):
     server, message = held_back
-    replays.send(*message)
+    rpc.send(*message)
     alice.wait_for(server, "ACTIVE")
     deliver(cloud, message)
     assert_built_once(cloud, alice, server)
@@ -25,7 +25,7 @@ def test_a_replay_sent_many_times_at_once(cloud, alice, held_back):
 
     def deliver_together(_):
         together.wait()
-        replays.send(*message)
+        rpc.send(*message)
         deliver(cloud, message)
 
     with ThreadPoolExecutor(4) as threads:
@@ -53,13 +53,13 @@ def test_a_server_deleted_while_its_replay_is_on_the_way(cloud, alice, held_back
 def test_a_member_deleted_while_the_replay_is_on_the_way(cloud, admin, alice, full):
     deleted, server = alice.create_many("c4", 2)
     alice.wait_for_reason(server, "capacity")
-    with mock.patch.object(replays, "send") as send:
+    with mock.patch.object(rpc, "send") as send:
         admin.delete(full["h1"])
         until(lambda: send.called, "the replay to be sent")
     alice.delete(deleted)
     deliver(cloud, send.call_args.args)
     assert_built_once(cloud, alice, server)
-    assert not unbuilt.without_cell([deleted])
+    assert not build_requests.without_cell([deleted])
 
 
 def test_the_create_itself_coming_again(cloud, admin, alice, full):

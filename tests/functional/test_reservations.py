@@ -3,8 +3,8 @@
 import json
 from collections import Counter, defaultdict
 
-from tests.cloud import ledger
-from tests.cloud.client import until
+from tests.testbed.client import until
+from tests.testbed.in_process import ledger
 
 
 def reserved(cloud):

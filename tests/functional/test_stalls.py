@@ -15,13 +15,13 @@ from nova.db.api import models
 from nova.scheduler import utils as scheduler
 from nova.scheduler.client import report
 
-from nova_fairshare import metering
 from nova_fairshare.conf import CONF
 from nova_fairshare.db import database, tables
-from nova_fairshare.nova_compat import creates, replays
-from tests.cloud import ledger, services
-from tests.cloud.client import Placement, until
+from nova_fairshare.nova_compat import rpc, schedule_and_build
+from nova_fairshare.observe import metering
 from tests.functional.replaying import Killed, assert_built_once, deliver, dying_once, expire_lease
+from tests.testbed.client import Placement, until
+from tests.testbed.in_process import ledger, services
 
 pytestmark = pytest.mark.slow
 
@@ -84,7 +84,7 @@ def test_a_server_between_two_hosts_still_counts_for_a_new_leader(cloud, admin, 
 def test_a_replay_is_counted_while_it_replaces_an_earlier_allocation(cloud, alice, held_back):
     server, message = held_back
     cloud.stop_queue()
-    with dying_once(creates.Create, "select_hosts_again"), pytest.raises(Killed):
+    with dying_once(schedule_and_build.Create, "select_hosts_again"), pytest.raises(Killed):
         deliver(cloud, message)
     resent = tables.requests.update().values(stage="sent")
     database.Database(CONF).write(lambda connection: connection.execute(resent))
@@ -93,7 +93,7 @@ def test_a_replay_is_counted_while_it_replaces_an_earlier_allocation(cloud, alic
     with stalling(scheduler, "claim_resources") as wait_for_stall:
 
         def replay_between_observing_and_deciding(*arguments):
-            replays.send(*message)
+            rpc.send(*message)
             wait_for_stall()
             return read(*arguments)
 
@@ -109,7 +109,7 @@ def test_a_scheduler_that_claims_late_adds_nothing_to_a_running_server(
 ):
     server, message = held_back
     with stalling(scheduler, "claim_resources") as wait_for_stall:
-        replays.send(*message)
+        rpc.send(*message)
         wait_for_stall()
         admin.set_service("h1", status="disabled")
         admin.delete(full["h2"])

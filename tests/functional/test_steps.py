@@ -3,9 +3,9 @@
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
-from tests.cloud import ledger
-from tests.cloud.client import Nova, Placement, until
-from tests.cloud.launch import launch
+from tests.testbed.client import Nova, Placement, until
+from tests.testbed.in_process import ledger
+from tests.testbed.in_process.launch import launch
 
 HOSTS = {f"h{number}": {"VCPU": 8, "MEMORY_MB": 16384} for number in range(4)}
 

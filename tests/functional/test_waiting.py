@@ -6,8 +6,8 @@ from unittest import mock
 
 import pytest
 
-from tests.cloud import ledger, services
-from tests.cloud.client import NETWORK, Placement, until
+from tests.testbed.client import NETWORK, Placement, until
+from tests.testbed.in_process import ledger, services
 
 PUBLIC_KEY = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIJdD7y3aLq454yWBdwLWbieU1ebz9/cu7/QEXn9OIeZJ"
 USER_DATA = base64.b64encode(b"#cloud-config\nsecret: planted-user-data\n").decode()

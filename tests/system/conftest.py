@@ -4,9 +4,8 @@ import subprocess
 
 import pytest
 
-from tests.cloud.client import until
-from tests.system import ledger
-from tests.system.bed import api, processes, settings
+from tests.testbed.client import until
+from tests.testbed.processes import api, ledger, processes, settings
 
 TABLES = ("claims", "holds", "usage", "requests", "trusts")
 

@@ -16,9 +16,8 @@ from collections import Counter
 import requests
 import sqlalchemy as sa
 
-from tests.cloud.client import until
-from tests.system import ledger
-from tests.system.bed import api, processes, settings
+from tests.testbed.client import until
+from tests.testbed.processes import api, ledger, processes, settings
 
 SEED = int(os.environ.get("CHAOS_SEED", 1))
 CREATES = 200

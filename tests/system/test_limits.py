@@ -6,9 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.cloud.client import until
-from tests.system import ledger
-from tests.system.bed import api, processes
+from tests.testbed.client import until
+from tests.testbed.processes import api, ledger, processes
 
 
 def create_at_once(physics, count=60, reason="limit"):

@@ -5,9 +5,8 @@ import signal
 import time
 import uuid
 
-from tests.cloud.client import until
-from tests.system import ledger
-from tests.system.bed import api, processes, settings
+from tests.testbed.client import until
+from tests.testbed.processes import api, ledger, processes, settings
 
 
 def test_with_both_queue_services_stopped(physics):

@@ -4,9 +4,8 @@ import time
 
 import pytest
 
-from tests.cloud.client import until
-from tests.system import ledger
-from tests.system.bed import api, processes
+from tests.testbed.client import until
+from tests.testbed.processes import api, ledger, processes
 
 
 @pytest.fixture

@@ -9,9 +9,8 @@ import pytest
 from keystoneauth1 import session
 from keystoneauth1.identity import v3
 
-from tests.cloud.client import until
-from tests.system import ledger
-from tests.system.bed import api, processes, settings
+from tests.testbed.client import until
+from tests.testbed.processes import api, ledger, processes, settings
 
 TOKEN_SECONDS = 60
 

@@ -2,9 +2,8 @@
 
 import requests
 
-from tests.cloud.client import until
-from tests.system import ledger
-from tests.system.bed import api, processes, settings
+from tests.testbed.client import until
+from tests.testbed.processes import api, ledger, processes, settings
 
 URL = settings.URLS["fairshare-api"]
 

@@ -3,9 +3,8 @@
 import pytest
 from keystoneauth1 import adapter
 
-from tests.cloud.client import until
-from tests.system import ledger
-from tests.system.bed import api, processes, settings
+from tests.testbed.client import until
+from tests.testbed.processes import api, ledger, processes, settings
 
 
 @pytest.fixture(scope="module")

@@ -5,7 +5,7 @@ from alembic import autogenerate
 from alembic.runtime import migration
 
 from nova_fairshare import model
-from nova_fairshare.db import ledger, requests, schema, tables
+from nova_fairshare.db import records, requests, schema, tables
 
 
 def write_conf(folder, *groups):
@@ -90,5 +90,5 @@ def test_what_revision_0001_stored_opens_whole(command, tmp_path):
         (request,) = requests.select_all(connection)
         assert request == model.Request("r", ["r"], model.Need(**need), 1, 2, reason="why")
         assert (request.need.group, requests.sealed(connection, "r")) == ("g", b"secret")
-        assert ledger.select(connection, model.Hold) == [model.Hold(**hold)]
-        assert ledger.policy(connection, ledger.control(connection)).text == b'{"version": 1}'
+        assert records.select(connection, model.Hold) == [model.Hold(**hold)]
+        assert records.policy(connection, records.control(connection)).text == b'{"version": 1}'

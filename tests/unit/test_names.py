@@ -2,7 +2,8 @@
 
 import pytest
 
-from nova_fairshare import engine, names
+from nova_fairshare import engine
+from nova_fairshare.policy import names
 
 ID = "a" * 32
 

@@ -1,6 +1,6 @@
 import pytest
 
-from nova_fairshare import vault
+from nova_fairshare.waiting import vault
 
 
 def test_an_older_key_further_down_the_file_still_opens_its_requests(tmp_path):

@@ -12,11 +12,11 @@ from oslo_middleware import http_proxy_to_wsgi, request_id
 from oslo_policy import policy
 from webob import dec, exc
 
-from nova_fairshare import views
 from nova_fairshare.api import rules
 from nova_fairshare.api.handlers import Call
 from nova_fairshare.db import database, schema
 from nova_fairshare.engine import Document
+from nova_fairshare.views import rows
 
 LOG = log.getLogger(__name__)
 
@@ -37,7 +37,7 @@ def _answer(request: webob.Request, work: Callable[[], Document]) -> webob.Respo
         error = refusal
     except UnicodeDecodeError:
         error = exc.HTTPBadRequest("The address is not UTF-8.")
-    except (views.NotPublished, *database.ERRORS) as outage:
+    except (rows.NotPublished, *database.ERRORS) as outage:
         LOG.error("The ledger cannot be read: %s", outage)
         error = exc.HTTPServiceUnavailable("The fair-share ledger is unavailable.")
     body = {"errors": [{"status": error.code, "title": error.title, "detail": error.detail}]}

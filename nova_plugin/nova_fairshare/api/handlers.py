@@ -11,8 +11,8 @@ from oslo_policy import policy
 from oslo_utils import strutils
 from webob import exc
 
-from nova_fairshare import views
 from nova_fairshare.engine import Document
+from nova_fairshare.views import rows
 
 MAX_LIMIT = 1000
 
@@ -50,7 +50,7 @@ class Call:
         return wanted
 
     def _page(
-        self, name: str, rows: list[Document], key: Callable[[Document], list[str]]
+        self, name: str, found: list[Document], key: Callable[[Document], list[str]]
     ) -> Document:
         """A marker is the key of the last row seen. Rows are in its order, so that row may go."""
         query = self._request.GET
@@ -60,7 +60,7 @@ class Call:
             )
         except ValueError:
             raise exc.HTTPBadRequest("limit must be a whole number from 1.") from None
-        keyed = sorted((("\t".join(key(row)), row) for row in rows), key=lambda each: each[0])
+        keyed = sorted((("\t".join(key(row)), row) for row in found), key=lambda each: each[0])
         rest = [each for each in keyed if each[0] > query.get("marker", "")]
         page: Document = {name: [row for _, row in rest[:limit]], "links": []}
         if len(rest) > limit:
@@ -70,14 +70,14 @@ class Call:
 
     def list_queue(self) -> Document:
         self._require("queue", "all_projects", "limit", "marker")
-        rows = views.queue(self._db, None if self._wants_all() else self._project)
-        return self._page("queue", rows, lambda row: [row["submitted_at"], row["server"]])
+        found = rows.queue(self._db, None if self._wants_all() else self._project)
+        return self._page("queue", found, lambda row: [row["submitted_at"], row["server"]])
 
     def show_queue(self, server: str) -> Document:
         """Another project's server looks the same as one that does not wait."""
         self._require("queue")
-        rows = views.queue(self._db, None if self._may("all_projects") else self._project)
-        for row in rows:
+        found = rows.queue(self._db, None if self._may("all_projects") else self._project)
+        for row in found:
             if row["server"] == server.lower():
                 return {"request": row}
         raise exc.HTTPNotFound("No such server is waiting.")
@@ -85,12 +85,12 @@ class Call:
     def list_shares(self) -> Document:
         self._require("shares", "limit", "marker")
         is_admin = self._may("all_projects")
-        rows = views.shares(self._db) if is_admin else views.shares_for(self._db, self._project)
-        return self._page("shares", rows, lambda row: [row["pool"], *row["path"]])
+        found = rows.shares(self._db) if is_admin else rows.shares_for(self._db, self._project)
+        return self._page("shares", found, lambda row: [row["pool"], *row["path"]])
 
     def list_credits(self) -> Document:
         self._require("credits", "all_projects", "limit", "marker")
         own: Any = [("users", self._caller.user_id)]
-        own += (("groups", group) for group in views.policy(self._db).lineage(self._project))
-        rows = views.credits(self._db, None if self._wants_all() else own)
-        return self._page("credits", rows, lambda row: [row["kind"], row["name"]])
+        own += (("groups", group) for group in rows.policy(self._db).lineage(self._project))
+        found = rows.credits(self._db, None if self._wants_all() else own)
+        return self._page("credits", found, lambda row: [row["kind"], row["name"]])

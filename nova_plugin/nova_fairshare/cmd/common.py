@@ -10,9 +10,10 @@ from typing import Any, TypeVar
 
 from prettytable import PrettyTable
 
-from nova_fairshare import engine, names
-from nova_fairshare.columns import Column
+from nova_fairshare import engine
 from nova_fairshare.engine import Document
+from nova_fairshare.policy import names
+from nova_fairshare.views.columns import Column
 
 T = TypeVar("T")
 
@@ -76,14 +77,14 @@ def connect(args: argparse.Namespace) -> Any:
 
 def transact(db: Any, work: Callable[[Any], T], locked: bool = False) -> T:
     """Run `work` on tables that are up to date. To write, it must hold the ledger's lock."""
-    from nova_fairshare import views
     from nova_fairshare.db import database, schema
+    from nova_fairshare.views import rows
 
     try:
         if not db.read(schema.is_current):
             raise Failure("the tables are missing or old: run 'nova-fairshare db sync'")
         result: T = db.exclusively(work) if locked else db.read(work)
-    except (ImportError, ValueError, views.NotPublished, *database.ERRORS) as error:
+    except (ImportError, ValueError, rows.NotPublished, *database.ERRORS) as error:
         raise Failure(error) from None
     return result
 

@@ -6,9 +6,9 @@ from nova_fairshare.nova_compat import process
 import sys
 
 from nova_fairshare.nova_compat.checks import UnsupportedNova
-from nova_fairshare.vault import VaultError
+from nova_fairshare.waiting.vault import VaultError
 
-MANAGER = "nova_fairshare.conductor.FairShareConductor"
+MANAGER = "nova_fairshare.conductor.manager.FairShareConductor"
 
 
 def main() -> int:

@@ -10,12 +10,13 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from nova_fairshare import books, columns, views
 from nova_fairshare.cmd import common
-from nova_fairshare.columns import Column
-from nova_fairshare.db import entries, ledger
+from nova_fairshare.db import entries, records
 from nova_fairshare.engine import MILLION, Document
+from nova_fairshare.ledger import budgets
 from nova_fairshare.model import Entry
+from nova_fairshare.views import columns, rows
+from nova_fairshare.views.columns import Column
 
 MAX_GRANT = 10**12
 MAX_NOTE = 200
@@ -30,11 +31,11 @@ _REPORT = [
 
 def _holder(connection: sa.Connection, args: argparse.Namespace) -> tuple[str, str] | None:
     """A user or a project may be given by the name that the policy has for it."""
-    known = ledger.note(connection, "names", {})
+    known = records.note(connection, "names", {})
     if args.user:
         return "users", known.get("users", {}).get(args.user, args.user)
-    if args.group and args.group not in views.policy(connection).document.get("groups", {}):
-        return "groups", views.policy(connection).group_of(
+    if args.group and args.group not in rows.policy(connection).document.get("groups", {}):
+        return "groups", rows.policy(connection).group_of(
             known.get("projects", {}).get(args.group, args.group)
         )
     return ("groups", args.group) if args.group else None
@@ -43,7 +44,7 @@ def _holder(connection: sa.Connection, args: argparse.Namespace) -> tuple[str, s
 def show(args: argparse.Namespace) -> None:
     def read(connection: sa.Connection) -> list[Document]:
         holder = _holder(connection, args)
-        return views.credits(connection, holder and [holder])
+        return rows.credits(connection, holder and [holder])
 
     common.emit(args, "Credits", columns.CREDITS, common.transact(common.connect(args), read))
 
@@ -69,22 +70,22 @@ def grant(args: argparse.Namespace) -> None:
         raise common.Failure(f"the note must have at most {MAX_NOTE} printable characters")
 
     def write(connection: sa.Connection) -> list[Document]:
-        holder, policy = _holder(connection, args), views.policy(connection)
+        holder, policy = _holder(connection, args), rows.policy(connection)
         assert holder
         if not policy.budget_of(*holder):
             raise common.Failure(f"the policy gives the {holder[0][:-1]} {holder[1]!r} no budget")
         if not (
             args.new
             or holder
-            in {(row["kind"] + "s", row["name"]) for row in views.credits(connection, None)}
+            in {(row["kind"] + "s", row["name"]) for row in rows.credits(connection, None)}
         ):
             raise common.Failure(
                 f"{holder[1]!r} has never used credits; check the id, and add --new if it is right"
             )
-        kept = books.Books(connection)
+        kept = budgets.Books(connection)
         kept.enter([Entry(*holder, int(time.time()), "grant", amount, note=note)], policy)
         kept.save()
-        return views.credits(connection, [holder])
+        return rows.credits(connection, [holder])
 
     print(
         common.table(
@@ -129,7 +130,7 @@ def _list_entries(connection: sa.Connection, args: argparse.Namespace) -> list[D
             "at": columns.timestamp(each.at),
             "amount": each.amount / MILLION,
         }
-        for each in sorted(ledger.select(connection, Entry, **among), key=lambda each: each.at)
+        for each in sorted(records.select(connection, Entry, **among), key=lambda each: each.at)
         if args.since <= each.at and (args.until is None or each.at < args.until)
     ]
 

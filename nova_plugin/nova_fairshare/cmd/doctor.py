@@ -6,10 +6,13 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from nova_fairshare import identity, names, policies, vault
+from nova_fairshare import keystone
 from nova_fairshare.conf import CONF
-from nova_fairshare.db import database, ledger, schema
-from nova_fairshare.nova_compat import checks, deployment, replays
+from nova_fairshare.db import database, records, schema
+from nova_fairshare.nova_compat import checks, deployment, rpc
+from nova_fairshare.policy import file as policy_file
+from nova_fairshare.policy import names
+from nova_fairshare.waiting import vault
 
 FILTER = "nova_fairshare.filters.FairShareFilter"
 WEIGHERS = ("nova_fairshare.weights.FairShareWeigher", "nova_fairshare.weights.PackingWeigher")
@@ -97,7 +100,7 @@ def check_waiting() -> Iterator[Finding]:
 def check_conductors() -> Iterator[Finding]:
     if not CONF.fairshare.max_wait:
         return
-    wrapped = replays.are_all_wrapped(deployment.conductor_calls(), ANSWER_SECONDS)
+    wrapped = rpc.are_all_wrapped(deployment.conductor_calls(), ANSWER_SECONDS)
     if not wrapped:
         problem = (
             "No conductor answers."
@@ -114,7 +117,7 @@ def check_conductors() -> Iterator[Finding]:
 
 def check_policy() -> Iterator[Finding]:
     try:
-        policy = policies.read_file()
+        policy = policy_file.read_file()
     except ValueError as error:
         yield Finding(
             "policy",
@@ -131,7 +134,7 @@ def check_policy() -> Iterator[Finding]:
             )
     try:
         for kind, text in sorted(set(names.mentioned(policy.document))):
-            if not policies.look_up(kind, text):
+            if not policy_file.look_up(kind, text):
                 yield Finding(
                     kind[:-1],
                     f"Keystone has no {kind[:-1]} {text!r}, or will not show it to Nova's service "
@@ -153,11 +156,11 @@ def _check_ledger(connection: sa.Connection) -> Iterator[Finding]:
             "schema", "The tables are missing or behind.", "Run 'nova-fairshare db sync'."
         )
         return
-    if ledger.control(connection).lease_until < time.time():
+    if records.control(connection).lease_until < time.time():
         yield Finding(
             "queue", "No queue service is running.", "Start nova-fairshare-queue, and see its log."
         )
-    for warning in ledger.note(connection, "warnings", []):
+    for warning in records.note(connection, "warnings", []):
         if "aggregate" not in warning:
             yield Finding("capacity", f"{warning}.", "Bring hosts back, or correct the policy.")
 
@@ -195,7 +198,7 @@ def examine() -> Iterator[Finding]:
     ):
         try:
             yield from check()
-        except (*database.ERRORS, identity.ERRORS) as error:
+        except (*database.ERRORS, keystone.ERRORS) as error:
             name = check.__name__.removeprefix("check_")
             yield Finding(
                 name,

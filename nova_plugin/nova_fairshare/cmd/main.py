@@ -175,7 +175,9 @@ def _parser() -> argparse.ArgumentParser:
     _add_status(commands)
     _add_credit(commands)
     _add(commands, "doctor", "with_nova:examine", "check a deployment", ("text", "json"))
-    command = _add(commands, "trace", "with_nova:trace", "write the cloud's history as a CSV trace")
+    command = _add(
+        commands, "trace", "with_nova:write_trace", "write the cloud's history as a CSV trace"
+    )
     command.add_argument("--since", metavar="DATE", type=common.moment)
     _add(
         _group(commands, "db", "manage the tables"),

@@ -4,10 +4,11 @@ import argparse
 import json
 from collections import Counter
 
-from nova_fairshare import columns, engine
+from nova_fairshare import engine
 from nova_fairshare.cmd import common
-from nova_fairshare.columns import Column
 from nova_fairshare.engine import Document
+from nova_fairshare.views import columns
+from nova_fairshare.views.columns import Column
 
 
 def check(args: argparse.Namespace) -> None:
@@ -57,7 +58,7 @@ def plan(args: argparse.Namespace) -> None:
 
 
 def create_key(args: argparse.Namespace) -> None:
-    from nova_fairshare import vault
+    from nova_fairshare.waiting import vault
 
     with common.blaming(args.file):
         vault.create_key(args.file)

@@ -10,11 +10,11 @@ import threading
 
 import prometheus_client
 
-from nova_fairshare import metrics
 from nova_fairshare.conf import CONF
 from nova_fairshare.db import database
 from nova_fairshare.nova_compat.checks import UnsupportedNova
-from nova_fairshare.queue import CannotStart, QueueService
+from nova_fairshare.queue.service import CannotStart, QueueService
+from nova_fairshare.views import metrics
 
 # A pass over a large cloud makes millions of objects without cycles, so collect less often.
 YOUNG_OBJECTS = 100_000

@@ -12,8 +12,8 @@ from tqdm import tqdm
 
 from nova_fairshare import engine
 from nova_fairshare.cmd import common
-from nova_fairshare.columns import Column, duration, percent
 from nova_fairshare.engine import Document
+from nova_fairshare.views.columns import Column, duration, percent
 
 BASELINES: dict[str, Document] = {
     "no-queue": {"max_wait": 0},
@@ -167,7 +167,7 @@ def _notes(results: dict[str, Document]) -> list[str]:
 def simulate(args: argparse.Namespace) -> None:
     if args.report:
         try:
-            from nova_fairshare.cmd import report
+            from nova_fairshare.cmd import simulate_html
         except ImportError:
             raise common.Failure(
                 "--report needs matplotlib: install the extra named report"
@@ -206,5 +206,7 @@ def simulate(args: argparse.Namespace) -> None:
         print("\n\n".join(common.table(*each) for each in tables(results)))
     if args.report:
         with common.blaming(args.report):
-            page = report.render(Path(args.trace).name, results, tables(results), _notes(results))
+            page = simulate_html.render(
+                Path(args.trace).name, results, tables(results), _notes(results)
+            )
             Path(args.report).write_text(page, encoding="utf-8")

@@ -10,8 +10,8 @@ import matplotlib
 from matplotlib import ticker
 from matplotlib.figure import Figure
 
-from nova_fairshare import columns
 from nova_fairshare.engine import Document
+from nova_fairshare.views import columns
 
 Results = dict[str, Document]
 

@@ -7,12 +7,12 @@ import time
 
 import sqlalchemy as sa
 
-from nova_fairshare import columns, views
 from nova_fairshare.cmd import common
-from nova_fairshare.columns import Column
-from nova_fairshare.db import database, ledger, preemptions, requests, schema
+from nova_fairshare.db import database, preemptions, records, requests, schema
 from nova_fairshare.engine import Document
 from nova_fairshare.model import Request, Stage
+from nova_fairshare.views import columns, rows
+from nova_fairshare.views.columns import Column
 
 CLEAR_SCREEN = "\x1b[H\x1b[2J"
 ROWS_SHOWN = 50
@@ -28,9 +28,9 @@ _CHANGES: dict[str, tuple[Document, str]] = {
         {"stage": Stage.PLANNED, "fault": "An operator cancelled the request."},
         "Cancelled",
     ),
-    "hold": ({"held": True}, "Holding"),
-    "release": ({"held": False, "promoted": False}, "Released"),
-    "promote": ({"held": False, "promoted": True}, "Promoted"),
+    "hold": ({"on_hold": True}, "Holding"),
+    "release": ({"on_hold": False, "promoted": False}, "Released"),
+    "promote": ({"on_hold": False, "promoted": True}, "Promoted"),
 }
 
 
@@ -43,15 +43,15 @@ def sync_database(args: argparse.Namespace) -> None:
 
 
 def _read_status(connection: sa.Connection) -> Document:
-    control, fault = ledger.control(connection), ledger.note(connection, "policy_fault", "")
+    control, fault = records.control(connection), records.note(connection, "policy_fault", "")
     return {
         "leader": control.leader if control.lease_until > time.time() else None,
-        "last_round": control.tallied_at and columns.timestamp(control.tallied_at),
+        "last_round": columns.timestamp(control.tallied_at) if control.policy_digest else None,
         "warnings": [
-            *ledger.note(connection, "warnings", []),
+            *records.note(connection, "warnings", []),
             *([f"the last good policy is in force; {fault}"] if fault else []),
         ],
-        "credits": views.credits(connection, None),
+        "credits": rows.credits(connection, None),
         "pools": [
             {
                 "pool": name,
@@ -59,14 +59,13 @@ def _read_status(connection: sa.Connection) -> Document:
                 "capacity": control.capacity[name],
                 "used": each["used"],
             }
-            for name, each in (control.totals or {}).items()
+            for name, each in control.totals.items()
             if each["hosts"]
         ],
-        "shares": views.shares(connection),
-        "queue": sorted(views.queue(connection, None), key=columns.by_position),
+        "shares": rows.shares(connection),
+        "queue": sorted(rows.queue(connection, None), key=columns.by_position),
         "reservations": [
-            {key: each[key] for key in ("pool", "for", "hosts")}
-            for each in control.reservations or ()
+            {key: each[key] for key in ("pool", "for", "hosts")} for each in control.reservations
         ],
     }
 
@@ -112,8 +111,8 @@ def _not_waiting(server: str) -> common.Failure:
 
 
 def explain(args: argparse.Namespace) -> None:
-    rows = common.transact(common.connect(args), lambda db: views.queue(db, None))
-    row = next((each for each in rows if each["server"] == args.server.strip().lower()), None)
+    waiting = common.transact(common.connect(args), lambda db: rows.queue(db, None))
+    row = next((each for each in waiting if each["server"] == args.server.strip().lower()), None)
     if not row:
         raise _not_waiting(args.server)
     fields = ({"field": title, "value": show(row[key])} for title, key, show in columns.REQUEST)
@@ -122,12 +121,12 @@ def explain(args: argparse.Namespace) -> None:
 
 
 def snapshot(args: argparse.Namespace) -> None:
-    print(json.dumps(common.transact(common.connect(args), views.snapshot)))
+    print(json.dumps(common.transact(common.connect(args), rows.snapshot)))
 
 
 def list_preemptions(args: argparse.Namespace) -> None:
     records = common.transact(common.connect(args), lambda db: preemptions.select(db, args.since))
-    rows: list[Document] = [
+    listed: list[Document] = [
         {
             "named_at": columns.timestamp(each.named_at),
             "server": each.server,
@@ -141,7 +140,10 @@ def list_preemptions(args: argparse.Namespace) -> None:
     ]
     keys = ("named_at", "server", "project", "action", "stage", "request", "cause")
     common.emit(
-        args, "Preemptions", [Column(key.replace("_", " ").capitalize(), key) for key in keys], rows
+        args,
+        "Preemptions",
+        [Column(key.replace("_", " ").capitalize(), key) for key in keys],
+        listed,
     )
 
 

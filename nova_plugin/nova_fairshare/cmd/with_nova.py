@@ -9,10 +9,9 @@ import logging
 
 from oslo_config import cfg
 
-from nova_fairshare import doctor
-from nova_fairshare.cmd import common
+from nova_fairshare.cmd import common, doctor
 from nova_fairshare.db import database
-from nova_fairshare.nova_compat import workload
+from nova_fairshare.nova_compat import trace
 
 TRACE_COLUMNS = ["submit", "lifetime", "project", "user", "price_factor", "preemptible"]
 
@@ -36,10 +35,10 @@ def examine(args: argparse.Namespace) -> int:
     return 1 if findings else 0
 
 
-def trace(args: argparse.Namespace) -> None:
+def write_trace(args: argparse.Namespace) -> None:
     _set_up(args)
     try:
-        found = list(workload.rows(args.since))
+        found = list(trace.rows(args.since))
     except database.ERRORS as error:
         raise common.Failure(error) from None
     rows = sorted(filter(None, found), key=lambda row: row["submit"])

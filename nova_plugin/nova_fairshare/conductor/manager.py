@@ -3,15 +3,15 @@
 from collections.abc import Callable
 from typing import Any
 
-from nova_fairshare import parking
+from nova_fairshare.conductor import parking
+from nova_fairshare.conductor.replay import Replayer
 from nova_fairshare.conf import CONF
 from nova_fairshare.db.database import Database
-from nova_fairshare.nova_compat import checks, creates, manager
-from nova_fairshare.replay import Replayer
-from nova_fairshare.vault import Vault
+from nova_fairshare.nova_compat import checks, conductor, schedule_and_build
+from nova_fairshare.waiting.vault import Vault
 
 
-class FairShareConductor(manager.HookedConductor):
+class FairShareConductor(conductor.HookedConductor):
     """nova-conductor, except that a create or unshelve with no host is parked and replayed."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
@@ -20,7 +20,7 @@ class FairShareConductor(manager.HookedConductor):
         self._database = Database(CONF)
         super().__init__(*args, **kwargs)
 
-    def _on_create(self, create: creates.Create) -> None:
+    def _on_create(self, create: schedule_and_build.Create) -> None:
         parking.handle(self._database, self._vault, create)
 
     def _on_unshelve(self, context: Any, spec: Any, run: Callable[[Any], None]) -> None:

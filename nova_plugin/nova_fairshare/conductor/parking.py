@@ -1,6 +1,5 @@
 """A new create or unshelve in the conductor: as in Nova, but parked if it gets NoValidHost."""
 
-import uuid
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -8,42 +7,42 @@ from typing import Any
 import sqlalchemy as sa
 from oslo_log import log
 
-from nova_fairshare import extra_specs, hints, reasons, trusts
+from nova_fairshare import extra_specs, hints
 from nova_fairshare.conf import CONF
 from nova_fairshare.db import database, requests
 from nova_fairshare.model import Request, Stage
-from nova_fairshare.nova_compat import creates, shelving, specs, unbuilt
-from nova_fairshare.vault import Vault
+from nova_fairshare.nova_compat import build_requests, request_specs, schedule_and_build, shelving
+from nova_fairshare.waiting import describe, reasons, trusts
+from nova_fairshare.waiting.vault import Vault
 
 LOG = log.getLogger(__name__)
 
-FIRST_REASON = "queued: no host has been found yet"
-NO_DEADLINE = 1e15
 
-
-def handle(db: database.Database, vault: Vault, create: creates.Create) -> None:
+def handle(db: database.Database, vault: Vault, create: schedule_and_build.Create) -> None:
     if _is_duplicate(db, create):
         LOG.warning("Ignoring a create that came twice", instance_uuid=create.servers[0])
         return
-    spec, wishes = create.specs[0], hints.Hints()
+    spec, given_hints = create.specs[0], hints.Hints()
     try:
         if CONF.fairshare.enforce:
-            wishes = hints.parse(specs.hints(spec))
-            extra_specs.check(specs.flavor_specs(spec))
+            given_hints = hints.parse(request_specs.hints(spec))
+            extra_specs.check(request_specs.flavor_specs(spec))
     except (hints.BadHint, extra_specs.BadExtraSpec) as error:
-        create.bury(creates.invalid(str(error)))
+        create.bury(schedule_and_build.invalid(str(error)))
         return
     try:
         selections = create.select_hosts()
     except Exception as error:
 
-        def describe() -> tuple[Request, bytes]:
-            since = creates.submitted_at(create.context)
-            request = _describe(create.servers[0], create.servers, spec, wishes, since)
+        def prepare() -> tuple[Request, bytes]:
+            since = schedule_and_build.submitted_at(create.context)
+            request = describe.request(create.servers[0], create.servers, spec, given_hints, since)
             return request, vault.seal(create.dump())
 
         fault = (
-            error if specs.is_forced(spec) else _park(db, create.context, wishes, error, describe)
+            error
+            if request_specs.is_forced(spec)
+            else _park(db, create.context, given_hints, error, prepare)
         )
         if fault:
             LOG.warning("Failed to schedule: %s", fault, instance_uuid=create.servers[0])
@@ -53,48 +52,44 @@ def handle(db: database.Database, vault: Vault, create: creates.Create) -> None:
 
 
 def handle_unshelve(
-    db: database.Database, vault: Vault, context: Any, spec: specs.Spec, run: Callable[[Any], None]
+    db: database.Database,
+    vault: Vault,
+    context: Any,
+    spec: request_specs.Spec,
+    run: Callable[[Any], None],
 ) -> None:
     """The user's own unshelve replaces one that waits, and keeps its place."""
-    server, wishes = specs.server_id(spec), hints.parse_stored(specs.hints(spec))
-    earlier = _withdraw(db, _unshelve_id(server))
+    server, given_hints = (
+        request_specs.server_id(spec),
+        hints.parse_stored(request_specs.hints(spec)),
+    )
+    earlier = _withdraw(db, describe.unshelve_id(server))
     if earlier:
         reasons.clear(server)
 
-    def describe() -> tuple[Request, bytes]:
-        now = creates.submitted_at(context)
+    def prepare() -> tuple[Request, bytes]:
+        now = schedule_and_build.submitted_at(context)
         if earlier and earlier.need.preempted:
-            return describe_return(spec, earlier.submitted_at), b""
-        request = _describe(_unshelve_id(server), [server], spec, wishes, now, unshelve=True)
+            return describe.preempted_return(spec, earlier.submitted_at), b""
+        request = describe.request(
+            describe.unshelve_id(server), [server], spec, given_hints, now, unshelve=True
+        )
         return replace(request, submitted_at=earlier.submitted_at if earlier else now), vault.seal(
-            creates.dump(context)
+            schedule_and_build.dump(context)
         )
 
     def schedule(ask: Callable[[], Any]) -> Any:
         try:
             selections = ask()
         except Exception as error:
-            allowed = hints.Hints() if earlier else wishes
-            if (fault := _park(db, context, allowed, error, describe)) not in (None, error):
+            allowed = hints.Hints() if earlier else given_hints
+            if (fault := _park(db, context, allowed, error, prepare)) not in (None, error):
                 shelving.mark(server, {shelving.NOTICE_KEY: f"not unshelved: {fault}"})
             raise
         reasons.clear(server)
         return selections
 
     run(schedule)
-
-
-def describe_return(spec: specs.Spec, since: float) -> Request:
-    """The unshelve of a preempted server. It waits for as long as it takes."""
-    server, wishes = specs.server_id(spec), hints.parse_stored(specs.hints(spec))
-    request = _describe(
-        _unshelve_id(server), [server], spec, wishes, since, unshelve=True, preempted=True
-    )
-    return replace(request, deadline=NO_DEADLINE)
-
-
-def _unshelve_id(server: str) -> str:
-    return str(uuid.uuid5(uuid.UUID(server), "unshelve"))
 
 
 def _withdraw(db: database.Database, request_id: str) -> Request | None:
@@ -112,32 +107,32 @@ def _withdraw(db: database.Database, request_id: str) -> Request | None:
         return None
 
 
-def _is_duplicate(db: database.Database, create: creates.Create) -> bool:
+def _is_duplicate(db: database.Database, create: schedule_and_build.Create) -> bool:
     first = create.servers[0]
     try:
         if db.read(lambda connection: requests.get(connection, first)):
             return True
     except database.ERRORS as error:
         LOG.error("The queue cannot be read: %s", error)
-    return len(unbuilt.without_cell(create.servers)) < len(create.servers)
-
-
-def _max_wait(wishes: hints.Hints) -> int:
-    return min(wait for wait in (CONF.fairshare.max_wait, wishes.max_wait) if wait is not None)
+    return len(build_requests.without_cell(create.servers)) < len(create.servers)
 
 
 def _park(
     db: database.Database,
     context: Any,
-    wishes: hints.Hints,
+    given_hints: hints.Hints,
     error: Exception,
-    describe: Callable[[], tuple[Request, bytes]],
+    prepare: Callable[[], tuple[Request, bytes]],
 ) -> Exception | None:
     """Park the request, or return the fault that it is to end with."""
-    if not (CONF.fairshare.enforce and creates.is_no_valid_host(error) and _max_wait(wishes)):
+    if not (
+        CONF.fairshare.enforce
+        and schedule_and_build.is_no_valid_host(error)
+        and describe.max_wait(given_hints)
+    ):
         return error
     try:
-        request, sealed = describe()
+        request, sealed = prepare()
         if not request.need.resources:
             return error
         is_parked = _store(db, context, request, sealed)
@@ -147,25 +142,10 @@ def _park(
     if is_parked:
         LOG.info("Parked %d server(s)", len(request.servers), instance_uuid=request.servers[0])
         return None
-    return creates.no_valid_host(
+    return schedule_and_build.no_valid_host(
         f"A project may have at most {CONF.fairshare.max_waiting_per_project} servers "
         "waiting (max_waiting_per_project)."
     )
-
-
-def _describe(
-    request_id: str,
-    servers: list[str],
-    spec: specs.Spec,
-    wishes: hints.Hints,
-    since: float,
-    **kind: Any,
-) -> Request:
-    requires, forbids = specs.constraints(spec)
-    need = replace(specs.need(spec, wishes), requires=requires, forbids=forbids, **kind)
-    if need.unshelve:
-        need = replace(need, cell=shelving.cell_of(servers[0]))
-    return Request(request_id, servers, need, since, since + _max_wait(wishes), reason=FIRST_REASON)
 
 
 def _store(db: database.Database, context: Any, request: Request, sealed: bytes) -> bool:

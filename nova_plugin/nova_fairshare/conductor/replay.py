@@ -16,12 +16,20 @@ from typing import Any
 
 from oslo_log import log
 
-from nova_fairshare import identity, reasons, settling
+from nova_fairshare import keystone
 from nova_fairshare.conf import CONF
 from nova_fairshare.db import database, requests
 from nova_fairshare.model import Request, Stage
-from nova_fairshare.nova_compat import creates, endings, placement, quota, shelving, unbuilt
-from nova_fairshare.vault import Vault
+from nova_fairshare.nova_compat import (
+    build_requests,
+    fail_build,
+    placement,
+    quota,
+    schedule_and_build,
+    shelving,
+)
+from nova_fairshare.waiting import backoff, reasons
+from nova_fairshare.waiting.vault import Vault
 
 LOG = log.getLogger(__name__)
 
@@ -77,7 +85,7 @@ class Replayer:
         placement.release(left)
         return True
 
-    def _undo(self, request: Request, create: creates.Create, **changes: Any) -> None:
+    def _undo(self, request: Request, create: schedule_and_build.Create, **changes: Any) -> None:
         if self._release(request, create.servers):
             self._wait_again(request, **changes)
 
@@ -86,7 +94,7 @@ class Replayer:
         if request.need.unshelve:
             reasons.clear(request.servers[0], notice=f"not unshelved: {fault}")
         else:
-            endings.fail(self._tasks, request.servers, creates.no_valid_host(fault))
+            fail_build.fail(self._tasks, request.servers, schedule_and_build.no_valid_host(fault))
         self._db.write(lambda connection: requests.finish(connection, request))
 
     def _open(
@@ -96,16 +104,16 @@ class Replayer:
         try:
             sealed = self._db.read(lambda connection: requests.sealed(connection, request.id))
             loaded = load(self._vault.open(sealed))
-            if keystone := identity.keystone():
+            if client := keystone.client():
                 context = context_of(loaded)
-                context.auth_token = keystone.token_for(request.trust, context.auth_token)
-        except identity.AccessLost as lost:
+                context.auth_token = client.token_for(request.trust, context.auth_token)
+        except keystone.AccessLost as lost:
             self._advance(
                 request, stage=Stage.PLANNED, token=None, lease_until=None, fault=str(lost)
             )
         except Exception:
             LOG.exception("The request cannot be opened", instance_uuid=request.id)
-            self._wait_again(request, **settling.backed_off(request))
+            self._wait_again(request, **backoff.after_failure(request))
         else:
             return loaded
         return None
@@ -113,8 +121,10 @@ class Replayer:
     def _unshelve(self, request: Request) -> None:
         """Nova's own method runs to its end only if this attempt wins BUILDING after scheduling."""
         if request.need.preempted:
-            context = shelving.service_context(identity.own_credentials())
-        elif not (context := self._open(request, creates.load_context, lambda loaded: loaded)):
+            context = shelving.service_context(keystone.own_credentials())
+        elif not (
+            context := self._open(request, schedule_and_build.load_context, lambda loaded: loaded)
+        ):
             return
         server, current = request.servers[0], request
 
@@ -122,7 +132,7 @@ class Replayer:
             nonlocal current
             try:
                 selections = ask()
-            except creates.Timeout:
+            except schedule_and_build.Timeout:
                 raise shelving.Superseded from None  # the scheduler may yet allocate
             except Exception:
                 if self._lease(request, Stage.SCHEDULING):
@@ -155,17 +165,17 @@ class Replayer:
             until = time.time() + CONF.fairshare.start_timeout
             self._advance(current, stage=Stage.STARTED, lease_until=until)
         else:
-            self._wait_again(request, **settling.backed_off(request))
+            self._wait_again(request, **backoff.after_failure(request))
 
     def _start(self, request: Request) -> None:
         create = self._open(
             request,
-            lambda dumped: creates.load(self._tasks, dumped, request.servers),
+            lambda dumped: schedule_and_build.load(self._tasks, dumped, request.servers),
             lambda loaded: loaded.context,
         )
         if not create:
             return
-        unbuilt.forget_deleted(set(request.servers) - set(create.servers))
+        build_requests.forget_deleted(set(request.servers) - set(create.servers))
         if not create.servers:
             self._wait_again(request)  # the queue service will find that it is cancelled
             return
@@ -173,21 +183,21 @@ class Replayer:
             return
         try:
             selections = create.select_hosts_again(request.id, str(request.token))
-        except creates.Timeout:
+        except schedule_and_build.Timeout:
             raise  # the scheduler may yet allocate, so keep the holds for the whole lease
         except Exception as error:
-            if creates.is_no_valid_host(error):
+            if schedule_and_build.is_no_valid_host(error):
                 LOG.info("Nova found no host; waiting again", instance_uuid=request.id)
             else:
                 LOG.exception("Scheduling failed; waiting again", instance_uuid=request.id)
-            self._undo(request, create, **settling.backed_off(request))
+            self._undo(request, create, **backoff.after_failure(request))
             return
         if quota.allows(request.need, [request.need] * len(create.servers), allocated=True):
             self._build(request, create, selections)
         else:
             self._undo(request, create, over_quota=True)
 
-    def _build(self, request: Request, create: creates.Create, selections: Any) -> None:
+    def _build(self, request: Request, create: schedule_and_build.Create, selections: Any) -> None:
         building = self._lease(request, Stage.BUILDING)
         if not building:
             LOG.warning("This replay took too long and was given up", instance_uuid=request.id)
@@ -205,7 +215,7 @@ class Replayer:
             placement.release(create.servers)  # Nova has set them to ERROR but keeps these
         finally:
             if not self._still_builds(building):
-                endings.undo_late_build(create.servers)
+                fail_build.undo_late_build(create.servers)
         until = time.time() + CONF.fairshare.start_timeout
         self._db.write(lambda connection: requests.mark_started(connection, building, until))
 

@@ -6,7 +6,9 @@ from typing import Any
 import sqlalchemy as sa
 
 from nova_fairshare.db.tables import preemptions as table
-from nova_fairshare.model import UNDER_WAY, Eviction, Preemption
+from nova_fairshare.model import UNDER_WAY, Preemption, PreemptionStage
+
+HOUR = 3600
 
 
 def _to_row(record: Preemption) -> dict[str, Any]:
@@ -18,7 +20,11 @@ def select(connection: sa.Connection, since: float) -> list[Preemption]:
     is_under_way = table.c.stage.in_([stage.value for stage in UNDER_WAY])
     query = table.select().where(is_under_way | (table.c.named_at >= since))
     rows = connection.execute(query.order_by(table.c.named_at, table.c.id)).mappings()
-    return [replace(Preemption(**row), stage=Eviction(row["stage"])) for row in rows]
+    return [replace(Preemption(**row), stage=PreemptionStage(row["stage"])) for row in rows]
+
+
+def recent(connection: sa.Connection, now: float) -> list[Preemption]:
+    return select(connection, now - HOUR)
 
 
 def insert(connection: sa.Connection, record: Preemption) -> None:

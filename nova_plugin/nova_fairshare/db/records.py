@@ -9,14 +9,14 @@ import sqlalchemy as sa
 
 from nova_fairshare import engine, model
 from nova_fairshare.db import tables
-from nova_fairshare.db.rereading import Rereader
+from nova_fairshare.db.row_cache import Rereader
 from nova_fairshare.model import Control, Note
 
 Record = TypeVar("Record")
 
 _TABLES: dict[type, sa.Table] = {
     model.Host: tables.hosts,
-    model.Claim: tables.claims,
+    model.Allocation: tables.allocations,
     model.Hold: tables.holds,
     model.Usage: tables.usage,
     model.Trust: tables.trusts,
@@ -30,7 +30,7 @@ _TABLES: dict[type, sa.Table] = {
 _CONTROL = sa.select(*(tables.control.c[field.name] for field in fields(Control)))
 _LARGE: dict[type, Rereader[Any]] = {
     kind: Rereader([_TABLES[kind].c[field.name] for field in fields(kind)], kind)
-    for kind in (model.Host, model.Claim, model.Meter)
+    for kind in (model.Host, model.Allocation, model.Meter)
 }
 _policies: dict[str | None, engine.Policy] = {}
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from nova_fairshare.db.rereading import Rereader
+from nova_fairshare.db.row_cache import Rereader
 from nova_fairshare.db.tables import requests as table
 from nova_fairshare.model import Need, Request, Stage
 

@@ -1,4 +1,4 @@
-"""The schema. Column names are the field names in `model`."""
+"""The schema. Columns have the names of the fields in `model`."""
 
 import sqlalchemy as sa
 from sqlalchemy.dialects import mysql
@@ -45,7 +45,7 @@ hosts = _table(
     sa.Column("used", sa.JSON, nullable=False),
 )
 
-claims = _table(
+allocations = _table(
     "claims",
     sa.Column("consumer", _UUID, primary_key=True),
     sa.Column("host", _NAME, primary_key=True),
@@ -115,7 +115,7 @@ requests = _table(
     sa.Column("fault", sa.Text),
     sa.Column("sealed", _BYTES, nullable=False),
     sa.Column("kept", sa.JSON),
-    sa.Column("held", sa.Boolean, nullable=False),
+    sa.Column("held", sa.Boolean, nullable=False, key="on_hold"),
     sa.Column("promoted", sa.Boolean, nullable=False),
     sa.Index("fairshare_requests_project", "project"),
 )

@@ -7,7 +7,7 @@ from dataclasses import replace
 import sqlalchemy as sa
 
 from nova_fairshare import engine
-from nova_fairshare.db import ledger
+from nova_fairshare.db import records
 from nova_fairshare.db.entries import DAY
 from nova_fairshare.engine import MILLION, Document, Policy
 from nova_fairshare.model import Account, Entry, Meter
@@ -20,7 +20,7 @@ class Books:
 
     def __init__(self, connection: sa.Connection) -> None:
         self._connection = connection
-        self._stored = ledger.select(connection, Account)
+        self._stored = records.select(connection, Account)
         self._accounts = {(each.kind, each.name): each for each in self._stored}
         self._entries: list[Entry] = []
 
@@ -73,8 +73,8 @@ class Books:
             self._add(Entry(*key, now, "refill", amount - account.budget, note="budget changed"))
 
     def save(self) -> list[Account]:
-        ledger.insert(self._connection, Entry, self._entries)
-        ledger.replace_all(self._connection, Account, self._accounts.values(), self._stored)
+        records.insert(self._connection, Entry, self._entries)
+        records.replace_all(self._connection, Account, self._accounts.values(), self._stored)
         return list(self._accounts.values())
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import sqlalchemy as sa
 
-from nova_fairshare.db import ledger
+from nova_fairshare.db import records
 from nova_fairshare.engine import Document
 from nova_fairshare.model import Hold, Need, ServerGroup
 
@@ -42,8 +42,8 @@ def make(
 
 def renew(connection: sa.Connection, taken: list[Hold], now: float) -> None:
     """Give the holds new ids, so that nothing that was observed before now can end them."""
-    ledger.delete(connection, Hold, taken)
-    ledger.insert(
+    records.delete(connection, Hold, taken)
+    records.insert(
         connection, Hold, (replace(hold, id=str(uuid.uuid4()), taken_at=now) for hold in taken)
     )
 
@@ -51,4 +51,4 @@ def renew(connection: sa.Connection, taken: list[Hold], now: float) -> None:
 def note_start(connection: sa.Connection, group: ServerGroup, answer: Document, now: float) -> None:
     """Record that members of the group are starting, so that others leave them room."""
     started = replace(group, size=answer.get("group_size"), started_at=now)
-    ledger.put(connection, ServerGroup, [started])
+    records.put(connection, ServerGroup, [started])

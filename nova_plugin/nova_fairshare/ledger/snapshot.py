@@ -8,8 +8,8 @@ from typing import Any
 
 from nova_fairshare.engine import Document, Policy
 from nova_fairshare.model import (
+    Allocation,
     Amounts,
-    Claim,
     Control,
     Hold,
     Host,
@@ -28,7 +28,7 @@ def _present(**values: Any) -> Document:
     return {key: value for key, value in values.items() if value is not None}
 
 
-def _common(name: str, record: Claim | Hold | Need, **more: Any) -> Document:
+def _common(name: str, record: Allocation | Hold | Need, **more: Any) -> Document:
     return _present(
         id=name,
         project=record.project,
@@ -51,8 +51,8 @@ def host(record: Host, used: Amounts) -> Document:
     )
 
 
-def server_of(claim_id: str) -> str:
-    return claim_id.partition("@")[0]
+def server_of(allocation_id: str) -> str:
+    return allocation_id.partition("@")[0]
 
 
 def holds(
@@ -83,8 +83,8 @@ def reservations(control: Control, hosts: Collection[str], now: float) -> list[D
     return [
         each
         | {key: [name for name in each[key] if name in hosts] for key in ("hosts", "tried")}
-        | {"age": each["age"] + max(now - (control.tallied_at or now), 0)}
-        for each in control.reservations or ()
+        | {"age": each["age"] + max(now - control.tallied_at, 0)}
+        for each in control.reservations
     ]
 
 
@@ -115,7 +115,7 @@ class Facts:
     control: Control
     now: float
     hosts: list[Host]
-    claims: list[Claim]
+    allocations: list[Allocation]
     usage: list[Usage]
     holds: list[Hold]
     requests: list[Request]
@@ -134,15 +134,15 @@ class Facts:
             each.id: each
             for each in self.requests
             if each.stage is Stage.WAITING
-            and not (each.over_quota or each.held)
+            and not (each.over_quota or each.on_hold)
             and self.eligible.get(each.need.constraints)
         }
 
     def document(self) -> Document:
         unowned: dict[str, list[Amounts]] = {each.name: [] for each in self.hosts}
-        for claim in self.claims:
-            if not claim.project:
-                unowned[claim.host].append(claim.resources)
+        for allocation in self.allocations:
+            if not allocation.project:
+                unowned[allocation.host].append(allocation.resources)
         narrow = (key for key, hosts in self.eligible.items() if len(hosts) < len(self.hosts))
         sets = {key: str(number) for number, key in enumerate(narrow)}
         groups = {group.id: server_group(group, self.now) for group in self.groups}
@@ -156,7 +156,11 @@ class Facts:
             host_sets={name: self.eligible[key] for key, name in sets.items()},
             server_groups=groups,
             servers=[
-                *(self._server(claim, groups) for claim in self.claims if claim.project),
+                *(
+                    self._server(allocation, groups)
+                    for allocation in self.allocations
+                    if allocation.project
+                ),
                 *holds(
                     self.policy,
                     (h for h in self.holds if h.request not in waiting),
@@ -171,15 +175,15 @@ class Facts:
             max_victims=self.max_victims,
         )
 
-    def _server(self, claim: Claim, groups: Collection[str]) -> Document:
+    def _server(self, allocation: Allocation, groups: Collection[str]) -> Document:
         return _common(
-            f"{claim.consumer}@{claim.host}"[:255],
-            claim,
-            host=claim.host,
-            paid=claim.paid,
-            preemptible=claim.preemptible or None,
-            server_group=claim.server_group if claim.server_group in groups else None,
-            leaving_for=self.leaving.get(claim.consumer),
+            f"{allocation.consumer}@{allocation.host}"[:255],
+            allocation,
+            host=allocation.host,
+            paid=allocation.paid,
+            preemptible=allocation.preemptible or None,
+            server_group=allocation.server_group if allocation.server_group in groups else None,
+            leaving_for=self.leaving.get(allocation.consumer),
         )
 
     def _request(

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import sqlalchemy as sa
 
-from nova_fairshare.db import ledger
+from nova_fairshare.db import records
 from nova_fairshare.engine import Document, Policy
 from nova_fairshare.model import Control, Hold, Need, Tally
 
@@ -25,8 +25,8 @@ def publish(connection: sa.Connection, plan: Document, now: float) -> None:
     ]
     for kind, holders in plan["credits"].items():
         rows += (Tally(kind, "", name, figures) for name, figures in holders.items())
-    ledger.replace_all(connection, Tally, rows)
-    ledger.set_control(
+    records.replace_all(connection, Tally, rows)
+    records.set_control(
         connection,
         capacity={name: pool["capacity"] for name, pool in pools.items()},
         totals={
@@ -48,9 +48,9 @@ def read(
     """As `fs_admit` takes them."""
     owners = {(each.project, each.user) for each in claimants}
     names = {name for project, user in owners for name in (*policy.lineage(project), user) if name}
-    pools = {name: figures | {"groups": {}} for name, figures in (control.totals or {}).items()}
+    pools = {name: figures | {"groups": {}} for name, figures in control.totals.items()}
     credits: Document = {"users": {}, "groups": {}}
-    for row in ledger.select(connection, Tally, name=names):
+    for row in records.select(connection, Tally, name=names):
         (pools[row.pool]["groups"] if row.pool else credits[row.kind])[row.name] = row.figures
-    age = math.ceil(max(now - (control.tallied_at or now), 0))
+    age = math.ceil(max(now - control.tallied_at, 0))
     return {"pools": pools, "credits": credits, "age": age}

@@ -5,8 +5,8 @@ from typing import Any
 
 from nova.conductor import manager
 
-from nova_fairshare.nova_compat import replays, shelving
-from nova_fairshare.nova_compat.creates import Create
+from nova_fairshare.nova_compat import rpc, shelving
+from nova_fairshare.nova_compat.schedule_and_build import Create
 
 
 class _Tasks(manager.ComputeTaskManager):
@@ -34,7 +34,7 @@ class HookedConductor(manager.ConductorManager):
         super().__init__(*args, **kwargs)
         self.additional_endpoints.remove(self.compute_task_mgr)
         self.compute_task_mgr: Any = _Tasks(self)
-        self.additional_endpoints.extend([self.compute_task_mgr, replays.Greeter()])
+        self.additional_endpoints.extend([self.compute_task_mgr, rpc.PingEndpoint()])
         self._listener: Any = None
 
     def _on_create(self, create: Create) -> None:
@@ -54,7 +54,7 @@ class HookedConductor(manager.ConductorManager):
 
     def post_start_hook(self) -> None:
         super().post_start_hook()
-        self._listener = replays.listen(self._on_replay)
+        self._listener = rpc.listen(self._on_replay)
 
     # Nova calls one or the other of these on stopping, depending on its release.
 

@@ -13,8 +13,8 @@ from nova.compute import task_states, vm_states
 from nova.compute import utils as compute_utils
 from oslo_db import exception as db_exception
 
-from nova_fairshare.nova_compat import placement, unbuilt
-from nova_fairshare.nova_compat.creates import Create
+from nova_fairshare.nova_compat import build_requests, placement
+from nova_fairshare.nova_compat.schedule_and_build import Create
 
 # The second if another conductor destroys the server at the same moment.
 _GONE = (exception.InstanceNotFound, exception.ObjectActionError)
@@ -27,7 +27,7 @@ def fail(tasks: Any, servers: Collection[str], error: Exception) -> None:
             _fail_stranded(context, mapping, error)
         else:
             _bury(tasks, mapping, error)
-    unbuilt.forget_deleted(servers)
+    build_requests.forget_deleted(servers)
 
 
 def undo_late_build(servers: Iterable[str]) -> None:
@@ -85,7 +85,7 @@ def _bury(tasks: Any, mapping: Any, error: Exception) -> None:
     )
     _destroy_copies(context, server, objects.CellMappingList.get_all(context))
     placement.release([server])
-    request = unbuilt.load(context, [server]).get(server)
+    request = build_requests.load(context, [server]).get(server)
     if not request:
         return
     # Nova writes only changed fields, and loading has marked them all as unchanged.

@@ -16,7 +16,7 @@ from nova.db.main import models
 
 from nova_fairshare import extra_specs
 from nova_fairshare.model import Amounts
-from nova_fairshare.nova_compat import cells, specs
+from nova_fairshare.nova_compat import cells, request_specs
 
 BUILD = "compute__do_build_and_run_instance"
 _UNSHELVE = "compute_unshelve_instance"
@@ -106,9 +106,9 @@ def steps_of(servers: Mapping[str, cells.Server]) -> dict[str, list[Step]]:
     return {u: list(_steps(server, events[u], moves[u])) for u, server in servers.items()}
 
 
-def resources(spec: specs.Spec) -> Amounts:
+def resources(spec: request_specs.Spec) -> Amounts:
     try:
-        return specs.resources(spec)
+        return request_specs.resources(spec)
     except exception.NovaException:  # the server is older than one of Nova's rules for flavors
         return {"VCPU": spec.flavor.vcpus, "MEMORY_MB": spec.flavor.memory_mb}
 

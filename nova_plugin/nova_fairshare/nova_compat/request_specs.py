@@ -15,7 +15,7 @@ from oslo_utils import timeutils
 from nova_fairshare import extra_specs
 from nova_fairshare.hints import Hints
 from nova_fairshare.model import Amounts, Need
-from nova_fairshare.nova_compat import unbuilt
+from nova_fairshare.nova_compat import build_requests
 
 Spec = Any
 HostState = Any
@@ -91,7 +91,7 @@ def server_group(spec: Spec) -> Any:
     return group if _get(group, "policy") else None
 
 
-def fellows(spec: Spec) -> set[str]:
+def other_members(spec: Spec) -> set[str]:
     """The other members of its server group."""
     return set(_get(server_group(spec), "members") or ()) - {spec.instance_uuid}
 
@@ -113,7 +113,7 @@ def resources(spec: Spec) -> Amounts:
     return dict(utils.ResourceRequest.from_request_spec(spec).merged_resources())
 
 
-def need(spec: Spec, wishes: Hints) -> Need:
+def need(spec: Spec, given_hints: Hints) -> Need:
     destination = _get(spec, "requested_destination")
     group = server_group(spec)
     return Need(
@@ -122,13 +122,13 @@ def need(spec: Spec, wishes: Hints) -> Need:
         resources=resources(spec),
         cores=spec.flavor.vcpus,
         ram=spec.flavor.memory_mb,
-        pool=wishes.pool,
+        pool=given_hints.pool,
         strict_group=group.uuid if _get(group, "policy") in ("affinity", "anti-affinity") else None,
         service_host=_get(destination, "host"),
         node=_get(destination, "node"),
         price_factor=extra_specs.terms(flavor_specs(spec)).price_factor,
         server_group=_get(group, "uuid"),
-        group_size=wishes.group_size,
+        group_size=given_hints.group_size,
     )
 
 
@@ -173,7 +173,7 @@ def is_abandoned(spec: Spec) -> bool:
     An allocation for it would never be deleted. Only an old request is worth the query.
     """
     is_old = timeutils.is_older_than(spec._context.timestamp, _PROMPT_SECONDS)
-    return is_old and not unbuilt.without_cell([spec.instance_uuid])
+    return is_old and not build_requests.without_cell([spec.instance_uuid])
 
 
 def operation(spec: Spec) -> Operation:

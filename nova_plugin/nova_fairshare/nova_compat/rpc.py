@@ -37,7 +37,7 @@ def listen(handle: Callable[[str, str], None]) -> Any:
     return server
 
 
-class Greeter:
+class PingEndpoint:
     """Answers on Nova's own conductor topic."""
 
     target = oslo_messaging.Target(namespace="fairshare", version=VERSION)

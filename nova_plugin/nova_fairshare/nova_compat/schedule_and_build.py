@@ -14,8 +14,8 @@ from nova.conductor.manager import ComputeTaskManager
 from nova.objects.base import NovaObjectSerializer
 from oslo_serialization import jsonutils
 
-from nova_fairshare.nova_compat import unbuilt
-from nova_fairshare.nova_compat.specs import as_replay
+from nova_fairshare.nova_compat import build_requests
+from nova_fairshare.nova_compat.request_specs import as_replay
 
 FORMAT = 1
 
@@ -122,11 +122,11 @@ def load(tasks: Any, dumped: bytes, servers: Collection[str]) -> Create:
     stored = jsonutils.loads(dumped)
     context = nova_context.RequestContext.from_dict(stored.pop("context"))
     parts = NovaObjectSerializer().deserialize_entity(context, stored)
-    requests = unbuilt.load(context, servers)
+    requests = build_requests.load(context, servers)
     specs = [spec for spec in parts["specs"] if spec.instance_uuid in requests]
     group = _current_group(context, parts["specs"][0])
     for spec in specs:
         spec.num_instances = len(specs)
         spec.instance_group = group
-    build_requests = [requests[spec.instance_uuid] for spec in specs]
-    return Create(tasks, context, build_requests, specs, parts["arguments"])
+    in_order = [requests[spec.instance_uuid] for spec in specs]
+    return Create(tasks, context, in_order, specs, parts["arguments"])

@@ -9,12 +9,12 @@ from nova import context as nova_context
 from nova.db.api import api, models
 
 from nova_fairshare.model import ServerGroup
-from nova_fairshare.nova_compat import cells, specs
+from nova_fairshare.nova_compat import cells, request_specs
 
 MAX_PER_HOST = 1_000_000
 
 
-class Company(NamedTuple):
+class GroupMembers(NamedTuple):
     """What a request in the scheduler shows of its server group."""
 
     group: ServerGroup  # with its members on the hosts that are on offer
@@ -26,14 +26,17 @@ def _group(uuid: str, policy: str, rules: dict[str, Any] | None, **more: Any) ->
     return ServerGroup(uuid, policy, min(per_host, MAX_PER_HOST), **more)
 
 
-def company(hosts: Iterable[specs.HostState], spec: specs.Spec) -> Company | None:
-    group = specs.server_group(spec)
+def members_of(
+    hosts: Iterable[request_specs.HostState], spec: request_specs.Spec
+) -> GroupMembers | None:
+    group = request_specs.server_group(spec)
     if not group:
         return None
-    ids = specs.fellows(spec)
+    ids = request_specs.other_members(spec)
     members = {uuid: host.nodename for host in hosts for uuid in ids.intersection(host.instances)}
-    return Company(
-        _group(group.uuid, group.policy, group.rules, members=members), specs.group_hosts(spec)
+    return GroupMembers(
+        _group(group.uuid, group.policy, group.rules, members=members),
+        request_specs.group_hosts(spec),
     )
 
 

@@ -14,7 +14,7 @@ from nova.compute import task_states, vm_states
 from nova.conductor.manager import ComputeTaskManager
 from nova.db.main import api as db
 
-from nova_fairshare.nova_compat import cells, specs, unbuilt
+from nova_fairshare.nova_compat import build_requests, cells, request_specs
 
 NOTICE_KEY = "fairshare:notice"
 DUE_KEY = "fairshare:preempt_at"
@@ -69,7 +69,7 @@ def mark(server: str, values: dict[str, str | None]) -> None:
             if value is None:
                 db.instance_metadata_delete(context, server, key)
             else:
-                text = value[: unbuilt.MAX_METADATA_LENGTH]
+                text = value[: build_requests.MAX_METADATA_LENGTH]
                 db.instance_metadata_update(context, server, {key: text}, False)
 
 
@@ -141,12 +141,12 @@ class Victim:
         with contextlib.suppress(exception.InstanceInvalidState):
             _api().reboot(self._context, self._it, "HARD")
 
-    def spec(self) -> specs.Spec:
+    def spec(self) -> request_specs.Spec:
         return objects.RequestSpec.get_by_instance_uuid(self._context, self._it.uuid)
 
 
 def run_unshelve(
-    tasks: Any, context: Any, instance: Any, spec: specs.Spec, around: Callable[[Any], Any]
+    tasks: Any, context: Any, instance: Any, spec: request_specs.Spec, around: Callable[[Any], Any]
 ) -> None:
     """Nova's own unshelve, with its call of the scheduler passed through `around`."""
     hooked = copy.copy(tasks)
@@ -174,9 +174,9 @@ def replay_unshelve(
     `release` deletes an earlier attempt's allocation, or returns False if a later one has begun.
     """
 
-    def run(context: Any, instance: Any, spec: specs.Spec) -> None:
+    def run(context: Any, instance: Any, spec: request_specs.Spec) -> None:
         def schedule(ask: Callable[[], Any]) -> Any:
-            with specs.as_replay(spec, attempt):
+            with request_specs.as_replay(spec, attempt):
                 return around(ask)
 
         try:

@@ -11,7 +11,7 @@ from nova import objects
 from nova.db.main import models
 
 from nova_fairshare import extra_specs
-from nova_fairshare.nova_compat import cells, history
+from nova_fairshare.nova_compat import cells, instance_actions
 
 
 @functools.lru_cache(maxsize=1024)
@@ -22,7 +22,7 @@ def _demands(flavors: str, is_volume_backed: bool) -> dict[str, Any]:
     return {
         "price_factor": terms.price_factor,
         "preemptible": int(terms.preemptible),
-        **history.resources(spec),
+        **instance_actions.resources(spec),
     }
 
 
@@ -32,7 +32,7 @@ def _query(since: float | None) -> Any:
     began = (
         sa.select(sa.func.min(event.start_time))
         .join(action, event.action_id == action.id)
-        .where(action.instance_uuid == it.uuid, event.event == history.BUILD)
+        .where(action.instance_uuid == it.uuid, event.event == instance_actions.BUILD)
         .scalar_subquery()
     )
     query = sa.select(

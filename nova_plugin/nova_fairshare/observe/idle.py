@@ -9,7 +9,7 @@ import time
 from typing import Any
 
 from nova_fairshare.conf import CONF
-from nova_fairshare.nova_compat import cells, unbuilt
+from nova_fairshare.nova_compat import build_requests, cells
 
 SECONDS_PER_RECORD = 0.002
 
@@ -28,7 +28,7 @@ class Rest:
 
     def _read_signs(self) -> list[Any]:
         return [
-            unbuilt.signs_of_change(),
+            build_requests.signs_of_change(),
             cells.signs_of_change(self._since, CONF.service_down_time),
         ]
 

@@ -14,8 +14,8 @@ from dataclasses import dataclass, field
 from nova_fairshare import engine
 from nova_fairshare.db.entries import DAY
 from nova_fairshare.model import Control, Entry, Host, Meter
-from nova_fairshare.nova_compat import cells, history
-from nova_fairshare.nova_compat.history import Step
+from nova_fairshare.nova_compat import cells, instance_actions
+from nova_fairshare.nova_compat.instance_actions import Step
 
 # Where the record is incomplete, a server's state counts once it has been at rest for this long.
 SETTLED_SECONDS = 10
@@ -101,7 +101,9 @@ class _Bill:
         meter = self.meter
         if step.host and meter.flavor != step.flavor:
             meter.flavor = step.flavor
-            meter.resources, meter.price_factor = history.demands(meter.server, server, step.flavor)
+            meter.resources, meter.price_factor = instance_actions.demands(
+                meter.server, server, step.flavor
+            )
         meter.host = step.host
         self.set_tariff(step.at, tariffs.of(server, meter))
         if step.is_failure and meter.attempt:
@@ -148,7 +150,7 @@ def read(
     began = int(time.time())
     metered_from, until = control.metered_from or began, control.metered_until or began
     known = {meter.server: meter for meter in meters}
-    steps = history.steps_of(_choose(census, known, until))
+    steps = instance_actions.steps_of(_choose(census, known, until))
     now = int(time.time())
     reading = Reading(now, metered_from, began if census.complete else until)
     present = _Tariffs(policy, hosts)

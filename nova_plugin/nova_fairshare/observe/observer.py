@@ -5,11 +5,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from nova_fairshare import claims
-from nova_fairshare.eligibility import Eligibility
+from nova_fairshare.ledger.snapshot import Eligible
 from nova_fairshare.model import (
     UNDER_WAY,
-    Claim,
+    Allocation,
     Hold,
     Host,
     Meter,
@@ -20,9 +19,10 @@ from nova_fairshare.model import (
     Trust,
     total,
 )
-from nova_fairshare.nova_compat import cells, groups, placement, unbuilt
-from nova_fairshare.providers import Provider, Providers
-from nova_fairshare.snapshots import Eligible
+from nova_fairshare.nova_compat import build_requests, cells, placement, server_groups
+from nova_fairshare.observe import allocations
+from nova_fairshare.observe.eligibility import Eligibility
+from nova_fairshare.observe.providers import Provider, Providers
 
 # For a multi-create whose first server was deleted and whose conductor never came back.
 ORPHANED_SIBLING_SECONDS = 1800
@@ -55,7 +55,7 @@ class Records:
 class Observation:
     census: cells.Census = field(compare=False)
     hosts: list[Host]
-    claims: list[Claim]
+    allocations: list[Allocation]
     ended_holds: list[Hold]
     gone: set[str]  # servers of parked creates that have no BuildRequest any more
     busy: set[str]  # servers, in a cell or not
@@ -71,23 +71,27 @@ class Observer:
         self._cells = cells.Cells()
         self._providers = Providers()
         self._eligibility = Eligibility()
-        self._claims: list[Claim] = []
+        self._allocations: list[Allocation] = []
 
-    def take_over(self, recorded: list[Claim]) -> None:
-        """Go on from another leader's claims, some of which Placement does not show."""
-        self._claims = recorded
+    def take_over(self, recorded: list[Allocation]) -> None:
+        """Go on from another leader's allocations, some of which Placement does not show."""
+        self._allocations = recorded
 
     def observe(self, records: Records, deleted_since: float) -> Observation:
         """The reads follow the path of a server: API database, cell, Placement. So if one shows
         that a create is over, the later ones show whatever it allocated."""
         holds, requests = records.holds, records.requests
-        requested = unbuilt.requested()
-        unscheduled = unbuilt.without_cell(
+        requested = build_requests.requested()
+        unscheduled = build_requests.without_cell(
             {hold.server for hold in holds if hold.sibling or hold.server not in requested}
         )
         expected = {
             *(hold.server for hold in holds),
-            *(claim.consumer for claim in self._claims if claim.paid is not None),
+            *(
+                allocation.consumer
+                for allocation in self._allocations
+                if allocation.paid is not None
+            ),
             *(server for r in requests if r.stage is Stage.STARTED for server in r.servers),
         }
         census = self._cells.take_census(deleted_since, expected - requested)
@@ -112,9 +116,9 @@ class Observer:
 
         named = [hold.server_group for hold in holds] + [each.need.group for each in requests]
         wanted = {group for group in named if group}
-        found, group_of = groups.read(wanted.union(records.groups))
-        owners = claims.Owners(census, records.holds, records.preemptions, requested, group_of)
-        self._claims = claims.find(owners, self._claims, nodes, trees, shared)
+        found, group_of = server_groups.read(wanted.union(records.groups))
+        owners = allocations.Owners(census, records.holds, records.preemptions, requested, group_of)
+        self._allocations = allocations.find(owners, self._allocations, nodes, trees, shared)
 
         creates = [each for each in requests if not each.need.unshelve]
         parked = (r for r in creates if r.stage in (Stage.WAITING, Stage.PLANNED))
@@ -126,9 +130,11 @@ class Observer:
         }
         return Observation(
             census=census,
-            hosts=_measure_hosts(nodes, trees, shared, self._claims),
-            claims=self._claims,
-            ended_holds=_ended_holds(holds, self._claims, census, requested | queued, unscheduled),
+            hosts=_measure_hosts(nodes, trees, shared, self._allocations),
+            allocations=self._allocations,
+            ended_holds=_ended_holds(
+                holds, self._allocations, census, requested | queued, unscheduled
+            ),
             gone={server for request in parked for server in request.servers} - requested,
             busy={uuid for uuid, server in census.servers.items() if server.busy} | requested,
             built={r.id for r in started if building.isdisjoint(r.servers)} | unshelved,
@@ -162,12 +168,12 @@ def _measure_hosts(
     nodes: dict[str, Host],
     trees: dict[str, list[Provider]],
     shared: list[Provider],
-    allocated: list[Claim],
+    allocated: list[Allocation],
 ) -> list[Host]:
     """A host that lacks a class is credited with all that sharing providers have of it."""
     used = defaultdict(list)
-    for claim in allocated:
-        used[claim.host].append(claim.resources)
+    for allocation in allocated:
+        used[allocation.host].append(allocation.resources)
     borrowed = total(provider.inventory.capacity for provider in shared)
     return [
         replace(
@@ -182,15 +188,15 @@ def _measure_hosts(
 
 def _ended_holds(
     holds: Sequence[Hold],
-    found: list[Claim],
+    found: list[Allocation],
     census: cells.Census,
     requested: set[str],
     unscheduled: set[str],
 ) -> list[Hold]:
     """A hold ends when its allocation shows, or when Nova is no longer working on its server."""
     allocated = defaultdict(list)
-    for claim in found:
-        allocated[claim.consumer].append((claim.resources, claim.price_factor))
+    for allocation in found:
+        allocated[allocation.consumer].append((allocation.resources, allocation.price_factor))
 
     def has_ended(hold: Hold) -> bool:
         patience = ORPHANED_SIBLING_SECONDS if hold.sibling else ORPHANED_SECONDS

@@ -10,8 +10,8 @@ from keystoneauth1 import exceptions as http_errors
 from osc_lib import exceptions
 from oslo_utils import uuidutils
 
-from nova_fairshare import columns
-from nova_fairshare.columns import Column
+from nova_fairshare.views import columns
+from nova_fairshare.views.columns import Column
 
 Row = dict[str, Any]
 

@@ -2,8 +2,9 @@
 
 from oslo_log import log
 
-from nova_fairshare import engine, identity, names
+from nova_fairshare import engine, keystone
 from nova_fairshare.conf import CONF
+from nova_fairshare.policy import names
 
 LOG = log.getLogger(__name__)
 
@@ -22,12 +23,12 @@ def read_file() -> engine.Policy:
 
 def look_up(kind: str, text: str) -> str | None:
     """Without Keystone, or the right to ask it, everything is taken to be an id."""
-    keystone = identity.keystone()
+    client = keystone.client()
     try:
-        return keystone.find(kind, text) if keystone else text.lower()
-    except identity.FORBIDDEN:
+        return client.find(kind, text) if client else text.lower()
+    except keystone.FORBIDDEN:
         return text.lower() if names.ID.fullmatch(text) else None
-    except identity.ERRORS as error:
+    except keystone.ERRORS as error:
         raise ConnectionError(error) from error
 
 

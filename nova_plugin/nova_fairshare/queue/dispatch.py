@@ -5,12 +5,12 @@ import uuid
 from collections import defaultdict
 from typing import Any
 
-from nova_fairshare import reasons
 from nova_fairshare.conf import CONF
 from nova_fairshare.db import database, requests
 from nova_fairshare.model import IN_FLIGHT, Need, Request, Stage
-from nova_fairshare.nova_compat import quota, replays
-from nova_fairshare.rounds import Outcome
+from nova_fairshare.nova_compat import quota, rpc
+from nova_fairshare.queue.round import Outcome
+from nova_fairshare.waiting import reasons
 
 QUOTA_REASON = "quota: the project or user is at its Nova quota"
 QUOTA_RECHECK_SECONDS = 5
@@ -76,7 +76,7 @@ class Dispatcher:
             token = str(uuid.uuid4())
             lease_until = time.time() + CONF.fairshare.replay_timeout
             if self._advance(request, stage=Stage.SENT, token=token, lease_until=lease_until):
-                replays.send(request.id, token)
+                rpc.send(request.id, token)
                 in_flight.append(request)
                 busy_groups.add(request.need.strict_group)
 

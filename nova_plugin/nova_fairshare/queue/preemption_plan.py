@@ -6,26 +6,23 @@ from collections.abc import Mapping, Sequence
 import sqlalchemy as sa
 from oslo_log import log
 
-from nova_fairshare import snapshots
 from nova_fairshare.conf import CONF
 from nova_fairshare.db import preemptions
 from nova_fairshare.engine import Document, Policy
-from nova_fairshare.model import Eviction, Preemption, Request
+from nova_fairshare.ledger import snapshot
+from nova_fairshare.model import Preemption, PreemptionStage, Request
 from nova_fairshare.nova_compat.cells import Server
 
 LOG = log.getLogger(__name__)
 
-HOUR = 3600
 _CAUSES = {"guarantee": "is owed its guarantee", "share": "is further below its fair share"}
-
-
-def recent(connection: sa.Connection, now: float) -> list[Preemption]:
-    return preemptions.select(connection, now - HOUR)
 
 
 def allowance(records: Sequence[Preemption]) -> int:
     """How many more servers may be named now."""
-    named = sum(each.stage not in (Eviction.SPARING, Eviction.SPARED) for each in records)
+    named = sum(
+        each.stage not in (PreemptionStage.SPARING, PreemptionStage.SPARED) for each in records
+    )
     return (
         max(int(CONF.fairshare.max_preemptions_per_hour) - named, 0)
         if CONF.fairshare.enforce
@@ -42,7 +39,7 @@ def leaving(records: Sequence[Preemption]) -> dict[str, str]:
 
 def served(records: Sequence[Preemption]) -> set[str]:
     """If Nova refuses one of these, it may do so again, so no more servers are taken for it."""
-    return {each.request for each in records if each.stage is Eviction.TAKEN}
+    return {each.request for each in records if each.stage is PreemptionStage.TAKEN}
 
 
 def record(
@@ -55,7 +52,7 @@ def record(
     now: float,
 ) -> None:
     """A notice runs out only in a round that still wants the server."""
-    named = {snapshots.server_of(each["id"]): each for each in plan["preempt"]}
+    named = {snapshot.server_of(each["id"]): each for each in plan["preempt"]}
     pools = {each["id"]: each["pool"] for each in plan["wait"] if "kept" in each}
 
     def cause(wanted: Document) -> str:
@@ -66,11 +63,13 @@ def record(
         wanted = named.pop(each.server, None)
         if not wanted:
             if not each.token:
-                preemptions.advance(connection, each, stage=Eviction.SPARING)
+                preemptions.advance(connection, each, stage=PreemptionStage.SPARING)
         elif wanted["for"] != each.request:
             preemptions.advance(connection, each, request=wanted["for"], cause=cause(wanted))
-        elif each.stage is Eviction.NOTICE and each.due_at is not None and each.due_at <= now:
-            preemptions.advance(connection, each, stage=Eviction.TAKING)
+        elif (
+            each.stage is PreemptionStage.NOTICE and each.due_at is not None and each.due_at <= now
+        ):
+            preemptions.advance(connection, each, stage=PreemptionStage.TAKING)
     for victim, wanted in named.items():
         server = servers[victim]
         LOG.info("Preempting for %s: %s", wanted["for"], cause(wanted), instance_uuid=victim)

@@ -11,22 +11,23 @@ from typing import Any
 import sqlalchemy as sa
 from oslo_log import log
 
-from nova_fairshare import identity, parking
-from nova_fairshare.columns import timestamp
+from nova_fairshare import keystone
 from nova_fairshare.conf import CONF
 from nova_fairshare.db import database, preemptions, requests
-from nova_fairshare.model import UNDER_WAY, Eviction, Preemption
+from nova_fairshare.model import UNDER_WAY, Preemption, PreemptionStage
 from nova_fairshare.nova_compat import shelving
 from nova_fairshare.nova_compat.shelving import DUE_KEY, NOTICE_KEY, Victim
+from nova_fairshare.views.columns import timestamp
+from nova_fairshare.waiting import describe
 
 LOG = log.getLogger(__name__)
 
 
 def _with_token(record: Preemption) -> Victim:
-    return Victim(record.server, shelving.service_context(identity.own_credentials()))
+    return Victim(record.server, shelving.service_context(keystone.own_credentials()))
 
 
-class Evictor:
+class Preemptor:
     def __init__(self, db: database.Database) -> None:
         self._db = db
 
@@ -36,7 +37,9 @@ class Evictor:
                 if record.stage in UNDER_WAY:
                     self._step(record)
             except shelving.Gone:
-                self._advance(record, stage=Eviction.TAKEN if record.token else Eviction.SPARED)
+                self._advance(
+                    record, stage=PreemptionStage.TAKEN if record.token else PreemptionStage.SPARED
+                )
             except Exception:
                 LOG.exception("A step of a preemption failed", instance_uuid=record.server)
 
@@ -44,9 +47,9 @@ class Evictor:
         return self._db.write(lambda db: preemptions.advance(db, record, **changes))
 
     def _step(self, record: Preemption) -> None:
-        if record.stage is Eviction.SPARING:
-            self._close(record, Eviction.SPARED)
-        elif record.stage is Eviction.TAKING:
+        if record.stage is PreemptionStage.SPARING:
+            self._close(record, PreemptionStage.SPARED)
+        elif record.stage is PreemptionStage.TAKING:
             self._go_on(record, Victim(record.server))
         elif record.due_at is None:
             due = time.time() + CONF.fairshare.preempt_notice
@@ -55,7 +58,7 @@ class Evictor:
             shelving.mark(record.server, {DUE_KEY: timestamp(due), NOTICE_KEY: notice})
             self._advance(record, due_at=due)
 
-    def _close(self, record: Preemption, stage: Eviction) -> None:
+    def _close(self, record: Preemption, stage: PreemptionStage) -> None:
         shelving.mark(record.server, {DUE_KEY: None, NOTICE_KEY: None})
         self._advance(record, stage=stage)
         LOG.info("Not preempted after all (%s)", stage.value, instance_uuid=record.server)
@@ -83,7 +86,7 @@ class Evictor:
         elif not results and is_late:
             _with_token(record).call_off(record.token)
             if not victim.is_shelved:
-                self._advance(record, stage=Eviction.NOTICE, token=None, lease_until=None)
+                self._advance(record, stage=PreemptionStage.NOTICE, token=None, lease_until=None)
 
     def _call(self, record: Preemption, **changes: Any) -> None:
         token, victim = str(uuid.uuid4()), _with_token(record)
@@ -106,10 +109,10 @@ class Evictor:
         victim.call_off(str(record.token))
         if restart and record.returns:
             victim.restart()
-        self._close(record, Eviction.FAILED)
+        self._close(record, PreemptionStage.FAILED)
 
     def _queue_return(self, record: Preemption, victim: Victim) -> None:
-        request = parking.describe_return(victim.spec(), record.named_at)
+        request = describe.preempted_return(victim.spec(), record.named_at)
         future = (
             "it returns when there is room" if record.returns else "unshelve it to use it again"
         )
@@ -117,7 +120,7 @@ class Evictor:
         shelving.mark(record.server, {DUE_KEY: None, NOTICE_KEY: notice})
 
         def finish(connection: sa.Connection) -> None:
-            is_ours = preemptions.advance(connection, record, stage=Eviction.TAKEN)
+            is_ours = preemptions.advance(connection, record, stage=PreemptionStage.TAKEN)
             if is_ours and record.returns and not requests.get(connection, request.id):
                 requests.insert(connection, request, b"")
 

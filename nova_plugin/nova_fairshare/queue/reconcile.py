@@ -6,15 +6,16 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from nova_fairshare import engine, snapshots
-from nova_fairshare.db import ledger
+from nova_fairshare import engine
+from nova_fairshare.db import records
 from nova_fairshare.engine import Policy
-from nova_fairshare.model import Amounts, Claim, Hold, Host, ServerGroup, Usage, total
-from nova_fairshare.observe import Observation
+from nova_fairshare.ledger import snapshot
+from nova_fairshare.model import Allocation, Amounts, Hold, Host, ServerGroup, Usage, total
+from nova_fairshare.observe.observer import Observation
 
 
 class Reconciled(NamedTuple):
-    claims: list[Claim]
+    allocations: list[Allocation]
     usage: list[Usage]
     groups: list[ServerGroup]
     corrections: int  # servers that turned up running, with no hold before them
@@ -23,31 +24,39 @@ class Reconciled(NamedTuple):
 def apply(
     connection: sa.Connection, policy: Policy, seen: Observation, paid: dict[str, float], now: float
 ) -> Reconciled:
-    claims = [
-        replace(claim, paid=paid[claim.consumer])
-        if claim.paid == 0 and claim.consumer in paid
-        else claim
-        for claim in seen.claims
+    allocations = [
+        replace(allocation, paid=paid[allocation.consumer])
+        if allocation.paid == 0 and allocation.consumer in paid
+        else allocation
+        for allocation in seen.allocations
     ]
-    old_claims, old_usage = ledger.select(connection, Claim), ledger.select(connection, Usage)
-    expected = {claim.consumer for claim in old_claims} | {hold.server for hold in seen.ended_holds}
+    old_allocations, old_usage = (
+        records.select(connection, Allocation),
+        records.select(connection, Usage),
+    )
+    expected = {allocation.consumer for allocation in old_allocations} | {
+        hold.server for hold in seen.ended_holds
+    }
     usage = _sum_usage(policy, seen, old_usage, now)
-    groups = _follow_groups(seen, ledger.select(connection, ServerGroup), now)
-    ledger.replace_all(connection, Host, seen.hosts)
-    ledger.replace_all(connection, Claim, claims, old_claims)
-    ledger.replace_all(connection, Usage, usage, old_usage)
-    ledger.replace_all(connection, ServerGroup, groups)
-    ledger.delete(connection, Hold, seen.ended_holds)
-    corrections = sum(claim.paid is None and claim.consumer not in expected for claim in claims)
-    return Reconciled(claims, usage, groups, corrections)
+    groups = _follow_groups(seen, records.select(connection, ServerGroup), now)
+    records.replace_all(connection, Host, seen.hosts)
+    records.replace_all(connection, Allocation, allocations, old_allocations)
+    records.replace_all(connection, Usage, usage, old_usage)
+    records.replace_all(connection, ServerGroup, groups)
+    records.delete(connection, Hold, seen.ended_holds)
+    corrections = sum(
+        allocation.paid is None and allocation.consumer not in expected
+        for allocation in allocations
+    )
+    return Reconciled(allocations, usage, groups, corrections)
 
 
 def _follow_groups(seen: Observation, recorded: list[ServerGroup], now: float) -> list[ServerGroup]:
     """A group stays while it is young, or while a request or a hold names it."""
     members: dict[str | None, dict[str, str]] = defaultdict(dict)
-    for claim in seen.claims:
-        if claim.server_group:
-            members[claim.server_group][claim.consumer] = claim.host
+    for allocation in seen.allocations:
+        if allocation.server_group:
+            members[allocation.server_group][allocation.consumer] = allocation.host
     groups = {group.id: group for group in recorded}
     for uuid, found in seen.groups.items():
         known = groups.pop(uuid, found)
@@ -66,17 +75,17 @@ def _sum_usage(policy: Policy, seen: Observation, before: list[Usage], now: floa
     claimed: dict[tuple[str, str], dict[bool, list[Amounts]]] = defaultdict(
         lambda: {True: [], False: []}
     )
-    for claim in seen.claims:
-        if claim.project:
-            pool, up = places[claim.host]
-            claimed[pool, claim.project][up].append(claim.resources)
+    for allocation in seen.allocations:
+        if allocation.project:
+            pool, up = places[allocation.host]
+            claimed[pool, allocation.project][up].append(allocation.resources)
 
     old_rows = {(row.pool, row.project): row for row in before}
     rows = []
     for key in sorted(claimed.keys() | old_rows.keys()):
         used, offline = total(claimed[key][True]), total(claimed[key][False])
         old = old_rows.get(key)
-        average = snapshots.average_at(policy, old, now) if old else {}
+        average = snapshot.average_at(policy, old, now) if old else {}
         if used or offline or average:
             unchanged = old and (old.used, old.offline) == (used, offline)
             rows.append(old if old and unchanged else Usage(*key, used, offline, average, now))

@@ -10,12 +10,14 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
-from nova_fairshare import books, engine, holds, preemption, reconcile, settling, tallies
-from nova_fairshare.db import ledger, requests
-from nova_fairshare.metering import Reading
+from nova_fairshare import engine
+from nova_fairshare.db import preemptions, records, requests
+from nova_fairshare.ledger import budgets, holds, totals
+from nova_fairshare.ledger.snapshot import Facts
 from nova_fairshare.model import Account, Hold, Meter, Request, Stage
-from nova_fairshare.observe import Observation
-from nova_fairshare.snapshots import Facts
+from nova_fairshare.observe.metering import Reading
+from nova_fairshare.observe.observer import Observation
+from nova_fairshare.queue import preemption_plan, reconcile, timeouts
 
 NO_ELIGIBLE_HOST = "capacity: no host has the zone, aggregates and traits that the request needs"
 HELD = "held: an operator has put the request on hold"
@@ -38,34 +40,36 @@ def run(
 ) -> Outcome:
     now = time.time()
     accounts = _keep_books(connection, published or policy, policy, reading)
-    paid, running = books.paid(reading.meters), books.accrued(reading.meters, int(now))
+    paid, running = budgets.paid(reading.meters), budgets.accrued(reading.meters, int(now))
     ledgered = reconcile.apply(connection, policy, seen, paid, now)
-    parked = settling.settle_all(connection, seen, now)
-    victims = preemption.recent(connection, now)
+    parked = timeouts.settle_all(connection, seen, now)
+    victims = preemptions.recent(connection, now)
     facts = Facts(
         policy=policy,
-        control=ledger.control(connection),
+        control=records.control(connection),
         now=now,
         hosts=seen.hosts,
-        claims=ledgered.claims,
+        allocations=ledgered.allocations,
         usage=ledgered.usage,
         holds=_release_holds(connection, parked),
         requests=parked,
         eligible=seen.eligible,
         groups=ledgered.groups,
-        spent=books.spent(accounts, running),
+        spent=budgets.spent(accounts, running),
         paid=paid,
-        leaving=preemption.leaving(victims),
-        served=preemption.served(victims),
-        max_victims=preemption.allowance(victims),
+        leaving=preemption_plan.leaving(victims),
+        served=preemption_plan.served(victims),
+        max_victims=preemption_plan.allowance(victims),
     )
     plan = policy.plan(engine.encode(facts.document()))
 
     _keep_room(connection, facts, plan)
     _record_answers(connection, facts, plan)
-    preemption.record(connection, policy, plan, victims, facts.contenders, seen.census.servers, now)
-    tallies.publish(connection, plan, now)
-    ledger.set_notes(connection, running=running)
+    preemption_plan.record(
+        connection, policy, plan, victims, facts.contenders, seen.census.servers, now
+    )
+    totals.publish(connection, plan, now)
+    records.set_notes(connection, running=running)
     _leave_notes(connection, seen, plan, ledgered.corrections, time.time() - now)
     return Outcome(
         order=[start["id"] for start in plan["start"]],
@@ -82,13 +86,13 @@ def run(
 def _keep_books(
     connection: sa.Connection, published: engine.Policy, policy: engine.Policy, reading: Reading
 ) -> list[Account]:
-    kept = books.Books(connection)
+    kept = budgets.Books(connection)
     kept.enter(reading.entries, published, policy)
     kept.refill_all(reading.now)
     if policy.text != published.text:
         kept.follow(policy, reading.now)
-    ledger.replace_all(connection, Meter, reading.meters)
-    ledger.set_control(
+    records.replace_all(connection, Meter, reading.meters)
+    records.set_control(
         connection, metered_from=reading.metered_from, metered_until=reading.metered_until
     )
     return kept.save()
@@ -99,8 +103,8 @@ def _release_holds(connection: sa.Connection, parked: list[Request]) -> list[Hol
     idle = {
         s for r in parked if (r.stage is Stage.WAITING and not r.kept) or r.fault for s in r.servers
     }
-    taken = ledger.select(connection, Hold)
-    ledger.delete(connection, Hold, (hold for hold in taken if hold.server in idle))
+    taken = records.select(connection, Hold)
+    records.delete(connection, Hold, (hold for hold in taken if hold.server in idle))
     return [hold for hold in taken if hold.server not in idle]
 
 
@@ -109,7 +113,7 @@ def _take_holds(
 ) -> None:
     places = zip(request.servers, hosts, strict=True)
     paid = facts.paid.get(request.servers[0], 0)
-    ledger.insert(
+    records.insert(
         connection, Hold, holds.make(request.need, pool, places, paid, facts.now, request.id)
     )
 
@@ -120,7 +124,7 @@ def _keep_room(connection: sa.Connection, facts: Facts, plan: engine.Document) -
     for request in facts.requests:
         entry = wanted.get(request.id, {})
         if entry.get("kept") != request.kept:
-            ledger.delete(connection, Hold, (h for h in facts.holds if h.request == request.id))
+            records.delete(connection, Hold, (h for h in facts.holds if h.request == request.id))
             if requests.advance(connection, request, kept=entry.get("kept")) and entry:
                 _take_holds(connection, facts, request, entry["pool"], entry["kept"])
 
@@ -138,7 +142,7 @@ def _record_answers(connection: sa.Connection, facts: Facts, plan: engine.Docume
         requests.advance(
             connection, facts.contenders[refusal["id"]], stage=Stage.PLANNED, fault=fault
         )
-    ledger.count_holds(
+    records.count_holds(
         connection, except_for=[each["id"] for each in plan["wait"] if "kept" in each]
     )
 
@@ -151,8 +155,8 @@ def _reasons(facts: Facts, plan: engine.Document) -> dict[str, str]:
     """To have no eligible host is not hopeless, because a trait or a host may yet be added."""
     reasons = {wait["id"]: _in_words(wait) for wait in plan["wait"]}
     for request in facts.requests:
-        if request.held or facts.eligible.get(request.need.constraints) == []:
-            reasons[request.id] = HELD if request.held else NO_ELIGIBLE_HOST
+        if request.on_hold or facts.eligible.get(request.need.constraints) == []:
+            reasons[request.id] = HELD if request.on_hold else NO_ELIGIBLE_HOST
     return reasons
 
 
@@ -163,8 +167,8 @@ def _leave_notes(
     corrections: int,
     seconds: float,
 ) -> None:
-    before = ledger.note(connection, "round", {"corrections": 0})
-    ledger.set_notes(
+    before = records.note(connection, "round", {"corrections": 0})
+    records.set_notes(
         connection,
         positions={each["id"]: each["position"] for each in plan["wait"] if each["position"]},
         eligible=[[list(key), hosts] for key, hosts in seen.eligible.items()],

@@ -8,25 +8,29 @@ from typing import Any
 import sqlalchemy as sa
 from oslo_log import log
 
-from nova_fairshare import (
-    engine,
-    metering,
-    policies,
-    preemption,
-    reasons,
-    rest,
-    rounds,
-    settling,
-    trusts,
-)
+from nova_fairshare import engine
 from nova_fairshare.conf import CONF
-from nova_fairshare.db import ledger, requests, schema
+from nova_fairshare.db import preemptions, records, requests, schema
 from nova_fairshare.db.database import Database
-from nova_fairshare.dispatch import Dispatcher
-from nova_fairshare.evictions import Evictor
-from nova_fairshare.model import Claim, Control, Eviction, Hold, Host, Meter, ServerGroup, Trust
-from nova_fairshare.nova_compat import checks, unbuilt
-from nova_fairshare.observe import Observation, Observer, Records
+from nova_fairshare.model import (
+    Allocation,
+    Control,
+    Hold,
+    Host,
+    Meter,
+    PreemptionStage,
+    ServerGroup,
+    Trust,
+)
+from nova_fairshare.nova_compat import build_requests, checks
+from nova_fairshare.observe import idle, metering
+from nova_fairshare.observe.observer import Observation, Observer, Records
+from nova_fairshare.policy import file as policy_file
+from nova_fairshare.queue import round as queue_round
+from nova_fairshare.queue import timeouts
+from nova_fairshare.queue.dispatch import Dispatcher
+from nova_fairshare.queue.preemption_steps import Preemptor
+from nova_fairshare.waiting import reasons, trusts
 
 LOG = log.getLogger(__name__)
 
@@ -42,19 +46,19 @@ class CannotStart(Exception):
 
 def _read_records(db: sa.Connection) -> Records:
     return Records(
-        hosts=ledger.select(db, Host),
-        holds=ledger.select(db, Hold),
-        trusts=ledger.select(db, Trust),
+        hosts=records.select(db, Host),
+        holds=records.select(db, Hold),
+        trusts=records.select(db, Trust),
         requests=requests.select_all(db),
-        groups=[group.id for group in ledger.select(db, ServerGroup)],
-        preemptions=preemption.recent(db, time.time()),
-        meters=ledger.select(db, Meter),
+        groups=[group.id for group in records.select(db, ServerGroup)],
+        preemptions=preemptions.recent(db, time.time()),
+        meters=records.select(db, Meter),
     )
 
 
 def _read_control(db: sa.Connection) -> tuple[Control, engine.Policy | None]:
-    control = ledger.control(db)
-    return control, ledger.policy(db, control)
+    control = records.control(db)
+    return control, records.policy(db, control)
 
 
 class QueueService:
@@ -64,19 +68,19 @@ class QueueService:
         self.db = Database(CONF)
         self._observer = Observer()
         self._dispatcher = Dispatcher(self.db)
-        self._evictor = Evictor(self.db)
+        self._preemptor = Preemptor(self.db)
         self._warned: set[str] = set()
         self._last_facts: tuple[Any, ...] = ()
         self._own_writes = -1  # what the ledger's counter says if nobody else has written
         self._next_round = 0.0
         self._size = 0
-        self._rest: tuple[rest.Rest, engine.Policy] | None = None
+        self._rest: tuple[idle.Rest, engine.Policy] | None = None
         if not self.db.read(schema.is_current):
             raise CannotStart("the tables are missing or old: run 'nova-fairshare db sync'")
-        self._file = policies.PolicyFile(self.db.read(lambda db: ledger.note(db, "names", {})))
+        self._file = policy_file.PolicyFile(self.db.read(lambda db: records.note(db, "names", {})))
         try:
             self._file.read(self.db.read(_read_control)[1])
-        except policies.NoPolicy as error:
+        except policy_file.NoPolicy as error:
             raise CannotStart(error) from None
 
     def run(self, stop: threading.Event) -> None:
@@ -99,23 +103,23 @@ class QueueService:
         policy = self._file.read(published)
         if self._is_resting(control, policy):
             return False
-        next_rest = rest.Rest(self._size) if rest.is_worthwhile(self._size) else None
+        next_rest = idle.Rest(self._size) if idle.is_worthwhile(self._size) else None
         if control.leader != self.name:
-            self._observer.take_over(self.db.read(lambda db: ledger.select(db, Claim)))
-        records = self.db.read(_read_records)
-        seen = self._observer.observe(records, control.metered_until or time.time())
-        reading = metering.read(control, published, policy, records.meters, seen.census, seen.hosts)
-        unbuilt.forget_deleted(seen.gone)
-        for request in records.requests:
+            self._observer.take_over(self.db.read(lambda db: records.select(db, Allocation)))
+        stored = self.db.read(_read_records)
+        seen = self._observer.observe(stored, control.metered_until or time.time())
+        reading = metering.read(control, published, policy, stored.meters, seen.census, seen.hosts)
+        build_requests.forget_deleted(seen.gone)
+        for request in stored.requests:
             if request.need.unshelve and request.id in seen.built:
                 reasons.clear(request.servers[0])
 
         now = time.time()
-        facts = (policy, self._file.fault, seen, records, reading.meters)
+        facts = (policy, self._file.fault, seen, stored, reading.meters)
         has_changed = facts != self._last_facts or control.writes != self._own_writes
         is_due = has_changed or bool(reading.entries) or now >= self._next_round
 
-        def lead(connection: sa.Connection) -> tuple[bool, rounds.Outcome | None]:
+        def lead(connection: sa.Connection) -> tuple[bool, queue_round.Outcome | None]:
             if not self._renew(connection, control):
                 return False, None
             if not is_due:
@@ -130,16 +134,16 @@ class QueueService:
         self._own_writes = control.writes + 1
         if outcome:
             self._last_facts = facts
-            self._note(outcome, records, now)
+            self._note(outcome, stored, now)
         is_busy = self._dispatcher.run()
-        if outcome or any(each.is_pending for each in records.preemptions):
-            self._evictor.run()
+        if outcome or any(each.is_pending for each in stored.preemptions):
+            self._preemptor.run()
         trusts.delete_spent(
-            self.db, records.trusts, {each.id for each in records.requests}, seen.busy
+            self.db, stored.trusts, {each.id for each in stored.requests}, seen.busy
         )
 
-        self._size = len(seen.claims) + len(records.requests) + 10 * len(seen.hosts)
-        if next_rest and not has_changed and not is_busy and records.are_quiet():
+        self._size = len(seen.allocations) + len(stored.requests) + 10 * len(seen.hosts)
+        if next_rest and not has_changed and not is_busy and stored.are_quiet():
             next_rest.until = min(next_rest.until, self._next_round)
             self._rest = next_rest, policy
         return is_busy
@@ -150,16 +154,20 @@ class QueueService:
             self._rest = None
         elif control.lease_until < time.time() + LEASE_SECONDS * 2 / 3:
             self.db.write(
-                lambda db: ledger.extend_lease(db, self.name, time.time() + LEASE_SECONDS)
+                lambda db: records.extend_lease(db, self.name, time.time() + LEASE_SECONDS)
             )
         return self._rest is not None
 
-    def _note(self, outcome: rounds.Outcome, records: Records, now: float) -> None:
+    def _note(self, outcome: queue_round.Outcome, stored: Records, now: float) -> None:
         self._next_round = min(
-            now + max(MAX_IDLE_SECONDS, self._size * rest.SECONDS_PER_RECORD),
+            now + max(MAX_IDLE_SECONDS, self._size * idle.SECONDS_PER_RECORD),
             outcome.due_at,
-            settling.next_due(records.requests, now),
-            *(each.due_at or now for each in records.preemptions if each.stage is Eviction.NOTICE),
+            timeouts.next_due(stored.requests, now),
+            *(
+                each.due_at or now
+                for each in stored.preemptions
+                if each.stage is PreemptionStage.NOTICE
+            ),
         )
         self._dispatcher.note(outcome)
         warnings = {*outcome.warnings, *self._file.resolver.warnings()}
@@ -169,9 +177,9 @@ class QueueService:
 
     def _renew(self, connection: sa.Connection, before: Control) -> bool:
         """Fails if another service has written since `before`, for then what we saw is stale."""
-        if ledger.control(connection).epoch != before.epoch:
+        if records.control(connection).epoch != before.epoch:
             return False
-        ledger.set_control(
+        records.set_control(
             connection,
             epoch=before.epoch + 1,
             leader=self.name,
@@ -180,8 +188,8 @@ class QueueService:
         return True
 
     def _resign(self, connection: sa.Connection) -> None:
-        if ledger.control(connection).leader == self.name:
-            ledger.set_control(connection, leader=None, lease_until=0)
+        if records.control(connection).leader == self.name:
+            records.set_control(connection, leader=None, lease_until=0)
 
     def _decide(
         self,
@@ -191,12 +199,12 @@ class QueueService:
         policy: engine.Policy,
         seen: Observation,
         reading: metering.Reading,
-    ) -> rounds.Outcome:
-        outcome = rounds.run(connection, published, policy, seen, reading)
-        ledger.set_notes(
+    ) -> queue_round.Outcome:
+        outcome = queue_round.run(connection, published, policy, seen, reading)
+        records.set_notes(
             connection, names=self._file.resolver.names, policy_fault=self._file.fault or ""
         )
         if policy.digest != control.policy_digest:
             LOG.info("Publishing the policy")
-            ledger.set_control(connection, policy=policy.text, policy_digest=policy.digest)
+            records.set_control(connection, policy=policy.text, policy_digest=policy.digest)
         return outcome

@@ -1,7 +1,6 @@
 """Applies what has happened to each parked request since the last round."""
 
 import math
-import time
 from collections.abc import Iterable
 from typing import Any
 
@@ -11,11 +10,11 @@ from oslo_log import log
 from nova_fairshare.conf import CONF
 from nova_fairshare.db import requests
 from nova_fairshare.model import Request, Stage
-from nova_fairshare.observe import Observation
+from nova_fairshare.observe.observer import Observation
+from nova_fairshare.waiting import backoff
 
 LOG = log.getLogger(__name__)
 
-MAX_PAUSE = 60
 NEVER_AGAIN = {
     Stage.BUILDING: "A conductor stopped while it was creating this server.",
     Stage.STARTED: "The server was given a host, which never began to build it.",
@@ -49,13 +48,6 @@ def _deadline(request: Request, max_wait: int) -> float:
     return min(request.deadline, request.submitted_at + max_wait)
 
 
-def backed_off(request: Request) -> dict[str, Any]:
-    """The changes that keep a request out of the pool where it has just failed, for a while."""
-    failures = request.failures + 1
-    until = time.time() + min(2**failures, MAX_PAUSE)
-    return {"failures": failures, "paused": {**request.paused, str(request.pool): until}}
-
-
 def _settle(
     connection: sa.Connection, request: Request, seen: Observation, now: float, max_wait: int
 ) -> Request | None:
@@ -67,7 +59,11 @@ def _settle(
         requests.finish(connection, request)
         return None
     if request.id in seen.fell_back:
-        changes = {"stage": Stage.WAITING, "token": None, "lease_until": None} | backed_off(request)
+        changes = {
+            "stage": Stage.WAITING,
+            "token": None,
+            "lease_until": None,
+        } | backoff.after_failure(request)
     else:
         changes = _changes(request, seen.gone, now, max_wait)
     return requests.advance(connection, request, **changes) if changes else request

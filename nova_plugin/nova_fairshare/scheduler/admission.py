@@ -7,12 +7,13 @@ from dataclasses import dataclass, replace
 
 import sqlalchemy as sa
 
-from nova_fairshare import books, engine, holds, snapshots, tallies
+from nova_fairshare import engine
 from nova_fairshare.conf import CONF
-from nova_fairshare.db import ledger, requests
+from nova_fairshare.db import records, requests
+from nova_fairshare.ledger import budgets, holds, snapshot, totals
 from nova_fairshare.model import Control, Hold, Host, Meter, Need, ServerGroup, Stage, total
-from nova_fairshare.nova_compat.groups import Company
-from nova_fairshare.nova_compat.specs import Operation, Preferences
+from nova_fairshare.nova_compat.request_specs import Operation, Preferences
+from nova_fairshare.nova_compat.server_groups import GroupMembers
 
 
 class Refused(Exception):
@@ -32,14 +33,14 @@ class Candidate:
     operation: Operation
     offered: dict[tuple[str, ...], list[str]]  # the nodes that Nova has found, by their aggregates
     attempt: list[str] | None  # a replay's request id and token
-    company: Company | None  # None also for a server that has a host
+    group_members: GroupMembers | None  # None also for a server that has a host
 
 
 def admit(connection: sa.Connection, candidate: Candidate, take_hold: bool) -> Preferences:
     """Return the nodes that the request may use, or raise Refused. Holds need the lock."""
     is_replay = _is_live_replay(connection, candidate.attempt)
-    control = ledger.control(connection)
-    policy = ledger.policy(connection, control) if control.policy_digest else None
+    control = records.control(connection)
+    policy = records.policy(connection, control) if control.policy_digest else None
     if not policy:
         if CONF.fairshare.policy_file and not candidate.operation.is_move:
             raise Refused("nova-fairshare-queue has not published the policy yet")
@@ -48,7 +49,7 @@ def admit(connection: sa.Connection, candidate: Candidate, take_hold: bool) -> P
     for aggregates, names in candidate.offered.items():
         nodes[policy.pool_of(aggregates)] += names
 
-    taken = ledger.select(connection, Hold)
+    taken = records.select(connection, Hold)
     own = [hold for hold in taken if hold.server == candidate.server]
     if is_replay and (request := next((hold.request for hold in own if hold.request), None)):
         planned = [hold for hold in taken if hold.request == request]
@@ -56,12 +57,12 @@ def admit(connection: sa.Connection, candidate: Candidate, take_hold: bool) -> P
         return _follow_plan(control, planned, nodes[planned[0].pool])
 
     others = [hold for hold in taken if hold.server != candidate.server]
-    question = _Question(connection, control, policy, candidate, others)
+    question = _AdmitInput(connection, control, policy, candidate, others)
     answer = question.ask(nodes)
     if not answer["pools"]:
         raise Refused(f"{answer['reason']}: {answer['detail']}")
     if take_hold and not candidate.operation.is_move:
-        ledger.delete(connection, Hold, own)
+        records.delete(connection, Hold, own)
         question.take_holds(answer)
     allowed = (
         answer["hosts"] if "hosts" in answer else [n for p in answer["pools"] for n in nodes[p]]
@@ -69,7 +70,7 @@ def admit(connection: sa.Connection, candidate: Candidate, take_hold: bool) -> P
     return Preferences(
         allowed=frozenset(allowed),
         pool_ranks={n: rank for rank, p in enumerate(answer["pools"]) if rank for n in nodes[p]},
-        upcoming=answer.get("planned", []) if candidate.company else [],
+        upcoming=answer.get("planned", []) if candidate.group_members else [],
         avoid=answer.get("avoid", []),
     )
 
@@ -87,11 +88,11 @@ def _is_live_replay(connection: sa.Connection, attempt: list[str] | None) -> boo
 def _follow_plan(control: Control, taken: list[Hold], nodes: list[str]) -> Preferences:
     """A round has admitted this request already."""
     planned = {hold.server: hold.host for hold in taken if hold.host}
-    reserved = {name for each in control.reservations or () for name in each["hosts"]}
+    reserved = {name for each in control.reservations for name in each["hosts"]}
     return Preferences(frozenset(nodes) - (reserved - set(planned.values())), planned=planned)
 
 
-class _Question:
+class _AdmitInput:
     """The facts for one call of `fs_admit`. Most need no hosts, only tallies."""
 
     def __init__(
@@ -109,29 +110,33 @@ class _Question:
         if not candidate.operation.is_create:
             if self._need.pool not in policy.pools:  # a hint may outlive its pool
                 self._need = replace(self._need, pool=None)
-            meters = ledger.select(connection, Meter, server=[candidate.server])
-            self._paid = books.paid(meters).get(candidate.server, 0)
+            meters = records.select(connection, Meter, server=[candidate.server])
+            self._paid = budgets.paid(meters).get(candidate.server, 0)
         self._groups = self._read_groups()
 
     def _read_groups(self) -> dict[str, ServerGroup]:
         """The young ones and the candidate's, with the members that Nova does not show yet."""
         young = self._now - engine.YOUNG_SECONDS
-        recorded = ledger.select(self._connection, ServerGroup)
+        recorded = records.select(self._connection, ServerGroup)
         groups = {group.id: group for group in recorded if group.started_at > young}
-        if company := self._candidate.company:
-            own = groups.setdefault(company.group.id, replace(company.group, members={}))
+        if group_members := self._candidate.group_members:
+            own = groups.setdefault(
+                group_members.group.id, replace(group_members.group, members={})
+            )
             groups[own.id] = replace(own, size=self._need.group_size or own.size)
         for hold in self._holds:
             if hold.server_group in groups and hold.host and hold.taken_at > young:
                 groups[hold.server_group].members[hold.id if hold.sibling else hold.server] = (
                     hold.host
                 )
-        if company:
-            members = groups[company.group.id].members
-            members.update(company.group.members)
+        if group_members:
+            members = groups[group_members.group.id].members
+            members.update(group_members.group.members)
             members.pop(self._candidate.server, None)
             shown = set(members.values())
-            for host in ledger.select(self._connection, Host, service_host=company.service_hosts):
+            for host in records.select(
+                self._connection, Host, service_host=group_members.service_hosts
+            ):
                 if host.name not in shown:
                     members[host.name] = host.name
         return groups
@@ -147,16 +152,16 @@ class _Question:
             for name in names
         }
         names = {*offered, *(n for group in self._groups.values() for n in group.members.values())}
-        for host in ledger.select(self._connection, Host, name=names):
+        for host in records.select(self._connection, Host, name=names):
             used = total([host.used, *promised[host.name]]) if host.name in promised else host.used
-            described[host.name] = snapshots.host(host, used)
+            described[host.name] = snapshot.host(host, used)
         return described
 
     def ask(self, nodes: dict[str, list[str]]) -> engine.Document:
         control, now, candidate = self._control, self._now, self._candidate
-        operation, company = candidate.operation, candidate.company
+        operation, group_members = candidate.operation, candidate.group_members
         contended = control.lease_until > now and requests.any_unstarted(self._connection)
-        needs_hosts = contended or company or (operation.count > 1 and len(nodes) > 1)
+        needs_hosts = contended or group_members or (operation.count > 1 and len(nodes) > 1)
         offered = [name for names in nodes.values() for name in names] if needs_hosts else []
         hosts = self._describe_hosts(offered)
         newer = [hold for hold in self._holds if not hold.counted]
@@ -165,11 +170,11 @@ class _Question:
             "contended": contended,
             "move": operation.is_move,
             "partial": not needs_hosts,
-            "tallies": tallies.read(
+            "tallies": totals.read(
                 self._connection, self._policy, control, [self._need, *newer], now
             ),
         }
-        for home in ledger.select(
+        for home in records.select(
             self._connection, Host, name=[operation.node] if operation.node else []
         ):
             offer["from"] = {
@@ -177,33 +182,33 @@ class _Question:
                 "resources": operation.resources,
                 "price_factor": operation.price_factor,
             }
-        request = snapshots.request(
+        request = snapshot.request(
             candidate.server,
             self._need,
             operation.count,
             paid=self._paid,
             hosts=offered if needs_hosts and len(offered) < len(hosts) else None,
-            server_group=company and company.group.id,
+            server_group=group_members and group_members.group.id,
         )
-        snapshot = {
+        document = {
             "version": 1,
             "capacity": control.capacity,
             "hosts": list(hosts.values()),
             "server_groups": {
-                uuid: snapshots.server_group(g, now, [n for n in g.members.values() if n in hosts])
+                uuid: snapshot.server_group(g, now, [n for n in g.members.values() if n in hosts])
                 for uuid, g in self._groups.items()
             },
-            "servers": list(snapshots.holds(self._policy, newer, hosts)),
-            "reservations": snapshots.reservations(control, hosts, now) if contended else [],
+            "servers": list(snapshot.holds(self._policy, newer, hosts)),
+            "reservations": snapshot.reservations(control, hosts, now) if contended else [],
             "waiting": [request],
         }
-        return self._policy.admit(engine.encode(snapshot), engine.encode(offer))
+        return self._policy.admit(engine.encode(document), engine.encode(offer))
 
     def take_holds(self, answer: engine.Document) -> None:
         candidate, count = self._candidate, self._candidate.operation.count
         places = ((candidate.server, host) for host in answer.get("planned", [None] * count))
         taken = holds.make(self._need, answer["pools"][0], places, self._paid, self._now)
-        ledger.insert(self._connection, Hold, taken)
-        if candidate.company:
-            group = self._groups[candidate.company.group.id]
+        records.insert(self._connection, Hold, taken)
+        if candidate.group_members:
+            group = self._groups[candidate.group_members.group.id]
             holds.note_start(self._connection, group, answer, self._now)

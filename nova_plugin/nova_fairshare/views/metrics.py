@@ -9,9 +9,9 @@ import sqlalchemy as sa
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from nova_fairshare import preemption, views
-from nova_fairshare.db import database, ledger
+from nova_fairshare.db import database, preemptions, records
 from nova_fairshare.engine import Document
+from nova_fairshare.views import rows
 
 Samples = Iterable[tuple[list[str], float | None]]
 
@@ -24,16 +24,16 @@ def _gauge(name: str, meaning: str, labels: list[str], samples: Samples) -> Metr
     return family
 
 
-def _queue(rows: list[Document]) -> Iterator[Metric]:
-    depth = Counter(dict.fromkeys(views.ADVICE, 0))
-    depth.update(row["reason"] for row in rows)
+def _queue(found: list[Document]) -> Iterator[Metric]:
+    depth = Counter(dict.fromkeys(rows.ADVICE, 0))
+    depth.update(row["reason"] for row in found)
     yield _gauge(
         "waiting_servers",
         "Servers in the queue.",
         ["reason"],
         (([reason], n) for reason, n in depth.items()),
     )
-    waits = sorted(row["waited"] for row in rows) or [0]
+    waits = sorted(row["waited"] for row in found) or [0]
     yield _gauge(
         "wait_seconds",
         "How long the servers in the queue have waited.",
@@ -42,14 +42,14 @@ def _queue(rows: list[Document]) -> Iterator[Metric]:
     )
 
 
-def _groups(rows: list[Document]) -> Iterator[Metric]:
+def _groups(found: list[Document]) -> Iterator[Metric]:
     for key, meaning in (
         ("used", "What the group uses."),
         ("guarantee", "The group's guarantee, after any shrinking."),
         ("shortfall", "How far the group's guarantee has shrunk."),
         ("limit", "The group's limit."),
     ):
-        samples = (([r["pool"], r["group"], name], n) for r in rows for name, n in r[key].items())
+        samples = (([r["pool"], r["group"], name], n) for r in found for name, n in r[key].items())
         yield _gauge(f"group_{key}", meaning, ["pool", "group", "resource"], samples)
     for key, meaning in (
         ("share", "The group's largest fraction of the pool in any resource."),
@@ -60,11 +60,11 @@ def _groups(rows: list[Document]) -> Iterator[Metric]:
             f"group_{key}",
             meaning,
             ["pool", "group"],
-            (([r["pool"], r["group"]], r[key]) for r in rows),
+            (([r["pool"], r["group"]], r[key]) for r in found),
         )
 
 
-def _credits(rows: list[Document]) -> Iterator[Metric]:
+def _credits(found: list[Document]) -> Iterator[Metric]:
     for key, meaning in (
         ("in_use", "The cost of the running servers."),
         ("cap", "The cap on credits in use."),
@@ -75,13 +75,13 @@ def _credits(rows: list[Document]) -> Iterator[Metric]:
             f"credits_{key}",
             meaning,
             ["kind", "name"],
-            (([r["kind"], r["name"]], r[key]) for r in rows),
+            (([r["kind"], r["name"]], r[key]) for r in found),
         )
 
 
 def _service(connection: sa.Connection, name: str) -> Iterator[Metric]:
-    control, now = ledger.control(connection), time.time()
-    last = ledger.note(connection, "round", {"seconds": None, "corrections": 0})
+    control, now = records.control(connection), time.time()
+    last = records.note(connection, "round", {"seconds": None, "corrections": 0})
     for metric, meaning, value in (
         (
             "leader",
@@ -89,15 +89,19 @@ def _service(connection: sa.Connection, name: str) -> Iterator[Metric]:
             control.leader == name and control.lease_until > now,
         ),
         ("round_seconds", "How long the last round took.", last["seconds"]),
-        ("round_timestamp_seconds", "When the last round ran.", control.tallied_at),
+        (
+            "round_timestamp_seconds",
+            "When the last round ran.",
+            control.tallied_at if control.policy_digest else None,
+        ),
         (
             "policy_valid",
             "Whether the policy file is in force.",
-            not ledger.note(connection, "policy_fault", ""),
+            not records.note(connection, "policy_fault", ""),
         ),
     ):
         yield _gauge(metric, meaning, [], [([], value)])
-    stages = Counter(each.stage.value for each in preemption.recent(connection, now))
+    stages = Counter(each.stage.value for each in preemptions.recent(connection, now))
     yield _gauge(
         "recent_preemptions",
         "Servers named in the last hour.",
@@ -117,11 +121,11 @@ class _Collector(Collector):
 
     def collect(self) -> Iterable[Metric]:
         def read(connection: sa.Connection) -> list[Metric]:
-            is_published = ledger.control(connection).policy_digest
+            is_published = records.control(connection).policy_digest
             return [
-                *_queue(views.queue(connection, None)),
-                *_groups(views.shares(connection)),
-                *_credits(views.credits(connection, None) if is_published else []),
+                *_queue(rows.queue(connection, None)),
+                *_groups(rows.shares(connection)),
+                *_credits(rows.credits(connection, None) if is_published else []),
                 *_service(connection, self._name),
             ]
 

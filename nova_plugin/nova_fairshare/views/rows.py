@@ -6,13 +6,14 @@ from collections.abc import Collection, Iterator
 
 import sqlalchemy as sa
 
-from nova_fairshare import books, engine
-from nova_fairshare.columns import timestamp
-from nova_fairshare.db import ledger, preemptions, requests
+from nova_fairshare import engine
+from nova_fairshare.db import preemptions, records, requests
 from nova_fairshare.engine import MILLION, Document
+from nova_fairshare.ledger import budgets
+from nova_fairshare.ledger.snapshot import Facts
 from nova_fairshare.model import (
     Account,
-    Claim,
+    Allocation,
     Hold,
     Host,
     Meter,
@@ -22,7 +23,7 @@ from nova_fairshare.model import (
     Tally,
     Usage,
 )
-from nova_fairshare.snapshots import Facts
+from nova_fairshare.views.columns import timestamp
 
 ADVICE = {
     "queued": "The queue service must see it. If this lasts, that service is not running.",
@@ -43,7 +44,7 @@ class NotPublished(Exception):
 
 
 def policy(connection: sa.Connection) -> engine.Policy:
-    if published := ledger.policy(connection, ledger.control(connection)):
+    if published := records.policy(connection, records.control(connection)):
         return published
     raise NotPublished("nova-fairshare-queue has not published a policy yet")
 
@@ -59,7 +60,7 @@ def _reason(request: Request) -> tuple[str, str]:
 
 def queue(connection: sa.Connection, project: str | None) -> list[Document]:
     """A row per waiting server, oldest first. Without a project, those of all."""
-    positions, now = ledger.note(connection, "positions", {}), time.time()
+    positions, now = records.note(connection, "positions", {}), time.time()
     rows: list[Document] = []
     for request in requests.select_all(connection, project):
         need, (reason, detail) = request.need, _reason(request)
@@ -93,9 +94,9 @@ def _in_tree_order(
 def shares(connection: sa.Connection) -> list[Document]:
     """The tree of groups in each pool that has hosts, as of the last round."""
     pools: dict[str, dict[str | None, list[Tally]]] = defaultdict(lambda: defaultdict(list))
-    for row in ledger.select(connection, Tally, kind=["pools"]):
+    for row in records.select(connection, Tally, kind=["pools"]):
         pools[row.pool][row.figures["parent"]].append(row)
-    totals = ledger.control(connection).totals or {}
+    totals = records.control(connection).totals
     keys = (
         "parent",
         "shares",
@@ -133,16 +134,16 @@ def credits(
     published, now = policy(connection), time.time()
     among = {"name": [name for _, name in holders]} if holders is not None else {}
     tallies = {
-        (t.kind, t.name): t.figures for t in ledger.select(connection, Tally, pool=[""], **among)
+        (t.kind, t.name): t.figures for t in records.select(connection, Tally, pool=[""], **among)
     }
-    accounts = {(a.kind, a.name): a for a in ledger.select(connection, Account, **among)}
+    accounts = {(a.kind, a.name): a for a in records.select(connection, Account, **among)}
     if holders is None:
         listed = published.document.get("credits", {}).get("users", {})
         holders = sorted(
             {*tallies, *accounts, *(("users", u.strip().lower()) for u in listed if u != "*")}
         )
-    running = ledger.note(connection, "running", {})
-    age = max(int(now - (ledger.control(connection).tallied_at or now)), 0)
+    running = records.note(connection, "running", {})
+    age = max(int(now - records.control(connection).tallied_at), 0)
     rows = []
     for kind, name in holders:
         if not (terms := published.terms_of(kind, name)):
@@ -170,20 +171,20 @@ def credits(
 
 def snapshot(connection: sa.Connection) -> Document:
     """The cloud as the next round would see it."""
-    now, meters = time.time(), ledger.select(connection, Meter)
+    now, meters = time.time(), records.select(connection, Meter)
     facts = Facts(
         policy=policy(connection),
-        control=ledger.control(connection),
+        control=records.control(connection),
         now=now,
-        hosts=ledger.select(connection, Host),
-        claims=ledger.select(connection, Claim),
-        usage=ledger.select(connection, Usage),
-        holds=ledger.select(connection, Hold),
+        hosts=records.select(connection, Host),
+        allocations=records.select(connection, Allocation),
+        usage=records.select(connection, Usage),
+        holds=records.select(connection, Hold),
         requests=requests.select_all(connection),
-        eligible={tuple(key): hosts for key, hosts in ledger.note(connection, "eligible", [])},
-        groups=ledger.select(connection, ServerGroup),
-        spent=books.spent(ledger.select(connection, Account), books.accrued(meters, int(now))),
-        paid=books.paid(meters),
+        eligible={tuple(key): hosts for key, hosts in records.note(connection, "eligible", [])},
+        groups=records.select(connection, ServerGroup),
+        spent=budgets.spent(records.select(connection, Account), budgets.accrued(meters, int(now))),
+        paid=budgets.paid(meters),
         leaving={r.server: r.request for r in preemptions.select(connection, now) if r.is_pending},
     )
-    return facts.document() | {"names": ledger.note(connection, "names", {})}
+    return facts.document() | {"names": records.note(connection, "names", {})}

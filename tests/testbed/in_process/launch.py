@@ -10,7 +10,7 @@ import traceback
 from pathlib import Path
 from types import SimpleNamespace
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 
 
 @contextlib.contextmanager
@@ -28,7 +28,7 @@ def launch(folder, hosts, step="queue", policy=None):
 
 
 def _serve(folder, settings):
-    from tests.cloud import services
+    from tests.testbed.in_process import services
 
     cloud = services.Cloud(Path(folder), **json.loads(settings))
     print(json.dumps({"url": cloud.url, "placement_url": cloud.placement_url}), flush=True)

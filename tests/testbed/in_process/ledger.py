@@ -4,8 +4,8 @@ import contextlib
 import json
 import sqlite3
 
-from tests.cloud import config
-from tests.cloud.client import Placement, until
+from tests.testbed import config
+from tests.testbed.client import Placement, until
 
 SERVER_TABLES = ("claims", "holds", "usage", "requests")
 

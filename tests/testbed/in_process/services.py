@@ -27,8 +27,9 @@ from placement import db_api as placement_db
 from placement import deploy
 
 from nova_fairshare.cmd import conductor, main
-from nova_fairshare.queue import QueueService
-from tests.cloud import config, plumbing
+from nova_fairshare.queue.service import QueueService
+from tests.testbed import config
+from tests.testbed.in_process import plumbing
 
 # Importing Nova's tests would choose between eventlet and threads a second time.
 with mock.patch("nova.monkey_patch.patch", create=True):

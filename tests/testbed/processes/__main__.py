@@ -1,4 +1,4 @@
-"""python -m tests.system.bed up [stock] | down | restart NAME... | stop NAME..."""
+"""python -m tests.testbed.processes up [stock] | down | restart NAME... | stop NAME..."""
 
 import os
 import shutil
@@ -7,10 +7,10 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from tests.cloud.client import until
-from tests.system.bed import api, processes, settings
-from tests.system.bed.processes import OTHERS, manage, run, start
-from tests.system.bed.settings import STATE, URLS
+from tests.testbed.client import until
+from tests.testbed.processes import api, processes, settings
+from tests.testbed.processes.processes import OTHERS, manage, run, start
+from tests.testbed.processes.settings import STATE, URLS
 
 KEY_OWNER = ["--keystone-user", os.getuid(), "--keystone-group", os.getgid()]
 CATALOGUE = {

@@ -5,8 +5,8 @@ import functools
 from keystoneauth1 import adapter, session
 from keystoneauth1.identity import v3
 
-from tests.cloud import client
-from tests.system.bed import settings
+from tests.testbed import client
+from tests.testbed.processes import settings
 
 
 def log_in(name):

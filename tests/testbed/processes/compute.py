@@ -8,7 +8,7 @@ import io
 from nova.image import glance
 from nova.virt import fake
 
-from tests.system.bed import settings
+from tests.testbed.processes import settings
 
 
 class DownloadingDriver(fake.FakeDriverWithoutFakeNodes):

@@ -6,9 +6,9 @@ import json
 
 import sqlalchemy as sa
 
-from tests.cloud import config
-from tests.cloud.client import until
-from tests.system.bed import settings
+from tests.testbed import config
+from tests.testbed.client import until
+from tests.testbed.processes import settings
 
 CELLS = ("nova", "cell2")  # their databases
 

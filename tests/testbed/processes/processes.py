@@ -9,8 +9,8 @@ import subprocess
 
 import psutil
 
-from tests.cloud.client import until
-from tests.system.bed.settings import HOSTS, NOVA_VENV, OTHERS_VENV, PORTS, ROOT, STATE
+from tests.testbed.client import until
+from tests.testbed.processes.settings import HOSTS, NOVA_VENV, OTHERS_VENV, PORTS, ROOT, STATE
 
 NOVA, OTHERS = NOVA_VENV / "bin", OTHERS_VENV / "bin"
 MARIADB = ["--no-defaults", f"--datadir={STATE}/mariadb", f"--user={getpass.getuser()}"]
@@ -39,7 +39,7 @@ ENVIRONMENT = {
 
 
 def _wsgi(venv, module, name):
-    return [venv / "python", "-m", "tests.system.bed.wsgi", module, PORTS[name]]
+    return [venv / "python", "-m", "tests.testbed.processes.wsgi", module, PORTS[name]]
 
 
 def _nova(program):
@@ -81,7 +81,7 @@ COMMANDS = {
         host: [
             NOVA / "python",
             "-m",
-            "tests.system.bed.compute",
+            "tests.testbed.processes.compute",
             f"--config-file={STATE}/{host}.conf",
         ]
         for host in HOSTS

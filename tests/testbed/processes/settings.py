@@ -4,7 +4,7 @@ import json
 import secrets
 from pathlib import Path
 
-from tests.cloud import config
+from tests.testbed import config
 
 ROOT = Path(__file__).parents[3]
 STATE = ROOT / "build" / "cloud"
@@ -226,7 +226,7 @@ def write_all(is_stock):
                 "api_paste_config": OTHERS_VENV / "etc/cinder/api-paste.ini",
                 "enabled_backends": "diskless",
             },
-            "diskless": {"volume_driver": "tests.system.bed.diskless.Driver"},
+            "diskless": {"volume_driver": "tests.testbed.processes.diskless.Driver"},
             "database": {"connection": database_url("cinder")},
             "keystone_authtoken": uncached,
             "oslo_concurrency": {"lock_path": STATE / "locks"},
@@ -243,7 +243,7 @@ def write_all(is_stock):
     package.mkdir(parents=True)
     (package / "METADATA").write_text("Name: agentless\nVersion: 1\n")
     (package / "entry_points.txt").write_text(
-        "[neutron.ml2.mechanism_drivers]\nagentless = tests.system.bed.agentless:Driver\n"
+        "[neutron.ml2.mechanism_drivers]\nagentless = tests.testbed.processes.agentless:Driver\n"
     )
     clouds = {name: {"auth": credentials(name, name)} for name in ("admin", *PROJECTS)}
     (STATE / "clouds.yaml").write_text(json.dumps({"clouds": clouds}, indent=2))

@@ -1,12 +1,12 @@
-"""Turns Placement's allocations into claims: whose each is, and on what terms."""
+"""Turns Placement's allocations into allocations: whose each is, and on what terms."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 
-from nova_fairshare.model import Amounts, Claim, Eviction, Hold, Host, Preemption, total
-from nova_fairshare.nova_compat import cells, placement, unbuilt
-from nova_fairshare.providers import Provider
+from nova_fairshare.model import Allocation, Amounts, Hold, Host, Preemption, PreemptionStage, total
+from nova_fairshare.nova_compat import build_requests, cells, placement
+from nova_fairshare.observe.providers import Provider
 
 
 class Owners:
@@ -22,7 +22,7 @@ class Owners:
         self._requested, self._group_of = requested, group_of
         self._factors = {hold.server: hold.price_factor for hold in holds}
         self._named = {each.server: each for each in preemptions if each.is_pending}
-        self._failed = {each.server for each in preemptions if each.stage is Eviction.FAILED}
+        self._failed = {each.server for each in preemptions if each.stage is PreemptionStage.FAILED}
 
     def _is_preemptible(self, uuid: str, server: cells.Server) -> bool:
         if record := self._named.get(uuid):
@@ -30,9 +30,9 @@ class Owners:
             return bool(record.token) or is_as_named
         return server.may_be_taken and not server.busy and uuid not in self._failed
 
-    def of_server(self, uuid: str, host: str, resources: Amounts) -> Claim:
+    def of_server(self, uuid: str, host: str, resources: Amounts) -> Allocation:
         server = self.servers[uuid]
-        return Claim(
+        return Allocation(
             uuid,
             host,
             server.project,
@@ -44,16 +44,20 @@ class Owners:
             server_group=self._group_of.get(uuid),
         )
 
-    def of_stranger(self, claim: Claim, before: Claim | None, moving: str | None) -> Claim:
+    def of_unknown_consumer(
+        self, allocation: Allocation, before: Allocation | None, moving: str | None
+    ) -> Allocation:
         """A migration, or a server that is being created or deleted, or whose cell is silent."""
         if server := self.servers.get(moving or ""):
             factor = server.old_terms.price_factor
-            return replace(claim, project=server.project, user=server.user, price_factor=factor)
-        uuid = claim.consumer
+            return replace(
+                allocation, project=server.project, user=server.user, price_factor=factor
+            )
+        uuid = allocation.consumer
         owner = (before.project, before.user) if before else placement.owner(uuid)
         project, user = owner or (None, None)
         return replace(
-            claim,
+            allocation,
             project=project,
             user=user,
             price_factor=before.price_factor if before else self._factors.get(uuid, 1),
@@ -64,11 +68,11 @@ class Owners:
 
 def find(
     owners: Owners,
-    earlier: list[Claim],
+    earlier: list[Allocation],
     nodes: dict[str, Host],
     trees: dict[str, list[Provider]],
     shared: list[Provider],
-) -> list[Claim]:
+) -> list[Allocation]:
     parts: dict[str, dict[str, list[Amounts]]] = defaultdict(lambda: defaultdict(list))
     for root, host in nodes.items():
         for provider in trees[root]:
@@ -78,38 +82,42 @@ def find(
         for consumer in provider.allocations.keys() & parts.keys():
             parts[consumer][min(parts[consumer])].append(provider.allocations[consumer])
 
-    before = {claim.consumer: claim for claim in earlier if claim.project}
+    before = {allocation.consumer: allocation for allocation in earlier if allocation.project}
     moving = cells.moving_servers(parts.keys() - owners.servers.keys() - before.keys())
-    claims = []
+    allocations = []
     for consumer, hosts in parts.items():
         server = owners.servers.get(consumer)
         for name, amounts in hosts.items():
             resources = amounts[0] if len(amounts) == 1 else total(amounts)
             # An evacuated server keeps its old allocation until that host returns.
             if server and not (server.node != name and server.node in hosts):
-                claims.append(owners.of_server(consumer, name, resources))
+                allocations.append(owners.of_server(consumer, name, resources))
                 continue
-            claim = Claim(consumer, name, None, None, resources)
-            claims.append(
-                claim
+            allocation = Allocation(consumer, name, None, None, resources)
+            allocations.append(
+                allocation
                 if server
-                else owners.of_stranger(claim, before.get(consumer), moving.get(consumer))
+                else owners.of_unknown_consumer(
+                    allocation, before.get(consumer), moving.get(consumer)
+                )
             )
 
-    return claims + _between_hosts(owners, earlier, parts.keys(), {h.name for h in nodes.values()})
+    return allocations + _between_hosts(
+        owners, earlier, parts.keys(), {h.name for h in nodes.values()}
+    )
 
 
 def _between_hosts(
-    owners: Owners, earlier: list[Claim], allocated: Collection[str], hosts: Collection[str]
-) -> list[Claim]:
+    owners: Owners, earlier: list[Allocation], allocated: Collection[str], hosts: Collection[str]
+) -> list[Allocation]:
     """A build that has failed has no allocation until it gets one on an alternate host."""
     found = [
-        replace(claim, paid=0)
-        for claim in earlier
-        if claim.consumer not in allocated
-        and claim.host in hosts
-        and (server := owners.servers.get(claim.consumer))
+        replace(allocation, paid=0)
+        for allocation in earlier
+        if allocation.consumer not in allocated
+        and allocation.host in hosts
+        and (server := owners.servers.get(allocation.consumer))
         and server.building
     ]
-    abandoned = unbuilt.without_cell([claim.consumer for claim in found])
-    return [claim for claim in found if claim.consumer not in abandoned]
+    abandoned = build_requests.without_cell([allocation.consumer for allocation in found])
+    return [allocation for allocation in found if allocation.consumer not in abandoned]

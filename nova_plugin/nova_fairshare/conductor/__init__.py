@@ -1,0 +1,1 @@
+"""The conductor wrapper: parks requests that find no host, and replays them."""

@@ -1,0 +1,1 @@
+"""Reads Nova and Placement, which are the truth that the ledger follows."""

@@ -1,0 +1,1 @@
+"""The operator's policy file, and the names in it."""

@@ -1,0 +1,1 @@
+"""The queue service: runs the rounds and carries out their plans."""

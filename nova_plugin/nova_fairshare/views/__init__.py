@@ -1,0 +1,1 @@
+"""What the commands, the REST API and the metrics show."""

@@ -1,0 +1,1 @@
+"""What the conductor and the queue service both know of a parked request."""

@@ -1,0 +1,52 @@
+"""Makes the record of a request that is to wait, from Nova's RequestSpec."""
+
+import uuid
+from dataclasses import replace
+from typing import Any
+
+from nova_fairshare import hints
+from nova_fairshare.conf import CONF
+from nova_fairshare.model import Request
+from nova_fairshare.nova_compat import request_specs, shelving
+
+FIRST_REASON = "queued: no host has been found yet"
+NO_DEADLINE = 1e15
+
+
+def max_wait(given_hints: hints.Hints) -> int:
+    return min(wait for wait in (CONF.fairshare.max_wait, given_hints.max_wait) if wait is not None)
+
+
+def unshelve_id(server: str) -> str:
+    return str(uuid.uuid5(uuid.UUID(server), "unshelve"))
+
+
+def request(
+    request_id: str,
+    servers: list[str],
+    spec: request_specs.Spec,
+    given_hints: hints.Hints,
+    since: float,
+    **kind: Any,
+) -> Request:
+    requires, forbids = request_specs.constraints(spec)
+    need = replace(
+        request_specs.need(spec, given_hints), requires=requires, forbids=forbids, **kind
+    )
+    if need.unshelve:
+        need = replace(need, cell=shelving.cell_of(servers[0]))
+    return Request(
+        request_id, servers, need, since, since + max_wait(given_hints), reason=FIRST_REASON
+    )
+
+
+def preempted_return(spec: request_specs.Spec, since: float) -> Request:
+    """The unshelve of a preempted server. It waits for as long as it takes."""
+    server, given_hints = (
+        request_specs.server_id(spec),
+        hints.parse_stored(request_specs.hints(spec)),
+    )
+    unshelve = request(
+        unshelve_id(server), [server], spec, given_hints, since, unshelve=True, preempted=True
+    )
+    return replace(unshelve, deadline=NO_DEADLINE)

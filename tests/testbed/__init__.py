@@ -1,0 +1,1 @@
+"""The clouds that the tests, the benchmarks and the demo run on."""
