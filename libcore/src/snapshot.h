@@ -78,7 +78,7 @@ typedef struct {
     fs_places kept;           /* where an earlier round is preempting for it */
     bool may_preempt;
     bool may_reserve;
-    bool promoted;            /* by an operator, to the head of the queue */
+    bool promoted; /* by an operator, to the head of the queue */
 } fs_request;
 
 typedef struct {
