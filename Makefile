@@ -11,13 +11,14 @@ FUZZ_SECONDS ?= 60
 export TRACES ?= ../shared/data
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' pyproject.toml)
 
-CORE := $(wildcard libcore/src/*.c)
-HEADERS := $(wildcard libcore/*/*.h)
+CORE := $(wildcard libcore/src/*/*.c)
+HEADERS := $(wildcard libcore/include/*.h libcore/src/*/*.h)
 BINDINGS := $(wildcard pybind/*.c)
 CORE_TESTS := $(wildcard tests/core/*.c)
 C_SOURCES := $(CORE) $(BINDINGS) $(CORE_TESTS) $(wildcard tests/fuzz/*.c)
 FUZZERS := policy snapshot trace
-C_FLAGS := -std=c11 -Ilibcore/include -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Werror
+INCLUDES := -Ilibcore/include -Ilibcore/src
+C_FLAGS := -std=c11 $(INCLUDES) -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Werror
 PYTHON_FLAGS = -DPy_LIMITED_API=0x030A0000 \
 	-isystem $(shell $(BIN)/python -c "import sysconfig; print(sysconfig.get_path('include'))")
 PYTEST := $(BIN)/pytest -q -n 3 --dist worksteal --show-capture=stderr
@@ -165,7 +166,7 @@ build/test-core: $(CORE) $(HEADERS) $(CORE_TESTS) tests/core/support.h | compile
 
 build/libfairshare.so.0: $(CORE) $(HEADERS) | compiler
 	@mkdir -p build
-	$(CC) -std=c11 -O2 $(CFLAGS) -Ilibcore/include -shared -fPIC -fvisibility=hidden -DFS_SHARED \
+	$(CC) -std=c11 -O2 $(CFLAGS) $(INCLUDES) -shared -fPIC -fvisibility=hidden -DFS_SHARED \
 		-Wl,-soname,$(@F) -o $@ $(CORE) $(LDFLAGS) $$(pkg-config --cflags --libs jansson) -lm
 
 build/fuzz: $(CORE) $(HEADERS) tests/fuzz/fuzz.c | compiler

@@ -8,9 +8,9 @@ setup(
     ext_modules=[
         Extension(
             "nova_fairshare._core",
-            sources=sorted(glob("pybind/*.c") + glob("libcore/src/*.c")),
-            depends=sorted(glob("libcore/*/*.h")),
-            include_dirs=["libcore/include"],
+            sources=sorted(glob("pybind/*.c") + glob("libcore/src/*/*.c")),
+            depends=sorted(glob("libcore/**/*.h", recursive=True)),
+            include_dirs=["libcore/include", "libcore/src"],
             libraries=["jansson", "m"],
             define_macros=[("Py_LIMITED_API", "0x030A0000")],
             py_limited_api=True,

@@ -1,7 +1,7 @@
 /* Fractions, durations, decay and host weights. */
 #include "support.h"
 
-#include "../../libcore/src/ratio.h"
+#include "base/ratio.h"
 
 static int compare(fs_wide a, fs_wide b, fs_wide c, fs_wide d)
 {

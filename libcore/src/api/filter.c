@@ -4,13 +4,13 @@
  * keeps to the room in the ledger jumps nobody, whereas room that has come free since belongs to
  * the next round. When nobody waits, Nova's word that there is room is enough.
  */
-#include "account.h"
-#include "company.h"
-#include "explain.h"
-#include "names.h"
-#include "output.h"
-#include "reserve.h"
-#include "tallies.h"
+#include "base/sorted.h"
+#include "cloud/account.h"
+#include "cloud/server_groups.h"
+#include "report/explain.h"
+#include "report/totals.h"
+#include "round/reserve.h"
+#include "json/writer.h"
 
 typedef struct {
     fs_names pools;

@@ -1,12 +1,12 @@
 /* fs_plan(): reads a snapshot, runs a round and writes the plan.
  * jansson's *_new functions take their argument also when they fail, and accept NULL. */
-#include "explain.h"
-#include "guarantee.h"
-#include "outlook.h"
-#include "output.h"
-#include "reserve.h"
-#include "tallies.h"
-#include "warnings.h"
+#include "cloud/guarantee.h"
+#include "report/explain.h"
+#include "report/positions.h"
+#include "report/totals.h"
+#include "report/warnings.h"
+#include "round/reserve.h"
+#include "json/writer.h"
 
 #include <math.h>
 

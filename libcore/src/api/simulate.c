@@ -7,14 +7,14 @@
  *
  * Builds, shelving and notice take no time.
  */
-#include "account.h"
-#include "explain.h"
-#include "guarantee.h"
-#include "measure.h"
-#include "output.h"
-#include "reserve.h"
-#include "warnings.h"
-#include "weighers.h"
+#include "cloud/account.h"
+#include "cloud/guarantee.h"
+#include "report/explain.h"
+#include "report/warnings.h"
+#include "round/reserve.h"
+#include "sim/nova_baseline.h"
+#include "sim/statistics.h"
+#include "json/writer.h"
 
 #include <math.h>
 

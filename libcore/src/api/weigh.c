@@ -1,6 +1,6 @@
 /* Ranks a table of hosts for PackingWeigher. */
-#include "names.h"
-#include "pack.h"
+#include "base/sorted.h"
+#include "hosts/score.h"
 
 #include <stdlib.h>
 

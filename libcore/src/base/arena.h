@@ -1,6 +1,6 @@
 /* Allocations that are released together. */
-#ifndef FS_ARENA_H
-#define FS_ARENA_H
+#ifndef FS_BASE_ARENA_H
+#define FS_BASE_ARENA_H
 
 #include "fairshare.h"
 

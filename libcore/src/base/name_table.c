@@ -1,6 +1,6 @@
-#include "table.h"
+#include "base/name_table.h"
 
-#include "names.h"
+#include "base/sorted.h"
 
 struct fs_entry {
     size_t scope;

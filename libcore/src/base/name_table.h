@@ -1,9 +1,9 @@
 /* Numbers names in the order in which they are first seen. A name is unique within its scope,
  * whatever its letter case. */
-#ifndef FS_TABLE_H
-#define FS_TABLE_H
+#ifndef FS_BASE_NAME_TABLE_H
+#define FS_BASE_NAME_TABLE_H
 
-#include "arena.h"
+#include "base/arena.h"
 
 #define FS_ABSENT SIZE_MAX
 

@@ -1,6 +1,6 @@
-#include "ratio.h"
+#include "base/ratio.h"
 
-#include "names.h"
+#include "base/sorted.h"
 
 /* Far more than the rounding error of two conversions and a division. */
 #define CLOSE (1 + 1e-12)

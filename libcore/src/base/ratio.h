@@ -1,6 +1,6 @@
 /* Exact non-negative fractions, so that a tie is a tie on every machine. */
-#ifndef FS_RATIO_H
-#define FS_RATIO_H
+#ifndef FS_BASE_RATIO_H
+#define FS_BASE_RATIO_H
 
 /* Shares, weights, averages and percentages are kept in millionths. */
 #define FS_MILLION 1000000L

@@ -1,4 +1,4 @@
-#include "names.h"
+#include "base/sorted.h"
 
 #include <stdlib.h>
 #include <string.h>

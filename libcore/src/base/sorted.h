@@ -1,7 +1,7 @@
 /* Tables sorted by name. An item is a string, or a struct whose first member is its name.
  * Sorting is also what makes a plan independent of the order of its input. */
-#ifndef FS_NAMES_H
-#define FS_NAMES_H
+#ifndef FS_BASE_SORTED_H
+#define FS_BASE_SORTED_H
 
 #include <stdbool.h>
 #include <stddef.h>

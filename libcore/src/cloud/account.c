@@ -1,7 +1,7 @@
-#include "account.h"
+#include "cloud/account.h"
 
-#include "credits.h"
-#include "guarantee.h"
+#include "cloud/credits.h"
+#include "cloud/guarantee.h"
 
 static void set_limits(const fs_pool *pool, fs_account *account)
 {

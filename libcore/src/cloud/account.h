@@ -1,8 +1,8 @@
 /* Counting servers against the groups of a pool. */
-#ifndef FS_ACCOUNT_H
-#define FS_ACCOUNT_H
+#ifndef FS_CLOUD_ACCOUNT_H
+#define FS_CLOUD_ACCOUNT_H
 
-#include "cloud.h"
+#include "cloud/cloud.h"
 
 /* The group's account in the pool, opened with those above it if need be. */
 fs_account *fs_account_open(fs_pool *pool, size_t group);

@@ -1,10 +1,10 @@
-#include "cloud.h"
+#include "cloud/cloud.h"
 
-#include "account.h"
-#include "company.h"
-#include "guarantee.h"
-#include "names.h"
-#include "preempt.h"
+#include "base/sorted.h"
+#include "cloud/account.h"
+#include "cloud/guarantee.h"
+#include "cloud/server_groups.h"
+#include "round/preempt.h"
 
 int64_t *fs_cloud_new_amounts(const fs_cloud *cloud, size_t arrays)
 {

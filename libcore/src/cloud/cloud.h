@@ -1,9 +1,9 @@
 /* A policy applied to a snapshot: who uses how much of which pool. Decisions read it, and a round
  * changes it as requests start. Every int64_t array has one entry per class of the snapshot. */
-#ifndef FS_CLOUD_H
-#define FS_CLOUD_H
+#ifndef FS_CLOUD_CLOUD_H
+#define FS_CLOUD_CLOUD_H
 
-#include "owners.h"
+#include "cloud/owners.h"
 
 /* What is held is counted twice: with the lenders that have stopped lending, and as if none had.
  * The second keeps such a lender out of the guarantees that others never lent. */

@@ -1,7 +1,7 @@
-#include "credits.h"
+#include "cloud/credits.h"
 
-#include "budget.h"
-#include "names.h"
+#include "base/sorted.h"
+#include "policy/budget_periods.h"
 
 #define MAX_COST ((fs_wide)(4 * FS_MAX_CREDITS) * FS_MILLION)
 #define BILLION 1000000000L

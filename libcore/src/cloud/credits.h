@@ -1,8 +1,8 @@
 /* What a server costs, and whether its owners can afford it. Amounts are in millionths. */
-#ifndef FS_CREDITS_H
-#define FS_CREDITS_H
+#ifndef FS_CLOUD_CREDITS_H
+#define FS_CLOUD_CREDITS_H
 
-#include "owners.h"
+#include "cloud/owners.h"
 
 /* Of one server. It stops growing well above the largest cap or budget. */
 int64_t fs_cost(const fs_price *price, const fs_claim *claim);

@@ -5,10 +5,10 @@
  *   guarantee   that, shrunk by priority and then in proportion to fit what the parent has.
  *   held        what is committed, or the stated guarantee if that is more and is not lent.
  */
-#include "guarantee.h"
+#include "cloud/guarantee.h"
 
-#include "account.h"
-#include "names.h"
+#include "base/sorted.h"
+#include "cloud/account.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,8 +1,8 @@
 /* Guarantees: how large they are, and how much of a pool they hold. */
-#ifndef FS_GUARANTEE_H
-#define FS_GUARANTEE_H
+#ifndef FS_CLOUD_GUARANTEE_H
+#define FS_CLOUD_GUARANTEE_H
 
-#include "cloud.h"
+#include "cloud/cloud.h"
 
 /* Works out every guarantee in a pool where nothing runs yet. Fails only for lack of memory. */
 bool fs_guarantees_set(fs_pool *pool);

@@ -1,6 +1,6 @@
-#include "owners.h"
+#include "cloud/owners.h"
 
-#include "names.h"
+#include "base/sorted.h"
 
 const fs_group *fs_owners_group(const fs_owners *owners, size_t group)
 {

@@ -1,9 +1,9 @@
 /* Who a claim belongs to: its group, its user's seat in that group, and the purses that pay. */
-#ifndef FS_OWNERS_H
-#define FS_OWNERS_H
+#ifndef FS_CLOUD_OWNERS_H
+#define FS_CLOUD_OWNERS_H
 
-#include "snapshot.h"
-#include "table.h"
+#include "base/name_table.h"
+#include "snapshot/snapshot.h"
 
 /* The credits of a user or a group over all pools, in millionths. */
 typedef struct fs_purse {

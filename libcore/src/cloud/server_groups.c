@@ -1,7 +1,7 @@
-#include "company.h"
+#include "cloud/server_groups.h"
 
-#include "names.h"
-#include "shapes.h"
+#include "base/sorted.h"
+#include "hosts/index.h"
 
 struct fs_stay {
     fs_host *host;

@@ -1,8 +1,8 @@
 /* Where the members of each server group are. */
-#ifndef FS_COMPANY_H
-#define FS_COMPANY_H
+#ifndef FS_CLOUD_SERVER_GROUPS_H
+#define FS_CLOUD_SERVER_GROUPS_H
 
-#include "cloud.h"
+#include "cloud/cloud.h"
 
 bool fs_company_init(fs_cloud *cloud, fs_company *company, const fs_server_group *facts);
 

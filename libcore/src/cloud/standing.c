@@ -1,4 +1,4 @@
-#include "standing.h"
+#include "cloud/standing.h"
 
 static void keep_larger(fs_ratio *largest, fs_wide over, fs_wide under)
 {

@@ -1,8 +1,8 @@
 /* How much of a pool a group or a user has. Lower goes first. */
-#ifndef FS_STANDING_H
-#define FS_STANDING_H
+#ifndef FS_CLOUD_STANDING_H
+#define FS_CLOUD_STANDING_H
 
-#include "cloud.h"
+#include "cloud/cloud.h"
 
 /* The group's standing in millionths, counting `request` in full unless it is NULL. */
 fs_ratio fs_standing(const fs_pool *pool, const fs_account *account, const fs_request *request);

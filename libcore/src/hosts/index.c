@@ -1,9 +1,9 @@
 /* A shape has a tournament tree whose leaves are the scores of the pool's hosts. The pool keeps a
  * ring of its latest changes, and a shape that has missed more than that is built again. */
-#include "shapes.h"
+#include "hosts/index.h"
 
-#include "hosts.h"
-#include "names.h"
+#include "base/sorted.h"
+#include "hosts/place.h"
 
 #include <math.h>
 

@@ -1,9 +1,9 @@
 /* An index of a pool's hosts for each size of request, so that a decision need not visit them all.
  * A shape catches up with the hosts that have changed when it is next used. */
-#ifndef FS_SHAPES_H
-#define FS_SHAPES_H
+#ifndef FS_HOSTS_INDEX_H
+#define FS_HOSTS_INDEX_H
 
-#include "cloud.h"
+#include "cloud/cloud.h"
 
 typedef struct fs_shape {
     bool has_hosts;     /* that the request may use, in this pool */

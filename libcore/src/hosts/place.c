@@ -1,9 +1,9 @@
-#include "hosts.h"
+#include "hosts/place.h"
 
-#include "account.h"
-#include "company.h"
-#include "names.h"
-#include "shapes.h"
+#include "base/sorted.h"
+#include "cloud/account.h"
+#include "cloud/server_groups.h"
+#include "hosts/index.h"
 
 const fs_host_set *fs_hosts_allowed(const fs_pool *pool, const fs_job *job)
 {

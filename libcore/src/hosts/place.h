@@ -1,9 +1,9 @@
 /* Finding room on the hosts of a pool. */
-#ifndef FS_HOSTS_H
-#define FS_HOSTS_H
+#ifndef FS_HOSTS_PLACE_H
+#define FS_HOSTS_PLACE_H
 
-#include "cloud.h"
-#include "pack.h"
+#include "cloud/cloud.h"
+#include "hosts/score.h"
 
 typedef enum {
     FS_NOW,        /* as things are */

@@ -17,9 +17,9 @@
  * end. That matters only if both classes are scarce, so `rivalry` falls steeply as one gets
  * plentiful.
  */
-#include "pack.h"
+#include "hosts/score.h"
 
-#include "names.h"
+#include "base/sorted.h"
 
 #include <math.h>
 

@@ -1,8 +1,8 @@
 /* How well a server fits a host. The round and PackingWeigher both rank hosts with this. */
-#ifndef FS_PACK_H
-#define FS_PACK_H
+#ifndef FS_HOSTS_SCORE_H
+#define FS_HOSTS_SCORE_H
 
-#include "snapshot.h"
+#include "snapshot/snapshot.h"
 
 /* One class of a server, among the hosts on offer. */
 typedef struct {

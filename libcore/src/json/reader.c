@@ -1,6 +1,6 @@
-#include "input.h"
+#include "json/reader.h"
 
-#include "names.h"
+#include "base/sorted.h"
 
 #include <math.h>
 #include <stdarg.h>

@@ -3,10 +3,10 @@
  * A node is a value and the path to it. Every reader accepts an absent node and then leaves its
  * output alone, so the output's initial value is the default; fs_node_required() forbids that.
  */
-#ifndef FS_INPUT_H
-#define FS_INPUT_H
+#ifndef FS_JSON_READER_H
+#define FS_JSON_READER_H
 
-#include "arena.h"
+#include "base/arena.h"
 
 #include <jansson.h>
 

@@ -1,4 +1,4 @@
-#include "output.h"
+#include "json/writer.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,8 +1,8 @@
 /* Writes a JSON object piece by piece, so that its long lists never exist as jansson's values. */
-#ifndef FS_OUTPUT_H
-#define FS_OUTPUT_H
+#ifndef FS_JSON_WRITER_H
+#define FS_JSON_WRITER_H
 
-#include "input.h"
+#include "json/reader.h"
 
 /* Start it zeroed. A failure is remembered and reported at the end. */
 typedef struct {

@@ -1,9 +1,9 @@
 /* What a bookkeeper needs to know: who pays how much for a server, and when budgets refill. */
-#include "budget.h"
+#include "policy/budget_periods.h"
 
-#include "credits.h"
-#include "names.h"
-#include "output.h"
+#include "base/sorted.h"
+#include "cloud/credits.h"
+#include "json/writer.h"
 
 #define DAY 86400
 #define HOUR 3600

@@ -1,8 +1,8 @@
 /* The calendar of budgets. */
-#ifndef FS_BUDGET_H
-#define FS_BUDGET_H
+#ifndef FS_POLICY_BUDGET_PERIODS_H
+#define FS_POLICY_BUDGET_PERIODS_H
 
-#include "policy.h"
+#include "policy/policy.h"
 
 const char *fs_refill_name(fs_refill refill);
 

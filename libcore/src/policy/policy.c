@@ -1,8 +1,8 @@
 /* Questions to a policy. */
-#include "policy.h"
+#include "policy/policy.h"
 
-#include "names.h"
-#include "ratio.h"
+#include "base/ratio.h"
+#include "base/sorted.h"
 
 #include <math.h>
 #include <string.h>

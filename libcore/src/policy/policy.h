@@ -1,8 +1,8 @@
 /* The operator's policy: the group tree, the pools, and each group's terms in each pool. */
-#ifndef FS_POLICY_H
-#define FS_POLICY_H
+#ifndef FS_POLICY_POLICY_H
+#define FS_POLICY_POLICY_H
 
-#include "units.h"
+#include "policy/units.h"
 
 #define FS_DEFAULT_POOL "default"
 #define FS_MAX_POOLS 256

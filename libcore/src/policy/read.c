@@ -1,7 +1,7 @@
 /* Reads and checks a policy: its group tree and its pools. */
-#include "names.h"
-#include "policy.h"
-#include "ratio.h"
+#include "base/ratio.h"
+#include "base/sorted.h"
+#include "policy/policy.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,7 +1,7 @@
-#include "units.h"
+#include "policy/units.h"
 
-#include "names.h"
-#include "ratio.h"
+#include "base/ratio.h"
+#include "base/sorted.h"
 
 #include <math.h>
 #include <string.h>

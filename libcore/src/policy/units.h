@@ -1,8 +1,8 @@
 /* Resource classes, durations, credits, and amounts that may be percentages or sizes. */
-#ifndef FS_UNITS_H
-#define FS_UNITS_H
+#ifndef FS_POLICY_UNITS_H
+#define FS_POLICY_UNITS_H
 
-#include "input.h"
+#include "json/reader.h"
 
 #define FS_MAX_CLASSES 256
 #define FS_MAX_CREDITS 1e12

@@ -1,7 +1,7 @@
-#include "explain.h"
+#include "report/explain.h"
 
-#include "company.h"
-#include "names.h"
+#include "base/sorted.h"
+#include "cloud/server_groups.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -1,8 +1,8 @@
 /* Verdicts in words. */
-#ifndef FS_EXPLAIN_H
-#define FS_EXPLAIN_H
+#ifndef FS_REPORT_EXPLAIN_H
+#define FS_REPORT_EXPLAIN_H
 
-#include "admit.h"
+#include "round/admit.h"
 
 /* A new object with "id", "reason" and "detail", or NULL for lack of memory. */
 json_t *fs_explain(const fs_cloud *cloud, const fs_job *job, const fs_verdict *verdict);

@@ -1,6 +1,6 @@
-#include "outlook.h"
+#include "report/positions.h"
 
-#include "account.h"
+#include "cloud/account.h"
 
 #include <math.h>
 

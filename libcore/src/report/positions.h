@@ -1,9 +1,9 @@
 /* Figures for people, which no decision depends on: fair shares and places in the queue. */
-#ifndef FS_OUTLOOK_H
-#define FS_OUTLOOK_H
+#ifndef FS_REPORT_POSITIONS_H
+#define FS_REPORT_POSITIONS_H
 
-#include "cloud.h"
-#include "round.h"
+#include "cloud/cloud.h"
+#include "round/round.h"
 
 /* Sets `asked`, `waiting` and `fair_share` in every account of the pool. A job counts wherever it
  * is not hopeless. */

@@ -1,12 +1,12 @@
 /* jansson's *_new functions and the format "o" take their argument also when they fail, and accept
  * NULL. */
-#include "tallies.h"
+#include "report/totals.h"
 
-#include "account.h"
-#include "credits.h"
-#include "guarantee.h"
-#include "names.h"
-#include "standing.h"
+#include "base/sorted.h"
+#include "cloud/account.h"
+#include "cloud/credits.h"
+#include "cloud/guarantee.h"
+#include "cloud/standing.h"
 
 #include <math.h>
 

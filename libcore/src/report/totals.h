@@ -1,9 +1,9 @@
 /* The totals of pools, groups and purses. A round writes them into its plan, and the filter reads
  * back the few that it needs, so that its work does not grow with the cloud. */
-#ifndef FS_TALLIES_H
-#define FS_TALLIES_H
+#ifndef FS_REPORT_TOTALS_H
+#define FS_REPORT_TOTALS_H
 
-#include "cloud.h"
+#include "cloud/cloud.h"
 
 /* Adds "pools" and "credits" to a plan. Fails only for lack of memory. */
 bool fs_tallies_write(fs_cloud *cloud, json_t *plan);

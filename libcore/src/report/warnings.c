@@ -1,6 +1,6 @@
-#include "warnings.h"
+#include "report/warnings.h"
 
-#include "names.h"
+#include "base/sorted.h"
 
 #include <inttypes.h>
 

@@ -1,8 +1,8 @@
 /* Where a policy does not match its cloud. */
-#ifndef FS_WARNINGS_H
-#define FS_WARNINGS_H
+#ifndef FS_REPORT_WARNINGS_H
+#define FS_REPORT_WARNINGS_H
 
-#include "cloud.h"
+#include "cloud/cloud.h"
 
 /* Appends sentences to a list. Fails only for lack of memory. */
 bool fs_warnings_write(const fs_cloud *cloud, json_t *warnings);

@@ -1,10 +1,10 @@
-#include "admit.h"
+#include "round/admit.h"
 
-#include "company.h"
-#include "credits.h"
-#include "guarantee.h"
-#include "names.h"
-#include "standing.h"
+#include "base/sorted.h"
+#include "cloud/credits.h"
+#include "cloud/guarantee.h"
+#include "cloud/server_groups.h"
+#include "cloud/standing.h"
 
 #include <string.h>
 

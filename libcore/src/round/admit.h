@@ -1,9 +1,9 @@
 /* Whether a request may enter a pool, and which pool it prefers. The round, the filter and the
  * simulator all decide with this. The job's seat must be open in the pool. */
-#ifndef FS_ADMIT_H
-#define FS_ADMIT_H
+#ifndef FS_ROUND_ADMIT_H
+#define FS_ROUND_ADMIT_H
 
-#include "hosts.h"
+#include "hosts/place.h"
 
 /* When several pools say no, the first cause in this order is the one to report. */
 typedef enum {

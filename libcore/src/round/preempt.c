@@ -1,11 +1,11 @@
 /* While preemptions are worked out, the victims so far do not count for their owners and the jobs
  * that get their room do. On the hosts both count, so that no other job is given that room. */
-#include "preempt.h"
+#include "round/preempt.h"
 
-#include "account.h"
-#include "company.h"
-#include "shapes.h"
-#include "victims.h"
+#include "cloud/account.h"
+#include "cloud/server_groups.h"
+#include "hosts/index.h"
+#include "round/victims.h"
 
 /* How many servers a round may look at, in all its searches together. */
 #define EFFORT 2000000

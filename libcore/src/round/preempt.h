@@ -1,8 +1,8 @@
 /* Preemption over the rounds that it takes: naming the victims, and keeping their room. */
-#ifndef FS_PREEMPT_H
-#define FS_PREEMPT_H
+#ifndef FS_ROUND_PREEMPT_H
+#define FS_ROUND_PREEMPT_H
 
-#include "round.h"
+#include "round/round.h"
 
 /* Registers a preemptible server, which an earlier round may have named for `heir`. */
 fs_tenant *fs_tenant_add(fs_host *host, const fs_claim *claim, const fs_seat *seat, fs_job *heir);

@@ -8,12 +8,12 @@
  *   Ties go to the longer wait, then to the first id.
  *   A job that an operator has promoted comes before all that.
  */
-#include "queue.h"
+#include "round/queue.h"
 
-#include "account.h"
-#include "guarantee.h"
-#include "names.h"
-#include "standing.h"
+#include "base/sorted.h"
+#include "cloud/account.h"
+#include "cloud/guarantee.h"
+#include "cloud/standing.h"
 
 #include <stdlib.h>
 

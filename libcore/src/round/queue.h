@@ -1,8 +1,8 @@
 /* The fair order of the waiting jobs, in each pool. */
-#ifndef FS_QUEUE_H
-#define FS_QUEUE_H
+#ifndef FS_ROUND_QUEUE_H
+#define FS_ROUND_QUEUE_H
 
-#include "admit.h"
+#include "round/admit.h"
 
 typedef struct fs_queues fs_queues;
 

@@ -5,13 +5,13 @@
  * When `reserve_for` has passed, another request gets the turn if there is one. The hosts are set
  * aside until all others have been tried, because a server there may never end.
  */
-#include "reserve.h"
+#include "round/reserve.h"
 
-#include "company.h"
-#include "guarantee.h"
-#include "names.h"
-#include "shapes.h"
-#include "standing.h"
+#include "base/sorted.h"
+#include "cloud/guarantee.h"
+#include "cloud/server_groups.h"
+#include "cloud/standing.h"
+#include "hosts/index.h"
 
 #include <math.h>
 #include <stdlib.h>

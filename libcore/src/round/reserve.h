@@ -1,8 +1,8 @@
 /* Saving up room for a request that has waited too long. */
-#ifndef FS_RESERVE_H
-#define FS_RESERVE_H
+#ifndef FS_ROUND_RESERVE_H
+#define FS_ROUND_RESERVE_H
 
-#include "round.h"
+#include "round/round.h"
 
 /* Gives each pool the oldest of the snapshot's reservations on its hosts. */
 void fs_reservations_load(fs_cloud *cloud);

@@ -1,8 +1,8 @@
-#include "round.h"
+#include "round/round.h"
 
-#include "guarantee.h"
-#include "preempt.h"
-#include "reserve.h"
+#include "cloud/guarantee.h"
+#include "round/preempt.h"
+#include "round/reserve.h"
 
 /* The pool's best job that can start there now. Use only grows during a round, so a job that is
  * passed over could not start later in it either, unless a reservation ends or its lender

@@ -1,8 +1,8 @@
 /* One round: starts waiting jobs in fair order until nothing more can start. */
-#ifndef FS_ROUND_H
-#define FS_ROUND_H
+#ifndef FS_ROUND_ROUND_H
+#define FS_ROUND_ROUND_H
 
-#include "queue.h"
+#include "round/queue.h"
 
 typedef struct {
     fs_cloud *cloud;

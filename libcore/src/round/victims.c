@@ -1,14 +1,14 @@
 /* The search frees one host at a time, by branch and bound over its preemptible servers. If the
  * pool's totals still say no, the smallest servers anywhere follow. Whatever then turns out not to
  * be needed is put back. */
-#include "victims.h"
+#include "round/victims.h"
 
-#include "account.h"
-#include "company.h"
-#include "guarantee.h"
-#include "names.h"
-#include "shapes.h"
-#include "standing.h"
+#include "base/sorted.h"
+#include "cloud/account.h"
+#include "cloud/guarantee.h"
+#include "cloud/server_groups.h"
+#include "cloud/standing.h"
+#include "hosts/index.h"
 
 #include <math.h>
 #include <stdlib.h>

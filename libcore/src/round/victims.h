@@ -1,8 +1,8 @@
 /* Which servers one job may take, and the least that would make it fit. */
-#ifndef FS_VICTIMS_H
-#define FS_VICTIMS_H
+#ifndef FS_ROUND_VICTIMS_H
+#define FS_ROUND_VICTIMS_H
 
-#include "admit.h"
+#include "round/admit.h"
 
 /* Takes a server out of its host's and its owners' figures, or puts it back. */
 void fs_tenant_set_taken(fs_tenant *tenant, bool taken);

@@ -1,4 +1,4 @@
-#include "csv.h"
+#include "sim/csv.h"
 
 size_t fs_line_break(const char *text)
 {

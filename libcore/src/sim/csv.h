@@ -1,6 +1,6 @@
 /* Splits CSV text in place. */
-#ifndef FS_CSV_H
-#define FS_CSV_H
+#ifndef FS_SIM_CSV_H
+#define FS_SIM_CSV_H
 
 #include <stdbool.h>
 #include <stddef.h>

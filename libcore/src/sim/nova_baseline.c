@@ -1,9 +1,9 @@
 /* Each weigher scores a host by what it has free, as a fraction of the most that any host with room
  * has free. Of equal hosts the first wins. */
-#include "weighers.h"
+#include "sim/nova_baseline.h"
 
-#include "hosts.h"
-#include "names.h"
+#include "base/sorted.h"
+#include "hosts/place.h"
 
 static const char *const WEIGHED[] = {"MEMORY_MB", "VCPU", "DISK_GB"};
 #define WEIGHERS FS_COUNT(WEIGHED)

@@ -1,10 +1,10 @@
 /* Use is integrated exactly. Fair shares take longer to find, so they are sampled on an even grid.
  */
-#include "measure.h"
+#include "sim/statistics.h"
 
-#include "names.h"
-#include "outlook.h"
-#include "standing.h"
+#include "base/sorted.h"
+#include "cloud/standing.h"
+#include "report/positions.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -1,8 +1,8 @@
 /* The figures of a simulation. */
-#ifndef FS_MEASURE_H
-#define FS_MEASURE_H
+#ifndef FS_SIM_STATISTICS_H
+#define FS_SIM_STATISTICS_H
 
-#include "sim.h"
+#include "sim/timeline.h"
 
 typedef struct fs_measure fs_measure;
 

@@ -1,10 +1,10 @@
-#include "sim.h"
+#include "sim/timeline.h"
 
-#include "budget.h"
-#include "credits.h"
-#include "hosts.h"
-#include "names.h"
-#include "preempt.h"
+#include "base/sorted.h"
+#include "cloud/credits.h"
+#include "hosts/place.h"
+#include "policy/budget_periods.h"
+#include "round/preempt.h"
 
 #include <math.h>
 

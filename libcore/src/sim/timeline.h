@@ -1,10 +1,10 @@
 /* A cloud over time: servers start and end, history decays, and budgets are charged and refilled.
  */
-#ifndef FS_SIM_H
-#define FS_SIM_H
+#ifndef FS_SIM_TIMELINE_H
+#define FS_SIM_TIMELINE_H
 
-#include "cloud.h"
-#include "trace.h"
+#include "cloud/cloud.h"
+#include "sim/trace.h"
 
 /* What becomes of a job. A preempted server comes back as a job of its own. */
 typedef struct fs_life {

@@ -1,6 +1,6 @@
-#include "trace.h"
+#include "sim/trace.h"
 
-#include "names.h"
+#include "base/sorted.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -1,8 +1,8 @@
 /* A workload: a CSV file, or a log in the Standard Workload Format. */
-#ifndef FS_TRACE_H
-#define FS_TRACE_H
+#ifndef FS_SIM_TRACE_H
+#define FS_SIM_TRACE_H
 
-#include "snapshot.h"
+#include "snapshot/snapshot.h"
 
 #define FS_MAX_TRACE_ROWS 5000000
 #define FS_MAX_TRACE_SERVERS 20000000

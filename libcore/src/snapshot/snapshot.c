@@ -1,6 +1,6 @@
-#include "snapshot.h"
+#include "snapshot/snapshot.h"
 
-#include "names.h"
+#include "base/sorted.h"
 
 #include <string.h>
 

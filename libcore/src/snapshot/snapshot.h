@@ -1,9 +1,9 @@
 /* The facts about a cloud at one moment, checked but not yet counted. */
-#ifndef FS_SNAPSHOT_H
-#define FS_SNAPSHOT_H
+#ifndef FS_SNAPSHOT_SNAPSHOT_H
+#define FS_SNAPSHOT_SNAPSHOT_H
 
-#include "policy.h"
-#include "ratio.h"
+#include "base/ratio.h"
+#include "policy/policy.h"
 
 #define FS_HOST_BITS 20
 #define FS_MAX_HOSTS 1000000
