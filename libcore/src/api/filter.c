@@ -6,10 +6,12 @@
  */
 #include "base/sorted.h"
 #include "cloud/account.h"
+#include "cloud/build.h"
 #include "cloud/server_groups.h"
 #include "report/explain.h"
 #include "report/totals.h"
 #include "round/reserve.h"
+#include "snapshot/read.h"
 #include "json/writer.h"
 
 typedef struct {

@@ -1,11 +1,15 @@
 /* fs_plan(): reads a snapshot, runs a round and writes the plan.
  * jansson's *_new functions take their argument also when they fail, and accept NULL. */
+#include "cloud/build.h"
 #include "cloud/guarantee.h"
 #include "report/explain.h"
+#include "report/fair_share.h"
 #include "report/positions.h"
 #include "report/totals.h"
 #include "report/warnings.h"
 #include "round/reserve.h"
+#include "round/round.h"
+#include "snapshot/read.h"
 #include "json/writer.h"
 
 #include <math.h>

@@ -8,12 +8,16 @@
  * Builds, shelving and notice take no time.
  */
 #include "cloud/account.h"
+#include "cloud/build.h"
 #include "cloud/guarantee.h"
 #include "report/explain.h"
 #include "report/warnings.h"
 #include "round/reserve.h"
+#include "round/round.h"
 #include "sim/nova_baseline.h"
 #include "sim/statistics.h"
+#include "sim/trace_read.h"
+#include "snapshot/read.h"
 #include "json/writer.h"
 
 #include <math.h>

@@ -93,7 +93,10 @@ typedef struct fs_pool {
     fs_reservation reservation;
     bool closed; /* Nova has offered none of its hosts */
     size_t tenant_count;
-    struct fs_shapes *shapes;
+
+    struct fs_shapes *shapes; /* the index of its hosts, once one is needed */
+    size_t changes;           /* to its hosts since then */
+    size_t *changed;          /* a ring with the places of the latest ones */
 } fs_pool;
 
 typedef enum { FS_WAITING, FS_STARTED, FS_PREEMPTING } fs_stage;
@@ -134,17 +137,9 @@ typedef struct fs_cloud {
     size_t indexed_hosts; /* over all shapes, to bound their memory */
 } fs_cloud;
 
-/* Lays out the pools, hosts and jobs, with nothing running. */
-bool fs_cloud_lay_out(fs_cloud *cloud, const fs_policy *policy, const fs_snapshot *snapshot,
-                      fs_arena *arena);
-
-/* Counts the snapshot's servers, history and spending. */
-bool fs_cloud_fill(fs_cloud *cloud);
-
-/* Both, with the guarantees worked out in between. */
-bool fs_cloud_build(fs_cloud *cloud, const fs_policy *policy, const fs_snapshot *snapshot,
-                    fs_arena *arena);
-
 int64_t *fs_cloud_new_amounts(const fs_cloud *cloud, size_t arrays);
+
+/* Call this after any change to a host, so that the index of hosts catches up. */
+void fs_host_changed(const fs_host *host);
 
 #endif

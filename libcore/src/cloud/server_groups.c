@@ -1,7 +1,6 @@
 #include "cloud/server_groups.h"
 
 #include "base/sorted.h"
-#include "hosts/index.h"
 
 struct fs_stay {
     fs_host *host;
@@ -43,7 +42,7 @@ void fs_company_shelter(const fs_company *company, int change)
     for (const struct fs_stay *stay = company->stays; stay; stay = stay->next)
         if (stay->members) {
             stay->host->shelters += change;
-            fs_shapes_note(stay->host);
+            fs_host_changed(stay->host);
         }
 }
 

@@ -3,7 +3,7 @@
 #include "hosts/index.h"
 
 #include "base/sorted.h"
-#include "hosts/place.h"
+#include "hosts/room.h"
 
 #include <math.h>
 
@@ -27,16 +27,7 @@ typedef struct shape_index {
 
 struct fs_shapes {
     shape_index *buckets[BUCKETS];
-    size_t changes;
-    size_t *changed; /* places */
 };
-
-void fs_shapes_note(const fs_host *host)
-{
-    struct fs_shapes *shapes = host->pool->shapes;
-    if (shapes)
-        shapes->changed[shapes->changes++ % host->pool->own.count] = host->place;
-}
 
 static fs_host *host_at(const fs_pool *pool, size_t place)
 {
@@ -94,14 +85,13 @@ static bool has_drifted(const fs_pool *pool, const fs_demand *demand)
 
 static void catch_up(const fs_pool *pool, shape_index *index)
 {
-    const struct fs_shapes *shapes = pool->shapes;
     size_t count = pool->own.count;
-    if (shapes->changes - index->seen > count || has_drifted(pool, &index->demand)) {
+    if (pool->changes - index->seen > count || has_drifted(pool, &index->demand)) {
         rebuild(pool, index);
         return;
     }
-    for (size_t change = index->seen; change < shapes->changes; change++) {
-        size_t place = shapes->changed[change % count];
+    for (size_t change = index->seen; change < pool->changes; change++) {
+        size_t place = pool->changed[change % count];
         uint64_t before = index->tree[count + place];
         score_host(pool, index, place);
         for (size_t node = (count + place) / 2; node && index->tree[count + place] != before;
@@ -123,7 +113,7 @@ static shape_index *new_index(fs_pool *pool, const fs_request *request)
     cloud->indexed_hosts += pool->own.count;
     *index = (shape_index){.set = request->hosts,
                            .demand = {cloud->classes, resources, .appetites = appetites},
-                           .seen = pool->shapes->changes,
+                           .seen = pool->changes,
                            .tree = tree,
                            .slots = slots};
     for (size_t place = 0; place < pool->own.count; place++)
@@ -152,10 +142,8 @@ static shape_index **bucket_of(const fs_pool *pool, const fs_request *request)
 
 static bool open_shapes(fs_pool *pool)
 {
-    size_t *changed = FS_NEW(pool->cloud->arena, size_t, pool->own.count);
-    pool->shapes = changed ? FS_NEW(pool->cloud->arena, struct fs_shapes, 1) : NULL;
-    if (pool->shapes)
-        pool->shapes->changed = changed;
+    pool->changed = FS_NEW(pool->cloud->arena, size_t, pool->own.count);
+    pool->shapes = pool->changed ? FS_NEW(pool->cloud->arena, struct fs_shapes, 1) : NULL;
     return pool->shapes != NULL;
 }
 
@@ -178,9 +166,9 @@ const fs_shape *fs_shape_of(fs_pool *pool, const fs_job *job)
         index->next = *bucket;
         *bucket = index;
         pool->cloud->indexed_hosts += BUCKETS / 16; /* so that the buckets stay short */
-    } else if (index->seen != pool->shapes->changes) {
+    } else if (index->seen != pool->changes) {
         catch_up(pool, index);
-        index->seen = pool->shapes->changes;
+        index->seen = pool->changes;
     }
     uint64_t best = index->tree[1];
     index->shape.best_host =

@@ -17,7 +17,4 @@ typedef struct fs_shape {
  * or it has a host list of its own. */
 const fs_shape *fs_shape_of(fs_pool *pool, const fs_job *job);
 
-/* To be called after any change to a host. */
-void fs_shapes_note(const fs_host *host);
-
 #endif

@@ -1,14 +1,9 @@
 #include "hosts/place.h"
 
 #include "base/sorted.h"
-#include "cloud/account.h"
+#include "cloud/charge.h"
 #include "cloud/server_groups.h"
 #include "hosts/index.h"
-
-const fs_host_set *fs_hosts_allowed(const fs_pool *pool, const fs_job *job)
-{
-    return job->request->hosts ? job->request->hosts : &pool->own;
-}
 
 bool fs_hosts_any(fs_pool *pool, const fs_job *job)
 {
@@ -18,45 +13,6 @@ bool fs_hosts_any(fs_pool *pool, const fs_job *job)
         if (pool->cloud->hosts[set->hosts[i]].pool == pool)
             return true;
     return shape && shape->has_hosts;
-}
-
-int64_t fs_host_room(const fs_host *host, const fs_amounts *resources, fs_when when)
-{
-    int64_t slots = FS_MAX_WAITING_SERVERS;
-    if (when == FS_OFFERED)
-        return slots;
-    for (size_t i = 0; i < resources->count; i++) {
-        const fs_amount *need = &resources->items[i];
-        int64_t room =
-            host->capacity[need->class] - (when == FS_EVER ? 0 : host->used[need->class]);
-        if (need->value > room || need->value > host->max_unit[need->class])
-            return 0;
-        slots = FS_MIN(slots, room / need->value);
-    }
-    return when == FS_EVER || host->facts->up ? slots : 0;
-}
-
-int64_t fs_host_slots(const fs_host *host, const fs_job *job, fs_when when)
-{
-    if (when == FS_NOW && host->reserved && host->pool->reservation.job != job)
-        return 0;
-    int64_t room = fs_host_room(host, &job->request->claim.resources, when);
-    int64_t slots = FS_MIN(room, job->missing);
-    const fs_company *company = job->company;
-    if (!company || !fs_company_is_strict(company))
-        return slots;
-    int64_t here = when == FS_EVER ? 0 : fs_company_members(company, host);
-    if (company->facts->affinity == FS_APART)
-        return FS_MIN(slots, FS_MAX(company->facts->max_per_host - here, 0));
-    bool are_elsewhere = when != FS_EVER && company->members && !here;
-    return are_elsewhere || slots < job->missing ? 0 : slots;
-}
-
-fs_fit fs_host_fit(const fs_host *host, const fs_demand *demand, const fs_company *company)
-{
-    fs_site site = {host->capacity, host->used, host->servers > 0, host->shelters > 0,
-                    fs_company_members(company, host)};
-    return fs_fit_of(demand, &site);
 }
 
 static int64_t indexed_slots(const fs_pool *pool, const fs_job *job, const fs_shape *shape,
@@ -126,7 +82,7 @@ void fs_host_charge(fs_host *host, const fs_seat *seat, const fs_claim *claim, i
     host->servers += times;
     fs_amounts_add(&claim->resources, times, host->used);
     fs_pool_charge(host->pool, seat, claim, times, true);
-    fs_shapes_note(host);
+    fs_host_changed(host);
 }
 
 static bool move_member(fs_company *company, fs_host *host, int64_t times)

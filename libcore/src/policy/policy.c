@@ -113,3 +113,11 @@ double fs_policy_decay(const fs_policy *policy, const char *pool, double average
     double result = use + (average - use) * exp2(-fmax(seconds, 0) / (double)found->half_life);
     return result * FS_MILLION < 1 ? 0 : result;
 }
+
+fs_group *fs_policy_need_group(const fs_policy *policy, const fs_node *place, const char *name)
+{
+    fs_group *group = FS_FIND(policy->groups, policy->group_count, name);
+    if (!group)
+        fs_node_fail(place, "there is no group \"%s\" under groups", name);
+    return group;
+}

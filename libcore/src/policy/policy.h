@@ -107,10 +107,7 @@ const fs_terms *fs_policy_terms(const fs_pool_policy *pool, const fs_group *grou
 const fs_allowance *fs_policy_user_credits(const fs_policy *policy, const char *user);
 const fs_allowance *fs_policy_group_credits(const fs_policy *policy, const fs_group *group);
 
-/* For the readers of the policy's parts. */
+/* The group of that name, or NULL with an error at `place`. */
 fs_group *fs_policy_need_group(const fs_policy *policy, const fs_node *place, const char *name);
-bool fs_policy_read_terms(fs_policy *policy, const fs_node *node, fs_pool_policy *pool);
-bool fs_policy_read_price(fs_policy *policy, const fs_node *node, fs_price *price);
-bool fs_policy_read_credits(fs_policy *policy, const fs_node *node);
 
 #endif

@@ -1,7 +1,8 @@
 /* Reads and checks a policy: its group tree and its pools. */
 #include "base/ratio.h"
 #include "base/sorted.h"
-#include "policy/policy.h"
+#include "policy/read_credits.h"
+#include "policy/read_terms.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -20,14 +21,6 @@ static size_t count_listed(const fs_node *map, const char *key)
     json_object_foreach (map->json, name, member)
         total += json_array_size(json_object_get(member, key));
     return total;
-}
-
-fs_group *fs_policy_need_group(const fs_policy *policy, const fs_node *place, const char *name)
-{
-    fs_group *group = FS_FIND(policy->groups, policy->group_count, name);
-    if (!group)
-        fs_node_fail(place, "there is no group \"%s\" under groups", name);
-    return group;
 }
 
 static bool add_links(fs_arena *arena, const fs_names *names, size_t owner, fs_link *links,

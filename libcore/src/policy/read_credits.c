@@ -1,6 +1,6 @@
-/* Reads and checks prices, caps and budgets. */
+#include "policy/read_credits.h"
+
 #include "base/sorted.h"
-#include "policy/policy.h"
 
 #include <math.h>
 #include <string.h>

@@ -1,7 +1,7 @@
-/* Reads and checks what each group gets in a pool. */
+#include "policy/read_terms.h"
+
 #include "base/ratio.h"
 #include "base/sorted.h"
-#include "policy/policy.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -2,44 +2,12 @@
  * that get their room do. On the hosts both count, so that no other job is given that room. */
 #include "round/preempt.h"
 
-#include "cloud/account.h"
+#include "cloud/charge.h"
 #include "cloud/server_groups.h"
-#include "hosts/index.h"
 #include "round/victims.h"
 
 /* How many servers a round may look at, in all its searches together. */
 #define EFFORT 2000000
-
-fs_tenant *fs_tenant_add(fs_host *host, const fs_claim *claim, const fs_seat *seat, fs_job *heir)
-{
-    fs_pool *pool = host->pool;
-    fs_tenant *tenant = FS_NEW(pool->cloud->arena, fs_tenant, 1);
-    if (!tenant)
-        return NULL;
-    *tenant = (fs_tenant){.claim = claim, .seat = seat, .host = host, .next = host->tenants};
-    for (size_t i = 0; i < claim->resources.count; i++) {
-        const fs_amount *amount = &claim->resources.items[i];
-        if (pool->capacity[amount->class])
-            tenant->size += (double)amount->value / (double)pool->capacity[amount->class];
-    }
-    if (heir && heir->request->kept.count) {
-        tenant->leaving_for = heir;
-        tenant->next_victim = heir->victims;
-        heir->victims = tenant;
-    }
-    tenant->number = pool->cloud->tenants_made++;
-    pool->tenant_count++;
-    return host->tenants = tenant;
-}
-
-void fs_tenant_remove(fs_tenant *tenant)
-{
-    fs_tenant **link = &tenant->host->tenants;
-    while (*link != tenant)
-        link = &(*link)->next;
-    *link = tenant->next;
-    tenant->host->pool->tenant_count--;
-}
 
 static void count_victims(const fs_job *job, int64_t times)
 {

@@ -2,11 +2,7 @@
 #ifndef FS_ROUND_PREEMPT_H
 #define FS_ROUND_PREEMPT_H
 
-#include "round/round.h"
-
-/* Registers a preemptible server, which an earlier round may have named for `heir`. */
-fs_tenant *fs_tenant_add(fs_host *host, const fs_claim *claim, const fs_seat *seat, fs_job *heir);
-void fs_tenant_remove(fs_tenant *tenant);
+#include "round/state.h"
 
 /* A job that has room kept for it starts if it can, ahead of all others. If not, it keeps its
  * victims as long as that is still fair and enough. Both fail only for lack of memory. */

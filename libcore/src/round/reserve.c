@@ -11,7 +11,6 @@
 #include "cloud/guarantee.h"
 #include "cloud/server_groups.h"
 #include "cloud/standing.h"
-#include "hosts/index.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -31,7 +30,7 @@ static void mark_hosts(fs_pool *pool, bool reserved)
     for (size_t i = 0; i < set->count; i++) {
         fs_host *host = &pool->cloud->hosts[set->hosts[i]];
         host->reserved = reserved;
-        fs_shapes_note(host);
+        fs_host_changed(host);
     }
 }
 

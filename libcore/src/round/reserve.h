@@ -2,7 +2,7 @@
 #ifndef FS_ROUND_RESERVE_H
 #define FS_ROUND_RESERVE_H
 
-#include "round/round.h"
+#include "round/state.h"
 
 /* Gives each pool the oldest of the snapshot's reservations on its hosts. */
 void fs_reservations_load(fs_cloud *cloud);

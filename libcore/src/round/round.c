@@ -34,12 +34,6 @@ static fs_pool *favourite_pool(const fs_round *round, const fs_job *job, fs_pool
     return best;
 }
 
-void fs_round_started(fs_round *round, fs_job *job)
-{
-    job->stage = FS_STARTED;
-    round->starts[round->start_count++] = job;
-}
-
 /* Starts one job. A job starts only where it is next, so that it jumps no pool's queue. If it would
  * rather be in another pool, that pool's next job gets the turn, and so on. Should this lead in a
  * circle, the last job stays where it is next. */
@@ -95,11 +89,6 @@ static fs_verdict find_verdict(const fs_round *round, const fs_job *job)
             fs_verdict_keep(&ever, fs_admit_pool(pool, job, FS_EVER));
     }
     return now.pool ? now : ever;
-}
-
-bool fs_round_refuses(const fs_round *round, const fs_job *job)
-{
-    return job->stage == FS_WAITING && round->verdicts[job->place].when == FS_EVER;
 }
 
 bool fs_round_run(fs_round *round)

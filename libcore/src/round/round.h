@@ -2,30 +2,10 @@
 #ifndef FS_ROUND_ROUND_H
 #define FS_ROUND_ROUND_H
 
-#include "round/queue.h"
-
-typedef struct {
-    fs_cloud *cloud;
-    fs_arena *arena; /* for what the round alone needs */
-    size_t job_count;
-    fs_job **jobs;
-    int64_t max_victims;
-
-    fs_queues *queues;
-    bool has_reclaimed; /* a lender has stopped lending since the queues were rewound */
-    size_t start_count;
-    fs_job **starts;      /* in order */
-    fs_verdict *verdicts; /* by the job's place; of those that did not start */
-} fs_round;
+#include "round/state.h"
 
 /* The caller fills in the first five members. A job that ends up FS_PREEMPTING has its victims and
  * its hosts, but is not counted on them. Fails only for lack of memory. */
 bool fs_round_run(fs_round *round);
-
-/* Records the start of a job that has been placed. */
-void fs_round_started(fs_round *round, fs_job *job);
-
-/* Whether a job that did not start never could. */
-bool fs_round_refuses(const fs_round *round, const fs_job *job);
 
 #endif

@@ -4,11 +4,10 @@
 #include "round/victims.h"
 
 #include "base/sorted.h"
-#include "cloud/account.h"
+#include "cloud/charge.h"
 #include "cloud/guarantee.h"
 #include "cloud/server_groups.h"
 #include "cloud/standing.h"
-#include "hosts/index.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -50,7 +49,7 @@ void fs_tenant_set_taken(fs_tenant *tenant, bool taken)
 {
     if (tenant->taken != taken) {
         count_out(tenant, taken);
-        fs_shapes_note(tenant->host);
+        fs_host_changed(tenant->host);
     }
 }
 
@@ -101,7 +100,7 @@ bool fs_tenant_take_for(fs_tenant *tenant, const fs_job *job)
 {
     if (!try_to_take(tenant, job))
         return false;
-    fs_shapes_note(tenant->host);
+    fs_host_changed(tenant->host);
     return true;
 }
 

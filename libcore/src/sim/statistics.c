@@ -4,7 +4,7 @@
 
 #include "base/sorted.h"
 #include "cloud/standing.h"
-#include "report/positions.h"
+#include "report/fair_share.h"
 
 #include <math.h>
 #include <stdlib.h>

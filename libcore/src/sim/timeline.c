@@ -2,9 +2,9 @@
 
 #include "base/sorted.h"
 #include "cloud/credits.h"
+#include "cloud/preemptible.h"
 #include "hosts/place.h"
 #include "policy/budget_periods.h"
-#include "round/preempt.h"
 
 #include <math.h>
 

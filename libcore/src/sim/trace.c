@@ -3,8 +3,6 @@
 #include "base/sorted.h"
 
 #include <math.h>
-#include <stdlib.h>
-#include <string.h>
 
 static const char *read_digits(const char *text, double *value, int *count)
 {
@@ -89,59 +87,4 @@ bool fs_trace_skip(fs_trace *trace, const char *cause)
     json_t *entry = json_pack("{s:i, s:I}", "rows", 1, "first_line", (json_int_t)trace->line);
     return !json_object_set_new(trace->skipped, cause, entry) ||
            fs_out_of_memory(trace->arena->error);
-}
-
-static size_t count_lines(const char *text)
-{
-    size_t count = 0;
-    for (text += strspn(text, "\r\n"); *text; text += strspn(text, "\r\n"), count++)
-        text += strcspn(text, "\r\n");
-    return count;
-}
-
-static int compare_arrivals(const void *left, const void *right)
-{
-    const fs_arrival *a = left;
-    const fs_arrival *b = right;
-    return a->submit != b->submit ? FS_ORDER(a->submit, b->submit)
-                                  : FS_ORDER(a->request, b->request);
-}
-
-static bool fail_for_no_rows(const fs_trace *trace, const fs_node *root)
-{
-    void *first = json_object_iter(trace->skipped);
-    if (!first)
-        return fs_node_fail(root, "has no rows");
-    json_int_t line =
-        json_integer_value(json_object_get(json_object_iter_value(first), "first_line"));
-    return fs_node_fail(root, "no row can be used; line %lld: %s", (long long)line,
-                        json_object_iter_key(first));
-}
-
-bool fs_trace_read(fs_trace *trace, fs_text text)
-{
-    const fs_node root = {.arena = trace->arena};
-    fs_snapshot *snapshot = trace->snapshot;
-    char *copy = fs_text_check(&root, &text, FS_MAX_TRACE_BYTES)
-                     ? FS_NEW(trace->arena, char, text.size + 1)
-                     : NULL;
-    if (!copy)
-        return false;
-    size_t lines = count_lines(memcpy(copy, text.bytes, text.size));
-    if (lines > FS_MAX_TRACE_ROWS)
-        return fs_node_fail(&root, "more than the limit of %d lines", FS_MAX_TRACE_ROWS);
-    snapshot->request_count = 0;
-    snapshot->requests = FS_NEW(trace->arena, fs_request, lines + 1);
-    trace->arrivals = FS_NEW(trace->arena, fs_arrival, lines + 1);
-    trace->skipped = json_object();
-    trace->warnings = json_array();
-    if (!snapshot->requests || !trace->arrivals || !trace->skipped || !trace->warnings)
-        return fs_out_of_memory(trace->arena->error);
-
-    char separator;
-    char *header = fs_csv_find_header(trace, copy, &separator);
-    if (!(header ? fs_csv_read(trace, header, separator) : fs_swf_read(trace, copy)))
-        return false;
-    qsort(trace->arrivals, snapshot->request_count, sizeof *trace->arrivals, compare_arrivals);
-    return snapshot->request_count || fail_for_no_rows(trace, &root);
 }

@@ -23,16 +23,7 @@ typedef struct {
     json_t *warnings; /* sentences */
 } fs_trace;
 
-/* Replaces the snapshot's requests. The caller sets the first two members, and releases the two
- * documents, also after a failure. */
-bool fs_trace_read(fs_trace *trace, fs_text text);
-
-/* For the readers of the two formats. `text` is terminated and may be written to. */
-
-/* The start of the CSV header and its separator, or NULL. It sets the line. */
-char *fs_csv_find_header(fs_trace *trace, char *text, char *separator);
-bool fs_csv_read(fs_trace *trace, char *header, char separator);
-bool fs_swf_read(fs_trace *trace, char *text);
+/* For the readers of the two formats. */
 
 /* Reads a whole field such as "-1", "2.5" or "1e5", with `mark` as the decimal mark. */
 bool fs_trace_number(const char *field, char mark, double *out);

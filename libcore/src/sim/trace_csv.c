@@ -1,7 +1,7 @@
-/* A trace as CSV. The header may have a title above it, and any of the usual separators. */
+#include "sim/trace_csv.h"
+
 #include "base/sorted.h"
 #include "sim/csv.h"
-#include "sim/trace.h"
 
 #include <math.h>
 #include <stdio.h>

@@ -1,7 +1,6 @@
-/* The Standard Workload Format: a job per line, in 18 numbers, with -1 for "unknown". A job's group
- * is its project, and its processors are VCPU. */
+#include "sim/trace_swf.h"
+
 #include "sim/csv.h"
-#include "sim/trace.h"
 
 #include <math.h>
 #include <string.h>

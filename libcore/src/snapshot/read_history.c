@@ -1,6 +1,6 @@
-/* The parts of a snapshot that carry the past: history, spending and reservations. */
+#include "snapshot/read_history.h"
+
 #include "base/sorted.h"
-#include "snapshot/snapshot.h"
 
 #include <stdlib.h>
 

@@ -2,8 +2,6 @@
 
 #include "base/sorted.h"
 
-#include <string.h>
-
 #define MAX_TOTAL (INT64_C(1) << 62)
 
 int64_t fs_amounts_get(const fs_amounts *amounts, size_t class)
@@ -73,45 +71,13 @@ const fs_pool_policy *fs_snapshot_pool(const fs_policy *policy, const fs_node *p
     return pool;
 }
 
-static const fs_host_facts *need_host(const fs_snapshot *snapshot, const fs_node *place,
+const fs_host_facts *fs_snapshot_host(const fs_snapshot *snapshot, const fs_node *place,
                                       const char *name)
 {
     const fs_host_facts *host = FS_FIND(snapshot->hosts, snapshot->host_count, name);
     if (!host)
         fs_node_fail(place, "there is no host \"%s\" under hosts", name);
     return host;
-}
-
-static bool check_unique(const fs_node *list, const char *twice)
-{
-    return !twice || fs_node_fail(list, "\"%s\" is listed twice", twice);
-}
-
-static bool read_host(fs_snapshot *snapshot, const fs_node *node, fs_host_facts *host)
-{
-    host->up = true;
-    return fs_node_record(node, "name, aggregates, up, capacity, max_unit, used") &&
-           fs_node_required_name(FS_KEY(node, "name"), &host->name) &&
-           fs_node_names(FS_KEY(node, "aggregates"), &host->aggregates) &&
-           fs_node_flag(FS_KEY(node, "up"), &host->up) &&
-           fs_node_required(FS_KEY(node, "capacity")) &&
-           fs_snapshot_amounts(snapshot, FS_KEY(node, "capacity"), 1, &host->capacity) &&
-           fs_snapshot_amounts(snapshot, FS_KEY(node, "max_unit"), 0, &host->max_unit) &&
-           fs_snapshot_amounts(snapshot, FS_KEY(node, "used"), 1, &host->used);
-}
-
-static bool read_hosts(fs_snapshot *snapshot, const fs_node *list)
-{
-    snapshot->host_count = json_array_size(list->json);
-    if (snapshot->host_count > FS_MAX_HOSTS)
-        return fs_node_fail(list, "more than the limit of %d hosts", FS_MAX_HOSTS);
-    snapshot->hosts = FS_NEW(list->arena, fs_host_facts, snapshot->host_count);
-    if (!snapshot->hosts || !fs_node_list(list))
-        return false;
-    for (size_t i = 0; i < snapshot->host_count; i++)
-        if (!read_host(snapshot, FS_AT(list, i), &snapshot->hosts[i]))
-            return false;
-    return check_unique(list, FS_SORT(snapshot->hosts, snapshot->host_count));
 }
 
 bool fs_snapshot_set(const fs_snapshot *snapshot, const fs_node *node, fs_host_set *set)
@@ -121,255 +87,10 @@ bool fs_snapshot_set(const fs_snapshot *snapshot, const fs_node *node, fs_host_s
         return false;
     *set = (fs_host_set){set->name, names.count, FS_NEW(node->arena, size_t, names.count)};
     for (size_t i = 0; set->hosts && i < names.count; i++) {
-        const fs_host_facts *host = need_host(snapshot, node, names.items[i]);
+        const fs_host_facts *host = fs_snapshot_host(snapshot, node, names.items[i]);
         if (!host)
             return false;
         set->hosts[i] = (size_t)(host - snapshot->hosts);
     }
     return set->hosts != NULL;
-}
-
-static bool read_sets(fs_snapshot *snapshot, const fs_node *node)
-{
-    snapshot->sets = FS_NEW(node->arena, fs_host_set, json_object_size(node->json));
-    if (!snapshot->sets || !fs_node_map(node))
-        return false;
-    const char *key;
-    json_t *value;
-    json_object_foreach (node->json, key, value) {
-        fs_host_set *set = &snapshot->sets[snapshot->set_count++];
-        set->name = key;
-        if (!fs_snapshot_set(snapshot, FS_KEY(node, key), set))
-            return false;
-    }
-    FS_SORT(snapshot->sets, snapshot->set_count);
-    return true;
-}
-
-/* A list of hosts, or the name of a set. */
-static bool read_eligible(const fs_snapshot *snapshot, const fs_node *node, const fs_host_set **out)
-{
-    const char *name = json_string_value(node->json);
-    if (name) {
-        *out = FS_FIND(snapshot->sets, snapshot->set_count, name);
-        return *out || fs_node_fail(node, "must be a list, or a name under host_sets");
-    }
-    if (!node->json)
-        return true;
-    fs_host_set *own = FS_NEW(node->arena, fs_host_set, 1);
-    *out = own;
-    return own && fs_snapshot_set(snapshot, node, own);
-}
-
-static bool read_places(const fs_snapshot *snapshot, const fs_node *list, fs_places *out)
-{
-    if (!list->json)
-        return true;
-    out->hosts = FS_NEW(list->arena, size_t, json_array_size(list->json));
-    if (!out->hosts || !fs_node_list(list))
-        return false;
-    for (; out->count < json_array_size(list->json); out->count++) {
-        const fs_node *item = FS_AT(list, out->count);
-        const char *name = "";
-        const fs_host_facts *host =
-            fs_node_name(item, &name) ? need_host(snapshot, item, name) : NULL;
-        if (!host)
-            return false;
-        out->hosts[out->count] = (size_t)(host - snapshot->hosts);
-    }
-    return true;
-}
-
-static bool read_server_group(const fs_snapshot *snapshot, const fs_node *node,
-                              fs_server_group *group)
-{
-    int affinity = 0;
-    *group = (fs_server_group){.name = node->key, .max_per_host = 1};
-    if (!fs_node_record(node, "policy, size, age, max_server_per_host, members") ||
-        !fs_node_required(FS_KEY(node, "policy")) ||
-        !fs_node_choice(FS_KEY(node, "policy"), FS_AFFINITIES, &affinity))
-        return false;
-    group->affinity = (fs_affinity)affinity;
-    return fs_node_whole(FS_KEY(node, "size"), 1, FS_MAX_WAITING_SERVERS, &group->size) &&
-           fs_node_number(FS_KEY(node, "age"), 0, FS_MAX_AMOUNT, &group->age) &&
-           fs_node_whole(FS_KEY(node, "max_server_per_host"), 1, FS_MAX_AMOUNT,
-                         &group->max_per_host) &&
-           read_places(snapshot, FS_KEY(node, "members"), &group->members);
-}
-
-static bool read_server_groups(fs_snapshot *snapshot, const fs_node *node)
-{
-    snapshot->server_groups = FS_NEW(node->arena, fs_server_group, json_object_size(node->json));
-    if (!snapshot->server_groups || !fs_node_map(node))
-        return false;
-    const char *key;
-    json_t *value;
-    json_object_foreach (node->json, key, value)
-        if (!read_server_group(snapshot, FS_KEY(node, key),
-                               &snapshot->server_groups[snapshot->server_group_count++]))
-            return false;
-    FS_SORT(snapshot->server_groups, snapshot->server_group_count);
-    return true;
-}
-
-static bool read_membership(const fs_snapshot *snapshot, const fs_node *node, fs_claim *claim)
-{
-    const char *name = NULL;
-    if (!fs_node_name(node, &name) || !name)
-        return !node->json;
-    claim->server_group = FS_FIND(snapshot->server_groups, snapshot->server_group_count, name);
-    return claim->server_group ||
-           fs_node_fail(node, "there is no group \"%s\" under server_groups", name);
-}
-
-#define CLAIM_KEYS "id, project, user, resources, price_factor, paid, preemptible, server_group"
-
-/* jansson's strings lie scattered, and sorting and matching are much faster on copies. */
-static bool gather_names(fs_arena *arena, fs_claim *claim)
-{
-    claim->id = fs_arena_copy(arena, claim->id);
-    claim->project = fs_arena_copy(arena, claim->project);
-    claim->user = fs_arena_copy(arena, claim->user);
-    return !arena->failed;
-}
-
-static bool read_claim(fs_snapshot *snapshot, const fs_node *node, int64_t copies, fs_claim *claim)
-{
-    const fs_node *resources = FS_KEY(node, "resources");
-    claim->user = "";
-    claim->price_factor = FS_MILLION;
-    return fs_node_required_name(FS_KEY(node, "id"), &claim->id) &&
-           fs_node_required_name(FS_KEY(node, "project"), &claim->project) &&
-           fs_node_name(FS_KEY(node, "user"), &claim->user) && gather_names(node->arena, claim) &&
-           fs_node_required(resources) &&
-           fs_snapshot_amounts(snapshot, resources, copies, &claim->resources) &&
-           fs_node_millionths(FS_KEY(node, "price_factor"), 0, FS_MAX_PRICE_FACTOR,
-                              &claim->price_factor) &&
-           fs_node_millionths(FS_KEY(node, "paid"), 0, 4 * FS_MAX_CREDITS, &claim->paid) &&
-           fs_node_flag(FS_KEY(node, "preemptible"), &claim->preemptible) &&
-           read_membership(snapshot, FS_KEY(node, "server_group"), claim);
-}
-
-/* A request that is no longer waiting has no claim on the server. */
-static bool read_leaving(const fs_snapshot *snapshot, const fs_node *node, fs_server *server)
-{
-    const char *id = NULL;
-    if (!fs_node_name(node, &id))
-        return false;
-    server->leaving_for = id ? FS_FIND(snapshot->requests, snapshot->request_count, id) : NULL;
-    return true;
-}
-
-static bool read_server(fs_snapshot *snapshot, const fs_policy *policy, const fs_node *node,
-                        fs_server *server)
-{
-    const fs_node *host = FS_KEY(node, "host");
-    const fs_node *pool = FS_KEY(node, "pool");
-    const fs_node *up = FS_KEY(node, "up");
-    const char *name = "";
-    server->up = true;
-    server->claim.paid = FS_UNLIMITED;
-    if (!fs_node_record(node, CLAIM_KEYS ", host, pool, up, leaving_for") ||
-        !read_leaving(snapshot, FS_KEY(node, "leaving_for"), server) ||
-        !read_claim(snapshot, node, 1, &server->claim))
-        return false;
-    if (host->json && (pool->json || up->json))
-        return fs_node_fail(node, "a server with a host takes its pool and up from that host");
-    if (pool->json) {
-        if (fs_node_name(pool, &name) && fs_node_flag(up, &server->up))
-            server->pool = fs_snapshot_pool(policy, pool, name);
-    } else if (fs_node_required_name(host, &name)) {
-        server->host = need_host(snapshot, host, name);
-    }
-    return server->host || server->pool;
-}
-
-static bool read_servers(fs_snapshot *snapshot, const fs_policy *policy, const fs_node *list)
-{
-    snapshot->server_count = json_array_size(list->json);
-    snapshot->servers = FS_NEW(list->arena, fs_server, snapshot->server_count);
-    if (!snapshot->servers || !fs_node_list(list))
-        return false;
-    for (size_t i = 0; i < snapshot->server_count; i++)
-        if (!read_server(snapshot, policy, FS_AT(list, i), &snapshot->servers[i]))
-            return false;
-    return check_unique(list, FS_SORT(snapshot->servers, snapshot->server_count));
-}
-
-static bool read_request(fs_snapshot *snapshot, const fs_node *node, fs_request *request)
-{
-    request->count = 1;
-    request->may_preempt = request->may_reserve = true;
-    if (!fs_node_record(node, CLAIM_KEYS
-                        ", count, waited, pool, hosts, paused, kept, promoted, may_preempt, "
-                        "may_reserve") ||
-        !fs_node_whole(FS_KEY(node, "count"), 1, FS_MAX_WAITING_SERVERS, &request->count) ||
-        !read_claim(snapshot, node, request->count, &request->claim) ||
-        !fs_node_number(FS_KEY(node, "waited"), 0, FS_MAX_AMOUNT, &request->waited) ||
-        !fs_node_name(FS_KEY(node, "pool"), &request->pool) ||
-        !read_eligible(snapshot, FS_KEY(node, "hosts"), &request->hosts) ||
-        !fs_node_names(FS_KEY(node, "paused"), &request->paused) ||
-        !fs_node_flag(FS_KEY(node, "promoted"), &request->promoted) ||
-        !fs_node_flag(FS_KEY(node, "may_preempt"), &request->may_preempt) ||
-        !fs_node_flag(FS_KEY(node, "may_reserve"), &request->may_reserve) ||
-        !read_places(snapshot, FS_KEY(node, "kept"), &request->kept))
-        return false;
-    if (request->kept.count && request->kept.count != (size_t)request->count)
-        return fs_node_fail(FS_KEY(node, "kept"), "must have one host for each server");
-    return request->claim.resources.count ||
-           fs_node_fail(FS_KEY(node, "resources"), "must ask for more than 0 of something");
-}
-
-static bool read_requests(fs_snapshot *snapshot, const fs_node *list)
-{
-    snapshot->request_count = json_array_size(list->json);
-    snapshot->requests = FS_NEW(list->arena, fs_request, snapshot->request_count);
-    if (!snapshot->requests || !fs_node_list(list))
-        return false;
-    int64_t servers = 0;
-    for (size_t i = 0; i < snapshot->request_count; i++) {
-        if (!read_request(snapshot, FS_AT(list, i), &snapshot->requests[i]))
-            return false;
-        servers += snapshot->requests[i].count;
-        if (servers > FS_MAX_WAITING_SERVERS)
-            return fs_node_fail(list, "more than the limit of %d servers", FS_MAX_WAITING_SERVERS);
-    }
-    return check_unique(list, FS_SORT(snapshot->requests, snapshot->request_count));
-}
-
-static bool read_capacities(fs_snapshot *snapshot, const fs_policy *policy, const fs_node *node)
-{
-    snapshot->capacities = FS_NEW(node->arena, fs_amounts, policy->pool_count);
-    if (!snapshot->capacities || !fs_node_map(node))
-        return false;
-    const char *key;
-    json_t *value;
-    json_object_foreach (node->json, key, value) {
-        const fs_node *child = FS_KEY(node, key);
-        const fs_pool_policy *pool = fs_snapshot_pool(policy, child, key);
-        if (!pool ||
-            !fs_snapshot_amounts(snapshot, child, 1, &snapshot->capacities[pool - policy->pools]))
-            return false;
-    }
-    return true;
-}
-
-bool fs_snapshot_read(fs_snapshot *snapshot, const fs_policy *policy, fs_text text, fs_arena *arena)
-{
-    fs_node root;
-    if (!fs_node_parse(&root, text, FS_MAX_SNAPSHOT_BYTES, arena))
-        return false;
-    snapshot->json = root.json;
-    snapshot->classes = policy->classes;
-    snapshot->max_victims = FS_UNLIMITED;
-    return fs_node_record(&root, "version, hosts, host_sets, server_groups, servers, waiting, "
-                                 "reservations, history, spent, capacity, max_victims, names") &&
-           fs_node_version(&root) && read_hosts(snapshot, FS_KEY(&root, "hosts")) &&
-           read_sets(snapshot, FS_KEY(&root, "host_sets")) &&
-           read_server_groups(snapshot, FS_KEY(&root, "server_groups")) &&
-           read_requests(snapshot, FS_KEY(&root, "waiting")) &&
-           read_servers(snapshot, policy, FS_KEY(&root, "servers")) &&
-           fs_snapshot_read_past(snapshot, policy, &root) &&
-           read_capacities(snapshot, policy, FS_KEY(&root, "capacity")) &&
-           fs_node_whole(FS_KEY(&root, "max_victims"), 0, FS_MAX_AMOUNT, &snapshot->max_victims);
 }

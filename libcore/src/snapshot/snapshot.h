@@ -128,10 +128,6 @@ typedef struct {
     int64_t max_victims;    /* how many more servers a round may name for preemption */
 } fs_snapshot;
 
-/* Fills a zeroed snapshot. The caller releases snapshot->json, also after a failure. */
-bool fs_snapshot_read(fs_snapshot *snapshot, const fs_policy *policy, fs_text text,
-                      fs_arena *arena);
-
 /* Reads amounts, of which there are `copies`, and adds their classes to the snapshot. */
 bool fs_snapshot_amounts(fs_snapshot *snapshot, const fs_node *node, int64_t copies,
                          fs_amounts *out);
@@ -143,11 +139,12 @@ bool fs_snapshot_count(fs_snapshot *snapshot, const fs_node *place, size_t class
 const fs_pool_policy *fs_snapshot_pool(const fs_policy *policy, const fs_node *place,
                                        const char *name);
 
+/* The host of that name, or NULL with an error at `place`. */
+const fs_host_facts *fs_snapshot_host(const fs_snapshot *snapshot, const fs_node *place,
+                                      const char *name);
+
 /* Reads a list of host names, each of which counts once. */
 bool fs_snapshot_set(const fs_snapshot *snapshot, const fs_node *node, fs_host_set *set);
-
-/* Reads what earlier rounds and periods have left: reservations, history and spending. */
-bool fs_snapshot_read_past(fs_snapshot *snapshot, const fs_policy *policy, const fs_node *root);
 
 int64_t fs_amounts_get(const fs_amounts *amounts, size_t class);
 void fs_amounts_add(const fs_amounts *amounts, int64_t times, int64_t *per_class);

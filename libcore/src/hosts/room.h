@@ -1,0 +1,26 @@
+/* How much room one host has for a request, and how well the request fits it. */
+#ifndef FS_HOSTS_ROOM_H
+#define FS_HOSTS_ROOM_H
+
+#include "cloud/cloud.h"
+#include "hosts/score.h"
+
+typedef enum {
+    FS_NOW,        /* as things are */
+    FS_UNRESERVED, /* the same, if no host were reserved */
+    FS_OFFERED,    /* taking Nova's word that each host has room */
+    FS_EVER,       /* with every host up and empty */
+} fs_when;
+
+/* The hosts to look at. Those of a request's own set may be in other pools. */
+const fs_host_set *fs_hosts_allowed(const fs_pool *pool, const fs_job *job);
+
+/* How many servers of this size fit on the host, up to the most that a request can have. */
+int64_t fs_host_room(const fs_host *host, const fs_amounts *resources, fs_when when);
+
+/* How many of the job's missing servers the host can take. Its server group must be shown. */
+int64_t fs_host_slots(const fs_host *host, const fs_job *job, fs_when when);
+
+fs_fit fs_host_fit(const fs_host *host, const fs_demand *demand, const fs_company *company);
+
+#endif

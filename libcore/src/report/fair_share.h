@@ -1,0 +1,11 @@
+/* Each group's fair share of a pool. It is shown to people, and no decision depends on it. */
+#ifndef FS_REPORT_FAIR_SHARE_H
+#define FS_REPORT_FAIR_SHARE_H
+
+#include "cloud/cloud.h"
+
+/* Sets `asked`, `waiting` and `fair_share` in every account of the pool. A job counts wherever it
+ * is not hopeless. */
+void fs_shares_find(fs_pool *pool, fs_job *const *jobs, size_t count);
+
+#endif

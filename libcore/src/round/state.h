@@ -1,0 +1,27 @@
+/* What the steps of one round share. */
+#ifndef FS_ROUND_STATE_H
+#define FS_ROUND_STATE_H
+
+#include "round/queue.h"
+
+typedef struct {
+    fs_cloud *cloud;
+    fs_arena *arena; /* for what the round alone needs */
+    size_t job_count;
+    fs_job **jobs;
+    int64_t max_victims;
+
+    fs_queues *queues;
+    bool has_reclaimed; /* a lender has stopped lending since the queues were rewound */
+    size_t start_count;
+    fs_job **starts;      /* in order */
+    fs_verdict *verdicts; /* by the job's place; of those that did not start */
+} fs_round;
+
+/* Records the start of a job that has been placed. */
+void fs_round_started(fs_round *round, fs_job *job);
+
+/* Whether a job that did not start never could. */
+bool fs_round_refuses(const fs_round *round, const fs_job *job);
+
+#endif
