@@ -74,10 +74,14 @@ char *fs_plan(const fs_policy *policy, fs_text snapshot, fs_error *error);
  *   from       {"pool", "resources", "price_factor"}: what a moved or resized server has now;
  *   partial    true if the snapshot does not list every host that Nova has found;
  *   tallies    {"pools", "credits", "age"}: those parts of a plan that is `age` seconds old, for
- * the groups and users in the snapshot. The snapshot then lists only newer servers. The answer has
- * `pools`, best first. If that is empty it also has `reason` and `detail`. Otherwise it may have
- * `hosts`, the only ones to use, and `planned`, one host per server, and `avoid`, the hosts to use
- * last, and `group_size` as in a plan. */
+ *              the groups and users in the snapshot. The snapshot then lists only newer servers.
+ *
+ * The answer has `pools`, best first. If that is empty, it also has `reason` and `detail`.
+ * Otherwise it may have
+ *   hosts       the only ones to use;
+ *   planned     one host per server;
+ *   avoid       the hosts to use last;
+ *   group_size  as in a plan. */
 char *fs_admit(const fs_policy *policy, fs_text snapshot, fs_text offer, fs_error *error);
 
 /* Called now and then with the part that is done, from 0 to 1. Returning false stops the work. */
@@ -94,7 +98,8 @@ typedef struct {
 char *fs_simulate(const fs_policy *policy, fs_text snapshot, fs_text trace, fs_text settings,
                   fs_progress progress, fs_error *error);
 
-/* Credits, for the keeper of the books. Amounts are millionths, and times are Unix seconds. */
+/* Credits, for the caller that keeps the balances. Amounts are millionths, and times are Unix
+ * seconds. */
 
 /* `server` has any of "project" or "group", "user", "aggregates", "resources" and "price_factor".
  * The answer has its cost in "millionths", and the "users" and "groups" with a cap or a budget. */

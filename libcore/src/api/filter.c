@@ -5,8 +5,8 @@
  * the next round. When nobody waits, Nova's word that there is room is enough.
  */
 #include "base/sorted.h"
-#include "cloud/account.h"
 #include "cloud/build.h"
+#include "cloud/group_usage.h"
 #include "cloud/server_groups.h"
 #include "report/explain.h"
 #include "report/totals.h"
@@ -20,7 +20,7 @@ typedef struct {
     bool move;
     bool partial;
     const fs_pool_policy *from_pool;
-    fs_claim from;
+    fs_server_spec from;
 } terms;
 
 static bool read_from(const fs_node *node, const fs_policy *policy, fs_snapshot *snapshot,
@@ -55,9 +55,10 @@ static bool read_offer(const fs_node *root, const fs_policy *policy, fs_snapshot
            fs_node_fail(root, "the snapshot must have exactly one waiting request");
 }
 
-static json_t *refuse(const fs_cloud *cloud, const fs_job *job, const fs_verdict *verdict)
+static json_t *refuse(const fs_cloud *cloud, const fs_request_state *request,
+                      const fs_verdict *verdict)
 {
-    json_t *answer = fs_explain(cloud, job, verdict);
+    json_t *answer = fs_explain(cloud, request, verdict);
     if (!json_object_set_new(answer, "pools", json_array()))
         return answer;
     json_decref(answer);
@@ -65,27 +66,27 @@ static json_t *refuse(const fs_cloud *cloud, const fs_job *job, const fs_verdict
 }
 
 /* A move is never refused for quota, and may always stay in its own pool. */
-static json_t *decide_move(const fs_cloud *cloud, const fs_job *job)
+static json_t *decide_move(const fs_cloud *cloud, const fs_request_state *request)
 {
     fs_verdict refusal = FS_NO_VERDICT;
     const fs_pool *ranked[FS_MAX_POOLS + 1];
     size_t count = 0;
     for (const fs_pool *pool = cloud->pools; pool < cloud->pools + cloud->policy->pool_count;
          pool++) {
-        const fs_account *account = pool->accounts[job->seat->group];
-        if (pool->closed)
+        const fs_group_usage *usage = pool->usages[request->owner->group];
+        if (pool->not_offered)
             continue;
-        if (!account->has_access && pool != job->from_pool) {
-            fs_verdict_keep(&refusal, (fs_verdict){FS_CLOSED, .pool = pool, .account = account});
+        if (!usage->has_access && pool != request->from_pool) {
+            fs_verdict_keep(&refusal, (fs_verdict){FS_NO_ACCESS, .pool = pool, .usage = usage});
             continue;
         }
         size_t slot = count++;
-        for (; slot > 0 && fs_prefers_pool(job, pool, ranked[slot - 1]); slot--)
+        for (; slot > 0 && fs_prefers_pool(request, pool, ranked[slot - 1]); slot--)
             ranked[slot] = ranked[slot - 1];
         ranked[slot] = pool;
     }
     if (!count)
-        return refuse(cloud, job, &refusal);
+        return refuse(cloud, request, &refusal);
     json_t *pools = json_array();
     for (size_t i = 0; i < count; i++)
         if (json_array_append_new(pools, json_string(ranked[i]->policy->name))) {
@@ -95,77 +96,80 @@ static json_t *decide_move(const fs_cloud *cloud, const fs_job *job)
     return json_pack("{s:o}", "pools", pools);
 }
 
-/* The hosts that the job may use, or those that it had better leave to a young server group. */
-static json_t *list_hosts(const fs_pool *pool, const fs_job *job, fs_when when, bool sheltered)
+/* The hosts that the request may use, or those that it had better leave to a young server group. */
+static json_t *list_hosts(const fs_pool *pool, const fs_request_state *request, fs_when when,
+                          bool expects_members)
 {
-    const fs_host_set *all = sheltered ? &pool->own : fs_hosts_allowed(pool, job);
+    const fs_host_set *all = expects_members ? &pool->own : fs_hosts_allowed(pool, request);
     fs_host_set some = {.hosts = FS_NEW(pool->cloud->arena, size_t, all->count)};
-    fs_company_show(job->company);
+    fs_server_group_load_counts(request->server_group);
     for (size_t i = 0; some.hosts && i < all->count; i++) {
         const fs_host *host = &pool->cloud->hosts[all->hosts[i]];
-        if (sheltered ? host->shelters && !fs_company_members(job->company, host)
-                      : host->pool == pool && fs_host_slots(host, job, when))
+        if (expects_members
+                ? host->groups_expecting && !fs_server_group_members(request->server_group, host)
+                : host->pool == pool && fs_host_slots(host, request, when))
             some.hosts[some.count++] = all->hosts[i];
     }
     return fs_explain_set(pool->cloud, &some);
 }
 
-static json_t *accept(fs_pool *pool, fs_job *job, const terms *offer, bool fits)
+static json_t *accept(fs_pool *pool, fs_request_state *request, const terms *offer, bool fits)
 {
     json_t *answer = json_pack("{s:[s], s:o}", "pools", pool->policy->name, "avoid",
-                               list_hosts(pool, job, FS_NOW, true));
+                               list_hosts(pool, request, FS_NOW, true));
     bool ok = answer != NULL;
-    fs_company_expect(job->company, job->missing);
-    if (ok && fits && (offer->contended || job->company)) {
+    fs_server_group_expect(request->server_group, request->missing);
+    if (ok && fits && (offer->contended || request->server_group)) {
         /* Under hard affinity, a second choice could split members that are created in parallel. */
-        bool is_bound = job->company && job->company->facts->affinity == FS_TOGETHER;
-        json_t *hosts = list_hosts(pool, job, offer->contended ? FS_NOW : FS_OFFERED, false);
-        ok = !json_object_set_new(answer, "hosts", hosts) && fs_hosts_place(pool, job) &&
-             !json_object_set_new(answer, "planned", fs_explain_hosts(job)) &&
-             !(is_bound && json_object_set_new(answer, "hosts", fs_explain_hosts(job)));
-    } else if (ok && fs_company_is_strict(job->company)) {
-        ok = !json_object_set_new(answer, "hosts", list_hosts(pool, job, FS_OFFERED, false));
+        bool is_bound =
+            request->server_group && request->server_group->facts->affinity == FS_AFFINITY;
+        json_t *hosts = list_hosts(pool, request, offer->contended ? FS_NOW : FS_OFFERED, false);
+        ok = !json_object_set_new(answer, "hosts", hosts) && fs_hosts_place(pool, request) &&
+             !json_object_set_new(answer, "planned", fs_explain_hosts(request)) &&
+             !(is_bound && json_object_set_new(answer, "hosts", fs_explain_hosts(request)));
+    } else if (ok && fs_server_group_is_strict(request->server_group)) {
+        ok = !json_object_set_new(answer, "hosts", list_hosts(pool, request, FS_OFFERED, false));
     }
     if (ok)
-        return fs_explain_company(job, answer);
+        return fs_explain_group_size(request, answer);
     json_decref(answer);
     return NULL;
 }
 
 /* Even when nobody waits, a pool known to fit a whole multi-create is the better choice. */
-static json_t *decide_newcomer(fs_cloud *cloud, fs_job *job, const terms *offer)
+static json_t *decide_newcomer(fs_cloud *cloud, fs_request_state *request, const terms *offer)
 {
     fs_verdict refusal = FS_NO_VERDICT;
-    fs_pool *pool = offer->partial ? NULL : fs_admit_best(cloud, job, FS_NOW, &refusal);
+    fs_pool *pool = offer->partial ? NULL : fs_admit_best(cloud, request, FS_NOW, &refusal);
     bool fits = pool != NULL;
     if (!pool && !offer->contended)
-        pool = fs_admit_best(cloud, job, FS_OFFERED, &refusal);
-    return pool ? accept(pool, job, offer, fits) : refuse(cloud, job, &refusal);
+        pool = fs_admit_best(cloud, request, FS_OFFERED, &refusal);
+    return pool ? accept(pool, request, offer, fits) : refuse(cloud, request, &refusal);
 }
 
 static json_t *decide(fs_cloud *cloud, const terms *offer)
 {
-    fs_job *job = &cloud->jobs[0];
+    fs_request_state *request = &cloud->requests[0];
     if (offer->from_pool) {
-        job->from_pool = &cloud->pools[offer->from_pool - cloud->policy->pools];
-        job->from = &offer->from;
+        request->from_pool = &cloud->pools[offer->from_pool - cloud->policy->pools];
+        request->from = &offer->from;
     }
     for (fs_pool *pool = cloud->pools; pool < cloud->pools + cloud->policy->pool_count; pool++) {
-        pool->closed = !fs_names_has(&offer->pools, pool->policy->name);
-        if (!pool->closed && !fs_seat_open(pool, job->seat))
+        pool->not_offered = !fs_names_has(&offer->pools, pool->policy->name);
+        if (!pool->not_offered && !fs_group_user_open(pool, request->owner))
             return NULL;
     }
     fs_reservations_load(cloud);
-    return offer->move ? decide_move(cloud, job) : decide_newcomer(cloud, job, offer);
+    return offer->move ? decide_move(cloud, request) : decide_newcomer(cloud, request, offer);
 }
 
 static bool build(fs_cloud *cloud, const fs_policy *policy, const fs_snapshot *snapshot,
-                  const fs_node *tallies)
+                  const fs_node *totals)
 {
-    if (!tallies->json)
-        return fs_cloud_build(cloud, policy, snapshot, tallies->arena);
-    return fs_cloud_lay_out(cloud, policy, snapshot, tallies->arena) &&
-           fs_tallies_read(cloud, tallies) && fs_cloud_fill(cloud);
+    if (!totals->json)
+        return fs_cloud_build(cloud, policy, snapshot, totals->arena);
+    return fs_cloud_lay_out(cloud, policy, snapshot, totals->arena) &&
+           fs_totals_read(cloud, totals) && fs_cloud_fill(cloud);
 }
 
 char *fs_admit(const fs_policy *policy, fs_text snapshot, fs_text offer, fs_error *error)

@@ -18,20 +18,20 @@ static void write_starts(const fs_round *round, fs_output *output)
 {
     fs_output_list(output, "start");
     for (size_t i = 0; i < round->start_count; i++) {
-        const fs_job *job = round->starts[i];
-        json_t *start = json_pack("{s:s, s:s, s:o}", "id", job->request->claim.id, "pool",
-                                  job->pool->policy->name, "hosts", fs_explain_hosts(job));
-        fs_output_item(output, fs_explain_company(job, start));
+        const fs_request_state *request = round->starts[i];
+        json_t *start = json_pack("{s:s, s:s, s:o}", "id", request->facts->spec.id, "pool",
+                                  request->pool->policy->name, "hosts", fs_explain_hosts(request));
+        fs_output_item(output, fs_explain_group_size(request, start));
     }
 }
 
-static json_t *write_wait(const fs_round *round, const fs_job *job, size_t position)
+static json_t *write_wait(const fs_round *round, const fs_request_state *request, size_t position)
 {
-    json_t *wait = fs_explain(round->cloud, job, &round->verdicts[job->place]);
+    json_t *wait = fs_explain(round->cloud, request, &round->verdicts[request->place]);
     bool ok = !json_object_set_new(wait, "position", json_integer((json_int_t)position));
-    if (ok && job->stage == FS_PREEMPTING)
-        ok = !json_object_set_new(wait, "pool", json_string(job->pool->policy->name)) &&
-             !json_object_set_new(wait, "kept", fs_explain_hosts(job));
+    if (ok && request->stage == FS_PREEMPTING)
+        ok = !json_object_set_new(wait, "pool", json_string(request->pool->policy->name)) &&
+             !json_object_set_new(wait, "kept", fs_explain_hosts(request));
     if (ok)
         return wait;
     json_decref(wait);
@@ -40,26 +40,31 @@ static json_t *write_wait(const fs_round *round, const fs_job *job, size_t posit
 
 static void write_others(const fs_round *round, const size_t *positions, fs_output *output)
 {
-    const fs_job *jobs = round->cloud->jobs;
+    const fs_request_state *requests = round->cloud->requests;
     fs_output_list(output, "wait");
-    for (const fs_job *job = jobs; job < jobs + round->job_count; job++)
-        if (job->stage != FS_STARTED && !fs_round_refuses(round, job))
-            fs_output_item(output, write_wait(round, job, positions[job->place]));
+    for (const fs_request_state *request = requests; request < requests + round->request_count;
+         request++)
+        if (request->stage != FS_STARTED && !fs_round_refuses(round, request))
+            fs_output_item(output, write_wait(round, request, positions[request->place]));
     fs_output_list(output, "refuse");
-    for (const fs_job *job = jobs; job < jobs + round->job_count; job++)
-        if (fs_round_refuses(round, job))
-            fs_output_item(output, fs_explain(round->cloud, job, &round->verdicts[job->place]));
+    for (const fs_request_state *request = requests; request < requests + round->request_count;
+         request++)
+        if (fs_round_refuses(round, request))
+            fs_output_item(output,
+                           fs_explain(round->cloud, request, &round->verdicts[request->place]));
 }
 
 static void write_victims(const fs_round *round, fs_output *output)
 {
-    const fs_job *jobs = round->cloud->jobs;
+    const fs_request_state *requests = round->cloud->requests;
     fs_output_list(output, "preempt");
-    for (const fs_job *job = jobs; job < jobs + round->job_count; job++)
-        for (const fs_tenant *victim = job->victims; victim; victim = victim->next_victim) {
-            const char *cause = fs_is_covered(job->pool, job, NULL) ? "guarantee" : "share";
-            fs_output_item(output, json_pack("{s:s, s:s, s:s}", "id", victim->claim->id, "for",
-                                             job->request->claim.id, "cause", cause));
+    for (const fs_request_state *request = requests; request < requests + round->request_count;
+         request++)
+        for (const fs_preemptible *victim = request->victims; victim;
+             victim = victim->next_victim) {
+            const char *cause = fs_is_covered(request->pool, request, NULL) ? "guarantee" : "share";
+            fs_output_item(output, json_pack("{s:s, s:s, s:s}", "id", victim->spec->id, "for",
+                                             request->facts->spec.id, "cause", cause));
         }
 }
 
@@ -69,11 +74,11 @@ static void write_reservations(const fs_cloud *cloud, fs_output *output)
     for (const fs_pool *pool = cloud->pools; pool < cloud->pools + cloud->policy->pool_count;
          pool++) {
         const fs_reservation *it = &pool->reservation;
-        if (it->job)
+        if (it->request)
             fs_output_item(output,
-                           json_pack("{s:s, s:s, s:f, s:o, s:o}", "for", it->job->request->claim.id,
-                                     "pool", pool->policy->name, "age", it->age, "hosts",
-                                     fs_explain_set(cloud, &it->hosts), "tried",
+                           json_pack("{s:s, s:s, s:f, s:o, s:o}", "for",
+                                     it->request->facts->spec.id, "pool", pool->policy->name, "age",
+                                     it->age, "hosts", fs_explain_set(cloud, &it->hosts), "tried",
                                      fs_explain_set(cloud, &it->tried)));
     }
 }
@@ -82,12 +87,12 @@ static json_t *write_state(const fs_round *round)
 {
     fs_cloud *cloud = round->cloud;
     for (size_t p = 0; p < cloud->policy->pool_count; p++)
-        fs_shares_find(&cloud->pools[p], round->jobs, round->job_count);
+        fs_shares_find(&cloud->pools[p], round->requests, round->request_count);
     double again = fs_reservations_due(round);
     json_t *state = json_pack("{s:[], s:o}", "warnings", "again_in",
                               isinf(again) ? json_null() : json_real(again));
     if (state && fs_warnings_write(cloud, json_object_get(state, "warnings")) &&
-        fs_tallies_write(cloud, state))
+        fs_totals_write(cloud, state))
         return state;
     json_decref(state);
     return NULL;
@@ -109,12 +114,12 @@ static char *write_plan(fs_round *round)
 static char *run(fs_cloud *cloud)
 {
     size_t count = cloud->snapshot->request_count;
-    fs_round round = {cloud, cloud->arena, count, FS_NEW(cloud->arena, fs_job *, count),
+    fs_round round = {cloud, cloud->arena, count, FS_NEW(cloud->arena, fs_request_state *, count),
                       .max_victims = cloud->snapshot->max_victims};
-    if (!round.jobs)
+    if (!round.requests)
         return NULL;
     for (size_t i = 0; i < count; i++)
-        round.jobs[i] = &cloud->jobs[i];
+        round.requests[i] = &cloud->requests[i];
     fs_reservations_load(cloud);
     return fs_round_run(&round) ? write_plan(&round) : NULL;
 }

@@ -7,8 +7,8 @@
  *
  * Builds, shelving and notice take no time.
  */
-#include "cloud/account.h"
 #include "cloud/build.h"
+#include "cloud/group_usage.h"
 #include "cloud/guarantee.h"
 #include "report/explain.h"
 #include "report/warnings.h"
@@ -40,8 +40,8 @@ typedef struct {
     fs_progress progress;
     const fs_trace *trace;
     fs_sim sim;
-    fs_measure *measure;
-    fs_host **spare;
+    fs_statistics *statistics;
+    fs_host **scratch;
     size_t arrived, steps;
 } run;
 
@@ -56,12 +56,13 @@ static bool read_options(const fs_node *root, options *out)
             fs_node_fail(FS_KEY(root, "hosts"), "a fair round always packs"));
 }
 
-static bool start(run *it, fs_pool *pool, fs_job *job)
+static bool start(run *it, fs_pool *pool, fs_request_state *request)
 {
     int hosts = it->options.hosts;
-    bool placed = hosts == PACK ? fs_hosts_place(pool, job)
-                                : fs_weighers_place(pool, job, hosts == SPREAD ? 1 : -1, it->spare);
-    return placed && fs_sim_started(&it->sim, job);
+    bool placed = hosts == PACK ? fs_hosts_place(pool, request)
+                                : fs_nova_baseline_place(pool, request, hosts == SPREAD ? 1 : -1,
+                                                         it->scratch);
+    return placed && fs_sim_started(&it->sim, request);
 }
 
 /* The oldest request that lacks only room holds up all behind it. */
@@ -81,11 +82,11 @@ static void drop_waiting(fs_sim *sim, double deadline)
 {
     size_t kept = 0;
     for (size_t i = 0; i < sim->waiting_count; i++) {
-        fs_job *job = sim->waiting[i];
-        if (job->stage == FS_WAITING && job->life->deadline > deadline)
-            sim->waiting[kept++] = job;
+        fs_request_state *request = sim->waiting[i];
+        if (request->stage == FS_WAITING && request->life->deadline > deadline)
+            sim->waiting[kept++] = request;
         else
-            fs_reservation_end(sim->cloud, job);
+            fs_reservation_end(sim->cloud, request);
     }
     sim->waiting_count = kept;
 }
@@ -95,16 +96,16 @@ static bool serve_fairly(run *it)
     fs_sim *sim = &it->sim;
     fs_arena scratch = {.error = sim->cloud->arena->error};
     size_t count = sim->waiting_count;
-    fs_round round = {sim->cloud, &scratch, count, FS_NEW(&scratch, fs_job *, count),
+    fs_round round = {sim->cloud, &scratch, count, FS_NEW(&scratch, fs_request_state *, count),
                       .max_victims = FS_UNLIMITED};
-    for (size_t i = 0; round.jobs && i < count; i++)
-        round.jobs[i] = sim->waiting[i];
-    bool ok = round.jobs && fs_round_run(&round);
+    for (size_t i = 0; round.requests && i < count; i++)
+        round.requests[i] = sim->waiting[i];
+    bool ok = round.requests && fs_round_run(&round);
     for (size_t i = 0; ok && i < round.start_count; i++)
         ok = fs_sim_started(sim, round.starts[i]);
     drop_waiting(sim, -1);
     for (size_t i = 0; ok && i < count; i++)
-        ok = round.jobs[i]->stage != FS_PREEMPTING || fs_sim_preempt(sim, round.jobs[i]);
+        ok = round.requests[i]->stage != FS_PREEMPTING || fs_sim_preempt(sim, round.requests[i]);
     if (ok)
         fs_queues_close(round.queues);
     fs_arena_release(&scratch);
@@ -118,9 +119,9 @@ static bool serve(run *it)
     for (int i = 0; i < ROUNDS_PER_MOMENT && preemptions != sim->preemptions; i++) {
         preemptions = sim->preemptions;
         for (size_t j = 0; j < sim->waiting_count; j++) {
-            fs_life *life = sim->waiting[j]->life;
+            fs_lifecycle *life = sim->waiting[j]->life;
             life->request->waited = sim->now - life->submit;
-            fs_sim_recall(sim, sim->waiting[j]);
+            fs_sim_decay_history(sim, sim->waiting[j]);
         }
         if (!(it->options.order == FCFS ? serve_in_order(it) : serve_fairly(it)))
             return false;
@@ -131,22 +132,22 @@ static bool serve(run *it)
     return true;
 }
 
-static bool arrive(run *it, fs_job *job)
+static bool arrive(run *it, fs_request_state *request)
 {
     fs_sim *sim = &it->sim;
     fs_cloud *cloud = sim->cloud;
     for (size_t p = 0; p < cloud->policy->pool_count; p++)
-        if (cloud->pools[p].own.count && !fs_seat_open(&cloud->pools[p], job->seat))
+        if (cloud->pools[p].own.count && !fs_group_user_open(&cloud->pools[p], request->owner))
             return false;
-    fs_sim_recall(sim, job);
+    fs_sim_decay_history(sim, request);
     fs_verdict refusal;
     bool is_behind = it->options.order == FCFS && sim->waiting_count;
-    fs_pool *pool = is_behind ? NULL : fs_admit_best(cloud, job, FS_NOW, &refusal);
+    fs_pool *pool = is_behind ? NULL : fs_admit_best(cloud, request, FS_NOW, &refusal);
     if (pool)
-        return start(it, pool, job);
-    job->life->deadline = sim->now + (double)it->options.max_wait;
-    if (it->options.max_wait && fs_admit_best(cloud, job, FS_EVER, &refusal))
-        sim->waiting[sim->waiting_count++] = job;
+        return start(it, pool, request);
+    request->life->deadline = sim->now + (double)it->options.max_wait;
+    if (it->options.max_wait && fs_admit_best(cloud, request, FS_EVER, &refusal))
+        sim->waiting[sim->waiting_count++] = request;
     return true;
 }
 
@@ -173,10 +174,10 @@ static bool take_arrivals(run *it)
     while (next_arrival(it) <= sim->now) {
         if (!sim->waiting_count)
             fs_sim_end_servers(sim);
-        if (!arrive(it, &sim->cloud->jobs[it->trace->arrivals[it->arrived++].request]) ||
+        if (!arrive(it, &sim->cloud->requests[it->trace->arrivals[it->arrived++].request]) ||
             !report_progress(it))
             return false;
-        fs_measure_arrival(it->measure);
+        fs_statistics_arrival(it->statistics);
     }
     return sim->waiting_count == before || serve(it);
 }
@@ -193,7 +194,7 @@ static double next_moment(const run *it)
     for (size_t p = 0; p < sim->cloud->policy->pool_count; p++) {
         const fs_pool *pool = &sim->cloud->pools[p];
         double left = (double)pool->policy->reserve_for - pool->reservation.age;
-        if (pool->reservation.job)
+        if (pool->reservation.request)
             next = fmin(next, sim->now + fmax(left, SHORTEST_TIMER));
     }
     next = fmin(next, fs_sim_next_end(sim));
@@ -205,7 +206,7 @@ static bool replay(run *it)
     fs_sim *sim = &it->sim;
     for (;;) {
         double next = next_moment(it);
-        fs_measure_until(it->measure, next);
+        fs_statistics_until(it->statistics, next);
         if (isinf(next))
             return true;
         bool is_due = next < next_arrival(it) || next >= fs_sim_next_end(sim) || sim->budget_count;
@@ -224,9 +225,10 @@ static bool replay(run *it)
 static json_t *write_placements(const fs_cloud *cloud)
 {
     json_t *list = json_array();
-    for (const fs_job *job = cloud->jobs; job < cloud->jobs + cloud->snapshot->request_count; job++)
-        if (json_array_append_new(list,
-                                  job->life->start < 0 ? json_null() : fs_explain_hosts(job))) {
+    for (const fs_request_state *request = cloud->requests;
+         request < cloud->requests + cloud->snapshot->request_count; request++)
+        if (json_array_append_new(list, request->life->start < 0 ? json_null()
+                                                                 : fs_explain_hosts(request))) {
             json_decref(list);
             return NULL;
         }
@@ -238,12 +240,12 @@ static char *simulate(run *it, fs_cloud *cloud)
     const fs_trace *trace = it->trace;
     if (!fs_sim_init(&it->sim, cloud, trace))
         return NULL;
-    it->spare = FS_NEW(cloud->arena, fs_host *, cloud->snapshot->host_count);
-    it->measure =
-        fs_measure_create(&it->sim, trace->arrivals[cloud->snapshot->request_count - 1].submit);
-    if (!it->spare || !it->measure || !replay(it))
+    it->scratch = FS_NEW(cloud->arena, fs_host *, cloud->snapshot->host_count);
+    it->statistics =
+        fs_statistics_create(&it->sim, trace->arrivals[cloud->snapshot->request_count - 1].submit);
+    if (!it->scratch || !it->statistics || !replay(it))
         return NULL;
-    json_t *result = fs_measure_write(it->measure);
+    json_t *result = fs_statistics_write(it->statistics);
     if (json_object_set(result, "skipped", trace->skipped) ||
         json_object_set(result, "warnings", trace->warnings) ||
         !fs_warnings_write(cloud, trace->warnings) ||

@@ -40,18 +40,18 @@ static void rank_hosts(const fs_packing *packing, const int64_t *totals, ranked 
     for (size_t c = 0; c < classes; c++)
         if (packing->request[c] > 0)
             needs[resources.count++] = (fs_amount){.class = c, .value = packing->request[c]};
-    fs_appetite appetites[FS_MAX_CLASSES];
+    fs_class_demand per_class[FS_MAX_CLASSES];
     int64_t placed = totals[2 * classes + FS_COLUMN_GROUP_MEMBERS];
     int64_t expected = packing->group_size > 0 ? FS_MAX(packing->group_size - placed, 1) : 0;
-    fs_demand demand = {classes, &resources, appetites, packing->affinity, .expected = expected};
+    fs_demand demand = {classes, &resources, per_class, packing->affinity, .expected = expected};
     fs_demand_weigh(&demand, totals, totals + classes);
 
     for (size_t host = 0; host < packing->hosts; host++) {
         const int64_t *row = packing->rows + host * (2 * classes + FS_EXTRA_COLUMNS);
         const int64_t *extra = row + 2 * classes;
-        fs_site site = {row, row + classes, extra[FS_COLUMN_SERVERS] > 0, false,
-                        extra[FS_COLUMN_GROUP_MEMBERS]};
-        ranks[host] = (ranked){fs_fit_of(&demand, &site), host, packing->affinity > 0 ? host : 0};
+        fs_host_view view = {row, row + classes, extra[FS_COLUMN_SERVERS] > 0, false,
+                             extra[FS_COLUMN_GROUP_MEMBERS]};
+        ranks[host] = (ranked){fs_fit_of(&demand, &view), host, packing->affinity > 0 ? host : 0};
     }
     qsort(ranks, packing->hosts, sizeof *ranks, compare);
 }

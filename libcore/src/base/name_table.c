@@ -7,12 +7,12 @@ struct fs_entry {
     const char *name;
 };
 
-bool fs_table_init(fs_table *table, size_t most, fs_arena *arena)
+bool fs_name_table_init(fs_name_table *table, size_t most, fs_arena *arena)
 {
     size_t size = 2;
     while (size < 2 * most)
         size *= 2;
-    *table = (fs_table){
+    *table = (fs_name_table){
         .mask = size - 1,
         .slots = FS_NEW(arena, uint32_t, size),
         .entries = FS_NEW(arena, struct fs_entry, most),
@@ -21,7 +21,7 @@ bool fs_table_init(fs_table *table, size_t most, fs_arena *arena)
 }
 
 /* FNV-1a and linear probing. */
-static uint32_t *find_slot(const fs_table *table, size_t scope, const char *name)
+static uint32_t *find_slot(const fs_name_table *table, size_t scope, const char *name)
 {
     uint64_t hash = (UINT64_C(14695981039346656037) ^ scope) * UINT64_C(1099511628211);
     for (const char *c = name; *c; c++)
@@ -34,13 +34,13 @@ static uint32_t *find_slot(const fs_table *table, size_t scope, const char *name
     }
 }
 
-size_t fs_table_find(const fs_table *table, size_t scope, const char *name)
+size_t fs_name_table_find(const fs_name_table *table, size_t scope, const char *name)
 {
     uint32_t found = *find_slot(table, scope, name);
     return found ? found - 1 : FS_ABSENT;
 }
 
-bool fs_table_add(fs_table *table, size_t scope, const char *name, size_t *number)
+bool fs_name_table_add(fs_name_table *table, size_t scope, const char *name, size_t *number)
 {
     uint32_t *slot = find_slot(table, scope, name);
     bool is_new = !*slot;

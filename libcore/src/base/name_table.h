@@ -11,15 +11,15 @@ typedef struct {
     size_t count, mask;
     uint32_t *slots; /* a number plus 1, or 0 */
     struct fs_entry *entries;
-} fs_table;
+} fs_name_table;
 
 /* Makes room for `most` names, so that adding one cannot fail. The names are not copied. */
-bool fs_table_init(fs_table *table, size_t most, fs_arena *arena);
+bool fs_name_table_init(fs_name_table *table, size_t most, fs_arena *arena);
 
 /* The name's number, or FS_ABSENT. */
-size_t fs_table_find(const fs_table *table, size_t scope, const char *name);
+size_t fs_name_table_find(const fs_name_table *table, size_t scope, const char *name);
 
 /* Returns whether the name is new. */
-bool fs_table_add(fs_table *table, size_t scope, const char *name, size_t *number);
+bool fs_name_table_add(fs_name_table *table, size_t scope, const char *name, size_t *number);
 
 #endif

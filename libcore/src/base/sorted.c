@@ -8,7 +8,7 @@ static int compare(const void *a, const void *b)
     return strcmp(*(const char *const *)a, *(const char *const *)b);
 }
 
-const char *fs_names_sort(void *items, size_t count, size_t size)
+const char *fs_sorted_sort(void *items, size_t count, size_t size)
 {
     if (count < 2)
         return NULL;
@@ -21,7 +21,7 @@ const char *fs_names_sort(void *items, size_t count, size_t size)
     return NULL;
 }
 
-void *fs_names_find(const void *items, size_t count, size_t size, const char *name)
+void *fs_sorted_find(const void *items, size_t count, size_t size, const char *name)
 {
     return count ? bsearch(&name, items, count, size, compare) : NULL;
 }

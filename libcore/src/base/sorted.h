@@ -7,11 +7,11 @@
 #include <stddef.h>
 
 /* Sorts the table. Returns a name that occurs more than once, or NULL. */
-const char *fs_names_sort(void *items, size_t count, size_t size);
-void *fs_names_find(const void *items, size_t count, size_t size, const char *name);
+const char *fs_sorted_sort(void *items, size_t count, size_t size);
+void *fs_sorted_find(const void *items, size_t count, size_t size, const char *name);
 
-#define FS_SORT(items, count) fs_names_sort((items), (count), sizeof *(items))
-#define FS_FIND(items, count, name) fs_names_find((items), (count), sizeof *(items), (name))
+#define FS_SORT(items, count) fs_sorted_sort((items), (count), sizeof *(items))
+#define FS_FIND(items, count, name) fs_sorted_find((items), (count), sizeof *(items), (name))
 
 /* Whether two words are the same but for the case of their ASCII letters. */
 bool fs_same_word(const char *a, const char *b);

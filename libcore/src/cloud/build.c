@@ -1,19 +1,19 @@
 #include "cloud/build.h"
 
 #include "base/sorted.h"
-#include "cloud/account.h"
 #include "cloud/charge.h"
+#include "cloud/group_usage.h"
 #include "cloud/guarantee.h"
 #include "cloud/preemptible.h"
 #include "cloud/server_groups.h"
 
-static fs_company *company_of(const fs_cloud *cloud, const fs_claim *claim)
+static fs_server_group_state *server_group_of(const fs_cloud *cloud, const fs_server_spec *spec)
 {
-    const fs_server_group *group = claim->server_group;
-    return group ? &cloud->companies[group - cloud->snapshot->server_groups] : NULL;
+    const fs_server_group *group = spec->server_group;
+    return group ? &cloud->server_groups[group - cloud->snapshot->server_groups] : NULL;
 }
 
-/* The pools' tables are sized by the number of groups and seats, so all must be known first. */
+/* The pools' tables are sized by the number of groups and users, so all must be known first. */
 static bool add_owners(fs_cloud *cloud)
 {
     const fs_snapshot *snapshot = cloud->snapshot;
@@ -24,22 +24,24 @@ static bool add_owners(fs_cloud *cloud)
         return false;
     for (size_t i = 0; i < snapshot->request_count; i++) {
         const fs_request *request = &snapshot->requests[i];
-        cloud->jobs[i] = (fs_job){.request = request,
-                                  .seat = fs_owners_seat(owners, &request->claim),
-                                  .company = company_of(cloud, &request->claim),
-                                  .number = i,
-                                  .missing = request->count};
+        cloud->requests[i] =
+            (fs_request_state){.facts = request,
+                               .owner = fs_owners_group_user(owners, &request->spec),
+                               .server_group = server_group_of(cloud, &request->spec),
+                               .number = i,
+                               .missing = request->count};
     }
     for (size_t i = 0; i < snapshot->server_count; i++)
-        cloud->server_seats[i] = fs_owners_seat(owners, &snapshot->servers[i].claim);
+        cloud->server_owners[i] = fs_owners_group_user(owners, &snapshot->servers[i].spec);
     for (size_t i = 0; i < snapshot->average_count; i++)
         fs_owners_add_named(owners, snapshot->averages[i].group);
     for (size_t i = 0; i < snapshot->spending_count; i++) {
         const fs_spending *spending = &snapshot->spendings[i];
-        fs_purse *purse = spending->of_user
-                              ? fs_owners_user(owners, spending->name)
-                              : &owners->group_purses[fs_owners_add_named(owners, spending->name)];
-        purse->spent += spending->millionths;
+        fs_credit_balance *balance =
+            spending->of_user
+                ? fs_owners_user(owners, spending->name)
+                : &owners->group_balances[fs_owners_add_named(owners, spending->name)];
+        balance->spent += spending->millionths;
     }
     return true;
 }
@@ -54,8 +56,8 @@ static bool add_hosts(fs_cloud *cloud)
     for (size_t i = 0; i < snapshot->host_count; i++, amounts += 3 * classes) {
         const fs_host_facts *facts = &snapshot->hosts[i];
         fs_host *host = &cloud->hosts[i];
-        const fs_pool_policy *pool = fs_policy_find_pool(cloud->policy, facts->aggregates.items,
-                                                         facts->aggregates.count, &host->rival);
+        const fs_pool_policy *pool = fs_policy_find_pool(
+            cloud->policy, facts->aggregates.items, facts->aggregates.count, &host->other_pool);
         host->facts = facts;
         host->pool = &cloud->pools[pool - cloud->policy->pools];
         host->place = host->pool->own.count++;
@@ -101,12 +103,12 @@ static bool add_pools(fs_cloud *cloud)
         pool->capacity = fs_cloud_new_amounts(cloud, 1);
         pool->used = fs_cloud_new_amounts(cloud, 1);
         for (fs_view view = 0; view < FS_VIEWS; view++)
-            pool->held[view] = fs_cloud_new_amounts(cloud, 1);
+            pool->committed[view] = fs_cloud_new_amounts(cloud, 1);
         pool->own.hosts = FS_NEW(arena, size_t, pool->own.count);
         pool->reservation.hosts.hosts = FS_NEW(arena, size_t, pool->own.count);
         pool->reservation.tried.hosts = FS_NEW(arena, size_t, pool->own.count);
-        pool->accounts = FS_NEW(arena, fs_account *, cloud->owners.group_count);
-        pool->seat_use = FS_NEW(arena, int64_t *, cloud->owners.seats.count);
+        pool->usages = FS_NEW(arena, fs_group_usage *, cloud->owners.group_count);
+        pool->user_use = FS_NEW(arena, int64_t *, cloud->owners.group_users.count);
         if (arena->failed)
             return false;
     }
@@ -127,9 +129,9 @@ bool fs_cloud_lay_out(fs_cloud *cloud, const fs_policy *policy, const fs_snapsho
         .classes = snapshot->classes.count,
         .pools = FS_NEW(arena, fs_pool, policy->pool_count),
         .hosts = FS_NEW(arena, fs_host, snapshot->host_count),
-        .companies = FS_NEW(arena, fs_company, snapshot->server_group_count),
-        .server_seats = FS_NEW(arena, const fs_seat *, snapshot->server_count),
-        .jobs = FS_NEW(arena, fs_job, snapshot->request_count),
+        .server_groups = FS_NEW(arena, fs_server_group_state, snapshot->server_group_count),
+        .server_owners = FS_NEW(arena, const fs_group_user *, snapshot->server_count),
+        .requests = FS_NEW(arena, fs_request_state, snapshot->request_count),
     };
     return !arena->failed && add_owners(cloud) && add_hosts(cloud) && add_pools(cloud);
 }
@@ -137,35 +139,35 @@ bool fs_cloud_lay_out(fs_cloud *cloud, const fs_policy *policy, const fs_snapsho
 static bool add_server(fs_cloud *cloud, const fs_server *server)
 {
     const fs_snapshot *snapshot = cloud->snapshot;
-    const fs_claim *claim = &server->claim;
-    const fs_seat *seat = cloud->server_seats[server - snapshot->servers];
+    const fs_server_spec *spec = &server->spec;
+    const fs_group_user *owner = cloud->server_owners[server - snapshot->servers];
     fs_host *host = server->host ? &cloud->hosts[server->host - snapshot->hosts] : NULL;
     fs_pool *pool = host ? host->pool : &cloud->pools[server->pool - cloud->policy->pools];
-    if (!fs_seat_open(pool, seat))
+    if (!fs_group_user_open(pool, owner))
         return false;
-    fs_pool_charge(pool, seat, claim, 1, host ? host->facts->up : server->up);
+    fs_pool_charge(pool, owner, spec, 1, host ? host->facts->up : server->up);
     if (!host)
         return true;
-    fs_amounts_add(&claim->resources, 1, host->used);
+    fs_amounts_add(&spec->resources, 1, host->used);
     host->servers++;
-    if (claim->server_group && !fs_company_add(company_of(cloud, claim), host, 1))
+    if (spec->server_group && !fs_server_group_add(server_group_of(cloud, spec), host, 1))
         return false;
-    if (!claim->preemptible || !host->facts->up)
+    if (!spec->preemptible || !host->facts->up)
         return true;
-    fs_job *heir =
-        server->leaving_for ? &cloud->jobs[server->leaving_for - snapshot->requests] : NULL;
-    return fs_tenant_add(host, claim, seat, heir) != NULL;
+    fs_request_state *preemptor =
+        server->leaving_for ? &cloud->requests[server->leaving_for - snapshot->requests] : NULL;
+    return fs_preemptible_add(host, spec, owner, preemptor) != NULL;
 }
 
 static bool add_average(fs_cloud *cloud, const fs_average *average)
 {
     fs_pool *pool = &cloud->pools[average->pool - cloud->policy->pools];
-    fs_account *account =
-        fs_account_open(pool, fs_owners_add_named(&cloud->owners, average->group));
-    if (!account)
+    fs_group_usage *usage =
+        fs_group_usage_open(pool, fs_owners_add_named(&cloud->owners, average->group));
+    if (!usage)
         return false;
-    for (; account; account = account->parent)
-        account->average[average->class] += average->millionths;
+    for (; usage; usage = usage->parent)
+        usage->average[average->class] += average->millionths;
     return true;
 }
 
@@ -178,13 +180,13 @@ bool fs_cloud_fill(fs_cloud *cloud)
     }
     bool ok = true;
     for (size_t i = 0; ok && i < snapshot->server_group_count; i++)
-        ok = fs_company_init(cloud, &cloud->companies[i], &snapshot->server_groups[i]);
+        ok = fs_server_group_init(cloud, &cloud->server_groups[i], &snapshot->server_groups[i]);
     for (size_t i = 0; ok && i < snapshot->server_count; i++)
         ok = add_server(cloud, &snapshot->servers[i]);
     for (size_t i = 0; ok && i < snapshot->average_count; i++)
         ok = add_average(cloud, &snapshot->averages[i]);
     for (size_t i = 0; ok && i < snapshot->server_group_count; i++)
-        fs_company_shelter(&cloud->companies[i], 1);
+        fs_server_group_mark_hosts(&cloud->server_groups[i], 1);
     return ok;
 }
 

@@ -4,7 +4,7 @@
 
 #include "cloud/cloud.h"
 
-/* Lays out the pools, hosts and jobs, with nothing running. */
+/* Lays out the pools, hosts and requests, with nothing running. */
 bool fs_cloud_lay_out(fs_cloud *cloud, const fs_policy *policy, const fs_snapshot *snapshot,
                       fs_arena *arena);
 

@@ -4,9 +4,9 @@
 
 #include "cloud/cloud.h"
 
-/* Counts `times` the claim against the pool, the seat, its groups and their credits. Below 0 it
- * gives them back. A server that is not `up` counts towards limits and credits only. */
-void fs_pool_charge(fs_pool *pool, const fs_seat *seat, const fs_claim *claim, int64_t times,
-                    bool up);
+/* Counts `times` such servers against the pool, the user, its groups and their credits. A negative
+ * `times` takes them off. A server that is not `up` counts towards limits and credits only. */
+void fs_pool_charge(fs_pool *pool, const fs_group_user *owner, const fs_server_spec *spec,
+                    int64_t times, bool up);
 
 #endif

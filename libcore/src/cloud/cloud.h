@@ -5,15 +5,16 @@
 
 #include "cloud/owners.h"
 
-/* What is held is counted twice: with the lenders that have stopped lending, and as if none had.
- * The second keeps such a lender out of the guarantees that others never lent. */
+/* Committed room is use plus idle guarantees. It is counted twice: with the guarantees of lenders
+ * that have stopped lending, and without them. The second count keeps such a lender out of the
+ * guarantees that others never lent. */
 typedef enum { FS_WITH_RECLAIMS, FS_UNLENT, FS_VIEWS } fs_view;
 
 /* One group in one pool. A parent's figures include its children's. */
-typedef struct fs_account {
+typedef struct fs_group_usage {
     const fs_group *group;
     size_t index; /* of the group in the cloud */
-    struct fs_account *parent, *first_child, *next_sibling;
+    struct fs_group_usage *parent, *first_child, *next_sibling;
     const fs_terms *terms;
     bool has_access;
     int64_t *used;    /* on hosts that are up */
@@ -23,58 +24,58 @@ typedef struct fs_account {
     fs_wide *average;        /* millionths */
     double averaged_at;      /* in a simulation */
 
-    int64_t *promised;            /* the guarantee as stated or inherited, */
-    int64_t *guarantee;           /* and after shrinking */
-    int64_t *stated;              /* the part of `guarantee` that is not inherited */
-    int64_t *committed[FS_VIEWS]; /* a leaf's use, or what a parent's children hold */
-    bool reclaiming;              /* it has stopped lending for this round */
+    int64_t *promised;                  /* the guarantee as stated or inherited, */
+    int64_t *guarantee;                 /* and after shrinking */
+    int64_t *stated;                    /* the part of `guarantee` that is not inherited */
+    int64_t *committed_below[FS_VIEWS]; /* a leaf's use, or what a parent's children commit */
+    bool reclaiming;                    /* it has stopped lending for this round */
 
     int64_t *asked;       /* by its waiting requests, as of fs_shares_find() */
     size_t waiting;       /* the number of those */
     double fair_share;    /* of the pool, from 0 to 1 */
     struct fs_rank *rank; /* its place in the queue during a round */
-} fs_account;
+} fs_group_usage;
 
 /* A server group and the hosts that its members are on. */
 typedef struct {
     const fs_server_group *facts;
     int64_t size, members;
     bool is_young;
-    struct fs_stay *stays;
-} fs_company;
+    struct fs_members_on_host *hosts;
+} fs_server_group_state;
 
 typedef struct fs_host {
     const fs_host_facts *facts;
     struct fs_pool *pool;
-    size_t place;                /* among the pool's hosts */
-    const fs_pool_policy *rival; /* another pool that names one of its aggregates */
+    size_t place;                     /* among the pool's hosts */
+    const fs_pool_policy *other_pool; /* another pool that names one of its aggregates */
     int64_t servers;
     int64_t *capacity;
     int64_t *max_unit;
     int64_t *used;
     bool reserved;
-    int shelters;              /* young server groups that expect more members here */
-    const fs_company *company; /* the last that was shown, */
-    int64_t members;           /* and how many of it are here */
-    struct fs_tenant *tenants;
+    int groups_expecting; /* young server groups that expect more members here */
+    const fs_server_group_state *server_group; /* whose counts were loaded last, */
+    int64_t members;                           /* and its members on this host */
+    struct fs_preemptible *preemptibles;
 } fs_host;
 
 /* A running server that may be preempted. */
-typedef struct fs_tenant {
-    const fs_claim *claim;
-    const fs_seat *seat;
+typedef struct fs_preemptible {
+    const fs_server_spec *spec;
+    const fs_group_user *owner;
     fs_host *host;
-    struct fs_tenant *next; /* on the host */
-    struct fs_job *job;     /* that started it, in a simulation */
-    struct fs_job *leaving_for;
-    struct fs_tenant *next_victim; /* of that job */
+    struct fs_preemptible *next;      /* on the host */
+    struct fs_request_state *request; /* that started it, in a simulation */
+    struct fs_request_state *leaving_for;
+    struct fs_preemptible *next_victim; /* of that request */
     double size;
     size_t number; /* settles ties */
     bool taken;    /* out of the figures, while a preemption is worked out */
-} fs_tenant;
+} fs_preemptible;
 
 typedef struct {
-    struct fs_job *job;
+    struct fs_request_state *request;
     fs_host_set hosts, tried; /* each with room for all of the pool's hosts */
     double age;
 } fs_reservation;
@@ -85,14 +86,14 @@ typedef struct fs_pool {
     size_t index;
     int64_t *capacity; /* less headroom */
     int64_t *used;
-    int64_t *held[FS_VIEWS]; /* use, and the guarantees that are idle and not lent */
+    int64_t *committed[FS_VIEWS]; /* use, and the guarantees that are idle and not lent */
     fs_host_set own;
-    fs_account **accounts;     /* per group; NULL where the group has nothing to do with the pool */
-    fs_account *first_account; /* of those at the top */
-    int64_t **seat_use;
+    fs_group_usage **usages; /* per group; NULL where the group has nothing to do with the pool */
+    fs_group_usage *first_usage; /* of those at the top */
+    int64_t **user_use;
     fs_reservation reservation;
-    bool closed; /* Nova has offered none of its hosts */
-    size_t tenant_count;
+    bool not_offered; /* Nova has offered none of its hosts */
+    size_t preemptible_count;
 
     struct fs_shapes *shapes; /* the index of its hosts, once one is needed */
     size_t changes;           /* to its hosts since then */
@@ -102,24 +103,24 @@ typedef struct fs_pool {
 typedef enum { FS_WAITING, FS_STARTED, FS_PREEMPTING } fs_stage;
 
 /* A request while it is being decided. */
-typedef struct fs_job {
-    const fs_request *request;
-    const fs_seat *seat;
-    fs_company *company;
-    size_t number;        /* settles ties */
-    struct fs_life *life; /* in a simulation */
-    size_t place;         /* in the queue's tables during a round */
+typedef struct fs_request_state {
+    const fs_request *facts;
+    const fs_group_user *owner;
+    fs_server_group_state *server_group;
+    size_t number;             /* settles ties */
+    struct fs_lifecycle *life; /* in a simulation */
+    size_t place;              /* in the queue's tables during a round */
 
     /* What a resized or moved server has now. */
     const fs_pool *from_pool;
-    const fs_claim *from;
+    const fs_server_spec *from;
 
     fs_stage stage;
     int64_t missing; /* servers that have no host yet */
     fs_pool *pool;
     fs_host **placed; /* a host per server */
-    fs_tenant *victims;
-} fs_job;
+    fs_preemptible *victims;
+} fs_request_state;
 
 typedef struct fs_cloud {
     const fs_policy *policy;
@@ -127,13 +128,13 @@ typedef struct fs_cloud {
     fs_arena *arena;
     size_t classes;
     fs_owners owners;
-    fs_pool *pools;               /* as in the policy */
-    fs_host *hosts;               /* as in the snapshot */
-    fs_company *companies;        /* as the snapshot's server groups */
-    fs_job *jobs;                 /* as the snapshot's requests */
-    struct fs_stake *stakes;      /* room for fs_shares_find() */
-    const fs_seat **server_seats; /* as the snapshot's servers */
-    size_t tenants_made;
+    fs_pool *pools;                        /* as in the policy */
+    fs_host *hosts;                        /* as in the snapshot */
+    fs_server_group_state *server_groups;  /* as the snapshot's server groups */
+    fs_request_state *requests;            /* as the snapshot's requests */
+    struct fs_share_demand *share_demands; /* room for fs_shares_find() */
+    const fs_group_user **server_owners;   /* as the snapshot's servers */
+    size_t preemptibles_made;
     size_t indexed_hosts; /* over all shapes, to bound their memory */
 } fs_cloud;
 

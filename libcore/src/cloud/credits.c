@@ -9,48 +9,49 @@
 /*   cost = (price per server + sum of price per unit x amount) x the flavor's factor
  *
  * rounded to the nearest millionth. */
-int64_t fs_cost(const fs_price *price, const fs_claim *claim)
+int64_t fs_cost(const fs_price *price, const fs_server_spec *spec)
 {
     fs_wide sum = price->server;
     for (size_t i = 0; i < price->units.count; i++) {
         const fs_quantity *unit = &price->units.items[i];
-        sum += (fs_wide)unit->value * fs_amounts_get(&claim->resources, unit->class);
+        sum += (fs_wide)unit->value * fs_amounts_get(&spec->resources, unit->class);
     }
-    if (!sum || !claim->price_factor)
+    if (!sum || !spec->price_factor)
         return 0;
-    if (sum > MAX_COST * BILLION / claim->price_factor)
+    if (sum > MAX_COST * BILLION / spec->price_factor)
         return (int64_t)MAX_COST;
-    return (int64_t)((sum * claim->price_factor + BILLION / 2) / BILLION);
+    return (int64_t)((sum * spec->price_factor + BILLION / 2) / BILLION);
 }
 
-void fs_credits_add(const fs_seat *seat, fs_wide in_use, fs_wide due)
+void fs_credits_add(const fs_group_user *owner, fs_wide in_use, fs_wide due)
 {
-    for (fs_purse *purse = NULL; (purse = fs_seat_next_purse(seat, purse));) {
-        purse->in_use += in_use;
-        purse->due += due;
+    for (fs_credit_balance *balance = NULL;
+         (balance = fs_group_user_next_balance(owner, balance));) {
+        balance->in_use += in_use;
+        balance->due += due;
     }
 }
 
-bool fs_purse_over_cap(const fs_purse *purse, fs_wide in_use)
+bool fs_balance_over_cap(const fs_credit_balance *balance, fs_wide in_use)
 {
-    return purse->allowance && purse->allowance->in_use != FS_UNLIMITED &&
-           in_use > purse->allowance->in_use;
+    return balance->terms && balance->terms->in_use != FS_UNLIMITED &&
+           in_use > balance->terms->in_use;
 }
 
-bool fs_purse_has_budget(const fs_purse *purse, fs_charge charge)
+bool fs_balance_has_budget(const fs_credit_balance *balance, fs_charge charge)
 {
-    return purse->allowance && purse->allowance->budget != FS_UNLIMITED &&
-           purse->allowance->charge == charge;
+    return balance->terms && balance->terms->budget != FS_UNLIMITED &&
+           balance->terms->charge == charge;
 }
 
 /* An hourly budget must cover one more hour of the running and the new servers. */
-bool fs_purse_over_budget(const fs_purse *purse, fs_wide more_in_use, fs_wide more_due)
+bool fs_balance_over_budget(const fs_credit_balance *balance, fs_wide more_in_use, fs_wide more_due)
 {
-    if (fs_purse_has_budget(purse, FS_BY_THE_HOUR))
+    if (fs_balance_has_budget(balance, FS_BY_THE_HOUR))
         return more_in_use > 0 &&
-               purse->spent + purse->in_use + more_in_use > purse->allowance->budget;
-    return fs_purse_has_budget(purse, FS_AT_LAUNCH) && more_due > 0 &&
-           purse->spent + purse->due + more_due > purse->allowance->budget;
+               balance->spent + balance->in_use + more_in_use > balance->terms->budget;
+    return fs_balance_has_budget(balance, FS_AT_LAUNCH) && more_due > 0 &&
+           balance->spent + balance->due + more_due > balance->terms->budget;
 }
 
 static json_t *write_credits(fs_wide millionths)
@@ -58,16 +59,16 @@ static json_t *write_credits(fs_wide millionths)
     return json_real((double)FS_MIN(millionths, 2 * MAX_COST) / FS_MILLION);
 }
 
-json_t *fs_purse_write(const fs_purse *purse)
+json_t *fs_balance_write(const fs_credit_balance *balance)
 {
-    const fs_allowance *terms = purse->allowance;
+    const fs_credit_terms *terms = balance->terms;
     json_t *cap = terms->in_use == FS_UNLIMITED ? json_null() : write_credits(terms->in_use);
     json_t *budget = terms->budget == FS_UNLIMITED
                          ? json_null()
                          : json_pack("{s:I, s:s, s:s}", "millionths", (json_int_t)terms->budget,
                                      "refill", fs_refill_name(terms->refill), "charge",
                                      terms->charge == FS_AT_LAUNCH ? "launch" : "hour");
-    return json_pack("{s:o, s:o, s:o, s:o, s:o}", "in_use", write_credits(purse->in_use), "due",
-                     write_credits(purse->due), "spent", write_credits(purse->spent), "cap", cap,
-                     "budget", budget);
+    return json_pack("{s:o, s:o, s:o, s:o, s:o}", "in_use", write_credits(balance->in_use), "due",
+                     write_credits(balance->due), "spent", write_credits(balance->spent), "cap",
+                     cap, "budget", budget);
 }

@@ -5,16 +5,17 @@
 #include "cloud/owners.h"
 
 /* Of one server. It stops growing well above the largest cap or budget. */
-int64_t fs_cost(const fs_price *price, const fs_claim *claim);
+int64_t fs_cost(const fs_price *price, const fs_server_spec *spec);
 
-/* Adds to every purse that pays for the seat. */
-void fs_credits_add(const fs_seat *seat, fs_wide in_use, fs_wide due);
+/* Adds to the user's balance, and to that of each group above. */
+void fs_credits_add(const fs_group_user *owner, fs_wide in_use, fs_wide due);
 
-bool fs_purse_over_cap(const fs_purse *purse, fs_wide in_use);
-bool fs_purse_over_budget(const fs_purse *purse, fs_wide more_in_use, fs_wide more_due);
-bool fs_purse_has_budget(const fs_purse *purse, fs_charge charge);
+bool fs_balance_over_cap(const fs_credit_balance *balance, fs_wide in_use);
+bool fs_balance_over_budget(const fs_credit_balance *balance, fs_wide more_in_use,
+                            fs_wide more_due);
+bool fs_balance_has_budget(const fs_credit_balance *balance, fs_charge charge);
 
-/* The purse's figures and terms as a new object, or NULL for lack of memory. */
-json_t *fs_purse_write(const fs_purse *purse);
+/* The balance's figures and terms as a new object, or NULL for lack of memory. */
+json_t *fs_balance_write(const fs_credit_balance *balance);
 
 #endif

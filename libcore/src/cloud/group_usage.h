@@ -1,13 +1,13 @@
-/* Counting servers against the groups of a pool. */
-#ifndef FS_CLOUD_ACCOUNT_H
-#define FS_CLOUD_ACCOUNT_H
+/* The record of what one group uses in one pool. It is made when it is first needed. */
+#ifndef FS_CLOUD_GROUP_USAGE_H
+#define FS_CLOUD_GROUP_USAGE_H
 
 #include "cloud/cloud.h"
 
-/* The group's account in the pool, opened with those above it if need be. */
-fs_account *fs_account_open(fs_pool *pool, size_t group);
+/* Finds or makes the group's record, and those of its ancestors. NULL for lack of memory. */
+fs_group_usage *fs_group_usage_open(fs_pool *pool, size_t group);
 
-/* Opens all that it takes to decide for the seat in the pool, and to charge it there. */
-bool fs_seat_open(fs_pool *pool, const fs_seat *seat);
+/* Makes the records of the user and its groups. Call it before deciding or charging for them. */
+bool fs_group_user_open(fs_pool *pool, const fs_group_user *owner);
 
 #endif

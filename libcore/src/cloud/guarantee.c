@@ -3,12 +3,13 @@
  *   promised    what the policy states; else, for VCPU and MEMORY_MB, the same fraction of the pool
  *               as the other of the two; else the sum of the children's.
  *   guarantee   that, shrunk by priority and then in proportion to fit what the parent has.
- *   held        what is committed, or the stated guarantee if that is more and is not lent.
+ *   committed   what is committed below the group, or the stated guarantee if that is more and is
+ *               not lent.
  */
 #include "cloud/guarantee.h"
 
 #include "base/sorted.h"
-#include "cloud/account.h"
+#include "cloud/group_usage.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -23,10 +24,10 @@ static const fs_quantity *find_partner(const fs_quantities *named, const char *c
     return strcmp(class, "MEMORY_MB") ? NULL : FS_FIND(named->items, named->count, "VCPU");
 }
 
-static fs_wide stated_amount(const fs_pool *pool, const fs_account *account, size_t class)
+static fs_wide stated_amount(const fs_pool *pool, const fs_group_usage *usage, size_t class)
 {
-    const fs_quantities *named = &account->terms->guarantee;
-    if (!named->count || (!account->has_access && !strcmp(account->terms->name, "*")))
+    const fs_quantities *named = &usage->terms->guarantee;
+    if (!named->count || (!usage->has_access && !strcmp(usage->terms->name, "*")))
         return UNSTATED;
     const fs_quantity *own = fs_quantities_get(named, class);
     if (own)
@@ -40,93 +41,96 @@ static fs_wide stated_amount(const fs_pool *pool, const fs_account *account, siz
     return whole ? (fs_wide)partner->value * pool->capacity[class] / whole : 0;
 }
 
-static fs_wide promise(const fs_pool *pool, fs_account *first, size_t class)
+static fs_wide promise(const fs_pool *pool, fs_group_usage *first, size_t class)
 {
     fs_wide sum = 0;
-    for (fs_account *account = first; account; account = account->next_sibling) {
-        fs_wide inherited = promise(pool, account->first_child, class);
-        fs_wide stated = stated_amount(pool, account, class);
+    for (fs_group_usage *usage = first; usage; usage = usage->next_sibling) {
+        fs_wide inherited = promise(pool, usage->first_child, class);
+        fs_wide stated = stated_amount(pool, usage, class);
         fs_wide amount = stated == UNSTATED ? inherited : stated;
-        account->promised[class] = (int64_t)FS_MIN(amount, MAX_PROMISE);
-        sum += account->promised[class];
+        usage->promised[class] = (int64_t)FS_MIN(amount, MAX_PROMISE);
+        sum += usage->promised[class];
     }
     return sum;
 }
 
-static int64_t held_with(const fs_account *account, fs_view view, size_t class, int64_t more)
+static int64_t committed_with(const fs_group_usage *usage, fs_view view, size_t class, int64_t more)
 {
-    bool keeps = !account->terms->lend || (account->reclaiming && view == FS_WITH_RECLAIMS);
-    return FS_MAX(account->committed[view][class] + more, keeps ? account->stated[class] : 0);
+    bool keeps = !usage->terms->lend || (usage->reclaiming && view == FS_WITH_RECLAIMS);
+    return FS_MAX(usage->committed_below[view][class] + more, keeps ? usage->stated[class] : 0);
 }
 
-int64_t fs_held_growth(const fs_account *leaf, fs_view view, size_t class, int64_t more)
+int64_t fs_committed_growth(const fs_group_usage *leaf, fs_view view, size_t class, int64_t more)
 {
-    for (const fs_account *account = leaf; account; account = account->parent)
-        more = held_with(account, view, class, more) - held_with(account, view, class, 0);
+    for (const fs_group_usage *usage = leaf; usage; usage = usage->parent)
+        more = committed_with(usage, view, class, more) - committed_with(usage, view, class, 0);
     return more;
 }
 
-static void commit(fs_pool *pool, fs_account *account, fs_view view, size_t class, int64_t more)
+static void commit(fs_pool *pool, fs_group_usage *usage, fs_view view, size_t class, int64_t more)
 {
-    for (; account && more; account = account->parent) {
-        int64_t before = held_with(account, view, class, 0);
-        account->committed[view][class] += more;
-        more = held_with(account, view, class, 0) - before;
+    for (; usage && more; usage = usage->parent) {
+        int64_t before = committed_with(usage, view, class, 0);
+        usage->committed_below[view][class] += more;
+        more = committed_with(usage, view, class, 0) - before;
     }
-    pool->held[view][class] += more;
+    pool->committed[view][class] += more;
 }
 
-void fs_held_add(fs_pool *pool, fs_account *account, size_t class, int64_t more)
+void fs_committed_add(fs_pool *pool, fs_group_usage *usage, size_t class, int64_t more)
 {
     for (fs_view view = 0; view < FS_VIEWS; view++)
-        commit(pool, account, view, class, more);
+        commit(pool, usage, view, class, more);
 }
 
-bool fs_held_allows(const fs_pool *pool, const fs_account *leaf, size_t class, int64_t more)
+bool fs_committed_allows(const fs_pool *pool, const fs_group_usage *leaf, size_t class,
+                         int64_t more)
 {
     for (fs_view view = 0; view < FS_VIEWS; view++) {
-        int64_t held = pool->held[view][class];
-        int64_t growth = held > pool->used[class] ? fs_held_growth(leaf, view, class, more) : 0;
-        if (growth > 0 && held + growth > pool->capacity[class])
+        int64_t committed = pool->committed[view][class];
+        int64_t growth =
+            committed > pool->used[class] ? fs_committed_growth(leaf, view, class, more) : 0;
+        if (growth > 0 && committed + growth > pool->capacity[class])
             return false;
     }
     return true;
 }
 
-void fs_guarantee_restore(const fs_pool *pool, fs_account *account, size_t class, int64_t promised,
-                          int64_t guarantee)
+void fs_guarantee_restore(const fs_pool *pool, fs_group_usage *usage, size_t class,
+                          int64_t promised, int64_t guarantee)
 {
-    account->promised[class] = promised;
-    account->guarantee[class] = guarantee;
-    account->stated[class] = stated_amount(pool, account, class) == UNSTATED ? 0 : guarantee;
+    usage->promised[class] = promised;
+    usage->guarantee[class] = guarantee;
+    usage->stated[class] = stated_amount(pool, usage, class) == UNSTATED ? 0 : guarantee;
 }
 
 static int by_priority(const void *left, const void *right)
 {
-    return FS_ORDER((*(fs_account *const *)right)->terms->priority,
-                    (*(fs_account *const *)left)->terms->priority);
+    return FS_ORDER((*(fs_group_usage *const *)right)->terms->priority,
+                    (*(fs_group_usage *const *)left)->terms->priority);
 }
 
-/* Divides `available` among siblings. `spare` has room for them and all their descendants. */
-static void share_out(fs_pool *pool, fs_account *first, size_t class, fs_wide available,
-                      fs_account **spare)
+/* Divides `available` among siblings. `scratch` has room for them and all their descendants. */
+static void share_out(fs_pool *pool, fs_group_usage *first, size_t class, fs_wide available,
+                      fs_group_usage **scratch)
 {
     size_t count = 0;
-    for (fs_account *account = first; account; account = account->next_sibling)
-        if (account->promised[class] || account->first_child)
-            spare[count++] = account;
-    qsort(spare, count, sizeof *spare, by_priority);
+    for (fs_group_usage *usage = first; usage; usage = usage->next_sibling)
+        if (usage->promised[class] || usage->first_child)
+            scratch[count++] = usage;
+    qsort(scratch, count, sizeof *scratch, by_priority);
     for (size_t next = 0, end = 0; next < count;) {
         fs_wide wanted = 0;
-        for (; end < count && !by_priority(&spare[next], &spare[end]); end++)
-            wanted += spare[end]->promised[class];
+        for (; end < count && !by_priority(&scratch[next], &scratch[end]); end++)
+            wanted += scratch[end]->promised[class];
         for (; next < end; next++) {
-            fs_account *account = spare[next];
-            int64_t promised = account->promised[class];
+            fs_group_usage *usage = scratch[next];
+            int64_t promised = usage->promised[class];
             int64_t got = wanted > available ? (int64_t)(promised * available / wanted) : promised;
-            fs_guarantee_restore(pool, account, class, promised, got);
-            fs_held_add(pool, account->parent, class, held_with(account, FS_UNLENT, class, 0));
-            share_out(pool, account->first_child, class, got, spare + count);
+            fs_guarantee_restore(pool, usage, class, promised, got);
+            fs_committed_add(pool, usage->parent, class,
+                             committed_with(usage, FS_UNLENT, class, 0));
+            share_out(pool, usage->first_child, class, got, scratch + count);
         }
         available -= FS_MIN(wanted, available);
     }
@@ -139,59 +143,59 @@ bool fs_guarantees_set(fs_pool *pool)
     const fs_cloud *cloud = pool->cloud;
     for (size_t g = 0; g < cloud->owners.group_count; g++)
         if (fs_policy_terms(pool->policy, fs_owners_group(&cloud->owners, g))->guarantee.count &&
-            !fs_account_open(pool, g))
+            !fs_group_usage_open(pool, g))
             return false;
-    fs_account **spare = FS_NEW(cloud->arena, fs_account *, cloud->owners.group_count);
-    for (size_t c = 0; spare && c < cloud->classes; c++) {
-        promise(pool, pool->first_account, c);
-        share_out(pool, pool->first_account, c, pool->capacity[c], spare);
+    fs_group_usage **scratch = FS_NEW(cloud->arena, fs_group_usage *, cloud->owners.group_count);
+    for (size_t c = 0; scratch && c < cloud->classes; c++) {
+        promise(pool, pool->first_usage, c);
+        share_out(pool, pool->first_usage, c, pool->capacity[c], scratch);
     }
-    return spare != NULL;
+    return scratch != NULL;
 }
 
-bool fs_is_inside(const fs_pool *pool, const fs_account *account, const fs_amounts *resources,
+bool fs_is_inside(const fs_pool *pool, const fs_group_usage *usage, const fs_amounts *resources,
                   int64_t count)
 {
     bool uses_one = false;
     for (size_t c = 0; pool->policy->has_guarantees && c < pool->cloud->classes; c++) {
-        if (!account->promised[c])
+        if (!usage->promised[c])
             continue;
         int64_t asked = fs_amounts_get(resources, c) * count;
-        if (account->used[c] + asked > account->guarantee[c])
+        if (usage->used[c] + asked > usage->guarantee[c])
             return false;
         uses_one |= asked > 0;
     }
     return uses_one;
 }
 
-bool fs_is_covered(const fs_pool *pool, const fs_job *job, const fs_account *top)
+bool fs_is_covered(const fs_pool *pool, const fs_request_state *request, const fs_group_usage *top)
 {
-    const fs_request *request = job->request;
-    for (const fs_account *at = pool->accounts[job->seat->group]; at != top; at = at->parent)
-        if (fs_is_inside(pool, at, &request->claim.resources, request->count))
+    const fs_request *facts = request->facts;
+    for (const fs_group_usage *at = pool->usages[request->owner->group]; at != top; at = at->parent)
+        if (fs_is_inside(pool, at, &facts->spec.resources, facts->count))
             return true;
     return false;
 }
 
-static void set_reclaiming(fs_pool *pool, fs_account *account, bool reclaiming)
+static void set_reclaiming(fs_pool *pool, fs_group_usage *usage, bool reclaiming)
 {
-    bool was = account->reclaiming;
+    bool was = usage->reclaiming;
     for (size_t c = 0; was != reclaiming && c < pool->cloud->classes; c++) {
-        account->reclaiming = was;
-        int64_t before = held_with(account, FS_WITH_RECLAIMS, c, 0);
-        account->reclaiming = reclaiming;
-        commit(pool, account->parent, FS_WITH_RECLAIMS, c,
-               held_with(account, FS_WITH_RECLAIMS, c, 0) - before);
+        usage->reclaiming = was;
+        int64_t before = committed_with(usage, FS_WITH_RECLAIMS, c, 0);
+        usage->reclaiming = reclaiming;
+        commit(pool, usage->parent, FS_WITH_RECLAIMS, c,
+               committed_with(usage, FS_WITH_RECLAIMS, c, 0) - before);
     }
 }
 
-bool fs_lenders_reclaim(fs_pool *pool, const fs_job *job)
+bool fs_lenders_reclaim(fs_pool *pool, const fs_request_state *request)
 {
-    const fs_request *request = job->request;
+    const fs_request *facts = request->facts;
     bool any = false;
-    for (fs_account *at = pool->accounts[job->seat->group]; at; at = at->parent)
+    for (fs_group_usage *at = pool->usages[request->owner->group]; at; at = at->parent)
         if (at->terms->lend && !at->reclaiming &&
-            fs_is_inside(pool, at, &request->claim.resources, request->count)) {
+            fs_is_inside(pool, at, &facts->spec.resources, facts->count)) {
             set_reclaiming(pool, at, true);
             any = true;
         }
@@ -201,6 +205,6 @@ bool fs_lenders_reclaim(fs_pool *pool, const fs_job *job)
 void fs_lenders_resume(fs_pool *pool)
 {
     for (size_t g = 0; pool->policy->has_guarantees && g < pool->cloud->owners.group_count; g++)
-        if (pool->accounts[g])
-            set_reclaiming(pool, pool->accounts[g], false);
+        if (pool->usages[g])
+            set_reclaiming(pool, pool->usages[g], false);
 }

@@ -13,10 +13,10 @@ static size_t add_group(fs_owners *owners)
 {
     const fs_policy *policy = owners->policy;
     const fs_group *group = fs_owners_group(owners, owners->group_count);
-    owners->group_purses[owners->group_count] = (fs_purse){
+    owners->group_balances[owners->group_count] = (fs_credit_balance){
         .name = group->name,
-        .allowance = policy->group_credits.count ? fs_policy_group_credits(policy, group) : NULL,
-        .above = group->parent ? &owners->group_purses[group->parent - policy->groups] : NULL,
+        .terms = policy->group_credits.count ? fs_policy_group_credits(policy, group) : NULL,
+        .above = group->parent ? &owners->group_balances[group->parent - policy->groups] : NULL,
     };
     return owners->group_count++;
 }
@@ -26,13 +26,14 @@ bool fs_owners_init(fs_owners *owners, const fs_policy *policy, size_t most, fs_
     *owners = (fs_owners){
         .policy = policy,
         .own_groups = FS_NEW(arena, fs_group, most),
-        .group_purses = FS_NEW(arena, fs_purse, policy->group_count + most),
+        .group_balances = FS_NEW(arena, fs_credit_balance, policy->group_count + most),
         .project_groups = FS_NEW(arena, size_t, most),
-        .user_purses = FS_NEW(arena, fs_purse, most),
-        .all_seats = FS_NEW(arena, fs_seat, most),
+        .user_balances = FS_NEW(arena, fs_credit_balance, most),
+        .all_group_users = FS_NEW(arena, fs_group_user, most),
     };
-    if (arena->failed || !fs_table_init(&owners->projects, most, arena) ||
-        !fs_table_init(&owners->users, most, arena) || !fs_table_init(&owners->seats, most, arena))
+    if (arena->failed || !fs_name_table_init(&owners->projects, most, arena) ||
+        !fs_name_table_init(&owners->users, most, arena) ||
+        !fs_name_table_init(&owners->group_users, most, arena))
         return false;
     while (owners->group_count < policy->group_count)
         add_group(owners);
@@ -43,7 +44,7 @@ static size_t add_project(fs_owners *owners, const char *project)
 {
     const fs_policy *policy = owners->policy;
     size_t number;
-    if (fs_table_add(&owners->projects, 0, project, &number)) {
+    if (fs_name_table_add(&owners->projects, 0, project, &number)) {
         const fs_group *declared = fs_policy_find_group(policy, project);
         if (!declared)
             owners->own_groups[owners->group_count - policy->group_count].name = project;
@@ -59,7 +60,7 @@ size_t fs_owners_find_named(const fs_owners *owners, const char *name)
     const fs_group *declared = FS_FIND(policy->groups, policy->group_count, name);
     if (declared)
         return (size_t)(declared - policy->groups);
-    size_t number = fs_table_find(&owners->projects, 0, name);
+    size_t number = fs_name_table_find(&owners->projects, 0, name);
     return number == FS_ABSENT ? FS_ABSENT : owners->project_groups[number];
 }
 
@@ -69,31 +70,32 @@ size_t fs_owners_add_named(fs_owners *owners, const char *name)
     return group == FS_ABSENT ? add_project(owners, name) : group;
 }
 
-fs_purse *fs_owners_user(fs_owners *owners, const char *user)
+fs_credit_balance *fs_owners_user(fs_owners *owners, const char *user)
 {
     size_t number;
-    if (fs_table_add(&owners->users, 0, user, &number))
-        owners->user_purses[number] = (fs_purse){
+    if (fs_name_table_add(&owners->users, 0, user, &number))
+        owners->user_balances[number] = (fs_credit_balance){
             .name = user,
             .of_user = true,
-            .allowance = fs_policy_user_credits(owners->policy, user),
+            .terms = fs_policy_user_credits(owners->policy, user),
         };
-    return &owners->user_purses[number];
+    return &owners->user_balances[number];
 }
 
-const fs_seat *fs_owners_seat(fs_owners *owners, const fs_claim *claim)
+const fs_group_user *fs_owners_group_user(fs_owners *owners, const fs_server_spec *spec)
 {
-    size_t group = add_project(owners, claim->project);
+    size_t group = add_project(owners, spec->project);
     size_t number;
-    if (fs_table_add(&owners->seats, group, claim->user, &number))
-        owners->all_seats[number] = (fs_seat){number, group, fs_owners_user(owners, claim->user),
-                                              &owners->group_purses[group]};
-    return &owners->all_seats[number];
+    if (fs_name_table_add(&owners->group_users, group, spec->user, &number))
+        owners->all_group_users[number] = (fs_group_user){
+            number, group, fs_owners_user(owners, spec->user), &owners->group_balances[group]};
+    return &owners->all_group_users[number];
 }
 
-fs_purse *fs_seat_next_purse(const fs_seat *seat, const fs_purse *purse)
+fs_credit_balance *fs_group_user_next_balance(const fs_group_user *owner,
+                                              const fs_credit_balance *balance)
 {
-    if (!purse)
-        return seat->user_purse;
-    return purse->of_user ? seat->group_purse : purse->above;
+    if (!balance)
+        return owner->user_balance;
+    return balance->of_user ? owner->group_balance : balance->above;
 }

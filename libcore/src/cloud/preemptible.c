@@ -1,32 +1,34 @@
 #include "cloud/preemptible.h"
 
-fs_tenant *fs_tenant_add(fs_host *host, const fs_claim *claim, const fs_seat *seat, fs_job *heir)
+fs_preemptible *fs_preemptible_add(fs_host *host, const fs_server_spec *spec,
+                                   const fs_group_user *owner, fs_request_state *preemptor)
 {
     fs_pool *pool = host->pool;
-    fs_tenant *tenant = FS_NEW(pool->cloud->arena, fs_tenant, 1);
-    if (!tenant)
+    fs_preemptible *server = FS_NEW(pool->cloud->arena, fs_preemptible, 1);
+    if (!server)
         return NULL;
-    *tenant = (fs_tenant){.claim = claim, .seat = seat, .host = host, .next = host->tenants};
-    for (size_t i = 0; i < claim->resources.count; i++) {
-        const fs_amount *amount = &claim->resources.items[i];
+    *server =
+        (fs_preemptible){.spec = spec, .owner = owner, .host = host, .next = host->preemptibles};
+    for (size_t i = 0; i < spec->resources.count; i++) {
+        const fs_amount *amount = &spec->resources.items[i];
         if (pool->capacity[amount->class])
-            tenant->size += (double)amount->value / (double)pool->capacity[amount->class];
+            server->size += (double)amount->value / (double)pool->capacity[amount->class];
     }
-    if (heir && heir->request->kept.count) {
-        tenant->leaving_for = heir;
-        tenant->next_victim = heir->victims;
-        heir->victims = tenant;
+    if (preemptor && preemptor->facts->kept.count) {
+        server->leaving_for = preemptor;
+        server->next_victim = preemptor->victims;
+        preemptor->victims = server;
     }
-    tenant->number = pool->cloud->tenants_made++;
-    pool->tenant_count++;
-    return host->tenants = tenant;
+    server->number = pool->cloud->preemptibles_made++;
+    pool->preemptible_count++;
+    return host->preemptibles = server;
 }
 
-void fs_tenant_remove(fs_tenant *tenant)
+void fs_preemptible_remove(fs_preemptible *server)
 {
-    fs_tenant **link = &tenant->host->tenants;
-    while (*link != tenant)
+    fs_preemptible **link = &server->host->preemptibles;
+    while (*link != server)
         link = &(*link)->next;
-    *link = tenant->next;
-    tenant->host->pool->tenant_count--;
+    *link = server->next;
+    server->host->pool->preemptible_count--;
 }

@@ -4,8 +4,9 @@
 
 #include "cloud/cloud.h"
 
-/* Registers a preemptible server, which an earlier round may have named for `heir`. */
-fs_tenant *fs_tenant_add(fs_host *host, const fs_claim *claim, const fs_seat *seat, fs_job *heir);
-void fs_tenant_remove(fs_tenant *tenant);
+/* Registers a preemptible server, which an earlier round may have named for `preemptor`. */
+fs_preemptible *fs_preemptible_add(fs_host *host, const fs_server_spec *spec,
+                                   const fs_group_user *owner, fs_request_state *preemptor);
+void fs_preemptible_remove(fs_preemptible *server);
 
 #endif

@@ -2,93 +2,96 @@
 
 #include "base/sorted.h"
 
-struct fs_stay {
+struct fs_members_on_host {
     fs_host *host;
     int64_t members;
-    struct fs_stay *next;
+    struct fs_members_on_host *next;
 };
 
-bool fs_company_init(fs_cloud *cloud, fs_company *company, const fs_server_group *facts)
+bool fs_server_group_init(fs_cloud *cloud, fs_server_group_state *server_group,
+                          const fs_server_group *facts)
 {
-    *company = (fs_company){facts, facts->size, .is_young = facts->age < FS_YOUNG_SECONDS};
+    *server_group =
+        (fs_server_group_state){facts, facts->size, .is_young = facts->age < FS_YOUNG_SECONDS};
     for (size_t i = 0; i < facts->members.count; i++)
-        if (!fs_company_add(company, &cloud->hosts[facts->members.hosts[i]], 1))
+        if (!fs_server_group_add(server_group, &cloud->hosts[facts->members.hosts[i]], 1))
             return false;
     return true;
 }
 
-bool fs_company_add(fs_company *company, fs_host *host, int64_t members)
+bool fs_server_group_add(fs_server_group_state *server_group, fs_host *host, int64_t members)
 {
-    struct fs_stay *stay = company->stays;
-    while (stay && stay->host != host)
-        stay = stay->next;
-    if (!stay) {
-        stay = FS_NEW(host->pool->cloud->arena, struct fs_stay, 1);
-        if (!stay)
+    struct fs_members_on_host *entry = server_group->hosts;
+    while (entry && entry->host != host)
+        entry = entry->next;
+    if (!entry) {
+        entry = FS_NEW(host->pool->cloud->arena, struct fs_members_on_host, 1);
+        if (!entry)
             return false;
-        *stay = (struct fs_stay){host, 0, company->stays};
-        company->stays = stay;
+        *entry = (struct fs_members_on_host){host, 0, server_group->hosts};
+        server_group->hosts = entry;
     }
-    stay->members += members;
-    company->members += members;
+    entry->members += members;
+    server_group->members += members;
     return true;
 }
 
-void fs_company_shelter(const fs_company *company, int change)
+void fs_server_group_mark_hosts(const fs_server_group_state *server_group, int change)
 {
-    bool is_complete = company->size && company->members >= company->size;
-    if (fs_company_affinity(company) <= 0 || !company->is_young || is_complete)
+    bool is_complete = server_group->size && server_group->members >= server_group->size;
+    if (fs_server_group_affinity(server_group) <= 0 || !server_group->is_young || is_complete)
         return;
-    for (const struct fs_stay *stay = company->stays; stay; stay = stay->next)
-        if (stay->members) {
-            stay->host->shelters += change;
-            fs_host_changed(stay->host);
+    for (const struct fs_members_on_host *entry = server_group->hosts; entry; entry = entry->next)
+        if (entry->members) {
+            entry->host->groups_expecting += change;
+            fs_host_changed(entry->host);
         }
 }
 
-void fs_company_expect(fs_company *company, int64_t count)
+void fs_server_group_expect(fs_server_group_state *server_group, int64_t count)
 {
-    if (!company || count < 2)
+    if (!server_group || count < 2)
         return;
-    int64_t size = FS_MAX(company->size, company->members + count);
-    fs_company_shelter(company, -1);
-    company->size = FS_MIN(size, FS_MAX_WAITING_SERVERS);
-    fs_company_shelter(company, 1);
+    int64_t size = FS_MAX(server_group->size, server_group->members + count);
+    fs_server_group_mark_hosts(server_group, -1);
+    server_group->size = FS_MIN(size, FS_MAX_WAITING_SERVERS);
+    fs_server_group_mark_hosts(server_group, 1);
 }
 
-void fs_company_show(const fs_company *company)
+void fs_server_group_load_counts(const fs_server_group_state *server_group)
 {
-    for (const struct fs_stay *stay = company ? company->stays : NULL; stay; stay = stay->next) {
-        stay->host->company = company;
-        stay->host->members = stay->members;
+    for (const struct fs_members_on_host *entry = server_group ? server_group->hosts : NULL; entry;
+         entry = entry->next) {
+        entry->host->server_group = server_group;
+        entry->host->members = entry->members;
     }
 }
 
-int64_t fs_company_members(const fs_company *company, const fs_host *host)
+int64_t fs_server_group_members(const fs_server_group_state *server_group, const fs_host *host)
 {
-    return company && host->company == company ? host->members : 0;
+    return server_group && host->server_group == server_group ? host->members : 0;
 }
 
-int fs_company_affinity(const fs_company *company)
+int fs_server_group_affinity(const fs_server_group_state *server_group)
 {
-    if (!company)
+    if (!server_group)
         return 0;
-    fs_affinity affinity = company->facts->affinity;
-    return affinity == FS_TOGETHER || affinity == FS_RATHER_TOGETHER ? 1 : -1;
+    fs_affinity affinity = server_group->facts->affinity;
+    return affinity == FS_AFFINITY || affinity == FS_SOFT_AFFINITY ? 1 : -1;
 }
 
-bool fs_company_is_strict(const fs_company *company)
+bool fs_server_group_is_strict(const fs_server_group_state *server_group)
 {
-    return company &&
-           (company->facts->affinity == FS_TOGETHER || company->facts->affinity == FS_APART);
+    return server_group && (server_group->facts->affinity == FS_AFFINITY ||
+                            server_group->facts->affinity == FS_ANTI_AFFINITY);
 }
 
-bool fs_company_draws_to(const fs_company *company, const fs_pool *pool)
+bool fs_server_group_prefers_pool(const fs_server_group_state *server_group, const fs_pool *pool)
 {
-    if (fs_company_affinity(company) <= 0)
+    if (fs_server_group_affinity(server_group) <= 0)
         return false;
-    for (const struct fs_stay *stay = company->stays; stay; stay = stay->next)
-        if (stay->members && stay->host->pool == pool)
+    for (const struct fs_members_on_host *entry = server_group->hosts; entry; entry = entry->next)
+        if (entry->members && entry->host->pool == pool)
             return true;
     return false;
 }

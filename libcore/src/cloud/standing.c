@@ -15,16 +15,16 @@ static void keep_larger(fs_ratio *largest, fs_wide over, fs_wide under)
  *
  * It is never below 0. The weight, the average and the shares are in millionths. The snapshot's
  * bound on totals keeps both sides below 2^113. */
-fs_ratio fs_standing(const fs_pool *pool, const fs_account *account, const fs_request *request)
+fs_ratio fs_standing(const fs_pool *pool, const fs_group_usage *usage, const fs_request *request)
 {
     int64_t weight = pool->policy->history_weight;
     fs_ratio largest = fs_ratio_of(0, 1);
     for (size_t c = 0; c < pool->cloud->classes; c++) {
-        fs_wide asked = request ? fs_amounts_get(&request->claim.resources, c) * request->count : 0;
-        asked -= account->guarantee[c];
-        fs_wide present = (fs_wide)account->used[c] * (FS_MILLION - weight) + asked * FS_MILLION;
-        keep_larger(&largest, present * FS_MILLION + account->average[c] * weight,
-                    (fs_wide)pool->capacity[c] * account->terms->shares);
+        fs_wide asked = request ? fs_amounts_get(&request->spec.resources, c) * request->count : 0;
+        asked -= usage->guarantee[c];
+        fs_wide present = (fs_wide)usage->used[c] * (FS_MILLION - weight) + asked * FS_MILLION;
+        keep_larger(&largest, present * FS_MILLION + usage->average[c] * weight,
+                    (fs_wide)pool->capacity[c] * usage->terms->shares);
     }
     return largest;
 }
@@ -37,10 +37,10 @@ fs_ratio fs_dominant_use(const fs_pool *pool, const int64_t *used)
     return largest;
 }
 
-bool fs_accounts_rise(const fs_account **a, const fs_account **b)
+bool fs_group_usage_to_siblings(const fs_group_usage **a, const fs_group_usage **b)
 {
     while ((*a)->parent != (*b)->parent) {
-        const fs_account **deeper = (*a)->group->depth > (*b)->group->depth ? a : b;
+        const fs_group_usage **deeper = (*a)->group->depth > (*b)->group->depth ? a : b;
         *deeper = (*deeper)->parent;
     }
     return *a != *b;

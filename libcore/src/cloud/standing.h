@@ -5,13 +5,13 @@
 #include "cloud/cloud.h"
 
 /* The group's standing in millionths, counting `request` in full unless it is NULL. */
-fs_ratio fs_standing(const fs_pool *pool, const fs_account *account, const fs_request *request);
+fs_ratio fs_standing(const fs_pool *pool, const fs_group_usage *usage, const fs_request *request);
 
 /* The largest fraction of the pool's capacity in any class. */
 fs_ratio fs_dominant_use(const fs_pool *pool, const int64_t *used);
 
 /* Standings compare only among siblings. This moves two leaves up to the siblings that they descend
  * from, and returns false if they are one and the same. */
-bool fs_accounts_rise(const fs_account **a, const fs_account **b);
+bool fs_group_usage_to_siblings(const fs_group_usage **a, const fs_group_usage **b);
 
 #endif

@@ -58,7 +58,7 @@ static void score_host(const fs_pool *pool, shape_index *index, size_t place)
         *leaf = fs_host_fit(host, &index->demand, NULL).score << FS_HOST_BITS | place;
 }
 
-static void play(uint64_t *tree, size_t node)
+static void update_node(uint64_t *tree, size_t node)
 {
     tree[node] = FS_MIN(tree[2 * node], tree[2 * node + 1]);
 }
@@ -69,16 +69,16 @@ static void rebuild(const fs_pool *pool, shape_index *index)
     for (size_t place = 0; place < pool->own.count; place++)
         score_host(pool, index, place);
     for (size_t node = pool->own.count - 1; node > 0; node--)
-        play(index->tree, node);
+        update_node(index->tree, node);
 }
 
 static bool has_drifted(const fs_pool *pool, const fs_demand *demand)
 {
-    fs_appetite present[FS_MAX_CLASSES];
-    fs_demand_weigh(&(fs_demand){.resources = demand->resources, .appetites = present},
+    fs_class_demand present[FS_MAX_CLASSES];
+    fs_demand_weigh(&(fs_demand){.resources = demand->resources, .per_class = present},
                     pool->capacity, pool->used);
     for (size_t i = 0; i < demand->resources->count; i++)
-        if (fabs(present[i].weight - demand->appetites[i].weight) > MAX_DRIFT)
+        if (fabs(present[i].weight - demand->per_class[i].weight) > MAX_DRIFT)
             return true;
     return false;
 }
@@ -96,23 +96,23 @@ static void catch_up(const fs_pool *pool, shape_index *index)
         score_host(pool, index, place);
         for (size_t node = (count + place) / 2; node && index->tree[count + place] != before;
              node /= 2)
-            play(index->tree, node);
+            update_node(index->tree, node);
     }
 }
 
 static shape_index *new_index(fs_pool *pool, const fs_request *request)
 {
     fs_cloud *cloud = pool->cloud;
-    const fs_amounts *resources = &request->claim.resources;
+    const fs_amounts *resources = &request->spec.resources;
     shape_index *index = FS_NEW(cloud->arena, shape_index, 1);
-    fs_appetite *appetites = FS_NEW(cloud->arena, fs_appetite, resources->count);
+    fs_class_demand *per_class = FS_NEW(cloud->arena, fs_class_demand, resources->count);
     uint64_t *tree = FS_NEW(cloud->arena, uint64_t, 2 * pool->own.count);
     int32_t *slots = FS_NEW(cloud->arena, int32_t, pool->own.count);
-    if (!index || !appetites || !tree || !slots)
+    if (!index || !per_class || !tree || !slots)
         return NULL;
     cloud->indexed_hosts += pool->own.count;
     *index = (shape_index){.set = request->hosts,
-                           .demand = {cloud->classes, resources, .appetites = appetites},
+                           .demand = {cloud->classes, resources, .per_class = per_class},
                            .seen = pool->changes,
                            .tree = tree,
                            .slots = slots};
@@ -133,7 +133,7 @@ static shape_index *new_index(fs_pool *pool, const fs_request *request)
 
 static shape_index **bucket_of(const fs_pool *pool, const fs_request *request)
 {
-    const fs_amounts *resources = &request->claim.resources;
+    const fs_amounts *resources = &request->spec.resources;
     uint64_t hash = request->hosts ? (uint64_t)(request->hosts - pool->cloud->snapshot->sets) : 0;
     for (size_t i = 0; i < resources->count; i++)
         hash = (hash + (uint64_t)resources->items[i].value) * UINT64_C(0x9E3779B97F4A7C15);
@@ -147,20 +147,20 @@ static bool open_shapes(fs_pool *pool)
     return pool->shapes != NULL;
 }
 
-const fs_shape *fs_shape_of(fs_pool *pool, const fs_job *job)
+const fs_shape *fs_shape_of(fs_pool *pool, const fs_request_state *request)
 {
-    const fs_request *request = job->request;
-    if (!pool->own.count || (request->hosts && !request->hosts->name) ||
+    const fs_request *facts = request->facts;
+    if (!pool->own.count || (facts->hosts && !facts->hosts->name) ||
         (!pool->shapes && !open_shapes(pool)))
         return NULL;
-    shape_index **bucket = bucket_of(pool, request);
+    shape_index **bucket = bucket_of(pool, facts);
     shape_index *index = *bucket;
-    while (index && (index->set != request->hosts ||
-                     !fs_amounts_equal(index->demand.resources, &request->claim.resources)))
+    while (index && (index->set != facts->hosts ||
+                     !fs_amounts_equal(index->demand.resources, &facts->spec.resources)))
         index = index->next;
     if (!index) {
         bool has_room = pool->cloud->indexed_hosts + pool->own.count <= MAX_INDEXED_HOSTS;
-        index = has_room ? new_index(pool, request) : NULL;
+        index = has_room ? new_index(pool, facts) : NULL;
         if (!index)
             return NULL;
         index->next = *bucket;

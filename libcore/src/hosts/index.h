@@ -13,8 +13,8 @@ typedef struct fs_shape {
     fs_host *best_host; /* of the former, or NULL */
 } fs_shape;
 
-/* The shape of the job as if it had no server group. NULL if it has no index: there are too many,
- * or it has a host list of its own. */
-const fs_shape *fs_shape_of(fs_pool *pool, const fs_job *job);
+/* The shape of the request as if it had no server group. NULL if it has no index: there are too
+ * many, or it has a host list of its own. */
+const fs_shape *fs_shape_of(fs_pool *pool, const fs_request_state *request);
 
 #endif

@@ -3,9 +3,9 @@
 #include "base/sorted.h"
 #include "cloud/server_groups.h"
 
-const fs_host_set *fs_hosts_allowed(const fs_pool *pool, const fs_job *job)
+const fs_host_set *fs_hosts_allowed(const fs_pool *pool, const fs_request_state *request)
 {
-    return job->request->hosts ? job->request->hosts : &pool->own;
+    return request->facts->hosts ? request->facts->hosts : &pool->own;
 }
 
 int64_t fs_host_room(const fs_host *host, const fs_amounts *resources, fs_when when)
@@ -24,25 +24,26 @@ int64_t fs_host_room(const fs_host *host, const fs_amounts *resources, fs_when w
     return when == FS_EVER || host->facts->up ? slots : 0;
 }
 
-int64_t fs_host_slots(const fs_host *host, const fs_job *job, fs_when when)
+int64_t fs_host_slots(const fs_host *host, const fs_request_state *request, fs_when when)
 {
-    if (when == FS_NOW && host->reserved && host->pool->reservation.job != job)
+    if (when == FS_NOW && host->reserved && host->pool->reservation.request != request)
         return 0;
-    int64_t room = fs_host_room(host, &job->request->claim.resources, when);
-    int64_t slots = FS_MIN(room, job->missing);
-    const fs_company *company = job->company;
-    if (!company || !fs_company_is_strict(company))
+    int64_t room = fs_host_room(host, &request->facts->spec.resources, when);
+    int64_t slots = FS_MIN(room, request->missing);
+    const fs_server_group_state *server_group = request->server_group;
+    if (!server_group || !fs_server_group_is_strict(server_group))
         return slots;
-    int64_t here = when == FS_EVER ? 0 : fs_company_members(company, host);
-    if (company->facts->affinity == FS_APART)
-        return FS_MIN(slots, FS_MAX(company->facts->max_per_host - here, 0));
-    bool are_elsewhere = when != FS_EVER && company->members && !here;
-    return are_elsewhere || slots < job->missing ? 0 : slots;
+    int64_t here = when == FS_EVER ? 0 : fs_server_group_members(server_group, host);
+    if (server_group->facts->affinity == FS_ANTI_AFFINITY)
+        return FS_MIN(slots, FS_MAX(server_group->facts->max_per_host - here, 0));
+    bool are_elsewhere = when != FS_EVER && server_group->members && !here;
+    return are_elsewhere || slots < request->missing ? 0 : slots;
 }
 
-fs_fit fs_host_fit(const fs_host *host, const fs_demand *demand, const fs_company *company)
+fs_fit fs_host_fit(const fs_host *host, const fs_demand *demand,
+                   const fs_server_group_state *server_group)
 {
-    fs_site site = {host->capacity, host->used, host->servers > 0, host->shelters > 0,
-                    fs_company_members(company, host)};
-    return fs_fit_of(demand, &site);
+    fs_host_view view = {host->capacity, host->used, host->servers > 0, host->groups_expecting > 0,
+                         fs_server_group_members(server_group, host)};
+    return fs_fit_of(demand, &view);
 }

@@ -13,14 +13,16 @@ typedef enum {
 } fs_when;
 
 /* The hosts to look at. Those of a request's own set may be in other pools. */
-const fs_host_set *fs_hosts_allowed(const fs_pool *pool, const fs_job *job);
+const fs_host_set *fs_hosts_allowed(const fs_pool *pool, const fs_request_state *request);
 
 /* How many servers of this size fit on the host, up to the most that a request can have. */
 int64_t fs_host_room(const fs_host *host, const fs_amounts *resources, fs_when when);
 
-/* How many of the job's missing servers the host can take. Its server group must be shown. */
-int64_t fs_host_slots(const fs_host *host, const fs_job *job, fs_when when);
+/* How many of the request's missing servers the host can take. Load the counts of its server
+ * group first. */
+int64_t fs_host_slots(const fs_host *host, const fs_request_state *request, fs_when when);
 
-fs_fit fs_host_fit(const fs_host *host, const fs_demand *demand, const fs_company *company);
+fs_fit fs_host_fit(const fs_host *host, const fs_demand *demand,
+                   const fs_server_group_state *server_group);
 
 #endif

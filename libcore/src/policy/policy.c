@@ -46,7 +46,7 @@ const char *fs_policy_group_of(const fs_policy *policy, const char *project)
 }
 
 const fs_pool_policy *fs_policy_find_pool(const fs_policy *policy, const char *const *aggregates,
-                                          size_t count, const fs_pool_policy **rival)
+                                          size_t count, const fs_pool_policy **other_pool)
 {
     size_t first = SIZE_MAX;
     size_t last = 0;
@@ -59,8 +59,8 @@ const fs_pool_policy *fs_policy_find_pool(const fs_policy *policy, const char *c
             last = link->owner > last ? link->owner : last;
         }
     }
-    if (rival)
-        *rival = last > first ? &policy->pools[last] : NULL;
+    if (other_pool)
+        *other_pool = last > first ? &policy->pools[last] : NULL;
     if (first == SIZE_MAX)
         return FS_FIND(policy->pools, policy->pool_count, FS_DEFAULT_POOL);
     return &policy->pools[first];
@@ -80,19 +80,19 @@ const fs_terms *fs_policy_terms(const fs_pool_policy *pool, const fs_group *grou
     return terms ? terms : &defaults;
 }
 
-const fs_allowance *fs_policy_user_credits(const fs_policy *policy, const char *user)
+const fs_credit_terms *fs_policy_user_credits(const fs_policy *policy, const char *user)
 {
-    const fs_allowances *all = &policy->user_credits;
+    const fs_credit_terms_table *all = &policy->user_credits;
     char name[FS_FOLDED_SIZE];
-    const fs_allowance *own = FS_FIND(all->items, all->count, fs_fold(user, name));
+    const fs_credit_terms *own = FS_FIND(all->items, all->count, fs_fold(user, name));
     return own || !*user ? own : FS_FIND(all->items, all->count, "*");
 }
 
-const fs_allowance *fs_policy_group_credits(const fs_policy *policy, const fs_group *group)
+const fs_credit_terms *fs_policy_group_credits(const fs_policy *policy, const fs_group *group)
 {
-    const fs_allowances *all = &policy->group_credits;
+    const fs_credit_terms_table *all = &policy->group_credits;
     bool is_declared = group == FS_FIND(policy->groups, policy->group_count, group->name);
-    const fs_allowance *own = is_declared ? FS_FIND(all->items, all->count, group->name) : NULL;
+    const fs_credit_terms *own = is_declared ? FS_FIND(all->items, all->count, group->name) : NULL;
     return own || group->parent ? own : FS_FIND(all->items, all->count, "*");
 }
 

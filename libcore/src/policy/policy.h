@@ -45,12 +45,12 @@ typedef struct {
     int64_t budget;   /* or FS_UNLIMITED */
     fs_refill refill;
     fs_charge charge;
-} fs_allowance;
+} fs_credit_terms;
 
 typedef struct {
     size_t count;
-    fs_allowance *items; /* sorted */
-} fs_allowances;
+    fs_credit_terms *items; /* sorted */
+} fs_credit_terms_table;
 
 typedef struct {
     const char *name;
@@ -81,12 +81,12 @@ struct fs_policy {
     fs_link *projects;
     fs_pool_policy *pools;
     fs_link *aggregates;
-    fs_allowances user_credits, group_credits;
+    fs_credit_terms_table user_credits, group_credits;
     fs_classes classes;
 };
 
 /* Nova's own database ignores case in these names, and so does a policy, along with outer spaces.
- * Otherwise a slip of the shift key would silently exempt hosts or projects from their limits. */
+ * Otherwise a wrong capital would silently exempt hosts or projects from their limits. */
 #define FS_FOLDED_SIZE (4 * FS_MAX_NAME + 1)
 const char *fs_fold(const char *name, char folded[FS_FOLDED_SIZE]);
 
@@ -96,16 +96,17 @@ const fs_link *fs_policy_find_aggregate(const fs_policy *policy, const char *agg
 /* NULL for a project that is a group of its own. */
 const fs_group *fs_policy_find_group(const fs_policy *policy, const char *project);
 
-/* The first pool by name that has one of the aggregates. `rival`, unless NULL, gets another. */
+/* The first pool by name that has one of the aggregates. If a second pool has one too, it goes
+ * into `other_pool`, which may be NULL. */
 const fs_pool_policy *fs_policy_find_pool(const fs_policy *policy, const char *const *aggregates,
-                                          size_t count, const fs_pool_policy **rival);
+                                          size_t count, const fs_pool_policy **other_pool);
 
 /* The group's own terms, or those of "*", or the defaults. */
 const fs_terms *fs_policy_terms(const fs_pool_policy *pool, const fs_group *group);
 
-/* Their own allowance, or that of "*", or NULL. */
-const fs_allowance *fs_policy_user_credits(const fs_policy *policy, const char *user);
-const fs_allowance *fs_policy_group_credits(const fs_policy *policy, const fs_group *group);
+/* Their own terms, or those of "*", or NULL. */
+const fs_credit_terms *fs_policy_user_credits(const fs_policy *policy, const char *user);
+const fs_credit_terms *fs_policy_group_credits(const fs_policy *policy, const fs_group *group);
 
 /* The group of that name, or NULL with an error at `place`. */
 fs_group *fs_policy_need_group(const fs_policy *policy, const fs_node *place, const char *name);

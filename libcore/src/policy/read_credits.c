@@ -44,40 +44,40 @@ bool fs_policy_read_price(fs_policy *policy, const fs_node *node, fs_price *pric
     return !twice || fs_node_fail(node, "names %s twice", twice);
 }
 
-static bool read_allowance(const fs_node *node, fs_allowance *allowance)
+static bool read_credit_terms(const fs_node *node, fs_credit_terms *terms)
 {
     const fs_node *budget = FS_KEY(node, "budget");
     const fs_node *amount = FS_KEY(budget, "amount");
     int refill = FS_NEVER;
     int charge = FS_AT_LAUNCH;
-    allowance->in_use = allowance->budget = FS_UNLIMITED;
+    terms->in_use = terms->budget = FS_UNLIMITED;
     if (!fs_node_record(node, "in_use, budget") ||
-        !fs_node_millionths(FS_KEY(node, "in_use"), 0, FS_MAX_CREDITS, &allowance->in_use) ||
+        !fs_node_millionths(FS_KEY(node, "in_use"), 0, FS_MAX_CREDITS, &terms->in_use) ||
         !fs_node_record(budget, "amount, refill, charge") ||
         (budget->json && !fs_node_required(amount)) ||
-        !fs_node_millionths(amount, 0, FS_MAX_CREDITS, &allowance->budget) ||
+        !fs_node_millionths(amount, 0, FS_MAX_CREDITS, &terms->budget) ||
         !fs_node_choice(FS_KEY(budget, "refill"), FS_REFILLS, &refill) ||
         !fs_node_choice(FS_KEY(budget, "charge"), FS_CHARGES, &charge))
         return false;
-    allowance->refill = (fs_refill)refill;
-    allowance->charge = (fs_charge)charge;
+    terms->refill = (fs_refill)refill;
+    terms->charge = (fs_charge)charge;
     return true;
 }
 
-static bool read_allowances(const fs_policy *policy, const fs_node *node, bool of_users,
-                            fs_allowances *out)
+static bool read_terms_table(const fs_policy *policy, const fs_node *node, bool of_users,
+                             fs_credit_terms_table *out)
 {
-    out->items = FS_NEW(node->arena, fs_allowance, json_object_size(node->json));
+    out->items = FS_NEW(node->arena, fs_credit_terms, json_object_size(node->json));
     if (!out->items || !fs_node_map(node))
         return false;
     const char *key;
     json_t *value;
     json_object_foreach (node->json, key, value) {
         const fs_node *child = FS_KEY(node, key);
-        fs_allowance *allowance = &out->items[out->count++];
+        fs_credit_terms *terms = &out->items[out->count++];
         char folded[FS_FOLDED_SIZE];
-        allowance->name = of_users ? fs_arena_copy(node->arena, fs_fold(key, folded)) : key;
-        if (!allowance->name || !read_allowance(child, allowance) ||
+        terms->name = of_users ? fs_arena_copy(node->arena, fs_fold(key, folded)) : key;
+        if (!terms->name || !read_credit_terms(child, terms) ||
             !(of_users || !strcmp(key, "*") || fs_policy_need_group(policy, child, key)))
             return false;
     }
@@ -88,6 +88,6 @@ static bool read_allowances(const fs_policy *policy, const fs_node *node, bool o
 bool fs_policy_read_credits(fs_policy *policy, const fs_node *node)
 {
     return fs_node_record(node, "users, groups") &&
-           read_allowances(policy, FS_KEY(node, "users"), true, &policy->user_credits) &&
-           read_allowances(policy, FS_KEY(node, "groups"), false, &policy->group_credits);
+           read_terms_table(policy, FS_KEY(node, "users"), true, &policy->user_credits) &&
+           read_terms_table(policy, FS_KEY(node, "groups"), false, &policy->group_credits);
 }

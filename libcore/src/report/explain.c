@@ -9,7 +9,7 @@
 /* "2 x (4 VCPU, 8192 MEMORY_MB)", cores first. Class names are ASCII, so it may be cut anywhere. */
 static void describe(const fs_request *request, char *text, size_t size)
 {
-    const fs_amounts *resources = &request->claim.resources;
+    const fs_amounts *resources = &request->spec.resources;
     size_t used = 0;
     if (request->count > 1)
         used += (size_t)snprintf(text, size, "%" PRId64 " x (", request->count);
@@ -23,49 +23,50 @@ static void describe(const fs_request *request, char *text, size_t size)
 
 static json_t *explain_limit(const fs_verdict *verdict)
 {
-    const fs_account *account = verdict->account;
+    const fs_group_usage *usage = verdict->usage;
     return json_sprintf(verdict->when == FS_EVER
                             ? "the request alone is over %s's limit of %" PRId64 " %s in %s"
                             : "%s would pass its limit of %" PRId64 " %s in %s",
-                        account->group->name, account->limit[verdict->need->class],
-                        verdict->need->name, verdict->pool->policy->name);
+                        usage->group->name, usage->limit[verdict->need->class], verdict->need->name,
+                        verdict->pool->policy->name);
 }
 
 static json_t *explain_credits(const fs_verdict *verdict)
 {
-    const fs_purse *purse = verdict->purse;
-    const char *kind = purse->of_user ? "user " : "";
+    const fs_credit_balance *balance = verdict->balance;
+    const char *kind = balance->of_user ? "user " : "";
     const char *pool = verdict->pool->policy->name;
     if (verdict->cause == FS_OVER_BUDGET)
         return json_sprintf(
-            "what is left of %s%s's budget does not cover %s in %s", kind, purse->name,
-            purse->allowance->charge == FS_AT_LAUNCH ? "the launch" : "one more hour", pool);
+            "what is left of %s%s's budget does not cover %s in %s", kind, balance->name,
+            balance->terms->charge == FS_AT_LAUNCH ? "the launch" : "one more hour", pool);
     return json_sprintf(verdict->when == FS_EVER
                             ? "the request alone is over %s%s's cap of %.15g credits in %s"
                             : "%s%s would pass its cap of %.15g credits in use in %s",
-                        kind, purse->name, (double)purse->allowance->in_use / FS_MILLION, pool);
+                        kind, balance->name, (double)balance->terms->in_use / FS_MILLION, pool);
 }
 
-static json_t *explain_room(const fs_job *job, const fs_verdict *verdict)
+static json_t *explain_room(const fs_request_state *request, const fs_verdict *verdict)
 {
     char wanted[200] = "";
-    describe(job->request, wanted, sizeof wanted);
+    describe(request->facts, wanted, sizeof wanted);
     const char *pool = verdict->pool->policy->name;
-    if (job->stage == FS_PREEMPTING)
+    if (request->stage == FS_PREEMPTING)
         return json_sprintf("preempting servers to make room for %s in %s", wanted, pool);
     if (verdict->cause == FS_RESERVED)
         return json_sprintf("the room in %s is being saved up for a request that has waited long",
                             pool);
-    if (verdict->cause == FS_HELD)
+    if (verdict->cause == FS_GUARANTEED_TO_OTHERS)
         return json_sprintf("the room in %s is held for another group's guarantee", pool);
     if (verdict->when != FS_EVER)
         return json_sprintf(
             "no room for %s in %s%s%s", wanted, pool,
-            fs_company_is_strict(job->company) ? " that suits its server group" : "",
-            verdict->pool->reservation.job == job ? "; hosts are reserved for it" : "");
-    if (job->request->count > 1)
-        return json_sprintf("the hosts of %s could not hold %s%s even if empty", pool, wanted,
-                            fs_company_is_strict(job->company) ? " in one server group" : "");
+            fs_server_group_is_strict(request->server_group) ? " that suits its server group" : "",
+            verdict->pool->reservation.request == request ? "; hosts are reserved for it" : "");
+    if (request->facts->count > 1)
+        return json_sprintf(
+            "the hosts of %s could not hold %s%s even if empty", pool, wanted,
+            fs_server_group_is_strict(request->server_group) ? " in one server group" : "");
     return json_sprintf("no host in %s has %s", pool, wanted);
 }
 
@@ -84,13 +85,18 @@ static json_t *explain_no_hosts(const fs_policy *policy, const fs_request *reque
 const char *fs_explain_reason(fs_cause cause)
 {
     static const char *const reasons[FS_NO_HOSTS + 1] = {
-        [FS_OVER_LIMIT] = "limit",  [FS_OVER_CAP] = "credits", [FS_OVER_BUDGET] = "credits",
-        [FS_RESERVED] = "reserved", [FS_HELD] = "guarantee",   [FS_CLOSED] = "access",
+        [FS_OVER_LIMIT] = "limit",
+        [FS_OVER_CAP] = "credits",
+        [FS_OVER_BUDGET] = "credits",
+        [FS_RESERVED] = "reserved",
+        [FS_GUARANTEED_TO_OTHERS] = "guarantee",
+        [FS_NO_ACCESS] = "access",
     };
     return reasons[cause] ? reasons[cause] : "capacity";
 }
 
-json_t *fs_explain(const fs_cloud *cloud, const fs_job *job, const fs_verdict *verdict)
+json_t *fs_explain(const fs_cloud *cloud, const fs_request_state *request,
+                   const fs_verdict *verdict)
 {
     const char *reason = fs_explain_reason(verdict->cause);
     json_t *detail = NULL;
@@ -108,26 +114,26 @@ json_t *fs_explain(const fs_cloud *cloud, const fs_job *job, const fs_verdict *v
         break;
     case FS_NO_ROOM:
     case FS_RESERVED:
-    case FS_HELD:
-        detail = explain_room(job, verdict);
+    case FS_GUARANTEED_TO_OTHERS:
+        detail = explain_room(request, verdict);
         break;
-    case FS_CLOSED:
-        detail = json_sprintf("%s has no access to %s%s", verdict->account->group->name,
+    case FS_NO_ACCESS:
+        detail = json_sprintf("%s has no access to %s%s", verdict->usage->group->name,
                               verdict->pool->policy->name,
-                              job->request->pool ? ", which fairshare:pool names" : "");
+                              request->facts->pool ? ", which fairshare:pool names" : "");
         break;
     default:
-        detail = explain_no_hosts(cloud->policy, job->request, &reason);
+        detail = explain_no_hosts(cloud->policy, request->facts, &reason);
     }
-    return json_pack("{s:s, s:s, s:o}", "id", job->request->claim.id, "reason", reason, "detail",
+    return json_pack("{s:s, s:s, s:o}", "id", request->facts->spec.id, "reason", reason, "detail",
                      detail);
 }
 
-json_t *fs_explain_hosts(const fs_job *job)
+json_t *fs_explain_hosts(const fs_request_state *request)
 {
     json_t *hosts = json_array();
-    for (int64_t i = 0; i < job->request->count; i++)
-        if (json_array_append_new(hosts, json_string(job->placed[i]->facts->name))) {
+    for (int64_t i = 0; i < request->facts->count; i++)
+        if (json_array_append_new(hosts, json_string(request->placed[i]->facts->name))) {
             json_decref(hosts);
             return NULL;
         }
@@ -145,9 +151,9 @@ json_t *fs_explain_set(const fs_cloud *cloud, const fs_host_set *set)
     return hosts;
 }
 
-json_t *fs_explain_company(const fs_job *job, json_t *answer)
+json_t *fs_explain_group_size(const fs_request_state *request, json_t *answer)
 {
-    int64_t size = job->company ? job->company->size : 0;
+    int64_t size = request->server_group ? request->server_group->size : 0;
     if (!size || !json_object_set_new(answer, "group_size", json_integer(size)))
         return answer;
     json_decref(answer);

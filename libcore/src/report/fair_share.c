@@ -6,84 +6,85 @@
 
 #define BISECTIONS 40
 
-/* A group's claim on its parent's part of the pool, in fractions of the pool. */
-typedef struct fs_stake {
+/* What a group asks of its parent's part of the pool, in fractions of the pool. */
+typedef struct fs_share_demand {
     double wanted, guaranteed, shares;
-} stake;
+} share_demand;
 
-static stake stake_of(const fs_pool *pool, const fs_account *account)
+static share_demand demand_of(const fs_pool *pool, const fs_group_usage *usage)
 {
-    stake it = {.shares = (double)account->terms->shares};
+    share_demand it = {.shares = (double)usage->terms->shares};
     double most = 1;
     for (size_t c = 0; c < pool->cloud->classes; c++) {
         double whole = (double)pool->capacity[c];
-        double wanted = (double)account->used[c] + (double)account->asked[c];
+        double wanted = (double)usage->used[c] + (double)usage->asked[c];
         if (whole <= 0 || wanted <= 0)
             continue;
         it.wanted = fmax(it.wanted, wanted / whole);
-        it.guaranteed = fmax(it.guaranteed, (double)account->guarantee[c] / whole);
-        most = fmin(most, (double)account->limit[c] / whole);
+        it.guaranteed = fmax(it.guaranteed, (double)usage->guarantee[c] / whole);
+        most = fmin(most, (double)usage->limit[c] / whole);
     }
     it.wanted = fmin(it.wanted, most);
     return it;
 }
 
-static double part_at(const stake *it, double level)
+static double part_at(const share_demand *it, double level)
 {
     return fmin(it->wanted, it->guaranteed + level * it->shares);
 }
 
 /* Each sibling gets its guarantee and a part of the rest by its shares, but no more than it wants.
- * `stakes` has room for the siblings. */
-static void divide(const fs_pool *pool, fs_account *first, double whole, stake *stakes)
+ * `share_demands` has room for the siblings. */
+static void divide(const fs_pool *pool, fs_group_usage *first, double whole,
+                   share_demand *share_demands)
 {
     size_t count = 0;
     double high = 0;
-    for (const fs_account *account = first; account; account = account->next_sibling) {
-        stakes[count] = stake_of(pool, account);
-        high = fmax(high, stakes[count].wanted / stakes[count].shares);
-        count += stakes[count].wanted > 0;
+    for (const fs_group_usage *usage = first; usage; usage = usage->next_sibling) {
+        share_demands[count] = demand_of(pool, usage);
+        high = fmax(high, share_demands[count].wanted / share_demands[count].shares);
+        count += share_demands[count].wanted > 0;
     }
     double low = 0;
     for (int step = 0; count && step < BISECTIONS; step++) {
         double level = (low + high) / 2;
         double sum = 0;
         for (size_t i = 0; i < count; i++)
-            sum += part_at(&stakes[i], level);
+            sum += part_at(&share_demands[i], level);
         *(sum > whole ? &high : &low) = level;
     }
-    for (fs_account *account = first; account; account = account->next_sibling) {
-        stake own = stake_of(pool, account);
-        account->fair_share = part_at(&own, low);
-        divide(pool, account->first_child, account->fair_share, stakes);
+    for (fs_group_usage *usage = first; usage; usage = usage->next_sibling) {
+        share_demand own = demand_of(pool, usage);
+        usage->fair_share = part_at(&own, low);
+        divide(pool, usage->first_child, usage->fair_share, share_demands);
     }
 }
 
-static void clear(const fs_pool *pool, fs_account *first)
+static void clear(const fs_pool *pool, fs_group_usage *first)
 {
-    for (fs_account *account = first; account; account = account->next_sibling) {
-        for (size_t c = 0; account->waiting && c < pool->cloud->classes; c++)
-            account->asked[c] = 0;
-        account->waiting = 0;
-        clear(pool, account->first_child);
+    for (fs_group_usage *usage = first; usage; usage = usage->next_sibling) {
+        for (size_t c = 0; usage->waiting && c < pool->cloud->classes; c++)
+            usage->asked[c] = 0;
+        usage->waiting = 0;
+        clear(pool, usage->first_child);
     }
 }
 
-void fs_shares_find(fs_pool *pool, fs_job *const *jobs, size_t count)
+void fs_shares_find(fs_pool *pool, fs_request_state *const *requests, size_t count)
 {
     fs_cloud *cloud = pool->cloud;
-    if (!cloud->stakes)
-        cloud->stakes = FS_NEW(cloud->arena, stake, cloud->owners.group_count);
-    clear(pool, pool->first_account);
+    if (!cloud->share_demands)
+        cloud->share_demands = FS_NEW(cloud->arena, share_demand, cloud->owners.group_count);
+    clear(pool, pool->first_usage);
     for (size_t i = 0; i < count; i++) {
-        const fs_job *job = jobs[i];
-        if (job->stage == FS_STARTED || fs_admit_pool(pool, job, FS_EVER).cause)
+        const fs_request_state *request = requests[i];
+        if (request->stage == FS_STARTED || fs_admit_pool(pool, request, FS_EVER).cause)
             continue;
-        for (fs_account *at = pool->accounts[job->seat->group]; at; at = at->parent) {
-            fs_amounts_add(&job->request->claim.resources, job->request->count, at->asked);
+        for (fs_group_usage *at = pool->usages[request->owner->group]; at; at = at->parent) {
+            fs_amounts_add(&request->facts->spec.resources, request->facts->count, at->asked);
             at->waiting++;
         }
     }
-    if (cloud->stakes)
-        divide(pool, pool->first_account, 1, cloud->stakes);
+    if (cloud->share_demands)
+        divide(pool, pool->first_usage, 1, cloud->share_demands);
 }

@@ -4,8 +4,8 @@
 
 #include "cloud/cloud.h"
 
-/* Sets `asked`, `waiting` and `fair_share` in every account of the pool. A job counts wherever it
- * is not hopeless. */
-void fs_shares_find(fs_pool *pool, fs_job *const *jobs, size_t count);
+/* Sets `asked`, `waiting` and `fair_share` for every group in the pool. A request counts wherever
+ * it is not hopeless. */
+void fs_shares_find(fs_pool *pool, fs_request_state *const *requests, size_t count);
 
 #endif

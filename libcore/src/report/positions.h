@@ -4,8 +4,8 @@
 
 #include "round/state.h"
 
-/* By each waiting job's place: its turn, from 1, in the pool where that comes soonest, if room came
- * free for one job after another and no server ended. NULL for lack of memory. */
+/* By each waiting request's place: its turn, from 1, in the pool where that comes soonest, if room
+ * came free for one request after another and no server ended. NULL for lack of memory. */
 size_t *fs_positions_find(fs_round *round);
 
 #endif

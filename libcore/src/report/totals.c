@@ -3,14 +3,14 @@
 #include "report/totals.h"
 
 #include "base/sorted.h"
-#include "cloud/account.h"
 #include "cloud/credits.h"
+#include "cloud/group_usage.h"
 #include "cloud/guarantee.h"
 #include "cloud/standing.h"
 
 #include <math.h>
 
-#define MAX_TALLY 0x1p60
+#define MAX_TOTAL 0x1p60
 
 /* Leaves out every class whose amount is `absent`. */
 static json_t *write_amounts(const fs_cloud *cloud, const int64_t *amounts, int64_t absent)
@@ -25,41 +25,40 @@ static json_t *write_amounts(const fs_cloud *cloud, const int64_t *amounts, int6
     return object;
 }
 
-static json_t *write_account(const fs_pool *pool, const fs_account *account)
+static json_t *write_usage(const fs_pool *pool, const fs_group_usage *usage)
 {
     const fs_cloud *cloud = pool->cloud;
-    const fs_group *parent = account->group->parent;
+    const fs_group *parent = usage->group->parent;
     int64_t shortfall[FS_MAX_CLASSES];
     int64_t offline[FS_MAX_CLASSES];
     int64_t idle[FS_VIEWS][FS_MAX_CLASSES];
     int64_t average[FS_MAX_CLASSES];
     for (size_t c = 0; c < cloud->classes; c++) {
-        shortfall[c] = account->promised[c] - account->guarantee[c];
-        offline[c] = account->charged[c] - account->used[c];
+        shortfall[c] = usage->promised[c] - usage->guarantee[c];
+        offline[c] = usage->charged[c] - usage->used[c];
         for (fs_view view = 0; view < FS_VIEWS; view++)
-            idle[view][c] = account->committed[view][c] - account->used[c];
-        average[c] = (int64_t)((account->average[c] + FS_MILLION / 2) / FS_MILLION);
+            idle[view][c] = usage->committed_below[view][c] - usage->used[c];
+        average[c] = (int64_t)((usage->average[c] + FS_MILLION / 2) / FS_MILLION);
     }
     return json_pack(
         "{s:s?, s:f, s:f, s:f, s:f, s:I, s:b, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o}", "parent",
-        parent ? parent->name : NULL, "shares", (double)account->terms->shares / FS_MILLION,
-        "standing", fs_standing(pool, account, NULL).value / FS_MILLION, "share",
-        fs_dominant_use(pool, account->used).value, "fair_share",
-        round(account->fair_share * FS_MILLION) / FS_MILLION, "waiting",
-        (json_int_t)account->waiting, "reclaiming", account->reclaiming, "guarantee",
-        write_amounts(cloud, account->guarantee, 0), "shortfall",
-        write_amounts(cloud, shortfall, 0), "limit",
-        write_amounts(cloud, account->limit, FS_UNLIMITED), "used",
-        write_amounts(cloud, account->used, 0), "offline", write_amounts(cloud, offline, 0),
+        parent ? parent->name : NULL, "shares", (double)usage->terms->shares / FS_MILLION,
+        "standing", fs_standing(pool, usage, NULL).value / FS_MILLION, "share",
+        fs_dominant_use(pool, usage->used).value, "fair_share",
+        round(usage->fair_share * FS_MILLION) / FS_MILLION, "waiting", (json_int_t)usage->waiting,
+        "reclaiming", usage->reclaiming, "guarantee", write_amounts(cloud, usage->guarantee, 0),
+        "shortfall", write_amounts(cloud, shortfall, 0), "limit",
+        write_amounts(cloud, usage->limit, FS_UNLIMITED), "used",
+        write_amounts(cloud, usage->used, 0), "offline", write_amounts(cloud, offline, 0),
         "idle_below", write_amounts(cloud, idle[FS_WITH_RECLAIMS], 0), "unlent_below",
         write_amounts(cloud, idle[FS_UNLENT], 0), "average", write_amounts(cloud, average, 0));
 }
 
-static bool matters(const fs_pool *pool, const fs_account *account)
+static bool matters(const fs_pool *pool, const fs_group_usage *usage)
 {
-    bool does = account->has_access;
+    bool does = usage->has_access;
     for (size_t c = 0; c < pool->cloud->classes; c++)
-        does |= account->charged[c] || account->promised[c];
+        does |= usage->charged[c] || usage->promised[c];
     return does;
 }
 
@@ -68,25 +67,25 @@ static bool write_groups(fs_pool *pool, json_t *groups)
 {
     const fs_cloud *cloud = pool->cloud;
     for (size_t g = cloud->owners.group_count; g-- > 0;) {
-        if (g < cloud->policy->group_count && pool->own.count && !fs_account_open(pool, g))
+        if (g < cloud->policy->group_count && pool->own.count && !fs_group_usage_open(pool, g))
             return false;
-        const fs_account *account = pool->accounts[g];
-        if (account && matters(pool, account) &&
-            json_object_set_new(groups, account->group->name, write_account(pool, account)))
+        const fs_group_usage *usage = pool->usages[g];
+        if (usage && matters(pool, usage) &&
+            json_object_set_new(groups, usage->group->name, write_usage(pool, usage)))
             return false;
     }
     return true;
 }
 
-static bool write_purses(const fs_purse *purses, size_t count, json_t *object)
+static bool write_balances(const fs_credit_balance *balances, size_t count, json_t *object)
 {
-    for (const fs_purse *purse = purses; purse < purses + count; purse++)
-        if (purse->allowance && json_object_set_new(object, purse->name, fs_purse_write(purse)))
+    for (const fs_credit_balance *balance = balances; balance < balances + count; balance++)
+        if (balance->terms && json_object_set_new(object, balance->name, fs_balance_write(balance)))
             return false;
     return true;
 }
 
-bool fs_tallies_write(fs_cloud *cloud, json_t *plan)
+bool fs_totals_write(fs_cloud *cloud, json_t *plan)
 {
     const fs_owners *owners = &cloud->owners;
     json_t *credits = json_pack("{s:{}, s:{}}", "users", "groups");
@@ -98,16 +97,16 @@ bool fs_tallies_write(fs_cloud *cloud, json_t *plan)
         json_t *entry = json_pack(
             "{s:I, s:o, s:o, s:o, s:o, s:{}}", "hosts", (json_int_t)pool->own.count, "capacity",
             write_amounts(cloud, pool->capacity, 0), "used", write_amounts(cloud, pool->used, 0),
-            "held", write_amounts(cloud, pool->held[FS_WITH_RECLAIMS], 0), "unlent",
-            write_amounts(cloud, pool->held[FS_UNLENT], 0), "groups");
+            "held", write_amounts(cloud, pool->committed[FS_WITH_RECLAIMS], 0), "unlent",
+            write_amounts(cloud, pool->committed[FS_UNLENT], 0), "groups");
         if (json_object_set_new(json_object_get(plan, "pools"), pool->policy->name, entry) ||
             !write_groups(pool, json_object_get(entry, "groups")))
             return false;
     }
-    return write_purses(owners->user_purses, owners->users.count,
-                        json_object_get(credits, "users")) &&
-           write_purses(owners->group_purses, owners->group_count,
-                        json_object_get(credits, "groups"));
+    return write_balances(owners->user_balances, owners->users.count,
+                          json_object_get(credits, "users")) &&
+           write_balances(owners->group_balances, owners->group_count,
+                          json_object_get(credits, "groups"));
 }
 
 /* Reads the amount of one class under `key`. */
@@ -116,34 +115,34 @@ static bool read_amount(const fs_node *node, const char *key, const char *class,
     const fs_node *amounts = FS_KEY(node, key);
     const fs_node *amount = FS_KEY(amounts, class);
     double value = 0;
-    if (!fs_node_number(amount, 0, 4 * MAX_TALLY, &value))
+    if (!fs_node_number(amount, 0, 4 * MAX_TOTAL, &value))
         return false;
-    *out = (int64_t)fmin(value, MAX_TALLY);
+    *out = (int64_t)fmin(value, MAX_TOTAL);
     return true;
 }
 
-static bool read_account(const fs_pool *pool, const fs_node *node, fs_account *account)
+static bool read_usage(const fs_pool *pool, const fs_node *node, fs_group_usage *usage)
 {
     for (size_t c = 0; c < pool->cloud->classes; c++) {
         const char *class = pool->cloud->snapshot->classes.names[c];
         int64_t guarantee = 0;
         int64_t shortfall = 0;
         int64_t average = 0;
-        if (!read_amount(node, "used", class, &account->used[c]) ||
-            !read_amount(node, "offline", class, &account->charged[c]) ||
-            !read_amount(node, "idle_below", class, &account->committed[FS_WITH_RECLAIMS][c]) ||
-            !read_amount(node, "unlent_below", class, &account->committed[FS_UNLENT][c]) ||
+        if (!read_amount(node, "used", class, &usage->used[c]) ||
+            !read_amount(node, "offline", class, &usage->charged[c]) ||
+            !read_amount(node, "idle_below", class, &usage->committed_below[FS_WITH_RECLAIMS][c]) ||
+            !read_amount(node, "unlent_below", class, &usage->committed_below[FS_UNLENT][c]) ||
             !read_amount(node, "guarantee", class, &guarantee) ||
             !read_amount(node, "shortfall", class, &shortfall) ||
             !read_amount(node, "average", class, &average))
             return false;
-        account->charged[c] += account->used[c];
+        usage->charged[c] += usage->used[c];
         for (fs_view view = 0; view < FS_VIEWS; view++)
-            account->committed[view][c] += account->used[c];
-        account->average[c] = (fs_wide)average * FS_MILLION;
-        fs_guarantee_restore(pool, account, c, guarantee + shortfall, guarantee);
+            usage->committed_below[view][c] += usage->used[c];
+        usage->average[c] = (fs_wide)average * FS_MILLION;
+        fs_guarantee_restore(pool, usage, c, guarantee + shortfall, guarantee);
     }
-    return fs_node_flag(FS_KEY(node, "reclaiming"), &account->reclaiming);
+    return fs_node_flag(FS_KEY(node, "reclaiming"), &usage->reclaiming);
 }
 
 static bool read_pool(fs_pool *pool, const fs_node *node)
@@ -152,9 +151,9 @@ static bool read_pool(fs_pool *pool, const fs_node *node)
     for (size_t c = 0; c < cloud->classes; c++)
         if (!read_amount(node, "used", cloud->snapshot->classes.names[c], &pool->used[c]) ||
             !read_amount(node, "held", cloud->snapshot->classes.names[c],
-                         &pool->held[FS_WITH_RECLAIMS][c]) ||
+                         &pool->committed[FS_WITH_RECLAIMS][c]) ||
             !read_amount(node, "unlent", cloud->snapshot->classes.names[c],
-                         &pool->held[FS_UNLENT][c]))
+                         &pool->committed[FS_UNLENT][c]))
             return false;
     const fs_node *groups = FS_KEY(node, "groups");
     const char *name;
@@ -163,15 +162,15 @@ static bool read_pool(fs_pool *pool, const fs_node *node)
         size_t group = fs_owners_find_named(&cloud->owners, name);
         if (group == FS_ABSENT)
             continue;
-        fs_account *account = fs_account_open(pool, group);
-        if (!account || !read_account(pool, FS_KEY(groups, name), account))
+        fs_group_usage *usage = fs_group_usage_open(pool, group);
+        if (!usage || !read_usage(pool, FS_KEY(groups, name), usage))
             return false;
     }
     return true;
 }
 
 /* An hourly budget has gone on paying since the round. */
-static bool read_purse(const fs_node *node, int64_t age, fs_purse *purse)
+static bool read_balance(const fs_node *node, int64_t age, fs_credit_balance *balance)
 {
     int64_t in_use = 0;
     int64_t due = 0;
@@ -181,23 +180,24 @@ static bool read_purse(const fs_node *node, int64_t age, fs_purse *purse)
         !fs_node_millionths(FS_KEY(node, "due"), 0, most, &due) ||
         !fs_node_millionths(FS_KEY(node, "spent"), -most, most, &spent))
         return false;
-    purse->in_use = in_use;
-    purse->due = due;
-    purse->spent = spent;
-    if (fs_purse_has_budget(purse, FS_BY_THE_HOUR))
-        purse->spent += fs_budget_accrue(in_use, 0, age);
+    balance->in_use = in_use;
+    balance->due = due;
+    balance->spent = spent;
+    if (fs_balance_has_budget(balance, FS_BY_THE_HOUR))
+        balance->spent += fs_budget_accrue(in_use, 0, age);
     return true;
 }
 
-static bool read_purses(const fs_node *node, int64_t age, fs_purse *purses, size_t count)
+static bool read_balances(const fs_node *node, int64_t age, fs_credit_balance *balances,
+                          size_t count)
 {
-    for (fs_purse *purse = purses; node->json && purse < purses + count; purse++)
-        if (purse->allowance && !read_purse(FS_KEY(node, purse->name), age, purse))
+    for (fs_credit_balance *balance = balances; node->json && balance < balances + count; balance++)
+        if (balance->terms && !read_balance(FS_KEY(node, balance->name), age, balance))
             return false;
     return true;
 }
 
-bool fs_tallies_read(fs_cloud *cloud, const fs_node *node)
+bool fs_totals_read(fs_cloud *cloud, const fs_node *node)
 {
     const fs_node *pools = FS_KEY(node, "pools");
     const fs_node *credits = FS_KEY(node, "credits");
@@ -208,6 +208,8 @@ bool fs_tallies_read(fs_cloud *cloud, const fs_node *node)
     for (size_t p = 0; ok && p < cloud->policy->pool_count; p++)
         ok = read_pool(&cloud->pools[p], FS_KEY(pools, cloud->pools[p].policy->name));
     return ok &&
-           read_purses(FS_KEY(credits, "users"), age, owners->user_purses, owners->users.count) &&
-           read_purses(FS_KEY(credits, "groups"), age, owners->group_purses, owners->group_count);
+           read_balances(FS_KEY(credits, "users"), age, owners->user_balances,
+                         owners->users.count) &&
+           read_balances(FS_KEY(credits, "groups"), age, owners->group_balances,
+                         owners->group_count);
 }

@@ -1,4 +1,4 @@
-/* The totals of pools, groups and purses. A round writes them into its plan, and the filter reads
+/* The totals of pools, groups and balances. A round writes them into its plan, and the filter reads
  * back the few that it needs, so that its work does not grow with the cloud. */
 #ifndef FS_REPORT_TOTALS_H
 #define FS_REPORT_TOTALS_H
@@ -6,10 +6,10 @@
 #include "cloud/cloud.h"
 
 /* Adds "pools" and "credits" to a plan. Fails only for lack of memory. */
-bool fs_tallies_write(fs_cloud *cloud, json_t *plan);
+bool fs_totals_write(fs_cloud *cloud, json_t *plan);
 
 /* Reads those two keys, and "age", into a cloud where nothing runs yet. Groups, users and classes
  * that the cloud does not know are skipped. */
-bool fs_tallies_read(fs_cloud *cloud, const fs_node *node);
+bool fs_totals_read(fs_cloud *cloud, const fs_node *node);
 
 #endif

@@ -32,16 +32,16 @@ static bool warn_of_empty_aggregates(const fs_cloud *cloud, json_t *warnings)
     return true;
 }
 
-static bool warn_of_rival_pools(const fs_cloud *cloud, json_t *warnings)
+static bool warn_of_hosts_in_two_pools(const fs_cloud *cloud, json_t *warnings)
 {
     for (size_t i = 0; i < cloud->snapshot->host_count; i++) {
         const fs_host *host = &cloud->hosts[i];
         const char *pool = host->pool->policy->name;
-        if (host->rival &&
+        if (host->other_pool &&
             json_array_append_new(
                 warnings, json_sprintf("host %s is in aggregates of the pools %s and %s, and "
                                        "counts for %s",
-                                       host->facts->name, pool, host->rival->name, pool)))
+                                       host->facts->name, pool, host->other_pool->name, pool)))
             return false;
     }
     return true;
@@ -65,17 +65,17 @@ static bool warn_of_missing_classes(const fs_cloud *cloud, json_t *warnings)
     return true;
 }
 
-static bool warn_of_shortfall(const fs_pool *pool, const fs_account *account, json_t *warnings)
+static bool warn_of_shortfall(const fs_pool *pool, const fs_group_usage *usage, json_t *warnings)
 {
-    const fs_quantities *named = &account->terms->guarantee;
+    const fs_quantities *named = &usage->terms->guarantee;
     for (size_t i = 0; i < named->count; i++) {
         size_t c = named->items[i].class;
-        if (account->guarantee[c] < account->promised[c] &&
+        if (usage->guarantee[c] < usage->promised[c] &&
             json_array_append_new(warnings, json_sprintf("%s's guarantee of %" PRId64
                                                          " %s in %s has shrunk to %" PRId64,
-                                                         account->group->name, account->promised[c],
+                                                         usage->group->name, usage->promised[c],
                                                          named->items[i].name, pool->policy->name,
-                                                         account->guarantee[c])))
+                                                         usage->guarantee[c])))
             return false;
     }
     return true;
@@ -86,8 +86,8 @@ bool fs_warnings_write(const fs_cloud *cloud, json_t *warnings)
     for (const fs_pool *pool = cloud->pools; pool < cloud->pools + cloud->policy->pool_count;
          pool++)
         for (size_t g = 0; pool->policy->has_guarantees && g < cloud->owners.group_count; g++)
-            if (pool->accounts[g] && !warn_of_shortfall(pool, pool->accounts[g], warnings))
+            if (pool->usages[g] && !warn_of_shortfall(pool, pool->usages[g], warnings))
                 return false;
-    return warn_of_empty_aggregates(cloud, warnings) && warn_of_rival_pools(cloud, warnings) &&
-           warn_of_missing_classes(cloud, warnings);
+    return warn_of_empty_aggregates(cloud, warnings) &&
+           warn_of_hosts_in_two_pools(cloud, warnings) && warn_of_missing_classes(cloud, warnings);
 }

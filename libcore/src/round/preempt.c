@@ -1,5 +1,6 @@
-/* While preemptions are worked out, the victims so far do not count for their owners and the jobs
- * that get their room do. On the hosts both count, so that no other job is given that room. */
+/* While preemptions are worked out, the victims so far do not count for their owners and the
+ * requests that get their room do. On the hosts both count, so that no other request is given that
+ * room. */
 #include "round/preempt.h"
 
 #include "cloud/charge.h"
@@ -9,128 +10,128 @@
 /* How many servers a round may look at, in all its searches together. */
 #define EFFORT 2000000
 
-static void count_victims(const fs_job *job, int64_t times)
+static void count_victims(const fs_request_state *request, int64_t times)
 {
-    for (const fs_tenant *victim = job->victims; victim; victim = victim->next_victim)
-        fs_pool_charge(victim->host->pool, victim->seat, victim->claim, times, true);
+    for (const fs_preemptible *victim = request->victims; victim; victim = victim->next_victim)
+        fs_pool_charge(victim->host->pool, victim->owner, victim->spec, times, true);
 }
 
 static void count_all_victims(const fs_round *round, int64_t times)
 {
-    for (size_t i = 0; i < round->job_count; i++)
-        count_victims(round->jobs[i], times);
+    for (size_t i = 0; i < round->request_count; i++)
+        count_victims(round->requests[i], times);
 }
 
-static void put_back(const fs_job *job)
+static void put_back(const fs_request_state *request)
 {
-    for (fs_tenant *victim = job->victims; victim; victim = victim->next_victim)
-        fs_tenant_set_taken(victim, false);
+    for (fs_preemptible *victim = request->victims; victim; victim = victim->next_victim)
+        fs_preemptible_set_taken(victim, false);
 }
 
-static void spare_victims(fs_job *job)
+static void release_victims(fs_request_state *request)
 {
-    put_back(job);
-    for (; job->victims; job->victims = job->victims->next_victim)
-        job->victims->leaving_for = NULL;
-    job->stage = FS_WAITING;
+    put_back(request);
+    for (; request->victims; request->victims = request->victims->next_victim)
+        request->victims->leaving_for = NULL;
+    request->stage = FS_WAITING;
 }
 
-/* For a job that has been placed in the room of its taken victims. */
-static void keep_room(fs_job *job)
+/* For a request that has been placed in the room of its taken victims. */
+static void keep_room(fs_request_state *request)
 {
-    put_back(job);
-    count_victims(job, -1);
-    for (fs_tenant *victim = job->victims; victim; victim = victim->next_victim)
-        victim->leaving_for = job;
-    job->stage = FS_PREEMPTING;
+    put_back(request);
+    count_victims(request, -1);
+    for (fs_preemptible *victim = request->victims; victim; victim = victim->next_victim)
+        victim->leaving_for = request;
+    request->stage = FS_PREEMPTING;
 }
 
-/* The pool of the hosts that are kept for the job, if it may still use them all. */
-static fs_pool *kept_pool(const fs_round *round, const fs_job *job)
+/* The pool of the hosts that are kept for the request, if it may still use them all. */
+static fs_pool *kept_pool(const fs_round *round, const fs_request_state *request)
 {
-    const fs_places *kept = &job->request->kept;
+    const fs_places *kept = &request->facts->kept;
     fs_pool *pool = round->cloud->hosts[kept->hosts[0]].pool;
     for (size_t i = 0; i < kept->count; i++) {
         const fs_host *host = &round->cloud->hosts[kept->hosts[i]];
         if (host->pool != pool || !host->facts->up)
             return NULL;
     }
-    for (const fs_tenant *victim = job->victims; victim; victim = victim->next_victim)
+    for (const fs_preemptible *victim = request->victims; victim; victim = victim->next_victim)
         if (victim->host->pool != pool)
             return NULL;
-    return fs_queues_has(round->queues, pool, job) ? pool : NULL;
+    return fs_queues_has(round->queues, pool, request) ? pool : NULL;
 }
 
-/* Places the job on its kept hosts if they have room. Whoever has reserved them since came later.
- */
-static bool move_in(fs_pool *pool, fs_job *job)
+/* Places the request on its kept hosts if they have room. A reservation on them is newer, so it
+ * does not count. */
+static bool place_on_kept_hosts(fs_pool *pool, fs_request_state *request)
 {
-    const fs_places *kept = &job->request->kept;
-    bool fits = !fs_admit_totals(pool, job).cause;
+    const fs_places *kept = &request->facts->kept;
+    bool fits = !fs_admit_totals(pool, request).cause;
     for (size_t i = 0; fits && i < kept->count; i++) {
         fs_host *host = &pool->cloud->hosts[kept->hosts[i]];
-        fs_company_show(job->company);
-        fits = fs_host_slots(host, job, FS_UNRESERVED) && fs_host_take(host, job);
+        fs_server_group_load_counts(request->server_group);
+        fits = fs_host_slots(host, request, FS_UNRESERVED) && fs_host_take(host, request);
     }
     if (!fits)
-        fs_hosts_unplace(job);
+        fs_hosts_unplace(request);
     return fits;
 }
 
-static bool take_again(const fs_job *job)
+static bool take_again(const fs_request_state *request)
 {
-    for (fs_tenant *victim = job->victims; victim; victim = victim->next_victim)
-        if (!fs_tenant_take_for(victim, job))
+    for (fs_preemptible *victim = request->victims; victim; victim = victim->next_victim)
+        if (!fs_preemptible_take_for(victim, request))
             return false;
-    return job->victims != NULL;
+    return request->victims != NULL;
 }
 
-static void resume(fs_round *round, fs_job *job)
+static void resume(fs_round *round, fs_request_state *request)
 {
-    fs_pool *pool = job->pool;
-    fs_hosts_unplace(job);
-    count_victims(job, 1);
-    fs_verdict verdict = fs_admit_pool(pool, job, FS_NOW);
-    if (move_in(pool, job) || (!verdict.cause && fs_hosts_place(pool, job))) {
-        spare_victims(job);
-        fs_round_started(round, job);
-    } else if (take_again(job) && move_in(pool, job)) {
-        round->verdicts[job->place] = verdict;
-        keep_room(job);
+    fs_pool *pool = request->pool;
+    fs_hosts_unplace(request);
+    count_victims(request, 1);
+    fs_verdict verdict = fs_admit_pool(pool, request, FS_NOW);
+    if (place_on_kept_hosts(pool, request) || (!verdict.cause && fs_hosts_place(pool, request))) {
+        release_victims(request);
+        fs_round_started(round, request);
+    } else if (take_again(request) && place_on_kept_hosts(pool, request)) {
+        round->verdicts[request->place] = verdict;
+        keep_room(request);
     } else {
-        spare_victims(job);
+        release_victims(request);
     }
 }
 
 bool fs_preemptions_resume(fs_round *round)
 {
-    for (size_t i = 0; i < round->job_count; i++) {
-        fs_job *job = round->jobs[i];
-        fs_pool *pool = job->request->kept.count ? kept_pool(round, job) : NULL;
+    for (size_t i = 0; i < round->request_count; i++) {
+        fs_request_state *request = round->requests[i];
+        fs_pool *pool = request->facts->kept.count ? kept_pool(round, request) : NULL;
         if (!pool)
-            spare_victims(job);
-        else if (fs_hosts_place_on(pool, job, &job->request->kept))
-            keep_room(job);
+            release_victims(request);
+        else if (fs_hosts_place_on(pool, request, &request->facts->kept))
+            keep_room(request);
     }
-    for (size_t i = 0; i < round->job_count && !round->cloud->arena->failed; i++)
-        if (round->jobs[i]->stage == FS_PREEMPTING)
-            resume(round, round->jobs[i]);
+    for (size_t i = 0; i < round->request_count && !round->cloud->arena->failed; i++)
+        if (round->requests[i]->stage == FS_PREEMPTING)
+            resume(round, round->requests[i]);
     count_all_victims(round, 1);
     return !round->cloud->arena->failed;
 }
 
-/* What holds for one job holds for the next of its group that asks for the same. */
-static bool is_alike(const fs_job *a, const fs_job *b)
+/* What holds for one request holds for the next of its group that asks for the same. */
+static bool is_alike(const fs_request_state *a, const fs_request_state *b)
 {
-    return b && !a->company && !b->company && a->request->count == b->request->count &&
-           a->request->hosts == b->request->hosts &&
-           fs_amounts_equal(&a->request->claim.resources, &b->request->claim.resources);
+    return b && !a->server_group && !b->server_group && a->facts->count == b->facts->count &&
+           a->facts->hosts == b->facts->hosts &&
+           fs_amounts_equal(&a->facts->spec.resources, &b->facts->spec.resources);
 }
 
-static bool is_within_rate(fs_round *round, const fs_job *job)
+static bool is_within_rate(fs_round *round, const fs_request_state *request)
 {
     int64_t count = 0;
-    for (const fs_tenant *victim = job->victims; victim; victim = victim->next_victim)
+    for (const fs_preemptible *victim = request->victims; victim; victim = victim->next_victim)
         count++;
     if (count > round->max_victims)
         return false;
@@ -140,26 +141,27 @@ static bool is_within_rate(fs_round *round, const fs_job *job)
 
 static bool preempt_in(fs_round *round, fs_pool *pool, int64_t *effort)
 {
-    fs_tenant **spare = FS_NEW(round->arena, fs_tenant *, 3 * pool->tenant_count);
-    const fs_job **failed = FS_NEW(round->arena, const fs_job *, round->cloud->owners.group_count);
-    if (!spare || !failed)
+    fs_preemptible **scratch = FS_NEW(round->arena, fs_preemptible *, 3 * pool->preemptible_count);
+    const fs_request_state **failed =
+        FS_NEW(round->arena, const fs_request_state *, round->cloud->owners.group_count);
+    if (!scratch || !failed)
         return false;
     fs_queues_rewind(round->queues, pool);
-    for (fs_job *job;
-         *effort > 0 && round->max_victims > 0 && (job = fs_queues_best(round->queues, pool));
+    for (fs_request_state *request;
+         *effort > 0 && round->max_victims > 0 && (request = fs_queues_best(round->queues, pool));
          fs_queues_pass_over(round->queues, pool)) {
-        fs_verdict verdict = fs_admit_pool(pool, job, FS_NOW);
-        if (!fs_lacks_room(verdict.cause) || !job->request->may_preempt ||
-            is_alike(job, failed[job->seat->group]))
+        fs_verdict verdict = fs_admit_pool(pool, request, FS_NOW);
+        if (!fs_lacks_room(verdict.cause) || !request->facts->may_preempt ||
+            is_alike(request, failed[request->owner->group]))
             continue;
-        if (fs_victims_find(pool, job, effort, spare) && is_within_rate(round, job)) {
-            if (!fs_hosts_place(pool, job))
+        if (fs_victims_find(pool, request, effort, scratch) && is_within_rate(round, request)) {
+            if (!fs_hosts_place(pool, request))
                 return false;
-            round->verdicts[job->place] = verdict;
-            keep_room(job);
+            round->verdicts[request->place] = verdict;
+            keep_room(request);
         } else {
-            spare_victims(job);
-            failed[job->seat->group] = job;
+            release_victims(request);
+            failed[request->owner->group] = request;
         }
     }
     return true;
@@ -170,12 +172,12 @@ bool fs_preemptions_add(fs_round *round)
     int64_t effort = EFFORT;
     count_all_victims(round, -1);
     for (size_t p = 0; p < round->cloud->policy->pool_count; p++)
-        if (round->cloud->pools[p].tenant_count &&
+        if (round->cloud->pools[p].preemptible_count &&
             !preempt_in(round, &round->cloud->pools[p], &effort))
             return false;
     count_all_victims(round, 1);
-    for (size_t i = 0; i < round->job_count; i++)
-        if (round->jobs[i]->stage == FS_PREEMPTING)
-            fs_hosts_unplace(round->jobs[i]);
+    for (size_t i = 0; i < round->request_count; i++)
+        if (round->requests[i]->stage == FS_PREEMPTING)
+            fs_hosts_unplace(round->requests[i]);
     return true;
 }

@@ -1,17 +1,18 @@
 /* Each pool has a tree: the top-level groups, their children, and the users of each leaf group.
- * Every node knows its next job and keeps its children in a heap, so a start costs one sift per
+ * Every node knows its next request and keeps its children in a heap, so a start costs one sift per
  * level.
  *
- *   A user's next job is the one that has waited longest.
+ *   A user's next request is the one that has waited longest.
  *   Users are ranked by their dominant use.
- *   Groups whose next job is inside their guarantee come first, then by standing counting that job.
+ *   A group whose next request is inside its guarantee comes first.
+ *   Other groups are ranked by their standing, counting their next request.
  *   Ties go to the longer wait, then to the first id.
- *   A job that an operator has promoted comes before all that.
+ *   A request that an operator has promoted comes before all that.
  */
 #include "round/queue.h"
 
 #include "base/sorted.h"
-#include "cloud/account.h"
+#include "cloud/group_usage.h"
 #include "cloud/guarantee.h"
 #include "cloud/standing.h"
 
@@ -19,26 +20,26 @@
 
 #define NOT_IN_HEAP SIZE_MAX
 
-/* The jobs of one seat are jobs[first] up to jobs[end]. */
+/* The requests of one user are requests[first] up to requests[end]. */
 typedef struct {
     size_t first, end;
-} seat_line;
+} user_line;
 
 typedef struct fs_rank {
     struct fs_rank *parent;
     size_t slot; /* in the parent's heap */
-    fs_job *next;
+    fs_request_state *next;
     int urgency; /* higher goes first, whatever the standing */
     fs_ratio standing;
 
     /* A group, or the root. */
-    fs_account *account;
+    fs_group_usage *usage;
     struct fs_rank **heap;
     size_t heap_size, child_count;
     struct fs_rank *next_group;
 
     /* A user. */
-    const seat_line *line;
+    const user_line *line;
     size_t cursor;
 } node;
 
@@ -46,32 +47,32 @@ typedef struct {
     fs_pool *pool;
     node root;    /* its `next_group` leads to all the groups */
     node **users; /* per line */
-    bool *queued; /* per job */
+    bool *queued; /* per request */
 } pool_queue;
 
 struct fs_queues {
     fs_cloud *cloud;
     fs_arena *arena;
-    size_t job_count, line_count;
-    fs_job **jobs;   /* by seat and wait */
-    size_t *line_of; /* per job */
-    seat_line *lines;
+    size_t request_count, line_count;
+    fs_request_state **requests; /* by user and wait */
+    size_t *line_of;             /* per request */
+    user_line *lines;
     pool_queue *pools; /* `pool` is NULL in those without hosts */
 };
 
-int fs_compare_waits(const fs_job *a, const fs_job *b)
+int fs_compare_waits(const fs_request_state *a, const fs_request_state *b)
 {
-    if (a->request->promoted != b->request->promoted)
-        return a->request->promoted ? -1 : 1;
-    int order = FS_ORDER(b->request->waited, a->request->waited);
+    if (a->facts->promoted != b->facts->promoted)
+        return a->facts->promoted ? -1 : 1;
+    int order = FS_ORDER(b->facts->waited, a->facts->waited);
     return order ? order : FS_ORDER(a->number, b->number);
 }
 
-static int compare_jobs(const void *left, const void *right)
+static int compare_requests(const void *left, const void *right)
 {
-    const fs_job *a = *(fs_job *const *)left;
-    const fs_job *b = *(fs_job *const *)right;
-    return a->seat != b->seat ? FS_ORDER(a->seat, b->seat) : fs_compare_waits(a, b);
+    const fs_request_state *a = *(fs_request_state *const *)left;
+    const fs_request_state *b = *(fs_request_state *const *)right;
+    return a->owner != b->owner ? FS_ORDER(a->owner, b->owner) : fs_compare_waits(a, b);
 }
 
 static bool is_better(const node *a, const node *b)
@@ -104,7 +105,7 @@ static void heap_sift(node *parent, size_t slot, node *child)
     heap_put(parent, slot, child);
 }
 
-/* A node is in its parent's heap while it has a next job. */
+/* A node is in its parent's heap while it has a next request. */
 static void heap_update(node *child)
 {
     node *parent = child->parent;
@@ -121,23 +122,23 @@ static void heap_update(node *child)
 
 static void rank(const fs_pool *pool, node *it)
 {
-    const fs_request *request = it->next->request;
+    const fs_request *request = it->next->facts;
     it->urgency = 2 * request->promoted;
     if (it->line) {
-        it->standing = fs_dominant_use(pool, pool->seat_use[it->next->seat->index]);
+        it->standing = fs_dominant_use(pool, pool->user_use[it->next->owner->index]);
     } else {
-        it->urgency += fs_is_inside(pool, it->account, &request->claim.resources, request->count);
-        it->standing = fs_standing(pool, it->account, request);
+        it->urgency += fs_is_inside(pool, it->usage, &request->spec.resources, request->count);
+        it->standing = fs_standing(pool, it->usage, request);
     }
 }
 
-/* Finds the user's next job, and re-ranks the user and everything above. */
+/* Finds the user's next request, and re-ranks the user and everything above. */
 static void refresh(const fs_queues *queues, const pool_queue *queue, node *user)
 {
     while (user->cursor < user->line->end &&
-           (queues->jobs[user->cursor]->stage != FS_WAITING || !queue->queued[user->cursor]))
+           (queues->requests[user->cursor]->stage != FS_WAITING || !queue->queued[user->cursor]))
         user->cursor++;
-    user->next = user->cursor < user->line->end ? queues->jobs[user->cursor] : NULL;
+    user->next = user->cursor < user->line->end ? queues->requests[user->cursor] : NULL;
     for (node *child = user; child->parent; child = child->parent) {
         if (child->next)
             rank(queue->pool, child);
@@ -157,32 +158,32 @@ static node *add_child(fs_arena *arena, node *parent)
     return child;
 }
 
-static node *group_node(fs_arena *arena, pool_queue *queue, fs_account *account)
+static node *group_node(fs_arena *arena, pool_queue *queue, fs_group_usage *usage)
 {
-    if (!account || account->rank)
-        return account ? account->rank : &queue->root;
-    node *group = add_child(arena, group_node(arena, queue, account->parent));
+    if (!usage || usage->rank)
+        return usage ? usage->rank : &queue->root;
+    node *group = add_child(arena, group_node(arena, queue, usage->parent));
     if (group) {
-        group->account = account;
+        group->usage = usage;
         group->next_group = queue->root.next_group;
-        queue->root.next_group = account->rank = group;
+        queue->root.next_group = usage->rank = group;
     }
     return group;
 }
 
-static bool add_line(fs_queues *queues, pool_queue *queue, const seat_line *line)
+static bool add_line(fs_queues *queues, pool_queue *queue, const user_line *line)
 {
-    const fs_seat *seat = queues->jobs[line->first]->seat;
-    if (!fs_seat_open(queue->pool, seat))
+    const fs_group_user *owner = queues->requests[line->first]->owner;
+    if (!fs_group_user_open(queue->pool, owner))
         return false;
     bool any = false;
     for (size_t i = line->first; i < line->end; i++) {
-        queue->queued[i] = !fs_admit_pool(queue->pool, queues->jobs[i], FS_EVER).cause;
+        queue->queued[i] = !fs_admit_pool(queue->pool, queues->requests[i], FS_EVER).cause;
         any |= queue->queued[i];
     }
     if (!any)
         return true;
-    node *group = group_node(queues->arena, queue, queue->pool->accounts[seat->group]);
+    node *group = group_node(queues->arena, queue, queue->pool->usages[owner->group]);
     node *user = queue->users[line - queues->lines] = add_child(queues->arena, group);
     if (user)
         user->line = line;
@@ -194,7 +195,7 @@ static bool add_queue(fs_queues *queues, fs_pool *pool)
     pool_queue *queue = &queues->pools[pool->index];
     queue->pool = pool;
     queue->users = FS_NEW(queues->arena, node *, queues->line_count);
-    queue->queued = FS_NEW(queues->arena, bool, queues->job_count);
+    queue->queued = FS_NEW(queues->arena, bool, queues->request_count);
     bool ok = queue->users && queue->queued;
     for (size_t i = 0; ok && i < queues->line_count; i++)
         ok = add_line(queues, queue, &queues->lines[i]);
@@ -207,18 +208,19 @@ static bool add_queue(fs_queues *queues, fs_pool *pool)
 
 static void add_lines(fs_queues *queues)
 {
-    fs_job **jobs = queues->jobs;
-    qsort(jobs, queues->job_count, sizeof *jobs, compare_jobs);
-    for (size_t i = 0; i < queues->job_count; i++) {
-        if (i == 0 || jobs[i]->seat != jobs[i - 1]->seat)
+    fs_request_state **requests = queues->requests;
+    qsort(requests, queues->request_count, sizeof *requests, compare_requests);
+    for (size_t i = 0; i < queues->request_count; i++) {
+        if (i == 0 || requests[i]->owner != requests[i - 1]->owner)
             queues->lines[queues->line_count++].first = i;
         queues->lines[queues->line_count - 1].end = i + 1;
         queues->line_of[i] = queues->line_count - 1;
-        jobs[i]->place = i;
+        requests[i]->place = i;
     }
 }
 
-fs_queues *fs_queues_build(fs_cloud *cloud, fs_job **jobs, size_t count, fs_arena *arena)
+fs_queues *fs_queues_build(fs_cloud *cloud, fs_request_state **requests, size_t count,
+                           fs_arena *arena)
 {
     fs_queues *queues = FS_NEW(arena, fs_queues, 1);
     if (!queues)
@@ -226,10 +228,10 @@ fs_queues *fs_queues_build(fs_cloud *cloud, fs_job **jobs, size_t count, fs_aren
     *queues = (fs_queues){
         .cloud = cloud,
         .arena = arena,
-        .job_count = count,
-        .jobs = jobs,
+        .request_count = count,
+        .requests = requests,
         .line_of = FS_NEW(arena, size_t, count),
-        .lines = FS_NEW(arena, seat_line, count),
+        .lines = FS_NEW(arena, user_line, count),
         .pools = FS_NEW(arena, pool_queue, cloud->policy->pool_count),
     };
     if (!queues->line_of || !queues->lines || !queues->pools)
@@ -245,16 +247,16 @@ void fs_queues_close(fs_queues *queues)
 {
     for (size_t p = 0; p < queues->cloud->policy->pool_count; p++)
         for (node *group = queues->pools[p].root.next_group; group; group = group->next_group)
-            group->account->rank = NULL;
+            group->usage->rank = NULL;
 }
 
-bool fs_queues_has(const fs_queues *queues, const fs_pool *pool, const fs_job *job)
+bool fs_queues_has(const fs_queues *queues, const fs_pool *pool, const fs_request_state *request)
 {
     const pool_queue *queue = &queues->pools[pool->index];
-    return queue->pool && queue->queued[job->place];
+    return queue->pool && queue->queued[request->place];
 }
 
-fs_job *fs_queues_best(const fs_queues *queues, const fs_pool *pool)
+fs_request_state *fs_queues_best(const fs_queues *queues, const fs_pool *pool)
 {
     return queues->pools[pool->index].root.next;
 }
@@ -277,12 +279,12 @@ void fs_queues_rewind(fs_queues *queues, const fs_pool *pool)
         }
 }
 
-void fs_queues_remove(fs_queues *queues, const fs_job *job)
+void fs_queues_remove(fs_queues *queues, const fs_request_state *request)
 {
     for (size_t p = 0; p < queues->cloud->policy->pool_count; p++) {
         const pool_queue *queue = &queues->pools[p];
-        node *user = queue->pool ? queue->users[queues->line_of[job->place]] : NULL;
-        if (user && (queue->pool == job->pool || user->next == job))
+        node *user = queue->pool ? queue->users[queues->line_of[request->place]] : NULL;
+        if (user && (queue->pool == request->pool || user->next == request))
             refresh(queues, queue, user);
     }
 }

@@ -1,6 +1,6 @@
 /* A pool's one reservation goes to a request that lacks only room and has waited `reserve_after`:
  * one inside a guarantee first, then from the group with the best standing, then the longest wait.
- * It closes the hosts that are closest to fitting it to everyone else.
+ * It takes the hosts that are closest to fitting the request, and nothing else starts on them.
  *
  * When `reserve_for` has passed, another request gets the turn if there is one. The hosts are set
  * aside until all others have been tried, because a server there may never end.
@@ -22,7 +22,7 @@ typedef struct {
     double shortfall;
     int64_t slots;
     size_t host;
-} prospect;
+} candidate_host;
 
 static void mark_hosts(fs_pool *pool, bool reserved)
 {
@@ -38,22 +38,22 @@ static void release(fs_pool *pool)
 {
     fs_reservation *reservation = &pool->reservation;
     mark_hosts(pool, false);
-    reservation->job = NULL;
+    reservation->request = NULL;
     reservation->hosts.count = reservation->tried.count = 0;
     reservation->age = 0;
 }
 
-static fs_pool *pool_reserved_for(const fs_cloud *cloud, const fs_job *job)
+static fs_pool *pool_reserved_for(const fs_cloud *cloud, const fs_request_state *request)
 {
     for (size_t p = 0; p < cloud->policy->pool_count; p++)
-        if (cloud->pools[p].reservation.job == job)
+        if (cloud->pools[p].reservation.request == request)
             return &cloud->pools[p];
     return NULL;
 }
 
-fs_pool *fs_reservation_end(fs_cloud *cloud, const fs_job *job)
+fs_pool *fs_reservation_end(fs_cloud *cloud, const fs_request_state *request)
 {
-    fs_pool *pool = pool_reserved_for(cloud, job);
+    fs_pool *pool = pool_reserved_for(cloud, request);
     if (pool)
         release(pool);
     return pool;
@@ -72,10 +72,12 @@ void fs_reservations_load(fs_cloud *cloud)
     for (size_t i = 0; i < snapshot->reservation_count; i++) {
         const fs_reservation_facts *facts = &snapshot->reservations[i];
         fs_pool *pool = facts->hosts.count ? cloud->hosts[facts->hosts.hosts[0]].pool : NULL;
-        fs_job *job = facts->request ? &cloud->jobs[facts->request - snapshot->requests] : NULL;
-        if (!pool || pool->reservation.hosts.count || (job && pool_reserved_for(cloud, job)))
+        fs_request_state *request =
+            facts->request ? &cloud->requests[facts->request - snapshot->requests] : NULL;
+        if (!pool || pool->reservation.hosts.count ||
+            (request && pool_reserved_for(cloud, request)))
             continue;
-        pool->reservation.job = job;
+        pool->reservation.request = request;
         pool->reservation.age = facts->age;
         copy_own_hosts(pool, &facts->hosts, &pool->reservation.hosts);
         copy_own_hosts(pool, &facts->tried, &pool->reservation.tried);
@@ -83,41 +85,41 @@ void fs_reservations_load(fs_cloud *cloud)
     }
 }
 
-/* Whether the job could start once enough servers have ended. Guarantees that are not lent never
- * come free. */
-static bool has_prospects(const fs_round *round, fs_pool *pool, const fs_job *job)
+/* Whether the request could start once enough servers have ended. Guarantees that are not lent
+ * never come free. */
+static bool could_start_later(const fs_round *round, fs_pool *pool, const fs_request_state *request)
 {
-    if (job->stage != FS_WAITING || !job->request->may_reserve ||
-        !fs_queues_has(round->queues, pool, job))
+    if (request->stage != FS_WAITING || !request->facts->may_reserve ||
+        !fs_queues_has(round->queues, pool, request))
         return false;
-    fs_cause cause = fs_admit_totals(pool, job).cause;
-    const fs_amounts *resources = &job->request->claim.resources;
+    fs_cause cause = fs_admit_totals(pool, request).cause;
+    const fs_amounts *resources = &request->facts->spec.resources;
     for (size_t i = 0; i < resources->count; i++) {
         size_t c = resources->items[i].class;
-        int64_t more = fs_held_growth(pool->accounts[job->seat->group], FS_UNLENT, c,
-                                      resources->items[i].value * job->request->count);
-        if (more > 0 && more + pool->held[FS_UNLENT][c] - pool->used[c] > pool->capacity[c])
+        int64_t more = fs_committed_growth(pool->usages[request->owner->group], FS_UNLENT, c,
+                                           resources->items[i].value * request->facts->count);
+        if (more > 0 && more + pool->committed[FS_UNLENT][c] - pool->used[c] > pool->capacity[c])
             return false;
     }
     return !cause || fs_lacks_room(cause);
 }
 
-static bool is_candidate(const fs_round *round, fs_pool *pool, const fs_job *job)
+static bool is_candidate(const fs_round *round, fs_pool *pool, const fs_request_state *request)
 {
     fs_verdict refusal;
-    return has_prospects(round, pool, job) && !pool_reserved_for(round->cloud, job) &&
-           fs_admit_pool(pool, job, FS_NOW).cause == FS_NO_ROOM &&
-           !fs_admit_best(round->cloud, job, FS_NOW, &refusal);
+    return could_start_later(round, pool, request) && !pool_reserved_for(round->cloud, request) &&
+           fs_admit_pool(pool, request, FS_NOW).cause == FS_NO_ROOM &&
+           !fs_admit_best(round->cloud, request, FS_NOW, &refusal);
 }
 
-static bool is_better(const fs_pool *pool, const fs_job *a, const fs_job *b)
+static bool is_better(const fs_pool *pool, const fs_request_state *a, const fs_request_state *b)
 {
-    int order = FS_ORDER(b->request->promoted, a->request->promoted);
+    int order = FS_ORDER(b->facts->promoted, a->facts->promoted);
     if (!order)
         order = FS_ORDER(fs_is_covered(pool, b, NULL), fs_is_covered(pool, a, NULL));
-    const fs_account *of_a = pool->accounts[a->seat->group];
-    const fs_account *of_b = pool->accounts[b->seat->group];
-    if (!order && fs_accounts_rise(&of_a, &of_b)) {
+    const fs_group_usage *of_a = pool->usages[a->owner->group];
+    const fs_group_usage *of_b = pool->usages[b->owner->group];
+    if (!order && fs_group_usage_to_siblings(&of_a, &of_b)) {
         fs_ratio first = fs_standing(pool, of_a, NULL);
         fs_ratio second = fs_standing(pool, of_b, NULL);
         order = fs_ratio_compare(&first, &second);
@@ -126,15 +128,16 @@ static bool is_better(const fs_pool *pool, const fs_job *a, const fs_job *b)
 }
 
 /* `last` has just had its turn, and gets another only if nobody else wants one. */
-static fs_job *choose_job(const fs_round *round, fs_pool *pool, fs_job *last)
+static fs_request_state *choose_request(const fs_round *round, fs_pool *pool,
+                                        fs_request_state *last)
 {
-    fs_job *best = NULL;
-    for (size_t i = 0; i < round->job_count; i++) {
-        fs_job *job = round->jobs[i];
-        if (job != last && job->request->waited >= (double)pool->policy->reserve_after &&
-            fs_queues_has(round->queues, pool, job) && (!best || is_better(pool, job, best)) &&
-            is_candidate(round, pool, job))
-            best = job;
+    fs_request_state *best = NULL;
+    for (size_t i = 0; i < round->request_count; i++) {
+        fs_request_state *request = round->requests[i];
+        if (request != last && request->facts->waited >= (double)pool->policy->reserve_after &&
+            fs_queues_has(round->queues, pool, request) &&
+            (!best || is_better(pool, request, best)) && is_candidate(round, pool, request))
+            best = request;
     }
     return best || !last || !is_candidate(round, pool, last) ? best : last;
 }
@@ -151,32 +154,32 @@ static double shortfall_of(const fs_host *host, const fs_amounts *resources, int
     return largest;
 }
 
-static int compare_prospects(const void *left, const void *right)
+static int compare_candidate_hosts(const void *left, const void *right)
 {
-    const prospect *a = left;
-    const prospect *b = right;
+    const candidate_host *a = left;
+    const candidate_host *b = right;
     if (a->history != b->history)
         return FS_ORDER(a->history, b->history);
     return a->shortfall != b->shortfall ? FS_ORDER(a->shortfall, b->shortfall)
                                         : FS_ORDER(a->host, b->host);
 }
 
-static size_t find_prospects(const fs_pool *pool, const fs_job *job, const host_history *histories,
-                             prospect *found)
+static size_t find_candidate_hosts(const fs_pool *pool, const fs_request_state *request,
+                                   const host_history *histories, candidate_host *found)
 {
-    const fs_host_set *set = fs_hosts_allowed(pool, job);
+    const fs_host_set *set = fs_hosts_allowed(pool, request);
     size_t count = 0;
-    fs_company_show(job->company);
+    fs_server_group_load_counts(request->server_group);
     for (size_t i = 0; i < set->count; i++) {
         const fs_host *host = &pool->cloud->hosts[set->hosts[i]];
         int64_t slots =
-            FS_MIN(fs_host_slots(host, job, FS_EVER), fs_host_slots(host, job, FS_OFFERED));
+            FS_MIN(fs_host_slots(host, request, FS_EVER), fs_host_slots(host, request, FS_OFFERED));
         if (host->pool == pool && host->facts->up && slots)
-            found[count++] = (prospect){histories[host->place],
-                                        shortfall_of(host, &job->request->claim.resources, slots),
-                                        slots, set->hosts[i]};
+            found[count++] = (candidate_host){
+                histories[host->place], shortfall_of(host, &request->facts->spec.resources, slots),
+                slots, set->hosts[i]};
     }
-    qsort(found, count, sizeof *found, compare_prospects);
+    qsort(found, count, sizeof *found, compare_candidate_hosts);
     return count;
 }
 
@@ -188,25 +191,25 @@ static size_t most_hosts(const fs_pool *pool)
     return FS_MAX(up / 4, 1);
 }
 
-static bool reserve(fs_round *round, fs_pool *pool, fs_job *job, const host_history *histories,
-                    bool again)
+static bool reserve(fs_round *round, fs_pool *pool, fs_request_state *request,
+                    const host_history *histories, bool again)
 {
     fs_reservation *reservation = &pool->reservation;
-    prospect *prospects = FS_NEW(round->arena, prospect, pool->own.count);
-    if (!prospects)
+    candidate_host *candidates = FS_NEW(round->arena, candidate_host, pool->own.count);
+    if (!candidates)
         return false;
-    size_t count = find_prospects(pool, job, histories, prospects);
-    if (!count || (again && prospects[0].history == JUST_TRIED))
+    size_t count = find_candidate_hosts(pool, request, histories, candidates);
+    if (!count || (again && candidates[0].history == JUST_TRIED))
         return true;
     count = FS_MIN(count, most_hosts(pool));
-    int64_t missing = job->missing;
-    for (size_t i = 0; i < count && missing > 0; missing -= prospects[i++].slots)
-        reservation->hosts.hosts[reservation->hosts.count++] = prospects[i].host;
+    int64_t missing = request->missing;
+    for (size_t i = 0; i < count && missing > 0; missing -= candidates[i++].slots)
+        reservation->hosts.hosts[reservation->hosts.count++] = candidates[i].host;
     /* Once every host has been tried, all get a new chance. */
-    for (size_t i = 0; prospects[0].history == FRESH && i < pool->own.count; i++)
+    for (size_t i = 0; candidates[0].history == FRESH && i < pool->own.count; i++)
         if (histories[i] != FRESH)
             reservation->tried.hosts[reservation->tried.count++] = pool->own.hosts[i];
-    reservation->job = job;
+    reservation->request = request;
     mark_hosts(pool, true);
     return true;
 }
@@ -217,7 +220,7 @@ static bool is_still_useful(const fs_round *round, fs_pool *pool)
     for (size_t i = 0; i < reservation->hosts.count; i++)
         if (!pool->cloud->hosts[reservation->hosts.hosts[i]].facts->up)
             return false;
-    return reservation->job && has_prospects(round, pool, reservation->job);
+    return reservation->request && could_start_later(round, pool, reservation->request);
 }
 
 static void note_history(const fs_pool *pool, const fs_host_set *set, host_history history,
@@ -232,7 +235,7 @@ static bool settle(fs_round *round, fs_pool *pool)
     fs_reservation *reservation = &pool->reservation;
     if (!is_still_useful(round, pool) || !pool->policy->reserve_for)
         release(pool);
-    fs_job *last = reservation->job;
+    fs_request_state *last = reservation->request;
     if (!pool->policy->reserve_for ||
         (last && reservation->age < (double)pool->policy->reserve_for))
         return true;
@@ -242,8 +245,8 @@ static bool settle(fs_round *round, fs_pool *pool)
     note_history(pool, &reservation->tried, TRIED, histories);
     note_history(pool, &reservation->hosts, JUST_TRIED, histories);
     release(pool);
-    fs_job *job = choose_job(round, pool, last);
-    return !job || reserve(round, pool, job, histories, job == last);
+    fs_request_state *request = choose_request(round, pool, last);
+    return !request || reserve(round, pool, request, histories, request == last);
 }
 
 bool fs_reservations_settle(fs_round *round)
@@ -260,13 +263,13 @@ double fs_reservations_due(const fs_round *round)
     for (size_t p = 0; p < round->cloud->policy->pool_count; p++) {
         const fs_pool *pool = &round->cloud->pools[p];
         const fs_pool_policy *policy = pool->policy;
-        if (pool->reservation.job)
+        if (pool->reservation.request)
             soonest = fmin(soonest, (double)policy->reserve_for - pool->reservation.age);
-        for (size_t i = 0; !pool->reservation.job && i < round->job_count; i++) {
-            const fs_job *job = round->jobs[i];
-            double left = (double)policy->reserve_after - job->request->waited;
-            if (left > 0 && job->stage == FS_WAITING && job->request->may_reserve &&
-                fs_queues_has(round->queues, pool, job))
+        for (size_t i = 0; !pool->reservation.request && i < round->request_count; i++) {
+            const fs_request_state *request = round->requests[i];
+            double left = (double)policy->reserve_after - request->facts->waited;
+            if (left > 0 && request->stage == FS_WAITING && request->facts->may_reserve &&
+                fs_queues_has(round->queues, pool, request))
                 soonest = fmin(soonest, left);
         }
     }

@@ -4,56 +4,57 @@
 #include "round/preempt.h"
 #include "round/reserve.h"
 
-/* The pool's best job that can start there now. Use only grows during a round, so a job that is
- * passed over could not start later in it either, unless a reservation ends or its lender
+/* The pool's best request that can start there now. Use only grows during a round, so a request
+ * that is passed over could not start later in it either, unless a reservation ends or its lender
  * stops lending. */
-static fs_job *next_job(fs_round *round, fs_pool *pool)
+static fs_request_state *next_request(fs_round *round, fs_pool *pool)
 {
     for (;;) {
-        fs_job *job = fs_queues_best(round->queues, pool);
-        fs_cause cause = job ? fs_admit_pool(pool, job, FS_NOW).cause : FS_ADMITTED;
+        fs_request_state *request = fs_queues_best(round->queues, pool);
+        fs_cause cause = request ? fs_admit_pool(pool, request, FS_NOW).cause : FS_ADMITTED;
         if (!cause)
-            return job;
-        if (fs_lacks_room(cause) && fs_lenders_reclaim(pool, job))
+            return request;
+        if (fs_lacks_room(cause) && fs_lenders_reclaim(pool, request))
             round->has_reclaimed = true;
         else
             fs_queues_pass_over(round->queues, pool);
     }
 }
 
-/* The job's favourite among the pools where it can start, which include `best`. */
-static fs_pool *favourite_pool(const fs_round *round, const fs_job *job, fs_pool *best)
+/* The request's first choice among the pools where it can start, which include `best`. */
+static fs_pool *preferred_pool(const fs_round *round, const fs_request_state *request,
+                               fs_pool *best)
 {
     const fs_cloud *cloud = round->cloud;
     for (size_t p = 0; p < cloud->policy->pool_count; p++) {
         fs_pool *pool = &cloud->pools[p];
-        if (pool != best && fs_queues_has(round->queues, pool, job) &&
-            fs_prefers_pool(job, pool, best) && !fs_admit_pool(pool, job, FS_NOW).cause)
+        if (pool != best && fs_queues_has(round->queues, pool, request) &&
+            fs_prefers_pool(request, pool, best) && !fs_admit_pool(pool, request, FS_NOW).cause)
             best = pool;
     }
     return best;
 }
 
-/* Starts one job. A job starts only where it is next, so that it jumps no pool's queue. If it would
- * rather be in another pool, that pool's next job gets the turn, and so on. Should this lead in a
- * circle, the last job stays where it is next. */
-static bool start_one(fs_round *round, fs_pool *pool, fs_job *job)
+/* Starts one request. A request starts only where it is next, so that it jumps no pool's queue. If
+ * it would rather be in another pool, that pool's next request gets the turn, and so on. Should
+ * this lead in a circle, the last request stays where it is next. */
+static bool start_one(fs_round *round, fs_pool *pool, fs_request_state *request)
 {
     bool visited[FS_MAX_POOLS + 1] = {false};
     for (;;) {
         visited[pool->index] = true;
-        fs_pool *favourite = favourite_pool(round, job, pool);
-        fs_job *rival = visited[favourite->index] ? NULL : next_job(round, favourite);
-        if (!rival)
+        fs_pool *preferred = preferred_pool(round, request, pool);
+        fs_request_state *next = visited[preferred->index] ? NULL : next_request(round, preferred);
+        if (!next)
             break;
-        pool = favourite;
-        job = rival;
+        pool = preferred;
+        request = next;
     }
-    if (!fs_hosts_place(pool, job))
+    if (!fs_hosts_place(pool, request))
         return false;
-    fs_round_started(round, job);
-    fs_queues_remove(round->queues, job);
-    const fs_pool *reopened = fs_reservation_end(round->cloud, job);
+    fs_round_started(round, request);
+    fs_queues_remove(round->queues, request);
+    const fs_pool *reopened = fs_reservation_end(round->cloud, request);
     if (reopened)
         fs_queues_rewind(round->queues, reopened);
     return true;
@@ -70,23 +71,24 @@ static bool start_all(fs_round *round)
         round->has_reclaimed = false;
         before = round->start_count;
         for (fs_pool *pool = pools; pool < end; pool++)
-            for (fs_job *job = next_job(round, pool); job; job = next_job(round, pool))
-                if (!start_one(round, pool, job))
+            for (fs_request_state *request = next_request(round, pool); request;
+                 request = next_request(round, pool))
+                if (!start_one(round, pool, request))
                     return false;
     }
     return true;
 }
 
-static fs_verdict find_verdict(const fs_round *round, const fs_job *job)
+static fs_verdict find_verdict(const fs_round *round, const fs_request_state *request)
 {
     fs_verdict now = FS_NO_VERDICT;
     fs_verdict ever = {.cause = FS_NO_HOSTS, .when = FS_EVER};
     for (size_t p = 0; p < round->cloud->policy->pool_count; p++) {
         fs_pool *pool = &round->cloud->pools[p];
-        if (fs_queues_has(round->queues, pool, job))
-            fs_verdict_keep(&now, fs_admit_pool(pool, job, FS_NOW));
+        if (fs_queues_has(round->queues, pool, request))
+            fs_verdict_keep(&now, fs_admit_pool(pool, request, FS_NOW));
         else if (!now.pool)
-            fs_verdict_keep(&ever, fs_admit_pool(pool, job, FS_EVER));
+            fs_verdict_keep(&ever, fs_admit_pool(pool, request, FS_EVER));
     }
     return now.pool ? now : ever;
 }
@@ -94,9 +96,9 @@ static fs_verdict find_verdict(const fs_round *round, const fs_job *job)
 bool fs_round_run(fs_round *round)
 {
     fs_cloud *cloud = round->cloud;
-    round->queues = fs_queues_build(cloud, round->jobs, round->job_count, round->arena);
-    round->starts = FS_NEW(round->arena, fs_job *, round->job_count);
-    round->verdicts = FS_NEW(round->arena, fs_verdict, round->job_count);
+    round->queues = fs_queues_build(cloud, round->requests, round->request_count, round->arena);
+    round->starts = FS_NEW(round->arena, fs_request_state *, round->request_count);
+    round->verdicts = FS_NEW(round->arena, fs_verdict, round->request_count);
     if (!round->queues || !round->starts || !round->verdicts)
         return false;
     for (size_t p = 0; p < cloud->policy->pool_count; p++)
@@ -108,8 +110,8 @@ bool fs_round_run(fs_round *round)
      * 4. Preempt for what cannot. */
     if (!fs_preemptions_resume(round) || !fs_reservations_settle(round) || !start_all(round))
         return false;
-    for (size_t i = 0; i < round->job_count; i++)
-        if (round->jobs[i]->stage == FS_WAITING)
-            round->verdicts[i] = find_verdict(round, round->jobs[i]);
+    for (size_t i = 0; i < round->request_count; i++)
+        if (round->requests[i]->stage == FS_WAITING)
+            round->verdicts[i] = find_verdict(round, round->requests[i]);
     return fs_preemptions_add(round);
 }

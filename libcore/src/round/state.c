@@ -1,12 +1,12 @@
 #include "round/state.h"
 
-void fs_round_started(fs_round *round, fs_job *job)
+void fs_round_started(fs_round *round, fs_request_state *request)
 {
-    job->stage = FS_STARTED;
-    round->starts[round->start_count++] = job;
+    request->stage = FS_STARTED;
+    round->starts[round->start_count++] = request;
 }
 
-bool fs_round_refuses(const fs_round *round, const fs_job *job)
+bool fs_round_refuses(const fs_round *round, const fs_request_state *request)
 {
-    return job->stage == FS_WAITING && round->verdicts[job->place].when == FS_EVER;
+    return request->stage == FS_WAITING && round->verdicts[request->place].when == FS_EVER;
 }

@@ -7,21 +7,21 @@
 typedef struct {
     fs_cloud *cloud;
     fs_arena *arena; /* for what the round alone needs */
-    size_t job_count;
-    fs_job **jobs;
+    size_t request_count;
+    fs_request_state **requests;
     int64_t max_victims;
 
     fs_queues *queues;
     bool has_reclaimed; /* a lender has stopped lending since the queues were rewound */
     size_t start_count;
-    fs_job **starts;      /* in order */
-    fs_verdict *verdicts; /* by the job's place; of those that did not start */
+    fs_request_state **starts; /* in order */
+    fs_verdict *verdicts;      /* by the request's place; of those that did not start */
 } fs_round;
 
-/* Records the start of a job that has been placed. */
-void fs_round_started(fs_round *round, fs_job *job);
+/* Records the start of a request that has been placed. */
+void fs_round_started(fs_round *round, fs_request_state *request);
 
-/* Whether a job that did not start never could. */
-bool fs_round_refuses(const fs_round *round, const fs_job *job);
+/* Whether a request that did not start never could. */
+bool fs_round_refuses(const fs_round *round, const fs_request_state *request);
 
 #endif

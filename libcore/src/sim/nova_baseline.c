@@ -14,8 +14,8 @@ static double free_on(const fs_host *host, size_t class)
     return is_known ? (double)FS_MAX(host->capacity[class] - host->used[class], 0) : 0;
 }
 
-static fs_host *heaviest_host(const fs_pool *pool, const fs_job *job, double multiplier,
-                              fs_host **passed)
+static fs_host *heaviest_host(const fs_pool *pool, const fs_request_state *request,
+                              double multiplier, fs_host **passed)
 {
     const fs_cloud *cloud = pool->cloud;
     size_t classes[WEIGHERS];
@@ -25,7 +25,7 @@ static fs_host *heaviest_host(const fs_pool *pool, const fs_job *job, double mul
     size_t count = 0;
     for (size_t i = 0; i < pool->own.count; i++) {
         fs_host *host = &cloud->hosts[pool->own.hosts[i]];
-        if (!fs_host_slots(host, job, FS_NOW))
+        if (!fs_host_slots(host, request, FS_NOW))
             continue;
         passed[count++] = host;
         for (size_t w = 0; w < WEIGHERS; w++)
@@ -45,10 +45,11 @@ static fs_host *heaviest_host(const fs_pool *pool, const fs_job *job, double mul
     return best;
 }
 
-bool fs_weighers_place(fs_pool *pool, fs_job *job, double multiplier, fs_host **spare)
+bool fs_nova_baseline_place(fs_pool *pool, fs_request_state *request, double multiplier,
+                            fs_host **scratch)
 {
-    while (job->missing)
-        if (!fs_host_take(heaviest_host(pool, job, multiplier, spare), job))
+    while (request->missing)
+        if (!fs_host_take(heaviest_host(pool, request, multiplier, scratch), request))
             return false;
     return true;
 }

@@ -4,8 +4,9 @@
 
 #include "cloud/cloud.h"
 
-/* Places a job that fits as Nova's RAM, CPU and disk weighers would, with this multiplier for all
- * three. `spare` has room for all hosts. Fails only for lack of memory. */
-bool fs_weighers_place(fs_pool *pool, fs_job *job, double multiplier, fs_host **spare);
+/* Places a request that fits as Nova's RAM, CPU and disk weighers would, with this multiplier for
+ * all three. `scratch` has room for all hosts. Fails only for lack of memory. */
+bool fs_nova_baseline_place(fs_pool *pool, fs_request_state *request, double multiplier,
+                            fs_host **scratch);
 
 #endif

@@ -1,5 +1,4 @@
-/* Use is integrated exactly. Fair shares take longer to find, so they are sampled on an even grid.
- */
+/* Use is integrated exactly. Fair shares are slow to find, so they are sampled evenly. */
 #include "sim/statistics.h"
 
 #include "base/sorted.h"
@@ -21,7 +20,7 @@ typedef struct {
     double use, waiting, hosts;
 } point;
 
-struct fs_measure {
+struct fs_statistics {
     fs_sim *sim;
     double first, length;
     int samples;
@@ -32,45 +31,46 @@ struct fs_measure {
     point timeline[POINTS];
 };
 
-/* How one job fared, under the key of the table that it is counted in. */
+/* How one request fared, under the key of the table that it is counted in. */
 typedef struct {
     int64_t key;
     double wait; /* below 0 if it never started */
 } outcome;
 
-fs_measure *fs_measure_create(fs_sim *sim, double last_arrival)
+fs_statistics *fs_statistics_create(fs_sim *sim, double last_arrival)
 {
     fs_cloud *cloud = sim->cloud;
     backlog *backlogs = FS_NEW(cloud->arena, backlog, cloud->owners.group_count);
-    fs_measure *it = backlogs ? FS_NEW(cloud->arena, fs_measure, 1) : NULL;
+    fs_statistics *it = backlogs ? FS_NEW(cloud->arena, fs_statistics, 1) : NULL;
     if (!it)
         return NULL;
-    *it = (fs_measure){sim, sim->now, fmax(last_arrival - sim->now, 1), .backlogs = backlogs};
+    *it = (fs_statistics){sim, sim->now, fmax(last_arrival - sim->now, 1), .backlogs = backlogs};
     for (size_t i = 0; i < cloud->snapshot->host_count; i++)
         if (cloud->hosts[i].facts->up)
             fs_amounts_add(&cloud->hosts[i].facts->capacity, 1, it->capacity);
     return it;
 }
 
-static void sample_shares(fs_measure *it, const fs_pool *pool, const fs_account *first, int samples)
+static void sample_shares(fs_statistics *it, const fs_pool *pool, const fs_group_usage *first,
+                          int samples)
 {
-    for (const fs_account *account = first; account; account = account->next_sibling) {
-        if (!account->waiting)
+    for (const fs_group_usage *usage = first; usage; usage = usage->next_sibling) {
+        if (!usage->waiting)
             continue;
-        sample_shares(it, pool, account->first_child, samples);
-        if (account->first_child)
+        sample_shares(it, pool, usage->first_child, samples);
+        if (usage->first_child)
             continue;
         double weight = (double)pool->own.count / (double)pool->cloud->snapshot->host_count;
-        double share = fs_dominant_use(pool, account->used).value;
-        backlog *sums = &it->backlogs[account->index];
+        double share = fs_dominant_use(pool, usage->used).value;
+        backlog *sums = &it->backlogs[usage->index];
         sums->samples += samples;
         sums->share += samples * share;
-        sums->fair_share += samples * account->fair_share;
-        it->gap_sum += samples * fmax(account->fair_share - share, 0) * weight;
+        sums->fair_share += samples * usage->fair_share;
+        it->gap_sum += samples * fmax(usage->fair_share - share, 0) * weight;
     }
 }
 
-void fs_measure_until(fs_measure *it, double until)
+void fs_statistics_until(fs_statistics *it, double until)
 {
     const fs_sim *sim = it->sim;
     fs_cloud *cloud = sim->cloud;
@@ -95,11 +95,11 @@ void fs_measure_until(fs_measure *it, double until)
          p++) {
         fs_pool *pool = &cloud->pools[p];
         fs_shares_find(pool, sim->waiting, sim->waiting_count);
-        sample_shares(it, pool, pool->first_account, it->samples - before);
+        sample_shares(it, pool, pool->first_usage, it->samples - before);
     }
 }
 
-void fs_measure_arrival(fs_measure *it)
+void fs_statistics_arrival(fs_statistics *it)
 {
     it->host_sum += (double)it->sim->hosts_in_use;
 }
@@ -132,14 +132,14 @@ static json_t *write_outcomes(const outcome *first, const outcome *end, size_t *
 }
 
 /* The request's cores in all, rounded up to a power of two. */
-static int64_t size_of(const fs_cloud *cloud, const fs_job *job)
+static int64_t size_of(const fs_cloud *cloud, const fs_request_state *request)
 {
-    const fs_amounts *resources = &job->request->claim.resources;
+    const fs_amounts *resources = &request->facts->spec.resources;
     const fs_classes *classes = &cloud->snapshot->classes;
     int64_t cores = fs_amounts_get(resources, fs_class_find(classes, "VCPU")) +
                     fs_amounts_get(resources, fs_class_find(classes, "PCPU"));
     int64_t size = 1;
-    while (size < (fs_wide)cores * job->request->count && size < INT64_C(1) << 62)
+    while (size < (fs_wide)cores * request->facts->count && size < INT64_C(1) << 62)
         size *= 2;
     return size;
 }
@@ -150,10 +150,10 @@ static const outcome *sort_outcomes(const fs_cloud *cloud, table by, outcome *ou
 {
     size_t count = cloud->snapshot->request_count;
     for (size_t i = 0; i < count; i++) {
-        const fs_job *job = &cloud->jobs[i];
-        const fs_life *life = job->life;
-        int64_t key = by == BY_GROUP ? (int64_t)job->seat->group : 0;
-        outcomes[i] = (outcome){by == BY_SIZE ? size_of(cloud, job) : key,
+        const fs_request_state *request = &cloud->requests[i];
+        const fs_lifecycle *life = request->life;
+        int64_t key = by == BY_GROUP ? (int64_t)request->owner->group : 0;
+        outcomes[i] = (outcome){by == BY_SIZE ? size_of(cloud, request) : key,
                                 life->start < 0 ? -1 : life->start - life->submit};
     }
     qsort(outcomes, count, sizeof *outcomes, compare_outcomes);
@@ -165,7 +165,7 @@ static json_t *write_mean(double sum, double count)
     return count > 0 ? json_real(sum / count) : json_null();
 }
 
-static bool write_tables(const fs_measure *it, outcome *outcomes, json_t *groups, json_t *sizes)
+static bool write_tables(const fs_statistics *it, outcome *outcomes, json_t *groups, json_t *sizes)
 {
     const fs_cloud *cloud = it->sim->cloud;
     size_t count;
@@ -189,7 +189,7 @@ static bool write_tables(const fs_measure *it, outcome *outcomes, json_t *groups
     return true;
 }
 
-static bool write_use(const fs_measure *it, json_t *utilisation, json_t *timeline)
+static bool write_use(const fs_statistics *it, json_t *utilisation, json_t *timeline)
 {
     const fs_classes *classes = &it->sim->cloud->snapshot->classes;
     for (size_t c = 0; c < classes->count; c++)
@@ -208,7 +208,7 @@ static bool write_use(const fs_measure *it, json_t *utilisation, json_t *timelin
     return true;
 }
 
-json_t *fs_measure_write(const fs_measure *it)
+json_t *fs_statistics_write(const fs_statistics *it)
 {
     const fs_sim *sim = it->sim;
     size_t count = sim->cloud->snapshot->request_count;

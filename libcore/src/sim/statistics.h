@@ -4,16 +4,16 @@
 
 #include "sim/timeline.h"
 
-typedef struct fs_measure fs_measure;
+typedef struct fs_statistics fs_statistics;
 
 /* Use and shares are measured from the first arrival to the last. NULL for lack of memory. */
-fs_measure *fs_measure_create(fs_sim *sim, double last_arrival);
+fs_statistics *fs_statistics_create(fs_sim *sim, double last_arrival);
 
 /* Counts the present state as lasting until then. */
-void fs_measure_until(fs_measure *measure, double until);
-void fs_measure_arrival(fs_measure *measure);
+void fs_statistics_until(fs_statistics *statistics, double until);
+void fs_statistics_arrival(fs_statistics *statistics);
 
 /* A new object, or NULL for lack of memory. */
-json_t *fs_measure_write(const fs_measure *measure);
+json_t *fs_statistics_write(const fs_statistics *statistics);
 
 #endif

@@ -9,42 +9,42 @@
 #include <math.h>
 
 struct fs_budget {
-    fs_purse *purse;
+    fs_credit_balance *balance;
     int64_t next_refill;
 };
 
-static void add_budgets(fs_sim *sim, fs_purse *purses, size_t count)
+static void add_budgets(fs_sim *sim, fs_credit_balance *balances, size_t count)
 {
-    for (fs_purse *purse = purses; purse < purses + count; purse++)
-        if (purse->allowance && purse->allowance->budget != FS_UNLIMITED)
+    for (fs_credit_balance *balance = balances; balance < balances + count; balance++)
+        if (balance->terms && balance->terms->budget != FS_UNLIMITED)
             sim->budgets[sim->budget_count++] = (struct fs_budget){
-                purse, fs_refill_after(purse->allowance->refill, (int64_t)sim->now)};
+                balance, fs_refill_after(balance->terms->refill, (int64_t)sim->now)};
 }
 
 bool fs_sim_init(fs_sim *sim, fs_cloud *cloud, const fs_trace *trace)
 {
     fs_owners *owners = &cloud->owners;
     size_t count = trace->snapshot->request_count;
-    fs_life *lives = FS_NEW(cloud->arena, fs_life, count);
+    fs_lifecycle *lives = FS_NEW(cloud->arena, fs_lifecycle, count);
     *sim = (fs_sim){
         .cloud = cloud,
         .now = trace->arrivals[0].submit,
         .in_use = FS_NEW(cloud->arena, bool, trace->snapshot->host_count),
-        .waiting = FS_NEW(cloud->arena, fs_job *, (size_t)trace->servers),
-        .running = FS_NEW(cloud->arena, fs_job *, (size_t)trace->servers + count),
-        .jobs_made = count,
+        .waiting = FS_NEW(cloud->arena, fs_request_state *, (size_t)trace->servers),
+        .running = FS_NEW(cloud->arena, fs_request_state *, (size_t)trace->servers + count),
+        .requests_made = count,
         .budgets =
             FS_NEW(cloud->arena, struct fs_budget, owners->users.count + owners->group_count),
     };
     if (cloud->arena->failed)
         return false;
     for (const fs_arrival *each = trace->arrivals; each < trace->arrivals + count; each++) {
-        lives[each->request] = (fs_life){&trace->snapshot->requests[each->request], each->submit,
-                                         each->lifetime, .start = -1};
-        cloud->jobs[each->request].life = &lives[each->request];
+        lives[each->request] = (fs_lifecycle){&trace->snapshot->requests[each->request],
+                                              each->submit, each->lifetime, .start = -1};
+        cloud->requests[each->request].life = &lives[each->request];
     }
-    add_budgets(sim, owners->user_purses, owners->users.count);
-    add_budgets(sim, owners->group_purses, owners->group_count);
+    add_budgets(sim, owners->user_balances, owners->users.count);
+    add_budgets(sim, owners->group_balances, owners->group_count);
     return true;
 }
 
@@ -55,17 +55,18 @@ static int64_t clamped(fs_wide amount)
 
 static void advance_budget(struct fs_budget *budget, int64_t from, int64_t until)
 {
-    fs_purse *purse = budget->purse;
-    const fs_allowance *terms = purse->allowance;
+    fs_credit_balance *balance = budget->balance;
+    const fs_credit_terms *terms = balance->terms;
     while (from < until) {
         int64_t step = FS_MIN(until, budget->next_refill);
         if (terms->charge == FS_AT_LAUNCH)
-            purse->spent += purse->due;
-        else if (purse->in_use)
-            purse->spent += fs_budget_accrue(clamped(purse->in_use), from, step);
-        purse->due = 0;
+            balance->spent += balance->due;
+        else if (balance->in_use)
+            balance->spent += fs_budget_accrue(clamped(balance->in_use), from, step);
+        balance->due = 0;
         if (step == budget->next_refill) {
-            purse->spent -= fs_budget_refill(terms->budget, clamped(terms->budget - purse->spent));
+            balance->spent -=
+                fs_budget_refill(terms->budget, clamped(terms->budget - balance->spent));
             budget->next_refill = fs_refill_after(terms->refill, step);
         }
         from = step;
@@ -90,12 +91,12 @@ double fs_sim_next_refill(const fs_sim *sim)
     return next;
 }
 
-void fs_sim_recall(const fs_sim *sim, const fs_job *job)
+void fs_sim_decay_history(const fs_sim *sim, const fs_request_state *request)
 {
     const fs_cloud *cloud = sim->cloud;
     for (const fs_pool *pool = cloud->pools; pool < cloud->pools + cloud->policy->pool_count;
          pool++) {
-        fs_account *at = pool->policy->half_life ? pool->accounts[job->seat->group] : NULL;
+        fs_group_usage *at = pool->policy->half_life ? pool->usages[request->owner->group] : NULL;
         for (; at && at->averaged_at < sim->now; at = at->parent) {
             for (size_t c = 0; c < cloud->classes; c++)
                 at->average[c] =
@@ -108,9 +109,9 @@ void fs_sim_recall(const fs_sim *sim, const fs_job *job)
     }
 }
 
-static double end_of(const fs_job *job)
+static double end_of(const fs_request_state *request)
 {
-    return job->life->start + job->life->lifetime;
+    return request->life->start + request->life->lifetime;
 }
 
 double fs_sim_next_end(const fs_sim *sim)
@@ -118,11 +119,11 @@ double fs_sim_next_end(const fs_sim *sim)
     return sim->running_count ? end_of(sim->running[0]) : INFINITY;
 }
 
-/* Puts the job in the heap, starting from a vacant slot. */
-static void sift(fs_sim *sim, size_t slot, fs_job *job)
+/* Puts the request in the heap, starting from a vacant slot. */
+static void sift(fs_sim *sim, size_t slot, fs_request_state *request)
 {
-    fs_job **heap = sim->running;
-    double end = end_of(job);
+    fs_request_state **heap = sim->running;
+    double end = end_of(request);
     for (; slot > 0 && end < end_of(heap[(slot - 1) / 2]); slot = (slot - 1) / 2)
         heap[slot] = heap[(slot - 1) / 2];
     for (size_t below = 2 * slot + 1; below < sim->running_count; below = 2 * slot + 1) {
@@ -132,7 +133,7 @@ static void sift(fs_sim *sim, size_t slot, fs_job *job)
         heap[slot] = heap[below];
         slot = below;
     }
-    heap[slot] = job;
+    heap[slot] = request;
 }
 
 static void recount(fs_sim *sim, const fs_host *host)
@@ -144,99 +145,99 @@ static void recount(fs_sim *sim, const fs_host *host)
     sim->peak_hosts = FS_MAX(sim->peak_hosts, sim->hosts_in_use);
 }
 
-bool fs_sim_started(fs_sim *sim, fs_job *job)
+bool fs_sim_started(fs_sim *sim, fs_request_state *request)
 {
-    fs_life *life = job->life;
-    fs_claim *claim = &life->request->claim;
-    size_t count = (size_t)job->request->count;
-    job->stage = FS_STARTED;
+    fs_lifecycle *life = request->life;
+    fs_server_spec *spec = &life->request->spec;
+    size_t count = (size_t)request->facts->count;
+    request->stage = FS_STARTED;
     life->start = sim->now;
-    claim->paid = FS_UNLIMITED; /* so that its end gives no launch charge back */
-    if (claim->preemptible)
-        life->tenants = FS_NEW(sim->cloud->arena, fs_tenant *, count);
+    spec->paid = FS_UNLIMITED; /* so that its end gives no launch charge back */
+    if (spec->preemptible)
+        life->preemptibles = FS_NEW(sim->cloud->arena, fs_preemptible *, count);
     for (size_t i = 0; i < count; i++) {
-        recount(sim, job->placed[i]);
-        if (life->tenants &&
-            (life->tenants[i] = fs_tenant_add(job->placed[i], claim, job->seat, NULL)))
-            life->tenants[i]->job = job;
+        recount(sim, request->placed[i]);
+        if (life->preemptibles && (life->preemptibles[i] = fs_preemptible_add(
+                                       request->placed[i], spec, request->owner, NULL)))
+            life->preemptibles[i]->request = request;
     }
-    sift(sim, sim->running_count++, job);
+    sift(sim, sim->running_count++, request);
     return !sim->cloud->arena->failed;
 }
 
-static void stop_server(fs_sim *sim, const fs_job *job, size_t number)
+static void stop_server(fs_sim *sim, const fs_request_state *request, size_t number)
 {
-    fs_tenant **tenants = job->life->tenants;
-    if (tenants && !tenants[number])
+    fs_preemptible **preemptibles = request->life->preemptibles;
+    if (preemptibles && !preemptibles[number])
         return;
-    if (tenants) {
-        fs_tenant_remove(tenants[number]);
-        tenants[number] = NULL;
+    if (preemptibles) {
+        fs_preemptible_remove(preemptibles[number]);
+        preemptibles[number] = NULL;
     }
-    fs_sim_recall(sim, job);
-    fs_host_charge(job->placed[number], job->seat, &job->request->claim, -1);
-    recount(sim, job->placed[number]);
+    fs_sim_decay_history(sim, request);
+    fs_host_charge(request->placed[number], request->owner, &request->facts->spec, -1);
+    recount(sim, request->placed[number]);
 }
 
-static fs_job *pop_running(fs_sim *sim, size_t slot)
+static fs_request_state *pop_running(fs_sim *sim, size_t slot)
 {
-    fs_job *job = sim->running[slot];
+    fs_request_state *request = sim->running[slot];
     if (slot < --sim->running_count)
         sift(sim, slot, sim->running[sim->running_count]);
-    return job;
+    return request;
 }
 
 void fs_sim_end_servers(fs_sim *sim)
 {
     while (fs_sim_next_end(sim) <= sim->now) {
-        const fs_job *job = pop_running(sim, 0);
-        for (size_t i = 0; i < (size_t)job->request->count; i++)
-            stop_server(sim, job, i);
+        const fs_request_state *request = pop_running(sim, 0);
+        for (size_t i = 0; i < (size_t)request->facts->count; i++)
+            stop_server(sim, request, i);
     }
 }
 
 /* The server keeps the rest of its lifetime. */
-static bool send_back(fs_sim *sim, const fs_job *old)
+static bool requeue(fs_sim *sim, const fs_request_state *old)
 {
-    struct comeback {
-        fs_job job;
-        fs_request request;
-        fs_life life;
-    } *it = FS_NEW(sim->cloud->arena, struct comeback, 1);
+    struct requeued {
+        fs_request_state request;
+        fs_request facts;
+        fs_lifecycle life;
+    } *it = FS_NEW(sim->cloud->arena, struct requeued, 1);
     if (!it)
         return false;
-    it->request = *old->request;
-    it->request.count = 1;
-    it->life = (fs_life){&it->request, sim->now, end_of(old) - sim->now, INFINITY, .start = -1};
-    it->job = (fs_job){&it->request, old->seat, .number = sim->jobs_made++, .life = &it->life,
-                       .missing = 1};
-    sim->waiting[sim->waiting_count++] = &it->job;
+    it->facts = *old->facts;
+    it->facts.count = 1;
+    it->life = (fs_lifecycle){&it->facts, sim->now, end_of(old) - sim->now, INFINITY, .start = -1};
+    it->request = (fs_request_state){&it->facts, old->owner, .number = sim->requests_made++,
+                                     .life = &it->life, .missing = 1};
+    sim->waiting[sim->waiting_count++] = &it->request;
     return true;
 }
 
-static bool evict(fs_sim *sim, const fs_tenant *victim)
+static bool evict(fs_sim *sim, const fs_preemptible *victim)
 {
-    const fs_job *owner = victim->job;
+    const fs_request_state *running = victim->request;
     size_t left = 0;
-    for (size_t i = 0; i < (size_t)owner->request->count; i++) {
-        if (owner->life->tenants[i] == victim)
-            stop_server(sim, owner, i);
-        left += owner->life->tenants[i] != NULL;
+    for (size_t i = 0; i < (size_t)running->facts->count; i++) {
+        if (running->life->preemptibles[i] == victim)
+            stop_server(sim, running, i);
+        left += running->life->preemptibles[i] != NULL;
     }
     for (size_t slot = 0; !left && slot < sim->running_count; slot++)
-        if (sim->running[slot] == owner)
+        if (sim->running[slot] == running)
             left = pop_running(sim, slot) != NULL;
     sim->preemptions++;
-    return send_back(sim, owner);
+    return requeue(sim, running);
 }
 
-bool fs_sim_preempt(fs_sim *sim, fs_job *job)
+bool fs_sim_preempt(fs_sim *sim, fs_request_state *request)
 {
-    for (; job->victims; job->victims = job->victims->next_victim)
-        if (!evict(sim, job->victims))
+    for (; request->victims; request->victims = request->victims->next_victim)
+        if (!evict(sim, request->victims))
             return false;
-    for (int64_t i = 0; i < job->request->count; i++)
-        if (!fs_host_take(job->placed[i], job))
+    for (int64_t i = 0; i < request->facts->count; i++)
+        if (!fs_host_take(request->placed[i], request))
             return false;
-    return fs_sim_started(sim, job);
+    return fs_sim_started(sim, request);
 }

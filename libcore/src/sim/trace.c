@@ -52,7 +52,7 @@ bool fs_trace_has_class(const fs_trace *trace, size_t class, int64_t *largest)
 fs_request *fs_trace_begin(fs_trace *trace)
 {
     fs_request *request = &trace->snapshot->requests[trace->snapshot->request_count];
-    *request = (fs_request){.claim = {.id = "", .user = "", .price_factor = FS_MILLION},
+    *request = (fs_request){.spec = {.id = "", .user = "", .price_factor = FS_MILLION},
                             .count = 1,
                             .may_preempt = true,
                             .may_reserve = true};
@@ -67,8 +67,8 @@ bool fs_trace_add(fs_trace *trace, double submit, double lifetime)
     trace->servers += request->count;
     if (trace->servers > FS_MAX_TRACE_SERVERS)
         return fs_node_fail(&root, "more than the limit of %d servers", FS_MAX_TRACE_SERVERS);
-    for (size_t i = 0; i < request->claim.resources.count; i++) {
-        const fs_amount *amount = &request->claim.resources.items[i];
+    for (size_t i = 0; i < request->spec.resources.count; i++) {
+        const fs_amount *amount = &request->spec.resources.items[i];
         if (!fs_snapshot_count(snapshot, &root, amount->class,
                                (fs_wide)amount->value * request->count))
             return false;

@@ -219,7 +219,7 @@ static bool read_row(reader *it)
 {
     const size_t *at = it->columns;
     fs_request *request = fs_trace_begin(it->trace);
-    fs_claim *claim = &request->claim;
+    fs_server_spec *spec = &request->spec;
     it->unusable = it->csv.count > it->width ? "more fields than the header has" : NULL;
     double submit = number_at(it, at[SUBMIT], -1, FS_MAX_TRACE_SECONDS,
                               "submit is not a number of seconds from 0");
@@ -227,19 +227,19 @@ static bool read_row(reader *it)
                                 "lifetime is not a number of seconds from 0");
     request->count =
         whole_at(it, at[COUNT], 1, FS_MAX_WAITING_SERVERS, "count is not a whole number from 1");
-    claim->price_factor =
+    spec->price_factor =
         llround(FS_MILLION * number_at(it, at[PRICE_FACTOR], 1, FS_MAX_PRICE_FACTOR,
                                        "price_factor is not a number from 0"));
-    claim->preemptible = flag_at(it, at[PREEMPTIBLE]);
-    if (!read_resources(it, &claim->resources) || !name_at(it, at[PROJECT], &claim->project) ||
-        !name_at(it, at[USER], &claim->user))
+    spec->preemptible = flag_at(it, at[PREEMPTIBLE]);
+    if (!read_resources(it, &spec->resources) || !name_at(it, at[PROJECT], &spec->project) ||
+        !name_at(it, at[USER], &spec->user))
         return false;
     if (it->ambiguous)
         return FS_TRACE_FAIL(it->trace,
                              "\"%.40s\" may have a thousands separator or a decimal mark; save the "
                              "numbers without thousands separators",
                              it->ambiguous);
-    if (!it->unusable && !*claim->project)
+    if (!it->unusable && !*spec->project)
         it->unusable = "no project";
     return it->unusable ? fs_trace_skip(it->trace, it->unusable)
                         : fs_trace_add(it->trace, submit, lifetime);

@@ -47,9 +47,9 @@ static bool add_job(fs_trace *trace, const cluster *hosts, char **fields, const 
     cores->value = (int64_t)ceil(processors / count);
     fs_request *request = fs_trace_begin(trace);
     request->count = (int64_t)count;
-    request->claim.resources = (fs_amounts){1, cores};
-    request->claim.project = fields[GROUP];
-    request->claim.user = fields[USER];
+    request->spec.resources = (fs_amounts){1, cores};
+    request->spec.project = fields[GROUP];
+    request->spec.user = fields[USER];
     return fs_trace_add(trace, numbers[SUBMIT], numbers[RUN_TIME]);
 }
 

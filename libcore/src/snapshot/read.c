@@ -118,45 +118,46 @@ static bool read_server_groups(fs_snapshot *snapshot, const fs_node *node)
     return true;
 }
 
-static bool read_membership(const fs_snapshot *snapshot, const fs_node *node, fs_claim *claim)
+static bool read_membership(const fs_snapshot *snapshot, const fs_node *node, fs_server_spec *spec)
 {
     const char *name = NULL;
     if (!fs_node_name(node, &name) || !name)
         return !node->json;
-    claim->server_group = FS_FIND(snapshot->server_groups, snapshot->server_group_count, name);
-    return claim->server_group ||
+    spec->server_group = FS_FIND(snapshot->server_groups, snapshot->server_group_count, name);
+    return spec->server_group ||
            fs_node_fail(node, "there is no group \"%s\" under server_groups", name);
 }
 
-#define CLAIM_KEYS "id, project, user, resources, price_factor, paid, preemptible, server_group"
+#define SPEC_KEYS "id, project, user, resources, price_factor, paid, preemptible, server_group"
 
 /* jansson's strings lie scattered, and sorting and matching are much faster on copies. */
-static bool gather_names(fs_arena *arena, fs_claim *claim)
+static bool copy_names(fs_arena *arena, fs_server_spec *spec)
 {
-    claim->id = fs_arena_copy(arena, claim->id);
-    claim->project = fs_arena_copy(arena, claim->project);
-    claim->user = fs_arena_copy(arena, claim->user);
+    spec->id = fs_arena_copy(arena, spec->id);
+    spec->project = fs_arena_copy(arena, spec->project);
+    spec->user = fs_arena_copy(arena, spec->user);
     return !arena->failed;
 }
 
-static bool read_claim(fs_snapshot *snapshot, const fs_node *node, int64_t copies, fs_claim *claim)
+static bool read_spec(fs_snapshot *snapshot, const fs_node *node, int64_t copies,
+                      fs_server_spec *spec)
 {
     const fs_node *resources = FS_KEY(node, "resources");
-    claim->user = "";
-    claim->price_factor = FS_MILLION;
-    return fs_node_required_name(FS_KEY(node, "id"), &claim->id) &&
-           fs_node_required_name(FS_KEY(node, "project"), &claim->project) &&
-           fs_node_name(FS_KEY(node, "user"), &claim->user) && gather_names(node->arena, claim) &&
+    spec->user = "";
+    spec->price_factor = FS_MILLION;
+    return fs_node_required_name(FS_KEY(node, "id"), &spec->id) &&
+           fs_node_required_name(FS_KEY(node, "project"), &spec->project) &&
+           fs_node_name(FS_KEY(node, "user"), &spec->user) && copy_names(node->arena, spec) &&
            fs_node_required(resources) &&
-           fs_snapshot_amounts(snapshot, resources, copies, &claim->resources) &&
+           fs_snapshot_amounts(snapshot, resources, copies, &spec->resources) &&
            fs_node_millionths(FS_KEY(node, "price_factor"), 0, FS_MAX_PRICE_FACTOR,
-                              &claim->price_factor) &&
-           fs_node_millionths(FS_KEY(node, "paid"), 0, 4 * FS_MAX_CREDITS, &claim->paid) &&
-           fs_node_flag(FS_KEY(node, "preemptible"), &claim->preemptible) &&
-           read_membership(snapshot, FS_KEY(node, "server_group"), claim);
+                              &spec->price_factor) &&
+           fs_node_millionths(FS_KEY(node, "paid"), 0, 4 * FS_MAX_CREDITS, &spec->paid) &&
+           fs_node_flag(FS_KEY(node, "preemptible"), &spec->preemptible) &&
+           read_membership(snapshot, FS_KEY(node, "server_group"), spec);
 }
 
-/* A request that is no longer waiting has no claim on the server. */
+/* The request may have ended since. The server then leaves for nobody. */
 static bool read_leaving(const fs_snapshot *snapshot, const fs_node *node, fs_server *server)
 {
     const char *id = NULL;
@@ -174,10 +175,10 @@ static bool read_server(fs_snapshot *snapshot, const fs_policy *policy, const fs
     const fs_node *up = FS_KEY(node, "up");
     const char *name = "";
     server->up = true;
-    server->claim.paid = FS_UNLIMITED;
-    if (!fs_node_record(node, CLAIM_KEYS ", host, pool, up, leaving_for") ||
+    server->spec.paid = FS_UNLIMITED;
+    if (!fs_node_record(node, SPEC_KEYS ", host, pool, up, leaving_for") ||
         !read_leaving(snapshot, FS_KEY(node, "leaving_for"), server) ||
-        !read_claim(snapshot, node, 1, &server->claim))
+        !read_spec(snapshot, node, 1, &server->spec))
         return false;
     if (host->json && (pool->json || up->json))
         return fs_node_fail(node, "a server with a host takes its pool and up from that host");
@@ -206,11 +207,11 @@ static bool read_request(fs_snapshot *snapshot, const fs_node *node, fs_request 
 {
     request->count = 1;
     request->may_preempt = request->may_reserve = true;
-    if (!fs_node_record(node, CLAIM_KEYS
+    if (!fs_node_record(node, SPEC_KEYS
                         ", count, waited, pool, hosts, paused, kept, promoted, may_preempt, "
                         "may_reserve") ||
         !fs_node_whole(FS_KEY(node, "count"), 1, FS_MAX_WAITING_SERVERS, &request->count) ||
-        !read_claim(snapshot, node, request->count, &request->claim) ||
+        !read_spec(snapshot, node, request->count, &request->spec) ||
         !fs_node_number(FS_KEY(node, "waited"), 0, FS_MAX_AMOUNT, &request->waited) ||
         !fs_node_name(FS_KEY(node, "pool"), &request->pool) ||
         !read_eligible(snapshot, FS_KEY(node, "hosts"), &request->hosts) ||
@@ -222,7 +223,7 @@ static bool read_request(fs_snapshot *snapshot, const fs_node *node, fs_request 
         return false;
     if (request->kept.count && request->kept.count != (size_t)request->count)
         return fs_node_fail(FS_KEY(node, "kept"), "must have one host for each server");
-    return request->claim.resources.count ||
+    return request->spec.resources.count ||
            fs_node_fail(FS_KEY(node, "resources"), "must ask for more than 0 of something");
 }
 
@@ -275,7 +276,7 @@ bool fs_snapshot_read(fs_snapshot *snapshot, const fs_policy *policy, fs_text te
            read_server_groups(snapshot, FS_KEY(&root, "server_groups")) &&
            read_requests(snapshot, FS_KEY(&root, "waiting")) &&
            read_servers(snapshot, policy, FS_KEY(&root, "servers")) &&
-           fs_snapshot_read_past(snapshot, policy, &root) &&
+           fs_snapshot_read_history(snapshot, policy, &root) &&
            read_capacities(snapshot, policy, FS_KEY(&root, "capacity")) &&
            fs_node_whole(FS_KEY(&root, "max_victims"), 0, FS_MAX_AMOUNT, &snapshot->max_victims);
 }

@@ -127,7 +127,7 @@ static bool read_reservations(fs_snapshot *snapshot, const fs_node *list)
     return true;
 }
 
-bool fs_snapshot_read_past(fs_snapshot *snapshot, const fs_policy *policy, const fs_node *root)
+bool fs_snapshot_read_history(fs_snapshot *snapshot, const fs_policy *policy, const fs_node *root)
 {
     return read_history(snapshot, policy, FS_KEY(root, "history")) &&
            read_spent(snapshot, FS_KEY(root, "spent")) &&

@@ -4,6 +4,6 @@
 
 #include "snapshot/snapshot.h"
 
-bool fs_snapshot_read_past(fs_snapshot *snapshot, const fs_policy *policy, const fs_node *root);
+bool fs_snapshot_read_history(fs_snapshot *snapshot, const fs_policy *policy, const fs_node *root);
 
 #endif

@@ -38,7 +38,7 @@ typedef struct {
 } fs_host_set;
 
 #define FS_AFFINITIES "affinity, soft-affinity, anti-affinity, soft-anti-affinity"
-typedef enum { FS_TOGETHER, FS_RATHER_TOGETHER, FS_APART, FS_RATHER_APART } fs_affinity;
+typedef enum { FS_AFFINITY, FS_SOFT_AFFINITY, FS_ANTI_AFFINITY, FS_SOFT_ANTI_AFFINITY } fs_affinity;
 
 /* A host for each of some servers. */
 typedef struct {
@@ -66,10 +66,10 @@ typedef struct {
     int64_t paid;         /* towards budgets that are charged at launch; FS_UNLIMITED: in full */
     bool preemptible;
     const fs_server_group *server_group;
-} fs_claim;
+} fs_server_spec;
 
 typedef struct {
-    fs_claim claim;
+    fs_server_spec spec;
     int64_t count;
     double waited;
     const char *pool;         /* only this pool, which need not exist */
@@ -82,7 +82,7 @@ typedef struct {
 } fs_request;
 
 typedef struct {
-    fs_claim claim;
+    fs_server_spec spec;
     const fs_host_facts *host;  /* or else: */
     const fs_pool_policy *pool; /* somewhere in this pool, */
     bool up;                    /* on a host that is up or not */
