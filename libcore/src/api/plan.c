@@ -89,9 +89,11 @@ static json_t *write_state(const fs_round *round)
     for (size_t p = 0; p < cloud->policy->pool_count; p++)
         fs_shares_find(&cloud->pools[p], round->requests, round->request_count);
     double again = fs_reservations_due(round);
-    json_t *state = json_pack("{s:[], s:o}", "warnings", "again_in",
+    json_t *state = json_pack("{s:[], s:[], s:o}", "warnings", "warning_details", "again_in",
                               isinf(again) ? json_null() : json_real(again));
-    if (state && fs_warnings_write(cloud, json_object_get(state, "warnings")) &&
+    if (state &&
+        fs_warnings_write(cloud, json_object_get(state, "warnings"),
+                          json_object_get(state, "warning_details")) &&
         fs_totals_write(cloud, state))
         return state;
     json_decref(state);

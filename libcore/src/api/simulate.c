@@ -248,7 +248,7 @@ static char *simulate(run *it, fs_cloud *cloud)
     json_t *result = fs_statistics_write(it->statistics);
     if (json_object_set(result, "skipped", trace->skipped) ||
         json_object_set(result, "warnings", trace->warnings) ||
-        !fs_warnings_write(cloud, trace->warnings) ||
+        !fs_warnings_write(cloud, trace->warnings, NULL) ||
         (it->options.placements &&
          json_object_set_new(result, "placements", write_placements(cloud)))) {
         json_decref(result);

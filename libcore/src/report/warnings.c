@@ -4,7 +4,23 @@
 
 #include <inttypes.h>
 
-static bool warn_of_empty_aggregates(const fs_cloud *cloud, json_t *warnings)
+typedef struct {
+    json_t *sentences, *details;
+} lists;
+
+/* Releases `text` and `fields`. NULL for either counts as a lack of memory. */
+static bool warn(const lists *warnings, const char *code, json_t *text, json_t *fields)
+{
+    json_t *detail = json_pack("{s:s, s:o}", "code", code, "text", text);
+    bool ok = !json_object_update(detail, fields) &&
+              !json_array_append(warnings->sentences, text) &&
+              !(warnings->details && json_array_append(warnings->details, detail));
+    json_decref(detail);
+    json_decref(fields);
+    return ok;
+}
+
+static bool warn_of_empty_aggregates(const fs_cloud *cloud, const lists *warnings)
 {
     const fs_policy *policy = cloud->policy;
     bool *has_host = FS_NEW(cloud->arena, bool, policy->aggregate_count);
@@ -23,32 +39,33 @@ static bool warn_of_empty_aggregates(const fs_cloud *cloud, json_t *warnings)
         for (size_t i = 0; i < pool->aggregates.count; i++) {
             const char *name = pool->aggregates.items[i];
             if (!has_host[fs_policy_find_aggregate(policy, name) - policy->aggregates] &&
-                json_array_append_new(
-                    warnings,
-                    json_sprintf("pool %s names the aggregate \"%s\", and no host is in it",
-                                 pool->name, name)))
+                !warn(warnings, "unknown_aggregate",
+                      json_sprintf("pool %s names the aggregate \"%s\", and no host is in it",
+                                   pool->name, name),
+                      json_pack("{s:s, s:s}", "pool", pool->name, "aggregate", name)))
                 return false;
         }
     return true;
 }
 
-static bool warn_of_hosts_in_two_pools(const fs_cloud *cloud, json_t *warnings)
+static bool warn_of_hosts_in_two_pools(const fs_cloud *cloud, const lists *warnings)
 {
     for (size_t i = 0; i < cloud->snapshot->host_count; i++) {
         const fs_host *host = &cloud->hosts[i];
         const char *pool = host->pool->policy->name;
         if (host->other_pool &&
-            json_array_append_new(
-                warnings, json_sprintf("host %s is in aggregates of the pools %s and %s, and "
-                                       "counts for %s",
-                                       host->facts->name, pool, host->other_pool->name, pool)))
+            !warn(warnings, "host_in_two_pools",
+                  json_sprintf("host %s is in aggregates of the pools %s and %s, and counts for %s",
+                               host->facts->name, pool, host->other_pool->name, pool),
+                  json_pack("{s:s, s:s, s:s}", "host", host->facts->name, "pool", pool,
+                            "other_pool", host->other_pool->name)))
             return false;
     }
     return true;
 }
 
 /* By name, so that the order of the policy's keys does not matter. */
-static bool warn_of_missing_classes(const fs_cloud *cloud, json_t *warnings)
+static bool warn_of_missing_classes(const fs_cloud *cloud, const lists *warnings)
 {
     fs_classes named = cloud->policy->classes;
     FS_SORT(named.names, named.count);
@@ -58,31 +75,38 @@ static bool warn_of_missing_classes(const fs_cloud *cloud, json_t *warnings)
         while (host < cloud->snapshot->host_count && !cloud->hosts[host].capacity[c])
             host++;
         if (host == cloud->snapshot->host_count &&
-            json_array_append_new(
-                warnings, json_sprintf("the policy names %s, and no host has any", named.names[i])))
+            !warn(warnings, "unknown_class",
+                  json_sprintf("the policy names %s, and no host has any", named.names[i]),
+                  json_pack("{s:s}", "class", named.names[i])))
             return false;
     }
     return true;
 }
 
-static bool warn_of_shortfall(const fs_pool *pool, const fs_group_usage *usage, json_t *warnings)
+static bool warn_of_shortfall(const fs_pool *pool, const fs_group_usage *usage,
+                              const lists *warnings)
 {
     const fs_quantities *named = &usage->terms->guarantee;
+    const char *group = usage->group->name;
     for (size_t i = 0; i < named->count; i++) {
         size_t c = named->items[i].class;
+        const char *class = named->items[i].name;
         if (usage->guarantee[c] < usage->promised[c] &&
-            json_array_append_new(warnings, json_sprintf("%s's guarantee of %" PRId64
-                                                         " %s in %s has shrunk to %" PRId64,
-                                                         usage->group->name, usage->promised[c],
-                                                         named->items[i].name, pool->policy->name,
-                                                         usage->guarantee[c])))
+            !warn(warnings, "guarantee_shrunk",
+                  json_sprintf("%s's guarantee of %" PRId64 " %s in %s has shrunk to %" PRId64,
+                               group, usage->promised[c], class, pool->policy->name,
+                               usage->guarantee[c]),
+                  json_pack("{s:s, s:s, s:s, s:I, s:I}", "group", group, "pool", pool->policy->name,
+                            "class", class, "promised", (json_int_t)usage->promised[c], "guarantee",
+                            (json_int_t)usage->guarantee[c])))
             return false;
     }
     return true;
 }
 
-bool fs_warnings_write(const fs_cloud *cloud, json_t *warnings)
+bool fs_warnings_write(const fs_cloud *cloud, json_t *sentences, json_t *details)
 {
+    const lists *warnings = &(lists){sentences, details};
     for (const fs_pool *pool = cloud->pools; pool < cloud->pools + cloud->policy->pool_count;
          pool++)
         for (size_t g = 0; pool->policy->has_guarantees && g < cloud->owners.group_count; g++)

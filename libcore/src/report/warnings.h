@@ -4,7 +4,8 @@
 
 #include "cloud/cloud.h"
 
-/* Appends sentences to a list. Fails only for lack of memory. */
-bool fs_warnings_write(const fs_cloud *cloud, json_t *warnings);
+/* Appends each warning to `sentences`. Unless `details` is NULL, it also gets an object with the
+ * warning's "code", "text" and fields. Fails only for lack of memory. */
+bool fs_warnings_write(const fs_cloud *cloud, json_t *sentences, json_t *details);
 
 #endif
