@@ -93,7 +93,7 @@ def keep_books(lives, moments):
                 demands=lambda _uuid, _server, flavor: ({"VCPU": flavor}, 1),
             )
             with mock.patch.multiple(
-                metering, history=history, time=SimpleNamespace(time=lambda now=now: now)
+                metering, instance_actions=history, time=SimpleNamespace(time=lambda now=now: now)
             ):
                 reading = metering.read(control, POLICY, POLICY, meters, census, HOSTS)
             meters, control = reading.meters, replace(control, metered_until=reading.metered_until)
