@@ -79,6 +79,8 @@ class Census:
     deleted: dict[str, Server] = field(default_factory=dict)  # lately
     cell_of: dict[str, str] = field(default_factory=dict)  # per node
     complete: bool = True  # whether every cell answered
+    aggregates: dict[str, str] = field(default_factory=dict)  # UUID: name
+    aggregates_of: dict[str, list[tuple[str, str]]] = field(default_factory=dict)  # per host
 
 
 def seconds(when: datetime.datetime) -> int:
@@ -173,10 +175,13 @@ def _changed_since(unix_time: float) -> list[Any]:
     return [it.updated_at >= since, (it.deleted == 0) & (it.created_at >= since)]
 
 
-def _aggregates(context: Any) -> dict[str, list[str]]:
+def _add_aggregates(census: Census) -> dict[str, list[str]]:
+    """Returns their names per host."""
     names = defaultdict(list)
-    for aggregate in objects.AggregateList.get_all(context):
+    for aggregate in objects.AggregateList.get_all(nova_context.get_admin_context()):
+        census.aggregates[aggregate.uuid] = aggregate.name
         for host in aggregate.hosts:
+            census.aggregates_of.setdefault(host, []).append((aggregate.uuid, aggregate.name))
             names[host].append(aggregate.name)
     return names
 
@@ -230,9 +235,9 @@ class Cells:
             )
 
         answers = each_cell(read)
-        aggregates = _aggregates(nova_context.get_admin_context())
         heartbeats = servicegroup.API()
         census = Census(complete=all(answer for _, answer in answers))
+        aggregates = _add_aggregates(census)
         for cell, answer in answers:
             if not answer:
                 continue

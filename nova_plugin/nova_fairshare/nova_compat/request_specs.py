@@ -19,6 +19,7 @@ from nova_fairshare.nova_compat import build_requests
 
 Spec = Any
 HostState = Any
+Aggregates = tuple[tuple[str, str], ...]  # the UUID and the name of each
 
 NoValidHost = exception.NoValidHost
 
@@ -205,10 +206,11 @@ def by_aggregates(hosts: Iterable[HostState]) -> Iterable[list[HostState]]:
     return alike.values()
 
 
-def nodes_by_aggregates(hosts: Iterable[HostState]) -> dict[tuple[str, ...], list[str]]:
-    nodes: dict[tuple[str, ...], list[str]] = defaultdict(list)
+def nodes_by_aggregates(hosts: Iterable[HostState]) -> dict[Aggregates, list[str]]:
+    nodes: dict[Aggregates, list[str]] = defaultdict(list)
     for alike in by_aggregates(hosts):
-        nodes[tuple(each.name for each in alike[0].aggregates)] += [h.nodename for h in alike]
+        own = tuple((_get(each, "uuid"), each.name) for each in alike[0].aggregates)
+        nodes[own] += [host.nodename for host in alike]
     return nodes
 
 

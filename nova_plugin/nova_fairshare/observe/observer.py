@@ -64,6 +64,7 @@ class Observation:
     eligible: Eligible
     groups: dict[str, ServerGroup | None]  # None for one that has been deleted
     wanted_groups: set[str]
+    aggregates: dict[str, str] = field(default_factory=dict)  # UUID: its name in the policy
 
 
 class Observer:

@@ -52,6 +52,10 @@ def with_ids(policy: Policy, names: Names) -> Policy:
     return engine.load_policy(engine.encode(document))
 
 
+def warning(kind: str, text: str) -> str:
+    return f"Keystone has no {kind[:-1]} {text!r}, which the policy names"
+
+
 class Resolver:
     """Asks Keystone about each new name at once, and about a few old ones on each pass.
 
@@ -99,7 +103,4 @@ class Resolver:
                 self.names[kind][text] = found
 
     def warnings(self) -> list[str]:
-        return [
-            f"Keystone has no {kind[:-1]} {text!r}, which the policy names"
-            for kind, text in sorted(self.unknown)
-        ]
+        return [warning(kind, text) for kind, text in sorted(self.unknown)]

@@ -12,6 +12,7 @@ from nova_fairshare.engine import Policy
 from nova_fairshare.ledger import snapshot
 from nova_fairshare.model import Allocation, Amounts, Hold, Host, ServerGroup, Usage, total
 from nova_fairshare.observe.observer import Observation
+from nova_fairshare.policy import aggregates
 
 
 class Reconciled(NamedTuple):
@@ -44,11 +45,18 @@ def apply(
     records.replace_all(connection, Usage, usage, old_usage)
     records.replace_all(connection, ServerGroup, groups)
     records.delete(connection, Hold, seen.ended_holds)
+    _note_aggregates(connection, seen)
     corrections = sum(
         allocation.paid is None and allocation.consumer not in expected
         for allocation in allocations
     )
     return Reconciled(allocations, usage, groups, corrections)
+
+
+def _note_aggregates(connection: sa.Connection, seen: Observation) -> None:
+    present = seen.census.aggregates
+    renamed = {present[uuid]: old for uuid, old in seen.aggregates.items() if present[uuid] != old}
+    records.set_notes(connection, renamed_aggregates=renamed, **{aggregates.NOTE: seen.aggregates})
 
 
 def _follow_groups(seen: Observation, recorded: list[ServerGroup], now: float) -> list[ServerGroup]:

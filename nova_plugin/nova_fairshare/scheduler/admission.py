@@ -12,8 +12,10 @@ from nova_fairshare.conf import CONF
 from nova_fairshare.db import records, requests
 from nova_fairshare.ledger import budgets, holds, snapshot, totals
 from nova_fairshare.model import Control, Hold, Host, Meter, Need, ServerGroup, Stage, total
-from nova_fairshare.nova_compat.request_specs import Operation, Preferences
+from nova_fairshare.nova_compat.request_specs import Aggregates, Operation, Preferences
 from nova_fairshare.nova_compat.server_groups import GroupMembers
+from nova_fairshare.policy import aggregates
+from nova_fairshare.scheduler import own_records
 
 
 class Refused(Exception):
@@ -31,7 +33,7 @@ class Candidate:
     server: str
     need: Need
     operation: Operation
-    offered: dict[tuple[str, ...], list[str]]  # the nodes that Nova has found, by their aggregates
+    offered: dict[Aggregates, list[str]]  # the nodes that Nova has found, by their aggregates
     attempt: list[str] | None  # a replay's request id and token
     group_members: GroupMembers | None  # None also for a server that has a host
 
@@ -46,8 +48,9 @@ def admit(connection: sa.Connection, candidate: Candidate, take_hold: bool) -> P
             raise Refused("nova-fairshare-queue has not published the policy yet")
         return Preferences()
     nodes: dict[str, list[str]] = defaultdict(list)
-    for aggregates, names in candidate.offered.items():
-        nodes[policy.pool_of(aggregates)] += names
+    known = records.note(connection, aggregates.NOTE, {}) if any(candidate.offered) else {}
+    for its, names in candidate.offered.items():
+        nodes[policy.pool_of(aggregates.names(known, its))] += names
 
     taken = records.select(connection, Hold)
     own = [hold for hold in taken if hold.server == candidate.server]
@@ -56,8 +59,9 @@ def admit(connection: sa.Connection, candidate: Candidate, take_hold: bool) -> P
         holds.renew(connection, planned, time.time())
         return _follow_plan(control, planned, nodes[planned[0].pool])
 
-    others = [hold for hold in taken if hold.server != candidate.server]
-    question = _AdmitInput(connection, control, policy, candidate, others)
+    own = own_records.replaced(own, candidate.operation)
+    others = [hold for hold in taken if hold.server != candidate.server or hold not in own]
+    question = _AdmitInput(connection, control, policy, candidate, others, known)
     answer = question.ask(nodes)
     if not answer["pools"]:
         raise Refused(f"{answer['reason']}: {answer['detail']}")
@@ -102,10 +106,11 @@ class _AdmitInput:
         policy: engine.Policy,
         candidate: Candidate,
         others: list[Hold],
+        known: aggregates.Known,
     ) -> None:
         self._connection, self._control, self._policy = connection, control, policy
         self._candidate, self._holds, self._now = candidate, others, time.time()
-        self._need = candidate.need
+        self._need, self._known = candidate.need, known
         self._paid = 0.0
         if not candidate.operation.is_create:
             if self._need.pool not in policy.pools:  # a hint may outlive its pool
@@ -146,11 +151,10 @@ class _AdmitInput:
         for hold in self._holds:
             if hold.counted:
                 promised[hold.host].append(hold.resources)
-        described = {
-            name: {"name": name, "aggregates": aggregates, "capacity": {}}  # too new for the ledger
-            for aggregates, names in (self._candidate.offered.items() if offered else ())
-            for name in names
-        }
+        described: dict[str, engine.Document] = {}
+        for its, nodes in self._candidate.offered.items() if offered else ():
+            too_new = {"aggregates": aggregates.names(self._known, its), "capacity": {}}
+            described |= {name: {"name": name, **too_new} for name in nodes}
         names = {*offered, *(n for group in self._groups.values() for n in group.members.values())}
         for host in records.select(self._connection, Host, name=names):
             used = total([host.used, *promised[host.name]]) if host.name in promised else host.used
@@ -174,14 +178,10 @@ class _AdmitInput:
                 self._connection, self._policy, control, [self._need, *newer], now
             ),
         }
-        for home in records.select(
-            self._connection, Host, name=[operation.node] if operation.node else []
+        if given_back := own_records.given_back(
+            self._connection, self._policy, candidate.server, operation, self._holds
         ):
-            offer["from"] = {
-                "pool": self._policy.pool_of(tuple(home.aggregates)),
-                "resources": operation.resources,
-                "price_factor": operation.price_factor,
-            }
+            offer["from"] = given_back
         request = snapshot.request(
             candidate.server,
             self._need,
