@@ -23,7 +23,7 @@ from nova_fairshare.model import (
     Trust,
 )
 from nova_fairshare.nova_compat import build_requests, checks
-from nova_fairshare.observe import idle, metering
+from nova_fairshare.observe import idle, metering, renames
 from nova_fairshare.observe.observer import Observation, Observer, Records
 from nova_fairshare.policy import file as policy_file
 from nova_fairshare.queue import round as queue_round
@@ -108,6 +108,7 @@ class QueueService:
             self._observer.take_over(self.db.read(lambda db: records.select(db, Allocation)))
         stored = self.db.read(_read_records)
         seen = self._observer.observe(stored, control.metered_until or time.time())
+        seen = renames.apply(self.db, seen, published, policy)
         reading = metering.read(control, published, policy, stored.meters, seen.census, seen.hosts)
         build_requests.forget_deleted(seen.gone)
         for request in stored.requests:
@@ -204,6 +205,7 @@ class QueueService:
         records.set_notes(
             connection, names=self._file.resolver.names, policy_fault=self._file.fault or ""
         )
+        records.set_notes(connection, unknown_names=sorted(map(list, self._file.resolver.unknown)))
         if policy.digest != control.policy_digest:
             LOG.info("Publishing the policy")
             records.set_control(connection, policy=policy.text, policy_digest=policy.digest)
