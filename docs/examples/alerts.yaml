@@ -20,6 +20,11 @@ groups:
         for: 5m
         annotations:
           summary: The policy file is bad. The last good policy is still in force.
+      - alert: FairShareUnknownName
+        expr: max by (kind, name) (fairshare_unknown_names) > 0
+        for: 15m
+        annotations:
+          summary: "The policy names the {{ $labels.kind }} {{ $labels.name }}, which Keystone does not know."
       - alert: FairShareGuaranteeShortfall
         expr: max by (pool, group, resource) (fairshare_group_shortfall) > 0
         for: 15m

@@ -3,6 +3,8 @@
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from tests.testbed.client import until
 from tests.testbed.in_process import ledger
 
@@ -84,6 +86,72 @@ def test_a_resize_counts_only_what_it_adds(cloud, alice):
     alice.act(server, "confirmResize")
     assert alice.wait_for(server, "ACTIVE")["flavor"]["vcpus"] == 4
     alice.wait_for_reason(alice.create("c1"), "limit")
+
+
+def resize(user, server, flavor, then="confirmResize"):
+    user.act(server, "resize", {"flavorRef": flavor})
+    user.wait_for(server, "VERIFY_RESIZE")
+    user.act(server, then)
+    user.wait_for(server, "ACTIVE")
+
+
+def is_resize_refused(user, server, flavor):
+    user.act(server, "resize", {"flavorRef": flavor})
+    shown = until(
+        lambda: (it := user.show(server))["status"] != "RESIZE" and it, "the resize to end"
+    )
+    return shown["status"] == "ACTIVE"
+
+
+@pytest.mark.parametrize("history", ["created", "resized", "one of several", "reverted"])
+def test_a_resize_passes_no_limit_while_the_service_is_down(cloud, alice, history):
+    """The ledger then has a server as a hold, or at an earlier size."""
+    ledger.limit_everyone(cloud, {"created": 7, "resized": 7, "one of several": 3}.get(history, 5))
+    if history == "resized":
+        server = alice.boot("c1")
+        ledger.wait_for_passes(cloud)
+    cloud.stop_queue()
+    if history == "created":
+        assert is_resize_refused(alice, alice.boot("c4"), "c8")
+    elif history == "resized":
+        resize(alice, server, "c4")
+        assert is_resize_refused(alice, server, "c8")
+    elif history == "one of several":
+        first, *_ = [alice.wait_for(each, "ACTIVE")["id"] for each in alice.create_many("c1", 3)]
+        assert is_resize_refused(alice, first, "c2")
+    else:
+        resize(alice, alice.boot("c4"), "c1", "revertResize")
+        refused = alice.create("c2")
+        until(lambda: alice.reason(refused) or alice.status(refused) == "ACTIVE", "an answer")
+        assert alice.status(refused) == "BUILD"
+
+
+def test_a_renamed_aggregate_stays_in_its_pool(cloud, admin, alice, bob, operator):
+    number = admin.add_aggregate("cluster", ["h1"])
+    groups = {"lab": {"projects": ["a"]}}
+    ledger.publish(
+        cloud, groups=groups, pools={"private": {"aggregates": ["cluster"], "access": ["lab"]}}
+    )
+    cloud.stop_queue()
+    admin.rename_aggregate(number, "old")
+    admin.add_aggregate("cluster", ["h2"])
+    until(lambda: "h2" in cloud.scheduler.manager.host_manager.host_aggregates_map, "the news")
+    assert bob.host_of(bob.boot("c8")) == "h3"
+    outsider = bob.create("c8")
+    until(lambda: bob.reason(outsider) or bob.status(outsider) == "ACTIVE", "an answer")
+    assert bob.status(outsider) == "BUILD"
+
+    cloud.start_queue()
+    bob.wait_for_reason(outsider, "capacity")
+    status = operator("status", "--format", "json")
+    assert {row["pool"]: row["hosts"] for row in status["pools"]} == {"private": 2, "default": 1}
+    assert status["warnings"] == [
+        "the aggregate 'old' has been renamed, and still counts as 'cluster' in the policy"
+    ]
+
+    pools = {"private": {"aggregates": ["cluster"], "access": ["lab"]}}
+    ledger.publish(cloud, groups=groups, pools=pools | {"public": {"aggregates": ["old"]}})
+    assert admin.wait_for(outsider, "ACTIVE")["OS-EXT-SRV-ATTR:host"] == "h1"
 
 
 def test_a_shelved_server_frees_its_share_and_needs_it_back(cloud, alice):

@@ -19,6 +19,7 @@ from nova_fairshare.api import app
 from nova_fairshare.conf import CONF
 from nova_fairshare.observe import idle
 from nova_fairshare.observe.observer import Observer
+from nova_fairshare.policy import file as policy_file
 from nova_fairshare.views import metrics
 from tests.testbed.client import until
 from tests.testbed.in_process import ledger
@@ -68,6 +69,23 @@ def test_status_explain_snapshot_and_metrics(cloud, waiting, operator):
     assert {
         name for name in re.findall(r"fairshare_\w+", rules) if f"# HELP {name}" not in text
     } == set()
+
+
+def test_a_name_that_keystone_does_not_know_is_shown_until_it_is_corrected(cloud, operator):
+    def shown(project):
+        ledger.publish(cloud, groups={"lab": {"projects": [project]}})
+        registry = metrics.registry(cloud.queue.db, cloud.queue.name)
+        labels = {"kind": "project", "name": "fysics"}
+        return (
+            operator("status", "--format", "json")["warnings"],
+            registry.get_sample_value("fairshare_unknown_names", labels),
+        )
+
+    with mock.patch.object(
+        policy_file, "look_up", lambda _, text: {"physics": "physics"}.get(text)
+    ):
+        assert shown("fysics") == (["Keystone has no project 'fysics', which the policy names"], 1)
+        assert shown("physics") == ([], None)
 
 
 def test_hold_promote_release_and_cancel(admin, full, waiting, operator):

@@ -104,6 +104,10 @@ class Nova:
         number = self.call("POST", "/os-aggregates", body)["aggregate"]["id"]
         for host in hosts:
             self.call("POST", f"/os-aggregates/{number}/action", {"add_host": {"host": host}})
+        return number
+
+    def rename_aggregate(self, number, name):
+        self.call("PUT", f"/os-aggregates/{number}", {"aggregate": {"name": name}})
 
     def set_service(self, host, **state):
         (service,) = self.call("GET", f"/os-services?host={host}")["services"]

@@ -1,9 +1,9 @@
-"""Names of projects and users in a policy."""
+"""Names of projects, users and aggregates in a policy."""
 
 import pytest
 
 from nova_fairshare import engine
-from nova_fairshare.policy import names
+from nova_fairshare.policy import aggregates, names
 
 ID = "a" * 32
 
@@ -43,3 +43,21 @@ def test_an_unknown_name_is_warned_of():
 def test_a_project_in_two_groups_by_name_and_by_id_is_an_error():
     with pytest.raises(ValueError, match="is also in group"):
         names.with_ids(policy("physics", ID), {"projects": {"physics": ID}})
+
+
+def pools(**named):
+    listed = {pool: {"aggregates": its} for pool, its in named.items()}
+    return engine.Policy(engine.encode({"version": 1, "pools": listed}))
+
+
+def test_aggregates_that_swap_names_keep_their_pools():
+    both = pools(open=["x"], private=["Y"])
+    known = aggregates.follow({}, {"1": "x", "2": "y", "3": "rack"}, None, both)
+    assert known == {"1": "x", "2": "y"}
+    assert aggregates.follow(known, {"1": "y", "2": "x"}, both, both) == known
+
+
+def test_an_aggregate_loses_a_name_that_the_policy_drops():
+    before, known = pools(private=["x"]), {"1": "x"}
+    assert aggregates.follow(known, {"1": "z"}, before, pools(private=["z"])) == {"1": "z"}
+    assert aggregates.follow(known, {"1": "z"}, before, pools()) == {}

@@ -43,14 +43,11 @@ def sync_database(args: argparse.Namespace) -> None:
 
 
 def _read_status(connection: sa.Connection) -> Document:
-    control, fault = records.control(connection), records.note(connection, "policy_fault", "")
+    control = records.control(connection)
     return {
         "leader": control.leader if control.lease_until > time.time() else None,
         "last_round": columns.timestamp(control.tallied_at) if control.policy_digest else None,
-        "warnings": [
-            *records.note(connection, "warnings", []),
-            *([f"the last good policy is in force; {fault}"] if fault else []),
-        ],
+        "warnings": rows.warnings(connection),
         "credits": rows.credits(connection, None),
         "pools": [
             {

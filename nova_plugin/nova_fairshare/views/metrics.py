@@ -101,6 +101,12 @@ def _service(connection: sa.Connection, name: str) -> Iterator[Metric]:
         ),
     ):
         yield _gauge(metric, meaning, [], [([], value)])
+    yield _gauge(
+        "unknown_names",
+        "1 for each project or user in the policy that Keystone does not know.",
+        ["kind", "name"],
+        (([kind[:-1], text], 1) for kind, text in records.note(connection, "unknown_names", [])),
+    )
     stages = Counter(each.stage.value for each in preemptions.recent(connection, now))
     yield _gauge(
         "recent_preemptions",

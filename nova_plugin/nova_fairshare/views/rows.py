@@ -23,6 +23,7 @@ from nova_fairshare.model import (
     Tally,
     Usage,
 )
+from nova_fairshare.policy import names
 from nova_fairshare.views.columns import timestamp
 
 ADVICE = {
@@ -47,6 +48,20 @@ def policy(connection: sa.Connection) -> engine.Policy:
     if published := records.policy(connection, records.control(connection)):
         return published
     raise NotPublished("nova-fairshare-queue has not published a policy yet")
+
+
+def warnings(connection: sa.Connection) -> list[str]:
+    """What is wrong with the policy, or between the policy and the cloud."""
+    fault = records.note(connection, "policy_fault", "")
+    return [
+        *records.note(connection, "warnings", []),
+        *(names.warning(*each) for each in records.note(connection, "unknown_names", [])),
+        *(
+            f"the aggregate {new!r} has been renamed, and still counts as {old!r} in the policy"
+            for new, old in records.note(connection, "renamed_aggregates", {}).items()
+        ),
+        *([f"the last good policy is in force; {fault}"] if fault else []),
+    ]
 
 
 def _reason(request: Request) -> tuple[str, str]:
