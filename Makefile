@@ -115,6 +115,7 @@ lint: all linters
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/stubtest --mypy-config-file pyproject.toml nova_fairshare._core
+	$(BIN)/python tests/core/check_layers.py libcore/src
 	clang-format --dry-run -Werror $(C_SOURCES) $(HEADERS) tests/core/*.h
 	printf '%s\n' $(C_SOURCES) | \
 		xargs -P 2 -I FILE clang-tidy --quiet FILE -- $(C_FLAGS) $(PYTHON_FLAGS)
