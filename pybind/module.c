@@ -185,23 +185,44 @@ static PyObject *quote(PyObject *Py_UNUSED(module), PyObject *args)
     return take_answer(fs_quote(policy, server, &error), &error);
 }
 
+static PyObject *from_time(int64_t time)
+{
+    return time == INT64_MAX ? Py_NewRef(Py_None) : PyLong_FromLongLong(time);
+}
+
 static PyObject *next_refill(PyObject *Py_UNUSED(module), PyObject *args)
 {
     const char *refill;
     long long time;
     if (!PyArg_ParseTuple(args, "sL", &refill, &time))
         return NULL;
-    int64_t next = fs_budget_next_refill(refill, time);
-    return next == INT64_MAX ? Py_NewRef(Py_None) : PyLong_FromLongLong(next);
+    return from_time(fs_budget_next_refill(refill, time));
 }
 
-static PyObject *refill(PyObject *Py_UNUSED(module), PyObject *args)
+static bool record_refill(void *list, int64_t time, int64_t added)
 {
-    long long budget;
+    PyObject *refill = Py_BuildValue("LL", (long long)time, (long long)added);
+    bool ok = refill && PyList_Append(list, refill) == 0;
+    Py_XDECREF(refill);
+    return ok;
+}
+
+static PyObject *refills(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    const char *refill;
+    long long amount;
     long long balance;
-    if (!PyArg_ParseTuple(args, "LL", &budget, &balance))
+    long long next;
+    long long until;
+    if (!PyArg_ParseTuple(args, "sLLLL", &refill, &amount, &balance, &next, &until))
         return NULL;
-    return PyLong_FromLongLong(fs_budget_refill(budget, balance));
+    fs_budget budget = {refill, amount, balance, next};
+    PyObject *list = PyList_New(0);
+    if (!list || !fs_budget_catch_up(&budget, until, (fs_refill_log){record_refill, list})) {
+        Py_XDECREF(list);
+        return NULL;
+    }
+    return Py_BuildValue("NN", list, from_time(budget.next_refill));
 }
 
 static PyObject *due(PyObject *Py_UNUSED(module), PyObject *args)
@@ -289,6 +310,47 @@ done:
     return result;
 }
 
+/* Most hosts weigh the same as the one before, and share its float. */
+static bool set_weight(PyObject *list, Py_ssize_t i, double weight)
+{
+    PyObject *before = i ? PyList_GetItem(list, i - 1) : NULL;
+    PyObject *value = before && PyFloat_AsDouble(before) == weight ? Py_NewRef(before)
+                                                                   : PyFloat_FromDouble(weight);
+    return value && PyList_SetItem(list, i, value) == 0;
+}
+
+static PyObject *preference_weights(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    PyObject *nodes;
+    PyObject *ranks;
+    PyObject *planned;
+    PyObject *avoid;
+    if (!PyArg_ParseTuple(args, "O!O!OO!", &PyList_Type, &nodes, &PyDict_Type, &ranks, &planned,
+                          &PyFrozenSet_Type, &avoid))
+        return NULL;
+    Py_ssize_t count = PyList_Size(nodes);
+    bool has_ranks = PyDict_Size(ranks) > 0;
+    bool has_avoided = PySet_Size(avoid) > 0;
+    PyObject *weights = PyList_New(count);
+    for (Py_ssize_t i = 0; weights && i < count; i++) {
+        PyObject *node = PyList_GetItem(nodes, i);
+        if (!node || !PyUnicode_CheckExact(node)) {
+            Py_DECREF(weights);
+            return PyErr_Format(PyExc_TypeError, "expected a list of names");
+        }
+        PyObject *listed = has_ranks ? PyDict_GetItem(ranks, node) : NULL;
+        size_t rank = listed ? PyLong_AsSize_t(listed) : 0;
+        bool is_planned = planned != Py_None && PyObject_Hash(node) == PyObject_Hash(planned) &&
+                          !PyUnicode_Compare(node, planned);
+        bool is_avoided = has_avoided && PySet_Contains(avoid, node) > 0;
+        if (!set_weight(weights, i, fs_preference_weight(rank, is_planned, is_avoided)))
+            Py_CLEAR(weights);
+    }
+    if (PyErr_Occurred())
+        Py_CLEAR(weights);
+    return weights;
+}
+
 static int add_constants(PyObject *module)
 {
     if (PyModule_AddIntConstant(module, "MAX_POLICY_BYTES", FS_MAX_POLICY_BYTES) < 0 ||
@@ -310,9 +372,10 @@ static PyMethodDef methods[] = {
     {"simulate", simulate, METH_VARARGS, "Replay a trace."},
     {"quote", quote, METH_VARARGS, "What a server costs, and who pays."},
     {"next_refill", next_refill, METH_VARARGS, "When a budget next refills."},
-    {"refill", refill, METH_VARARGS, "What a refill adds to a balance."},
+    {"refills", refills, METH_VARARGS, "The refills that are due, and the time of the next."},
     {"due", due, METH_VARARGS, "The launch charge, less what has been paid."},
     {"accrue", accrue, METH_VARARGS, "The charge for a time at an hourly cost."},
+    {"preference_weights", preference_weights, METH_VARARGS, "Rank hosts as the filter prefers."},
     {"packing_weights", packing_weights, METH_VARARGS, "Rank hosts by best fit."},
     {NULL, NULL, 0, NULL},
 };

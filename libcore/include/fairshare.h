@@ -111,11 +111,32 @@ int64_t fs_budget_next_refill(const char *refill, int64_t time);
 /* What a refill adds to a balance. `budget` must not be below 0. */
 int64_t fs_budget_refill(int64_t budget, int64_t balance);
 
+typedef struct {
+    const char *refill;
+    int64_t amount; /* per period; 0 or more */
+    int64_t balance;
+    int64_t next_refill; /* or INT64_MAX */
+} fs_budget;
+
+/* Told of each refill that adds something. Returning false stops the work. */
+typedef struct {
+    bool (*record)(void *context, int64_t time, int64_t added);
+    void *context;
+} fs_refill_log;
+
+/* Applies every refill that is due by `until`. Returns false if the log has stopped it. */
+bool fs_budget_catch_up(fs_budget *budget, int64_t until, fs_refill_log log);
+
 /* The launch charge for a server that has paid towards an earlier one, 0 or more. */
 int64_t fs_budget_due(int64_t cost, int64_t paid);
 
 /* The charge for the time between two moments, at an hourly cost. */
 int64_t fs_budget_accrue(int64_t cost, int64_t from, int64_t until);
+
+/* FairShareWeigher's weight for a host, from 0 to 1, given the answer of fs_admit(). `pool_rank` is
+ * the position of the host's pool in `pools`, from 0. The flags say whether the host is `planned`
+ * for this server, and whether it is one to `avoid`. */
+double fs_preference_weight(size_t pool_rank, bool planned, bool avoid);
 
 /* Packing, for a caller that has hosts but no policy */
 

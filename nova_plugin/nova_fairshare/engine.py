@@ -20,9 +20,10 @@ EMPTY = b'{"version": 1}'
 accrue = _core.accrue
 duration = _core.duration
 next_refill = _core.next_refill
-refill = _core.refill
+refills = _core.refills
 due = _core.due
 packing_weights = _core.packing_weights
+preference_weights = _core.preference_weights
 
 
 def read_file(path: str, limit: int) -> bytes:

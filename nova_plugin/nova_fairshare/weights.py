@@ -8,9 +8,6 @@ from nova_fairshare import engine
 from nova_fairshare.conf import CONF
 from nova_fairshare.nova_compat import packing, request_specs
 
-# Below a good host of the same pool by more than PackingWeigher can add, and above the next pool.
-AVOIDED = 0.7
-
 
 class _Weigher(weights.BaseHostWeigher):
     """Weighs all hosts in one call. The fixed range stops Nova from stretching the weights."""
@@ -39,12 +36,12 @@ class FairShareWeigher(_Weigher):
 
     def weigh_objects(self, weighed_obj_list: list[Any], spec: request_specs.Spec) -> list[float]:
         preferences = request_specs.preferences(spec)
-        by_node = {node: 0.5 / (1 + rank) for node, rank in preferences.pool_ranks.items()}
-        for node in preferences.avoid:
-            by_node[node] = by_node.get(node, 0.5) * AVOIDED
-        if planned := preferences.host_for(spec):
-            by_node[planned] = 1.0
-        return [by_node.get(weighed.obj.nodename, 0.5) for weighed in weighed_obj_list]
+        return engine.preference_weights(
+            [weighed.obj.nodename for weighed in weighed_obj_list],
+            preferences.pool_ranks,
+            preferences.host_for(spec),
+            frozenset(preferences.avoid),
+        )
 
 
 class PackingWeigher(_Weigher):

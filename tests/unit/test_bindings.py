@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+import inspect
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
@@ -16,6 +17,7 @@ ONE_REQUEST = engine.encode(
 )
 HANDLE = _core.read_policy(POLICY)
 ROW = (1000, 500, 1, 0)
+NODES = list("abcde")
 
 GOOD_CALLS = [
     (_core.read_policy, POLICY),
@@ -26,7 +28,9 @@ GOOD_CALLS = [
     (_core.parent_of, HANDLE, "middle"),
     (_core.quote, HANDLE, b'{"user": "u"}'),
     (_core.next_refill, "never", 0),
-    (_core.refill, 10**9, -1),
+    (_core.refills, "daily", 10**9, -(10**10), 86400, 10**6),
+    (_core.due, 10**9, 1),
+    (_core.preference_weights, NODES, {"b": 1}, "a", frozenset("c")),
     (_core.accrue, 10**9, 0, 60),
     (_core.simulate, HANDLE, SNAPSHOT, b"submit,lifetime,project,VCPU\n0,1,a,1", b"{}", abs),
     (_core.plan, HANDLE, SNAPSHOT),
@@ -44,6 +48,8 @@ BAD_CALLS = [
     (TypeError, _core.packing_weights, (1,), (ROW, (1,)), 0, 0),
     (OverflowError, _core.packing_weights, (2**2000,), (ROW,), 0, 0),
     (ValueError, _core.packing_weights, (1,), ((2**62, 0, 0, 0),) * 2, 0, 0),
+    (TypeError, _core.preference_weights, ["a", 1], {}, None, frozenset()),
+    (OverflowError, _core.preference_weights, NODES, {"b": -1}, None, frozenset()),
     (ValueError, _core.quote, HANDLE, b'{"usr": "u"}'),
     (ValueError, _core.simulate, HANDLE, SNAPSHOT, b"submit,project", b"{}", abs),
 ]
@@ -58,7 +64,7 @@ def measure():
     mallinfo = ctypes.CDLL(None).mallinfo2
     mallinfo.restype = Mallinfo
     gc.collect()
-    references = sum(map(sys.getrefcount, (HANDLE, POLICY, SNAPSHOT, ONE_REQUEST, ROW)))
+    references = sum(map(sys.getrefcount, (HANDLE, POLICY, SNAPSHOT, ONE_REQUEST, ROW, NODES)))
     return mallinfo().in_use, sys.getallocatedblocks(), references
 
 
@@ -69,6 +75,11 @@ def call_everything(times):
         for error, function, *arguments in BAD_CALLS:
             with pytest.raises(error):
                 function(*arguments)
+
+
+def test_the_leak_test_calls_every_binding():
+    bindings = {name for name, value in vars(_core).items() if inspect.isbuiltin(value)}
+    assert bindings == {function.__name__ for function, *_ in GOOD_CALLS}
 
 
 def test_nothing_leaks_in_c_or_in_python():
@@ -87,3 +98,19 @@ def test_threads_share_a_policy():
     with ThreadPoolExecutor(4) as threads:
         plans = set(threads.map(lambda _: _core.plan(HANDLE, SNAPSHOT), range(200)))
     assert plans == {_core.plan(HANDLE, SNAPSHOT)}
+
+
+def test_hosts_are_ranked_by_plan_then_pool_then_avoidance():
+    nodes = ["planned", "good", "avoided", "second", "second avoided", "third"]
+    ranks = {"planned": 2, "second": 1, "second avoided": 1, "third": 2}
+    avoid = frozenset({"planned", "avoided", "second avoided"})
+    weights = _core.preference_weights(nodes, ranks, "planned", avoid)
+    assert weights == pytest.approx([1, 0.5, 0.35, 0.25, 0.175, 0.5 / 3])
+
+
+def test_missed_refills_pay_off_a_debt_and_do_not_pile_up():
+    day = 86400
+    paid = [(day, 100), (2 * day, 100), (3 * day, 50)]
+    assert _core.refills("daily", 100, -150, day, 9 * day) == (paid, 10 * day)
+    assert _core.refills("daily", 100, 0, day, day - 1) == ([], day)
+    assert _core.refills("never", 100, 0, day, 9 * day) == ([(day, 100)], None)

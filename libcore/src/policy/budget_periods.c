@@ -1,4 +1,4 @@
-/* What a bookkeeper needs to know: who pays how much for a server, and when budgets refill. */
+/* When budgets refill, by how much, and what a launch or a length of time is charged. */
 #include "policy/budget_periods.h"
 
 #include "base/ratio.h"
@@ -57,6 +57,19 @@ int64_t fs_budget_next_refill(const char *refill, int64_t time)
 int64_t fs_budget_refill(int64_t budget, int64_t balance)
 {
     return balance < 0 ? budget : FS_MAX(budget, balance) - balance;
+}
+
+bool fs_budget_catch_up(fs_budget *budget, int64_t until, fs_refill_log log)
+{
+    while (budget->next_refill <= FS_MIN(until, MAX_TIME)) {
+        int64_t time = budget->next_refill;
+        int64_t added = fs_budget_refill(budget->amount, budget->balance);
+        budget->balance += added;
+        budget->next_refill = fs_budget_next_refill(budget->refill, time);
+        if (added && log.record && !log.record(log.context, time, added))
+            return false;
+    }
+    return true;
 }
 
 int64_t fs_budget_due(int64_t cost, int64_t paid)

@@ -8,7 +8,7 @@
 
 #include <math.h>
 
-struct fs_budget {
+struct fs_sim_budget {
     fs_credit_balance *balance;
     int64_t next_refill;
 };
@@ -17,7 +17,7 @@ static void add_budgets(fs_sim *sim, fs_credit_balance *balances, size_t count)
 {
     for (fs_credit_balance *balance = balances; balance < balances + count; balance++)
         if (balance->terms && balance->terms->budget != FS_UNLIMITED)
-            sim->budgets[sim->budget_count++] = (struct fs_budget){
+            sim->budgets[sim->budget_count++] = (struct fs_sim_budget){
                 balance, fs_refill_after(balance->terms->refill, (int64_t)sim->now)};
 }
 
@@ -34,7 +34,7 @@ bool fs_sim_init(fs_sim *sim, fs_cloud *cloud, const fs_trace *trace)
         .running = FS_NEW(cloud->arena, fs_request_state *, (size_t)trace->servers + count),
         .requests_made = count,
         .budgets =
-            FS_NEW(cloud->arena, struct fs_budget, owners->users.count + owners->group_count),
+            FS_NEW(cloud->arena, struct fs_sim_budget, owners->users.count + owners->group_count),
     };
     if (cloud->arena->failed)
         return false;
@@ -53,7 +53,7 @@ static int64_t clamped(fs_wide amount)
     return (int64_t)FS_MAX(FS_MIN(amount, INT64_MAX), -INT64_MAX);
 }
 
-static void advance_budget(struct fs_budget *budget, int64_t from, int64_t until)
+static void advance_budget(struct fs_sim_budget *budget, int64_t from, int64_t until)
 {
     fs_credit_balance *balance = budget->balance;
     const fs_credit_terms *terms = balance->terms;
@@ -64,11 +64,12 @@ static void advance_budget(struct fs_budget *budget, int64_t from, int64_t until
         else if (balance->in_use)
             balance->spent += fs_budget_accrue(clamped(balance->in_use), from, step);
         balance->due = 0;
-        if (step == budget->next_refill) {
-            balance->spent -=
-                fs_budget_refill(terms->budget, clamped(terms->budget - balance->spent));
-            budget->next_refill = fs_refill_after(terms->refill, step);
-        }
+        int64_t left = clamped(terms->budget - balance->spent);
+        fs_budget refilled = {fs_refill_name(terms->refill), terms->budget, left,
+                              budget->next_refill};
+        fs_budget_catch_up(&refilled, step, (fs_refill_log){0});
+        balance->spent -= (fs_wide)refilled.balance - left;
+        budget->next_refill = refilled.next_refill;
         from = step;
     }
 }

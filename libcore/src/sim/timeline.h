@@ -26,7 +26,7 @@ typedef struct {
     size_t requests_made;
 
     size_t budget_count;
-    struct fs_budget *budgets;
+    struct fs_sim_budget *budgets;
 } fs_sim;
 
 bool fs_sim_init(fs_sim *sim, fs_cloud *cloud, const fs_trace *trace);

@@ -39,11 +39,16 @@ class Books:
         self._add(Entry(kind, name, at - at % DAY, "refill", amount, note="opened"))
 
     def _refill(self, key: tuple[str, str], until: int) -> None:
-        while (due := (account := self._accounts[key]).next_refill) is not None and due <= until:
-            self._accounts[key] = replace(
-                account, next_refill=engine.next_refill(account.refill, due)
-            )
-            self._add(Entry(*key, due, "refill", engine.refill(account.budget, account.balance)))
+        account = self._accounts[key]
+        if account.next_refill is None:
+            return
+        refills, due = engine.refills(
+            account.refill, account.budget, account.balance, account.next_refill, until
+        )
+        if due != account.next_refill:
+            self._accounts[key] = replace(account, next_refill=due)
+        for at, amount in refills:
+            self._add(Entry(*key, at, "refill", amount))
 
     def enter(self, entries: Iterable[Entry], *policies: Policy) -> None:
         """In the order of their times, with the refills in between. The first of the policies that
