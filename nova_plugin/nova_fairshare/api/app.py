@@ -1,9 +1,9 @@
 """The WSGI application: routes, errors, and what needs no token."""
 
-import re
 from collections.abc import Callable
 from typing import Any
 
+import routes
 import webob
 from keystonemiddleware import auth_token
 from oslo_config import cfg
@@ -14,18 +14,17 @@ from webob import dec, exc
 
 from nova_fairshare.api import rules
 from nova_fairshare.api.handlers import Call
-from nova_fairshare.db import database, schema
+from nova_fairshare.api.health import Health
+from nova_fairshare.db import database
 from nova_fairshare.engine import Document
 from nova_fairshare.views import rows
 
 LOG = log.getLogger(__name__)
 
-_ROUTES: dict[str, Callable[..., Document]] = {
-    "/v1/queue": Call.list_queue,
-    "/v1/queue/([^/]+)": Call.show_queue,
-    "/v1/shares": Call.list_shares,
-    "/v1/credits": Call.list_credits,
-}
+
+def _version(request: webob.Request) -> Document:
+    link = {"rel": "self", "href": f"{request.application_url}/v1/"}
+    return {"id": "v1.0", "status": "CURRENT", "links": [link]}
 
 
 def _answer(request: webob.Request, work: Callable[[], Document]) -> webob.Response:
@@ -49,34 +48,32 @@ def make(conf: cfg.ConfigOpts) -> Any:
     enforcer = policy.Enforcer(conf, policy_file=conf.fairshare.api_policy_file, use_conf=True)
     enforcer.register_defaults(rules.list_rules())
 
-    def route(request: webob.Request) -> Document:
-        for pattern, handler in _ROUTES.items():
-            if found := re.fullmatch(pattern, request.path_info.rstrip("/")):
-                return call(request, handler, found.groups())
-        raise exc.HTTPNotFound("There is no such resource.")
+    public = routes.Mapper()
+    public.connect("/", handler=lambda request: {"versions": [_version(request)]})
+    public.connect("/v1", handler=lambda request: {"version": _version(request)})
+    public.connect("/healthcheck", handler=Health(conf, db).check)
 
-    def call(request: webob.Request, handler: Callable[..., Document], parts: Any) -> Document:
-        return db.read(lambda connection: handler(Call(request, enforcer, connection), *parts))
+    private = routes.Mapper()
+    private.connect("/v1/queue", handler=Call.list_queue)
+    private.connect("/v1/queue/{server}", handler=Call.show_queue)
+    private.connect("/v1/shares", handler=Call.list_shares)
+    private.connect("/v1/credits", handler=Call.list_credits)
 
-    def check_health() -> Document:
-        if not db.read(schema.is_current):
-            raise exc.HTTPServiceUnavailable("The tables are missing or old.")
-        return {"status": "ok"}
+    def call(request: webob.Request) -> Document:
+        if not (match := private.match(request.path_info.rstrip("/"))):
+            raise exc.HTTPNotFound("There is no such resource.")
+        handler: Callable[..., Document] = match.pop("handler")
+        return db.read(lambda connection: handler(Call(request, enforcer, connection), **match))
 
-    private = auth_token.AuthProtocol(
-        dec.wsgify(lambda request: _answer(request, lambda: route(request))),
+    with_token = auth_token.AuthProtocol(
+        dec.wsgify(lambda request: _answer(request, lambda: call(request))),
         {"oslo_config_config": conf},
     )
 
     def serve(request: webob.Request) -> Any:
-        link = {"rel": "self", "href": f"{request.application_url}/v1/"}
-        version = {"id": "v1.0", "status": "CURRENT", "links": [link]}
-        public: dict[str, Callable[[], Document]] = {
-            "": lambda: {"versions": [version]},
-            "/v1": lambda: {"version": version},
-            "/healthcheck": check_health,
-        }
-        work = public.get(request.environ.get("PATH_INFO", "").rstrip("/"))
-        return _answer(request, work) if work else private
+        path = request.environ.get("PATH_INFO", "")  # request.path_info raises unless it is UTF-8
+        if match := public.match(path.rstrip("/") or "/"):
+            return _answer(request, lambda: match["handler"](request))
+        return with_token
 
     return http_proxy_to_wsgi.HTTPProxyToWSGI(request_id.RequestId(dec.wsgify(serve)), conf)
