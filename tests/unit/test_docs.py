@@ -10,6 +10,7 @@ import pytest
 from nova_fairshare import conf, engine
 
 DOCS = Path(__file__).parents[2] / "docs"
+PAGES = [DOCS.parent / "README.md", *sorted(DOCS.rglob("*.md"))]
 
 
 def test_the_example_files_give_each_kind_of_answer(plan):
@@ -24,23 +25,35 @@ def blocks(page, language):
     return re.findall(f"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
 
 
-@pytest.mark.parametrize(
-    "page", ["fair-share", "guarantees", "credits", "reservations", "preemption"]
-)
-def test_the_policy_on_each_page_is_valid(page):
-    (text,) = blocks(DOCS / f"{page}.md", "json")
-    assert "default" in engine.Policy(text.encode()).pools
+def documents():
+    """Each JSON block and example file, and each document with a version within a line of text."""
+    for page in PAGES:
+        inline = re.findall(r'(?<!`)`(\{[^`]*"version"[^`]*)`', page.read_text())
+        for number, text in enumerate(blocks(page, "json") + inline, 1):
+            yield pytest.param(text, id=f"{page.name}-{number}")
+    for path in sorted(DOCS.rglob("*.json")):
+        yield pytest.param(path.read_text(), id=path.name)
+
+
+@pytest.mark.parametrize("text", list(documents()))
+def test_every_policy_and_snapshot_is_valid(text):
+    if "hosts" in json.loads(text):
+        engine.Policy(engine.EMPTY).plan(text.encode())
+    else:
+        assert "default" in engine.Policy(text.encode()).pools
+
+
+def test_no_policy_hides_in_another_kind_of_block():
+    for page in PAGES:
+        for language, text in re.findall(r"```(\w*)\n(.*?)```", page.read_text(), re.DOTALL):
+            assert language == "json" or not re.search(r'"(pools|groups|credits)":', text), page
 
 
 def test_the_commands_that_need_no_cloud_run_as_written(command, monkeypatch, tmp_path):
     for name in ("docs", "tests"):
         (tmp_path / name).symlink_to(DOCS.parent / name)
     monkeypatch.chdir(tmp_path)
-    shown = "".join(
-        block
-        for page in [DOCS.parent / "README.md", *DOCS.glob("*.md")]
-        for block in blocks(page, "sh")
-    )
+    shown = "".join(block for page in PAGES for block in blocks(page, "sh"))
     lines = re.findall(
         r"^nova-fairshare ((?:check|plan|simulate) .*docs/examples.*)",
         shown.replace("\\\n", ""),
@@ -55,7 +68,7 @@ def test_the_commands_that_need_no_cloud_run_as_written(command, monkeypatch, tm
 
 
 def test_every_link_leads_somewhere():
-    for page in [DOCS.parent / "README.md", DOCS.parent / "CHANGELOG.md", *DOCS.glob("*.md")]:
+    for page in [DOCS.parent / "CHANGELOG.md", *PAGES]:
         for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
             target = page.parent / path if path else page
             assert target.exists(), (page.name, path)
