@@ -1,11 +1,14 @@
 """Doctor's findings. Those that need Keystone or a second conductor are in the system tests."""
 
+import json
+import subprocess
+import sys
 from unittest import mock
 
 import pytest
 from oslo_db import exception
 
-from nova_fairshare.cmd import doctor
+from nova_fairshare.cmd import doctor, upgrade_check
 from nova_fairshare.conf import CONF
 from nova_fairshare.nova_compat import checks, deployment
 from tests.testbed import config
@@ -26,6 +29,21 @@ OPTIONS = [
     ("fairshare_database", "connection", "sqlite://", "missing or behind"),
     ("fairshare_database", "connection", "sqlite:////nonexistent/db", "cannot be read"),
 ]
+# For each of those, the finding's code and the exit status of `upgrade check`.
+CODES = [
+    ("filter_unavailable", 1),
+    ("filter_not_enabled", 1),
+    ("filter_not_last", 1),
+    ("weigher_missing", 1),
+    ("host_subset_size", 1),
+    ("spreading_outweighs_packing", 1),
+    ("packing_outweighs_plan", 1),
+    ("build_timeout_too_short", 1),
+    ("bad_key_file", 2),
+    ("bad_policy", 2),
+    ("schema_behind", 2),
+    ("database_unavailable", 2),
+]
 
 
 @pytest.fixture(autouse=True)
@@ -33,23 +51,84 @@ def one_conductor(override):
     override("workers", 1, "conductor")
 
 
-def problems():
+def findings():
     """This cloud has no Keystone, and so no service token."""
     found = list(doctor.examine())
     assert all(each.fix for each in found)
     assert [each.check for each in found].count("service_token") == 1
-    return [each.problem for each in found if each.check != "service_token"]
+    return [each for each in found if each.check != "service_token"]
 
 
-def test_each_bad_option_is_found(cloud):
+def problems():
+    return [each.problem for each in findings()]
+
+
+def test_each_bad_option_is_found(cloud, capsys):
     assert problems() == []
-    for group, name, value, expected in OPTIONS:
+    for (group, name, value, expected), (code, status) in zip(OPTIONS, CODES, strict=True):
         CONF.set_override(name, value, group)
         try:
-            (problem,) = problems()
+            (finding,) = findings()
+            capsys.readouterr()
+            assert upgrade_check.run(as_json=True) == status
         finally:
             CONF.clear_override(name, group)
-        assert expected in problem
+        assert expected in finding.problem
+        assert finding.code == code
+        checked = json.loads(capsys.readouterr().out)["checks"]
+        assert any(finding.problem in (each["details"] or "") for each in checked)
+
+
+def test_upgrade_check_needs_no_service_and_tells_a_crash_from_a_failure(cloud, override, capsys):
+    override("max_wait", 0)
+    cloud.stop_queue()
+    assert upgrade_check.run(as_json=False) == 0
+    assert "Check: Tables" in capsys.readouterr().out
+    with mock.patch.dict(checks.INTERNALS, {"nova.service:MOVED": ""}):
+        assert upgrade_check.run(as_json=False) == 2
+    with mock.patch.object(deployment, "nova_release", side_effect=RuntimeError):
+        assert upgrade_check.run(as_json=False) == 255
+
+
+def test_both_commands_as_a_program_runs_them(cloud, tmp_path):
+    more = tmp_path / "more.conf"
+    program = "import sys; from nova_fairshare.cmd.main import main; sys.exit(main())"
+
+    def run(*arguments):
+        files = ["--config-file", cloud.conf_file, "--config-file", more]
+        command = [sys.executable, "-c", program, *arguments, *files]
+        done = subprocess.run(command, capture_output=True, text=True, timeout=120)
+        return done.returncode, json.loads(done.stdout or "null")
+
+    assert run("doctor") == (2, None)  # the file is missing
+    more.write_text("[DEFAULT]\ntransport_url = nonsense://")
+    assert run("upgrade", "check") == (255, None)
+    more.write_text("[fairshare]\nmax_wait = 0\n[filter_scheduler]\nhost_subset_size = 3")
+    status, report = run("upgrade", "check", "--json")
+    warned = {each["check"]: each["result"] for each in report["checks"] if each["result"]}
+    assert (status, warned) == (1, {"Packing": 1})
+    assert run("doctor", "--format", "json") == (
+        1,
+        [
+            {
+                "check": "host_subset_size",
+                "code": "host_subset_size",
+                "problem": "Nova picks at random among the best 3 hosts, which defeats packing.",
+                "fix": "Set [filter_scheduler] host_subset_size = 1.",
+                "fields": {"size": 3},
+            }
+        ],
+    )
+
+
+def test_a_warning_is_known_by_its_code_and_not_by_its_words(cloud):
+    terms = {"groups": {"aggregate": {"guarantee": {"VCPU": 1}}}}
+    ledger.publish(
+        cloud, groups={"aggregate": {}}, pools={"default": terms, "p": {"aggregates": ["typo"]}}
+    )
+    assert [(each.check, each.code, each.fields) for each in findings()] == [
+        ("aggregate", "unknown_aggregate", {"pool": "p", "aggregate": "typo"})
+    ]
 
 
 def test_a_policy_that_does_not_match_the_cloud_and_a_dead_service(cloud, admin):

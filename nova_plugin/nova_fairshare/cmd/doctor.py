@@ -1,14 +1,15 @@
 """Checks a deployment against the nova.conf that this process has read."""
 
 import time
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 
 import sqlalchemy as sa
 
 from nova_fairshare import keystone
 from nova_fairshare.conf import CONF
 from nova_fairshare.db import database, records, schema
+from nova_fairshare.engine import Document
 from nova_fairshare.nova_compat import checks, deployment, rpc
 from nova_fairshare.policy import file as policy_file
 from nova_fairshare.policy import names
@@ -16,13 +17,27 @@ from nova_fairshare.waiting import vault
 
 FILTER = "nova_fairshare.filters.FairShareFilter"
 WEIGHERS = ("nova_fairshare.weights.FairShareWeigher", "nova_fairshare.weights.PackingWeigher")
+AGGREGATE_WARNINGS = ("unknown_aggregate", "host_in_two_pools")
 ANSWER_SECONDS = 10
 
 
-class Finding(NamedTuple):
+@dataclass(frozen=True)
+class Finding:
+    """Programs rely on `check`, `code` and the keys of `fields`. The sentences may change."""
+
     check: str
+    code: str
     problem: str
     fix: str
+    fields: Document = field(default_factory=dict)
+
+
+Check = Callable[[], Iterator[Finding]]
+
+
+def _from_warning(check: str, warning: Document, fix: str) -> Finding:
+    fields = {key: value for key, value in warning.items() if key not in ("code", "text")}
+    return Finding(check, warning["code"], f"{warning['text']}.", fix, fields)
 
 
 def check_plugins() -> Iterator[Finding]:
@@ -30,23 +45,27 @@ def check_plugins() -> Iterator[Finding]:
     if FILTER not in options.available_filters:
         yield Finding(
             "filter",
+            "filter_unavailable",
             "FairShareFilter is not available to the scheduler.",
             f"Add the line available_filters = {FILTER} to [filter_scheduler], beside one for "
             "nova.scheduler.filters.all_filters.",
         )
     if options.enabled_filters[-1:] != ["FairShareFilter"]:
-        state = "not last" if "FairShareFilter" in options.enabled_filters else "not enabled"
+        is_enabled = "FairShareFilter" in options.enabled_filters
         yield Finding(
             "filter",
-            f"FairShareFilter is {state}.",
+            "filter_not_last" if is_enabled else "filter_not_enabled",
+            f"FairShareFilter is not {'last' if is_enabled else 'enabled'}.",
             "End [filter_scheduler] enabled_filters with FairShareFilter.",
         )
     for weigher in WEIGHERS:
         if weigher not in options.weight_classes:
             yield Finding(
                 "weigher",
+                "weigher_missing",
                 f"{weigher.rpartition('.')[2]} is not loaded.",
                 f"Add {weigher} to [filter_scheduler] weight_classes.",
+                {"weigher": weigher},
             )
 
 
@@ -55,20 +74,25 @@ def check_packing() -> Iterator[Finding]:
     if (size := CONF.filter_scheduler.host_subset_size) > 1:
         yield Finding(
             "host_subset_size",
+            "host_subset_size",
             f"Nova picks at random among the best {size} hosts, which defeats packing.",
             "Set [filter_scheduler] host_subset_size = 1.",
+            {"size": size},
         )
     spreading = deployment.spreading_multipliers()
     if ours.packing_weight_multiplier / 2 <= (rivals := sum(spreading.values())):
         listed = ", ".join(f"{name} {value:g}" for name, value in spreading.items())
         yield Finding(
             "multipliers",
+            "spreading_outweighs_packing",
             f"Nova's spreading weighers ({listed}) can outweigh packing.",
             f"Raise [fairshare] packing_weight_multiplier above {2 * rivals:g}, or lower those.",
+            {"multipliers": spreading},
         )
     if ours.fairshare_weight_multiplier < 7 * ours.packing_weight_multiplier:
         yield Finding(
             "multipliers",
+            "packing_outweighs_plan",
             "Packing can outweigh the hosts that a round plans or leaves to a server group.",
             "Set [fairshare] fairshare_weight_multiplier to ten times packing_weight_multiplier.",
         )
@@ -80,12 +104,14 @@ def check_waiting() -> Iterator[Finding]:
     if 0 < CONF.instance_build_timeout <= max_wait + CONF.fairshare.start_timeout:
         yield Finding(
             "instance_build_timeout",
+            "build_timeout_too_short",
             "Nova counts this from the request, so it can fail a server that has waited.",
             "Set instance_build_timeout = 0 on the compute nodes, or well above max_wait.",
         )
     if not (CONF.service_user.send_service_user_token and CONF.service_user.auth_type):
         yield Finding(
             "service_token",
+            "no_service_token",
             "Nova sends no service token, so a request without a trust cannot outwait its own.",
             "Fill in [service_user] with send_service_user_token = true, on controllers and "
             "compute nodes.",
@@ -94,7 +120,7 @@ def check_waiting() -> Iterator[Finding]:
         vault.Vault(CONF.fairshare.key_file)
     except vault.VaultError as error:
         problem, _, fix = str(error).partition(". Make")
-        yield Finding("key", f"{problem}.", f"Make{fix}")
+        yield Finding("key", "bad_key_file", f"{problem}.", f"Make{fix}")
 
 
 def check_conductors() -> Iterator[Finding]:
@@ -109,6 +135,7 @@ def check_conductors() -> Iterator[Finding]:
         )
         yield Finding(
             "conductor",
+            "no_conductor" if wrapped is None else "conductor_not_wrapped",
             problem,
             "Run fairshare-nova-conductor in place of every top-level nova-conductor, or set "
             "max_wait = 0.",
@@ -121,69 +148,97 @@ def check_policy() -> Iterator[Finding]:
     except ValueError as error:
         yield Finding(
             "policy",
+            "bad_policy",
             f"{CONF.fairshare.policy_file}: {error}",
             "Correct the file. Until then the last good policy stays in force.",
+            {"path": CONF.fairshare.policy_file},
         )
         return
-    for warning in policy.plan(deployment.hosts_by_aggregate())["warnings"]:
-        if "aggregate" in warning:
-            yield Finding(
-                "aggregate",
-                f"{warning}.",
-                "Compare the policy with 'openstack aggregate list --long'.",
-            )
+    for warning in policy.plan(deployment.hosts_by_aggregate())["warning_details"]:
+        if warning["code"] in AGGREGATE_WARNINGS:
+            fix = "Compare the policy with 'openstack aggregate list --long'."
+            yield _from_warning("aggregate", warning, fix)
     try:
         for kind, text in sorted(set(names.mentioned(policy.document))):
             if not policy_file.look_up(kind, text):
                 yield Finding(
                     kind[:-1],
+                    f"unknown_{kind[:-1]}",
                     f"Keystone has no {kind[:-1]} {text!r}, or will not show it to Nova's service "
                     "user.",
                     "Give its id, or name@domain outside the default domain. See 'openstack "
                     f"{kind[:-1]} list'.",
+                    {"name": text},
                 )
     except ConnectionError as error:
         yield Finding(
             "keystone",
+            "keystone_unavailable",
             f"Keystone cannot be asked: {error}",
             "Check [service_user] and [placement].",
         )
 
 
-def _check_ledger(connection: sa.Connection) -> Iterator[Finding]:
-    if not schema.is_current(connection):
-        yield Finding(
-            "schema", "The tables are missing or behind.", "Run 'nova-fairshare db sync'."
-        )
-        return
-    if records.control(connection).lease_until < time.time():
-        yield Finding(
-            "queue", "No queue service is running.", "Start nova-fairshare-queue, and see its log."
-        )
-    for warning in records.note(connection, "warnings", []):
-        if "aggregate" not in warning:
-            yield Finding("capacity", f"{warning}.", "Bring hosts back, or correct the policy.")
-
-
-def check_ledger() -> Iterator[Finding]:
+def check_tables() -> Iterator[Finding]:
     try:
-        yield from database.Database(CONF).read(lambda connection: list(_check_ledger(connection)))
+        if not database.Database(CONF).read(schema.is_current):
+            yield Finding(
+                "schema",
+                "schema_behind",
+                "The tables are missing or behind.",
+                "Run 'nova-fairshare db sync'.",
+            )
     except (database.NotConfigured, *database.ERRORS) as error:
         yield Finding(
             "database",
+            "database_unavailable",
             f"The tables cannot be read: {error}",
             "Check the connection in [fairshare_database] or [api_database].",
         )
 
 
+def _check_queue_service(connection: sa.Connection) -> Iterator[Finding]:
+    if records.control(connection).lease_until < time.time():
+        yield Finding(
+            "queue",
+            "no_queue_service",
+            "No queue service is running.",
+            "Start nova-fairshare-queue, and see its log.",
+        )
+    for warning in records.note(connection, "warnings", []):
+        if "aggregate" not in warning:
+            fix = "Bring hosts back, or correct the policy."
+            yield Finding("capacity", "capacity", f"{warning}.", fix)
+
+
+def check_ledger() -> Iterator[Finding]:
+    findings = list(check_tables())
+    yield from findings or database.Database(CONF).read(
+        lambda connection: list(_check_queue_service(connection))
+    )
+
+
 def check_nova() -> Iterator[Finding]:
     fix = f"Use Nova {deployment.TESTED[0]} to {deployment.TESTED[-1]}, or a later nova-fairshare."
     if (release := deployment.nova_release()) not in deployment.TESTED:
-        yield Finding("nova", f"nova-fairshare has not been tested with Nova {release}.", fix)
+        problem = f"nova-fairshare has not been tested with Nova {release}."
+        yield Finding("nova", "nova_untested", problem, fix, {"release": release})
     try:
         checks.verify()
     except checks.UnsupportedNova as error:
-        yield Finding("nova", f"{error}.", fix)
+        yield Finding("nova", "nova_changed", f"{error}.", fix)
+
+
+def run(check: Check) -> Iterator[Finding]:
+    try:
+        yield from check()
+    except (*database.ERRORS, keystone.ERRORS) as error:
+        yield Finding(
+            check.__name__.removeprefix("check_"),
+            "not_checked",
+            f"This could not be checked: {error}",
+            "Run it with the conductor's nova.conf, while Nova's databases are up.",
+        )
 
 
 def examine() -> Iterator[Finding]:
@@ -196,12 +251,4 @@ def examine() -> Iterator[Finding]:
         check_policy,
         check_conductors,
     ):
-        try:
-            yield from check()
-        except (*database.ERRORS, keystone.ERRORS) as error:
-            name = check.__name__.removeprefix("check_")
-            yield Finding(
-                name,
-                f"This could not be checked: {error}",
-                "Run it with the conductor's nova.conf, while Nova's databases are up.",
-            )
+        yield from run(check)

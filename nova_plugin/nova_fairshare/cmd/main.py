@@ -169,12 +169,22 @@ def _add_credit(commands: Any) -> None:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="nova-fairshare", description="Fair sharing for Nova.")
     parser.add_argument("--version", action="version", version=metadata.version("nova-fairshare"))
+    parser.set_defaults(failure_status=2)
     _add_config(parser, "early")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     _add_offline(commands)
     _add_status(commands)
     _add_credit(commands)
     _add(commands, "doctor", "with_nova:examine", "check a deployment", ("text", "json"))
+    command = _add(
+        _group(commands, "upgrade", "prepare an upgrade"),
+        "check",
+        "with_nova:check_upgrade",
+        "check that the services can be restarted on this release",
+    )
+    command.add_argument("--json", action="store_true", help="for programs")
+    # In oslo.upgradecheck, 2 means that a check was made and failed.
+    command.set_defaults(action="upgrade check", failure_status=255)
     command = _add(
         commands, "trace", "with_nova:write_trace", "write the cloud's history as a CSV trace"
     )
@@ -204,10 +214,12 @@ def run(argv: Sequence[str]) -> int:
                 command = pkgutil.resolve_name(args.run)
         except ModuleNotFoundError as error:
             raise common.Failure(f"{args.action} must run in Nova's environment: {error}") from None
+        except Exception as error:  # on import, Nova reads nova.conf and may lack what we import
+            raise common.Failure(f"{args.action} cannot start: {error}") from None
         return command(args) or 0
     except common.Failure as failure:
         print(f"nova-fairshare: {failure}", file=sys.stderr)
-        return 2
+        return int(args.failure_status)
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
 

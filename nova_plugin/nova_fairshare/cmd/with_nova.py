@@ -1,15 +1,14 @@
-"""doctor and trace, which run in Nova's environment."""
+"""doctor, upgrade check and trace, which run in Nova's environment."""
 
 from nova_fairshare.nova_compat import process
 
 # isort: split
 import argparse
+import dataclasses
 import json
 import logging
 
-from oslo_config import cfg
-
-from nova_fairshare.cmd import common, doctor
+from nova_fairshare.cmd import common, doctor, upgrade_check
 from nova_fairshare.db import database
 from nova_fairshare.nova_compat import trace
 
@@ -20,7 +19,7 @@ def _set_up(args: argparse.Namespace) -> None:
     logging.getLogger().addHandler(logging.NullHandler())  # the findings say what matters
     try:
         process.read_configuration(["nova-fairshare", *common.config_arguments(args)])
-    except cfg.Error as error:
+    except Exception as error:  # a traceback would exit with 1, which means a finding
         raise common.Failure(error) from None
 
 
@@ -28,11 +27,16 @@ def examine(args: argparse.Namespace) -> int:
     _set_up(args)
     findings = list(doctor.examine())
     if args.format == "json":
-        print(json.dumps([each._asdict() for each in findings]))
+        print(json.dumps([dataclasses.asdict(each) for each in findings]))
     else:
-        text = "\n\n".join(f"{check}: {problem}\n  Fix: {fix}" for check, problem, fix in findings)
+        text = "\n\n".join(f"{each.check}: {each.problem}\n  Fix: {each.fix}" for each in findings)
         print(text or "No problems found.")
     return 1 if findings else 0
+
+
+def check_upgrade(args: argparse.Namespace) -> int:
+    _set_up(args)
+    return upgrade_check.run(args.json)
 
 
 def write_trace(args: argparse.Namespace) -> None:
