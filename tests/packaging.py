@@ -1,21 +1,30 @@
-"""Checks what `make dist` and `make install` give, away from the checkout."""
+"""Checks what `make dist`, a git URL and `make install` give, away from the checkout."""
 
+import os
 import shutil
 import subprocess
 import sys
 import tempfile
 import zipfile
 from pathlib import Path
+from typing import Any
 
 ROOT = Path(__file__).parents[1]
+SOURCE = ROOT / "nova_plugin"
+
+IMPORT_EACH = """
+import importlib, sys
+
+for name in sys.argv[1:]:
+    assert importlib.import_module(name).__file__.startswith(sys.prefix), name
+"""
 
 MAIN_JOB = """
-import pathlib, nova_fairshare
-from tests.cloud.client import Nova
-from tests.cloud.launch import launch
+import pathlib, sys
+from tests.testbed.client import Nova
+from tests.testbed.in_process.launch import launch
 
-assert "site-packages" in nova_fairshare.__file__
-with launch(pathlib.Path.cwd(), {"h": {"VCPU": 4, "MEMORY_MB": 8192}}) as cloud:
+with launch(pathlib.Path(sys.argv[1]), {"h": {"VCPU": 4, "MEMORY_MB": 8192}}) as cloud:
     nova = Nova(cloud.url)
     nova.add_flavor("all", 4, 512)
     first, second = nova.boot("all"), nova.create("all")
@@ -37,33 +46,57 @@ int main(void)
 """
 
 
-def run(*command, **options):
+def run(*command: str | Path, **options: Any) -> str:
     return subprocess.run(command, check=True, text=True, stdout=subprocess.PIPE, **options).stdout
 
 
-def check_wheel(python, folder):
+def pip(folder: Path, *arguments: str | Path) -> None:
+    run(folder / "venv/bin/pip", "--quiet", "--disable-pip-version-check", *arguments, cwd=folder)
+
+
+def install_wheel(python: str, folder: Path) -> None:
+    """Into a new environment, with Nova and the test bed."""
     (wheel,) = ROOT.glob("dist/*-abi3-manylinux*.whl")
     assert any("libjansson" in name for name in zipfile.ZipFile(wheel).namelist())
-    programs = folder / "venv" / "bin"
     pins = [
         line
         for line in (ROOT / "requirements-dev.txt").read_text().split()
         if line.startswith(("nova=", "openstack-placement="))
     ]
-    run(python, "-m", "venv", programs.parent)
-    run(
-        programs / "pip",
-        "install",
-        "--quiet",
-        "--no-compile",
-        *pins,
-        "oslotest",
-        "wsgi_intercept",
-        wheel,
-    )
-    shutil.copytree(ROOT / "tests" / "cloud", folder / "tests" / "cloud")
-    (folder / "tests" / "__init__.py").touch()
-    print(run(programs / "python", "-c", MAIN_JOB, cwd=folder), end="")
+    run(python, "-m", "venv", folder / "venv")
+    pip(folder, "install", "--no-compile", *pins, "oslotest", "wsgi_intercept", wheel)
+    shutil.copytree(ROOT / "tests/testbed", folder / "tests/testbed")
+    (folder / "tests/__init__.py").touch()
+
+
+def install_from_git(folder: Path) -> None:
+    """The last commit, in place of the wheel: to install Nova again would double the time."""
+    pip(folder, "uninstall", "--yes", "nova-fairshare")
+    pip(folder, "install", "--no-compile", f"git+{ROOT.as_uri()}")
+
+
+def check_contents(folder: Path) -> None:
+    files = [
+        path.relative_to(SOURCE)
+        for path in SOURCE.glob("nova_fairshare/**/*")
+        if path.suffix in (".py", ".pyi", ".typed")
+    ]
+    (installed,) = folder.glob("venv/lib/python*/site-packages")
+    missing = [str(path) for path in files if not (installed / path).exists()]
+    assert not missing, f"not installed: {missing}"
+    packages = {path.parent for path in files}
+    migrations = [path.with_suffix("") for path in files if path.match("versions/[!_]*.py")]
+    assert migrations
+    names = (".".join(path.parts) for path in (*packages, *migrations))
+    run(folder / "venv/bin/python", "-c", IMPORT_EACH, *names, cwd=folder)
+    print(f"{len(packages)} packages and {len(migrations)} migrations import")
+
+
+def check_use(folder: Path) -> None:
+    programs = folder / "venv/bin"
+    run(programs / "nova-fairshare", "check", ROOT / "docs/examples/policy.json", cwd=folder)
+    cloud = tempfile.mkdtemp(dir=folder)
+    print(run(programs / "python", "-c", MAIN_JOB, cloud, cwd=folder), end="")
     for tool, expected in (
         ("oslo-config-generator", "#preempt_notice"),
         ("oslopolicy-sample-generator", "fairshare:queue"),
@@ -71,7 +104,7 @@ def check_wheel(python, folder):
         assert expected in run(programs / tool, "--namespace", "nova_fairshare", cwd=folder)
 
 
-def check_library(folder):
+def check_library(folder: Path) -> None:
     run("make", "-C", ROOT, "install", f"PREFIX={folder}")
     (folder / "main.c").write_text(C_PROGRAM)
     flags = run("pkg-config", "--cflags", "--libs", folder / "lib/pkgconfig/fairshare.pc").split()
@@ -83,7 +116,19 @@ def check_library(folder):
     print(f"libfairshare links, and exports {len(exported)} functions")
 
 
+def main(python: str, folder: Path) -> None:
+    os.environ.pop("PYTHONPATH", None)  # it could lead back to the checkout
+    print("The wheel:")
+    install_wheel(python, folder)
+    check_contents(folder)
+    check_use(folder)
+    print("The git URL:")
+    install_from_git(folder)
+    check_contents(folder)
+    check_use(folder)
+    check_library(folder)
+
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        check_wheel(sys.argv[1], Path(scratch))
-        check_library(Path(scratch))
+        main(sys.argv[1], Path(scratch))
