@@ -8,7 +8,13 @@ from oslo_log import log
 from nova_fairshare import extra_specs, hints
 from nova_fairshare.conf import CONF
 from nova_fairshare.db import database
-from nova_fairshare.nova_compat import checks, request_specs, server_groups
+from nova_fairshare.model import Hardware
+from nova_fairshare.nova_compat import (
+    checks,
+    host_filters,
+    request_specs,
+    server_groups,
+)
 from nova_fairshare.scheduler import admission
 
 LOG = log.getLogger(__name__)
@@ -27,6 +33,7 @@ class FairShareFilter(filters.BaseHostFilter):
 
     def __init__(self) -> None:
         checks.verify()
+        host_filters.install(FairShareFilter)
         self._database = database.Database(CONF)
 
     def filter_all(
@@ -59,9 +66,14 @@ class FairShareFilter(filters.BaseHostFilter):
         if operation.is_create:
             extra_specs.check(request_specs.flavor_specs(spec))
         parse = hints.parse if operation.is_create else hints.parse_stored
+        hardware = (
+            request_specs.hardware(spec) if request_specs.has_numa_or_pci(spec) else Hardware()
+        )
         candidate = admission.Candidate(
             server=request_specs.server_id(spec),
             need=request_specs.need(spec, parse(request_specs.hints(spec))),
+            hardware=hardware,
+            unpinned=request_specs.without_pcpu(hosts) if hardware.unpinned else (),
             operation=operation,
             offered=request_specs.nodes_by_aggregates(hosts),
             attempt=None if operation.node else request_specs.attempt(spec),

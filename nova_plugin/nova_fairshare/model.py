@@ -127,6 +127,56 @@ class Need:
 
 
 @dataclass(frozen=True)
+class Hardware:
+    """What a request's amounts in Placement leave unsaid."""
+
+    devices: tuple[tuple[int, tuple[str, ...]], ...] = ()  # per PCI alias: count, class patterns
+    unpinned: int | None = None  # the VCPU of a pinned server on a host that has no PCPU
+    parts: tuple[tuple[str, int], ...] = ()  # amounts that must each come from one provider
+
+
+@dataclass(frozen=True)
+class Eligible:
+    """The hosts that a kind of request could use if they had the room."""
+
+    hosts: tuple[str, ...]
+    resources: Amounts  # of each server, as those hosts would give them
+    reason: str = ""  # why the request is left out of the round
+    is_confirmed: bool = True  # by Nova's filters
+    is_complete: bool = True  # no other host could ever serve it
+
+
+@dataclass(frozen=True)
+class Kinds:
+    """The waiting requests, by what decides their hosts."""
+
+    of_request: dict[str, str] = field(default_factory=dict)
+    eligible: dict[str, Eligible] = field(default_factory=dict)
+
+    def get(self, request: str) -> Eligible | None:
+        """None until a request has been looked at."""
+        return self.eligible.get(self.of_request.get(request, ""))
+
+    def to_json(self) -> dict[str, Any]:
+        """Each list of hosts stands once."""
+        sets: dict[tuple[str, ...], int] = {}
+        eligible = {
+            kind: vars(each) | {"hosts": sets.setdefault(each.hosts, len(sets))}
+            for kind, each in self.eligible.items()
+        }
+        return {"of_request": self.of_request, "eligible": eligible, "sets": list(map(list, sets))}
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "Kinds":
+        sets = list(map(tuple, stored["sets"]))
+        eligible = {
+            kind: Eligible(**each | {"hosts": sets[each["hosts"]]})
+            for kind, each in stored["eligible"].items()
+        }
+        return cls(stored["of_request"], eligible)
+
+
+@dataclass(frozen=True)
 class Trust:
     """A Keystone trust, kept until its request has ended and its servers are built.
 
@@ -173,6 +223,12 @@ class Request:
     kept: list[str] | None = None  # a host per server, where servers are being preempted for it
     on_hold: bool = False  # by an operator
     promoted: bool = False
+
+    def expires_at(self, max_wait: float) -> float:
+        """A lower max_wait also binds those that wait already, so that 0 empties the queue."""
+        if self.need.preempted and max_wait:
+            return self.deadline
+        return min(self.deadline, self.submitted_at + max_wait)
 
 
 @dataclass(frozen=True)

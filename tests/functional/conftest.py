@@ -1,4 +1,7 @@
-"""One cloud for the whole run: three hosts of 8 cores. h3 also has two GPUs."""
+"""One cloud for the whole run: three hosts of 8 cores.
+
+h2 and h3 have two NUMA cells. h3 also has two VGPUs, and two GPUs that only a PCI alias gives.
+"""
 
 import json
 from unittest import mock
@@ -16,14 +19,17 @@ HOST = {"VCPU": 8, "MEMORY_MB": 16384}
 
 @pytest.fixture(scope="session")
 def started(tmp_path_factory):
-    hosts = {"h1": HOST, "h2": HOST, "h3": HOST | {"VGPU": 2}}
+    hosts = {"h1": HOST, "h2": HOST | {"NUMA": 2}, "h3": HOST | {"NUMA": 2, "VGPU": 2, "PCI": 2}}
     cloud = services.Cloud(tmp_path_factory.mktemp("cloud"), hosts)
     admin = Nova(cloud.url)
     for cores in (1, 2, 4, 8, 16):
         admin.add_flavor(f"c{cores}", cores, 512 * cores)
     admin.add_flavor("gpu", 1, 512, {"resources:VGPU": "1"})
     admin.add_flavor("odd", 1, 512, {"trait:HW_CPU_X86_AVX512F": "required"})
-    admin.add_flavor("numa", 1, 512, {"hw:numa_nodes": "1"})  # no host has a NUMA topology
+    admin.add_flavor("numa", 4, 512, {"hw:numa_nodes": "4"})  # no host has so many
+    admin.add_flavor("a100", 1, 512, {"pci_passthrough:alias": "a100:1"})
+    for cores in (2, 3):
+        admin.add_flavor(f"pinned{cores}", cores, 512, {"hw:cpu_policy": "dedicated"})
     admin.add_flavor("spot", 8, 512, {"fairshare:preemptible": "true"})
     yield cloud
     cloud.stop()

@@ -141,7 +141,7 @@ def test_servers_are_not_taken_for_requests_that_nova_will_refuse(
         admin.call("DELETE", "/os-quota-sets/a")
 
     override("preempt_notice", 0)
-    impossible = alice.create("numa")
+    impossible = alice.create("c1", {"site_fickle": "yes"})
     victim = victim_of(cloud, 1)
     until(lambda: bob.actions(victim)[-1] == "unshelve", "the victim to get its room back")
     bob.wait_for(victim, "ACTIVE")

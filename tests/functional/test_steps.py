@@ -37,6 +37,16 @@ def test_packing_weigher_alone_packs_and_lets_server_groups_act(tmp_path):
         )
 
 
+def test_packing_weigher_alone_keeps_ordinary_servers_off_a_host_with_free_gpus(tmp_path):
+    with launch(
+        tmp_path, {"h0": HOSTS["h0"], "gpus": HOSTS["h0"] | {"PCI": 2}}, "packing"
+    ) as cloud:
+        nova = connect(cloud)
+        nova.add_flavor("a100", 2, 2048, {"pci_passthrough:alias": "a100:1"})
+        nova.boot("a100", availability_zone="nova:gpus")
+        assert [nova.host_of(nova.boot("c2")) for _ in range(5)] == ["h0"] * 4 + ["gpus"]
+
+
 def test_packing_weigher_alone_finds_room_for_a_whole_group(tmp_path):
     with launch(tmp_path, HOSTS, "packing") as cloud:
         nova = connect(cloud)

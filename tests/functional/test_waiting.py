@@ -183,7 +183,7 @@ def test_a_quota_refusal_does_not_send_a_started_request_back_to_wait(cloud, adm
 
 
 def test_a_request_that_nova_keeps_refusing_holds_up_nobody(cloud, admin, alice, bob, full):
-    odd = alice.create("numa")
+    odd = alice.create("c1", {"site_fickle": "yes"})
     alice.wait_for_reason(odd, "capacity")
     whole_host = bob.create("c8")
     bob.wait_for_reason(whole_host, "capacity")

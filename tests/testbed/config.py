@@ -3,6 +3,13 @@
 import json
 import os
 
+GPU = {"vendor_id": "10de", "product_id": "20b5"}
+GPU_CLASS = "CUSTOM_PCI_10DE_20B5"
+PCI = {
+    "device_spec": json.dumps(GPU),
+    "alias": json.dumps(GPU | {"name": "a100", "device_type": "type-PCI"}),
+}
+
 NOVA = """\
 [DEFAULT]
 host = controller
@@ -44,6 +51,10 @@ token = admin
 endpoint = {placement}
 endpoint_override = {placement}
 
+[pci]
+device_spec = {device_spec}
+alias = {alias}
+
 [quota]
 instances = -1
 cores = -1
@@ -63,7 +74,8 @@ FAIRSHARE = """
 [filter_scheduler]
 available_filters = nova.scheduler.filters.all_filters
 available_filters = nova_fairshare.filters.FairShareFilter
-enabled_filters = {filters},FairShareFilter
+available_filters = tests.testbed.site_filter.SiteFilter
+enabled_filters = {filters},SiteFilter,FairShareFilter
 weight_classes = nova.scheduler.weights.all_weighers,{weighers}
 
 [fairshare]
@@ -74,7 +86,9 @@ poll_interval = 0.3
 
 NOVA_FILTERS = (
     "ComputeFilter,ComputeCapabilitiesFilter,ImagePropertiesFilter,"
-    "ServerGroupAntiAffinityFilter,ServerGroupAffinityFilter,NUMATopologyFilter"
+    "ServerGroupAntiAffinityFilter,ServerGroupAffinityFilter,NUMATopologyFilter,"
+    "PciPassthroughFilter,AggregateInstanceExtraSpecsFilter,AggregateMultiTenancyIsolation,"
+    "SameHostFilter"
 )
 WEIGHERS = "nova_fairshare.weights.FairShareWeigher,nova_fairshare.weights.PackingWeigher"
 
@@ -116,7 +130,7 @@ STEPS = {"stock": "", "packing": PACKING_ONLY, "limits": FAIRSHARE, "queue": FAI
 
 def write_nova_conf(folder, step, placement_url):
     text = (NOVA + STEPS[step]).format(
-        folder=folder, placement=placement_url, filters=NOVA_FILTERS, weighers=WEIGHERS
+        folder=folder, placement=placement_url, filters=NOVA_FILTERS, weighers=WEIGHERS, **PCI
     )
     (folder / "nova.conf").write_text(text)
     (folder / "api-paste.ini").write_text(PASTE)

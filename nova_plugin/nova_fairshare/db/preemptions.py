@@ -1,5 +1,6 @@
 """Queries on the record of preemptions."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -39,3 +40,8 @@ def advance(connection: sa.Connection, record: Preemption, **changes: Any) -> Pr
     )
     values = {name: _to_row(changed)[name] for name in changes}
     return changed if connection.execute(table.update().where(is_same), values).rowcount else None
+
+
+def served(records: Iterable[Preemption]) -> set[str]:
+    """The requests that servers have been taken for."""
+    return {each.request for each in records if each.stage is PreemptionStage.TAKEN}

@@ -2,8 +2,8 @@
 
 import functools
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 from nova_fairshare.engine import Document, Policy
@@ -13,6 +13,7 @@ from nova_fairshare.model import (
     Control,
     Hold,
     Host,
+    Kinds,
     Need,
     Request,
     ServerGroup,
@@ -20,8 +21,6 @@ from nova_fairshare.model import (
     Usage,
     total,
 )
-
-Eligible = dict[tuple[str | None, ...], list[str]]  # hosts per `Need.constraints`
 
 
 def _present(**values: Any) -> Document:
@@ -119,32 +118,44 @@ class Facts:
     usage: list[Usage]
     holds: list[Hold]
     requests: list[Request]
-    eligible: Eligible
+    kinds: Kinds
     groups: list[ServerGroup]
     spent: Document
     paid: dict[str, float]  # per server
     leaving: dict[str, str]  # victim: request
-    served: Collection[str] = ()  # requests that servers have lately been taken for
-    max_victims: int | None = None
+    served: Collection[str]  # requests that servers have lately been taken for
+    max_victims: int
+    behind_probes: Collection[str]
+    paused_probes: Mapping[str, dict[str, float]]  # per pool: until when
 
     @functools.cached_property
     def contenders(self) -> dict[str, Request]:
-        """One that was parked after the observation has no hosts yet, and gets the next round."""
-        return {
-            each.id: each
-            for each in self.requests
-            if each.stage is Stage.WAITING
-            and not (each.over_quota or each.on_hold)
-            and self.eligible.get(each.need.constraints)
-        }
+        """With what their hosts would give them. One that was parked after the observation has no
+        hosts yet, and gets the next round."""
+        found = {}
+        for each in self.requests:
+            is_out = each.over_quota or each.on_hold or each.id in self.behind_probes
+            eligible = self.kinds.get(each.id)
+            if each.stage is Stage.WAITING and not is_out and eligible and not eligible.reason:
+                is_same = eligible.resources == each.need.resources
+                found[each.id] = (
+                    each
+                    if is_same
+                    else replace(each, need=replace(each.need, resources=eligible.resources))
+                )
+        return found
 
     def document(self) -> Document:
         unowned: dict[str, list[Amounts]] = {each.name: [] for each in self.hosts}
         for allocation in self.allocations:
             if not allocation.project:
                 unowned[allocation.host].append(allocation.resources)
-        narrow = (key for key, hosts in self.eligible.items() if len(hosts) < len(self.hosts))
-        sets = {key: str(number) for number, key in enumerate(narrow)}
+        numbers: dict[tuple[str, ...], str] = {}
+        sets = {
+            kind: numbers.setdefault(each.hosts, str(len(numbers)))
+            for kind, each in self.kinds.eligible.items()
+            if len(each.hosts) < len(self.hosts)
+        }
         groups = {group.id: server_group(group, self.now) for group in self.groups}
         waiting = self.contenders
         for each in waiting.values():
@@ -153,7 +164,7 @@ class Facts:
         return _present(
             version=1,
             hosts=[host(each, total(unowned[each.name])) for each in self.hosts],
-            host_sets={name: self.eligible[key] for key, name in sets.items()},
+            host_sets={name: hosts for hosts, name in numbers.items()},
             server_groups=groups,
             servers=[
                 *(
@@ -186,22 +197,38 @@ class Facts:
             leaving_for=self.leaving.get(allocation.consumer),
         )
 
+    def _may_preempt(self, it: Request, unowned: Mapping[str, list[Amounts]]) -> bool:
+        """Servers have been taken in vain if Nova then refused the request. Their room may also be
+        on its way, as while a bare-metal node is cleaned."""
+        eligible = self.kinds.eligible[self.kinds.of_request[it.id]]
+        if it.id not in self.served:
+            return eligible.is_confirmed
+        blocked = total(each for name in eligible.hosts for each in unowned[name])
+        return eligible.is_confirmed and not it.failures and not blocked.keys() & it.need.resources
+
     def _request(
-        self, it: Request, sets: dict[Any, str], groups: Collection[str], hosts: Collection[str]
+        self,
+        it: Request,
+        sets: dict[str, str],
+        groups: Collection[str],
+        unowned: Mapping[str, list[Amounts]],
     ) -> Document:
-        kept = (it.kept or [])[: len(it.servers)]
+        kind = self.kinds.of_request[it.id]
+        eligible, kept = self.kinds.eligible[kind], (it.kept or [])[: len(it.servers)]
+        pauses = (*it.paused.items(), *self.paused_probes.get(it.id, {}).items())
         described = request(
             it.id,
             it.need,
             len(it.servers),
             waited=max(self.now - it.submitted_at, 0),
-            hosts=sets.get(it.need.constraints),
-            paused=[pool for pool, until in it.paused.items() if until > self.now] or None,
+            hosts=sets.get(kind),
+            paused=sorted({pool for pool, until in pauses if until > self.now}) or None,
             server_group=it.need.group if it.need.group in groups else None,
             paid=self.paid.get(it.servers[0]),
-            kept=kept if kept and all(name in hosts for name in kept) else None,
+            kept=kept if kept and set(kept).issubset(eligible.hosts) else None,
             promoted=it.promoted or None,
-            may_preempt=False if it.failures and it.id in self.served else None,
+            may_preempt=None if self._may_preempt(it, unowned) else False,
+            may_reserve=None if eligible.is_confirmed else False,
         )
         if it.need.unshelve and it.need.pool not in self.policy.pools:
             described.pop("pool", None)  # a hint outlives the create, and may outlive its pool

@@ -35,9 +35,21 @@ INTERNALS = {
     "nova.limit.placement:_get_enforcer": "context project_id",
     "nova.limit.utils:should_enforce": "",
     "nova.scheduler.client.report:report_client_singleton": "",
+    "nova.db.api.models:RequestSpec.spec": "",
+    "nova.db.main.models:PciDevice.request_id": "",
+    "nova.scheduler.host_manager:HostManager.get_host_states_by_uuids": (
+        "context compute_uuids spec_obj"
+    ),
+    "nova.scheduler.manager:SchedulerManager._consume_selected_host": (
+        "selected_host spec_obj instance_uuid"
+    ),
+    "nova.scheduler.utils:setup_instance_group": "context request_spec",
+    "nova.virt.hardware:numa_usage_from_instance_numa": "host_topology instance_topology free",
     "nova.scheduler.request_filter:process_reqspec": "",
     "nova.scheduler.utils:ResourceRequest.all_required_traits": "",
-    "nova.scheduler.utils:ResourceRequest.from_request_spec": "request_spec",
+    "nova.scheduler.utils:ResourceRequest.from_request_spec": (
+        "request_spec enable_pinning_translate"
+    ),
     "nova.scheduler.utils:ResourceRequest.merged_resources": "",
     "nova.scheduler.utils:get_weight_multiplier": "",
     "nova.scheduler.utils:request_is_rebuild": "",

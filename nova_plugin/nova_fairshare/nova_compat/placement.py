@@ -20,6 +20,7 @@ class Provider(NamedTuple):
 class Inventory(NamedTuple):
     capacity: Amounts
     max_unit: Amounts
+    set_aside: Amounts  # the part of the capacity that is reserved for now
 
 
 def _get(url: str, empty_on: int | None = 404) -> Any:
@@ -45,14 +46,18 @@ def sharing_providers() -> list[Provider]:
 
 
 def inventory(provider: str) -> Inventory:
+    """Ironic reserves a node that is in use or being cleaned, as Nova does a one-time-use device.
+    Such a single unit is still capacity."""
     classes = _get(f"/resource_providers/{provider}/inventories").get("inventories", {})
+    set_aside = {
+        name: 1 for name, each in classes.items() if each["total"] == each["reserved"] == 1
+    }
     capacity = {
         name: max(int((each["total"] - each["reserved"]) * each["allocation_ratio"]), 0)
         for name, each in classes.items()
-    }
-    return Inventory(
-        capacity, {name: min(each["max_unit"], capacity[name]) for name, each in classes.items()}
-    )
+    } | set_aside
+    max_unit = {name: min(each["max_unit"], capacity[name]) for name, each in classes.items()}
+    return Inventory(capacity, max_unit, set_aside)
 
 
 def allocations(provider: str) -> dict[str, Amounts]:

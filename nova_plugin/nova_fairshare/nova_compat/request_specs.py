@@ -14,8 +14,8 @@ from oslo_utils import timeutils
 
 from nova_fairshare import extra_specs
 from nova_fairshare.hints import Hints
-from nova_fairshare.model import Amounts, Need
-from nova_fairshare.nova_compat import build_requests
+from nova_fairshare.model import Amounts, Hardware, Need
+from nova_fairshare.nova_compat import build_requests, pci
 
 Spec = Any
 HostState = Any
@@ -39,6 +39,7 @@ class Operation:
     is_move: bool = False  # an evacuation or a migration
     node: str | None = None  # where a server that is moved or resized runs now,
     resources: Amounts = field(default_factory=dict)  # and with what
+    hardware: Hardware = field(default_factory=Hardware)
     price_factor: float = 1
 
 
@@ -114,6 +115,34 @@ def resources(spec: Spec) -> Amounts:
     return dict(utils.ResourceRequest.from_request_spec(spec).merged_resources())
 
 
+def hardware(spec: Spec) -> Hardware:
+    devices = pci.wanted(_get(_get(spec, "pci_requests"), "requests") or ())
+    try:
+        asked = utils.ResourceRequest.from_request_spec(spec)
+    except exception.NovaException:  # the server is older than one of Nova's rules for flavors
+        return Hardware(devices)
+    unpinned = None
+    if asked.cpu_pinning_requested:
+        second_try = utils.ResourceRequest.from_request_spec(spec, enable_pinning_translate=False)
+        unpinned = second_try.merged_resources().get("VCPU")
+    parts = (part for group in asked._rg_by_id.values() for part in group.resources.items())
+    return Hardware(devices, unpinned, tuple(sorted(parts, reverse=True)))
+
+
+def has_numa_or_pci(spec: Spec) -> bool:
+    return bool(_get(spec, "numa_topology") or _get(_get(spec, "pci_requests"), "requests"))
+
+
+def without_pcpu(hosts: Iterable[HostState]) -> set[str]:
+    """The nodes on which the allocation that Nova would make has no PCPU."""
+    return {
+        host.nodename
+        for host in hosts
+        for first in host.allocation_candidates[:1]
+        if not any("PCPU" in each["resources"] for each in first["allocations"].values())
+    }
+
+
 def need(spec: Spec, given_hints: Hints) -> Need:
     destination = _get(spec, "requested_destination")
     group = server_group(spec)
@@ -138,6 +167,11 @@ def constraints(spec: Spec) -> tuple[list[str], list[str]]:
     spec = spec.obj_clone()
     with contextlib.suppress(exception.RequestFilterFailed):
         request_filter.process_reqspec(nova_context.get_admin_context(), spec)
+    return placement_queries(spec)
+
+
+def placement_queries(spec: Spec) -> tuple[list[str], list[str]]:
+    """The same, for a spec that has been through Nova's request filters."""
     request = utils.ResourceRequest.from_request_spec(spec)
     destination = _get(spec, "requested_destination")
     required = (spec.root_required | request.all_required_traits) - _NOT_CONSTRAINTS
@@ -183,16 +217,19 @@ def operation(spec: Spec) -> Operation:
         return Operation(count=spec.num_instances, is_create=True)
     cell = spec.requested_destination.cell
     with nova_context.target_cell(nova_context.get_admin_context(), cell) as context:
-        server = objects.Instance.get_by_uuid(context, spec.instance_uuid, ["flavor"])
+        server = objects.Instance.get_by_uuid(
+            context, spec.instance_uuid, ["flavor", "pci_requests"]
+        )
     if server.vm_state == vm_states.SHELVED_OFFLOADED:
         return Operation()
     is_resize = server.task_state == task_states.RESIZE_PREP and server.flavor.id != spec.flavor.id
     before = spec.obj_clone()
-    before.flavor = server.flavor
+    before.flavor, before.pci_requests = server.flavor, server.pci_requests
     return Operation(
         is_move=not is_resize,
         node=server.node,
         resources=resources(before),
+        hardware=hardware(before),
         price_factor=extra_specs.terms(flavor_specs(before)).price_factor,
     )
 

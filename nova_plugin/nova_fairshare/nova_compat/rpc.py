@@ -1,4 +1,4 @@
-"""The messages that only a conductor with the wrapper takes. None holds a secret."""
+"""Our own messages, to the conductor wrapper and the scheduler. None holds a secret."""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 import oslo_messaging
 from nova import context as nova_context
 from nova import rpc
+from nova.scheduler import rpcapi as scheduler_rpcapi
 
 from nova_fairshare.conf import CONF
 
@@ -56,3 +57,16 @@ def are_all_wrapped(tries: int, timeout: int) -> bool | None:
         return False
     except oslo_messaging.MessagingException:
         return None
+
+
+def ask_scheduler(method: str, timeout: int | None = None, **arguments: Any) -> Any:
+    """Call one of the methods that `host_filters` adds."""
+    client = rpc.get_client(oslo_messaging.Target(topic=scheduler_rpcapi.RPC_TOPIC, version="4.0"))
+    client = (
+        client.prepare(timeout=timeout)
+        if timeout
+        else client.prepare(
+            call_monitor_timeout=CONF.rpc_response_timeout, timeout=CONF.long_rpc_timeout
+        )
+    )
+    return client.call(nova_context.get_admin_context(), f"fairshare_{method}", **arguments)

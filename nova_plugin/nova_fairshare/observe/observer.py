@@ -5,24 +5,23 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from nova_fairshare.ledger.snapshot import Eligible
 from nova_fairshare.model import (
     UNDER_WAY,
     Allocation,
     Hold,
     Host,
+    Kinds,
     Meter,
     Preemption,
     Request,
     ServerGroup,
     Stage,
     Trust,
-    total,
 )
 from nova_fairshare.nova_compat import build_requests, cells, placement, server_groups
-from nova_fairshare.observe import allocations
+from nova_fairshare.observe import allocations, hosts
 from nova_fairshare.observe.eligibility import Eligibility
-from nova_fairshare.observe.providers import Provider, Providers
+from nova_fairshare.observe.providers import Providers, Trees
 
 # For a multi-create whose first server was deleted and whose conductor never came back.
 ORPHANED_SIBLING_SECONDS = 1800
@@ -54,6 +53,7 @@ class Records:
 @dataclass(frozen=True)
 class Observation:
     census: cells.Census = field(compare=False)
+    trees: Trees = field(compare=False)
     hosts: list[Host]
     allocations: list[Allocation]
     ended_holds: list[Hold]
@@ -61,7 +61,7 @@ class Observation:
     busy: set[str]  # servers, in a cell or not
     built: set[str]  # requests that have nothing left to wait for
     fell_back: set[str]  # started unshelves whose server is shelved again
-    eligible: Eligible
+    kinds: Kinds
     groups: dict[str, ServerGroup | None]  # None for one that has been deleted
     wanted_groups: set[str]
     aggregates: dict[str, str] = field(default_factory=dict)  # UUID: its name in the policy
@@ -71,7 +71,7 @@ class Observer:
     def __init__(self) -> None:
         self._cells = cells.Cells()
         self._providers = Providers()
-        self._eligibility = Eligibility()
+        self.eligibility = Eligibility()
         self._allocations: list[Allocation] = []
 
     def take_over(self, recorded: list[Allocation]) -> None:
@@ -107,7 +107,6 @@ class Observer:
             return root not in nodes or nodes[root].name == server.node
 
         providers = self._providers.refresh(is_at_rest)
-        generations = {uuid: provider.generation for uuid, provider in providers.items()}
         trees = defaultdict(list)
         for provider in providers.values():
             trees[provider.root].append(provider)
@@ -119,7 +118,10 @@ class Observer:
         wanted = {group for group in named if group}
         found, group_of = server_groups.read(wanted.union(records.groups))
         owners = allocations.Owners(census, records.holds, records.preemptions, requested, group_of)
-        self._allocations = allocations.find(owners, self._allocations, nodes, trees, shared)
+        placed = allocations.find(owners, self._allocations, nodes, trees, shared)
+        measured, self._allocations = hosts.measure(
+            nodes, trees, shared, census, placed, self._allocations
+        )
 
         creates = [each for each in requests if not each.need.unshelve]
         parked = (r for r in creates if r.stage in (Stage.WAITING, Stage.PLANNED))
@@ -131,7 +133,7 @@ class Observer:
         }
         return Observation(
             census=census,
-            hosts=_measure_hosts(nodes, trees, shared, self._allocations),
+            hosts=measured,
             allocations=self._allocations,
             ended_holds=_ended_holds(
                 holds, self._allocations, census, requested | queued, unscheduled
@@ -140,9 +142,8 @@ class Observer:
             busy={uuid for uuid, server in census.servers.items() if server.busy} | requested,
             built={r.id for r in started if building.isdisjoint(r.servers)} | unshelved,
             fell_back=fell_back,
-            eligible=self._eligibility.find(
-                list(nodes.values()), requests, generations, census.cell_of
-            ),
+            kinds=self.eligibility.find(requests, measured, trees, census),
+            trees=trees,
             groups=dict.fromkeys(wanted.union(records.groups)) | {each.id: each for each in found},
             wanted_groups=wanted,
         )
@@ -163,28 +164,6 @@ def _follow_unshelves(
         elif not server.busy and request.stage is Stage.STARTED:
             fell_back.add(request.id)
     return over, fell_back
-
-
-def _measure_hosts(
-    nodes: dict[str, Host],
-    trees: dict[str, list[Provider]],
-    shared: list[Provider],
-    allocated: list[Allocation],
-) -> list[Host]:
-    """A host that lacks a class is credited with all that sharing providers have of it."""
-    used = defaultdict(list)
-    for allocation in allocated:
-        used[allocation.host].append(allocation.resources)
-    borrowed = total(provider.inventory.capacity for provider in shared)
-    return [
-        replace(
-            host,
-            capacity=borrowed | total(provider.inventory.capacity for provider in trees[root]),
-            max_unit=total(provider.inventory.max_unit for provider in trees[root]),
-            used=total(used[host.name]),
-        )
-        for root, host in nodes.items()
-    ]
 
 
 def _ended_holds(

@@ -37,11 +37,6 @@ def leaving(records: Sequence[Preemption]) -> dict[str, str]:
     return {r.server: r.request for r in records if r.is_pending and (is_on or r.token)}
 
 
-def served(records: Sequence[Preemption]) -> set[str]:
-    """If Nova refuses one of these, it may do so again, so no more servers are taken for it."""
-    return {each.request for each in records if each.stage is PreemptionStage.TAKEN}
-
-
 def record(
     connection: sa.Connection,
     policy: Policy,

@@ -6,6 +6,7 @@ be killed anywhere.
 
 import time
 import uuid
+from collections.abc import Callable
 from typing import Any
 
 import sqlalchemy as sa
@@ -27,14 +28,21 @@ def _with_token(record: Preemption) -> Victim:
     return Victim(record.server, shelving.service_context(keystone.own_credentials()))
 
 
+def _is_about_to_act(record: Preemption) -> bool:
+    if record.stage is PreemptionStage.NOTICE:
+        return record.due_at is None
+    return record.stage is PreemptionStage.TAKING and not record.token
+
+
 class Preemptor:
     def __init__(self, db: database.Database) -> None:
         self._db = db
 
-    def run(self) -> None:
+    def run(self, allows: Callable[[Preemption], bool]) -> None:
+        """`allows` is asked before a server gets its notice, and again before it is taken."""
         for record in self._db.read(lambda db: preemptions.select(db, time.time())):
             try:
-                if record.stage in UNDER_WAY:
+                if record.stage in UNDER_WAY and (not _is_about_to_act(record) or allows(record)):
                     self._step(record)
             except shelving.Gone:
                 self._advance(

@@ -47,7 +47,7 @@ def apply(
     records.delete(connection, Hold, seen.ended_holds)
     _note_aggregates(connection, seen)
     corrections = sum(
-        allocation.paid is None and allocation.consumer not in expected
+        bool(allocation.project) and allocation.paid is None and allocation.consumer not in expected
         for allocation in allocations
     )
     return Reconciled(allocations, usage, groups, corrections)

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 
 from nova_fairshare import engine
+from nova_fairshare.conf import CONF
 from nova_fairshare.db import preemptions, records, requests
 from nova_fairshare.ledger import budgets, holds, totals
 from nova_fairshare.ledger.snapshot import Facts
@@ -18,8 +19,8 @@ from nova_fairshare.model import Account, Hold, Meter, Request, Stage
 from nova_fairshare.observe.metering import Reading
 from nova_fairshare.observe.observer import Observation
 from nova_fairshare.queue import preemption_plan, reconcile, timeouts
+from nova_fairshare.waiting import backoff
 
-NO_ELIGIBLE_HOST = "capacity: no host has the zone, aggregates and traits that the request needs"
 HELD = "held: an operator has put the request on hold"
 
 
@@ -42,8 +43,9 @@ def run(
     accounts = _keep_books(connection, published or policy, policy, reading)
     paid, running = budgets.paid(reading.meters), budgets.accrued(reading.meters, int(now))
     ledgered = reconcile.apply(connection, policy, seen, paid, now)
-    parked = timeouts.settle_all(connection, seen, now)
     victims = preemptions.recent(connection, now)
+    served = preemptions.served(victims)
+    parked, probes = _settle_requests(connection, seen, served, now)
     facts = Facts(
         policy=policy,
         control=records.control(connection),
@@ -53,13 +55,15 @@ def run(
         usage=ledgered.usage,
         holds=_release_holds(connection, parked),
         requests=parked,
-        eligible=seen.eligible,
+        kinds=seen.kinds,
         groups=ledgered.groups,
         spent=budgets.spent(accounts, running),
         paid=paid,
         leaving=preemption_plan.leaving(victims),
-        served=preemption_plan.served(victims),
+        served=served,
         max_victims=preemption_plan.allowance(victims),
+        behind_probes=probes.behind,
+        paused_probes=probes.paused,
     )
     plan = policy.plan(engine.encode(facts.document()))
 
@@ -70,7 +74,7 @@ def run(
     )
     totals.publish(connection, plan, now)
     records.set_notes(connection, running=running)
-    _leave_notes(connection, seen, plan, ledgered.corrections, time.time() - now)
+    _leave_notes(connection, facts, plan, ledgered.corrections, time.time() - now)
     return Outcome(
         order=[start["id"] for start in plan["start"]],
         reasons=_reasons(facts, plan),
@@ -78,6 +82,7 @@ def run(
         due_at=min(
             plan["again_in"] + now if plan["again_in"] else math.inf,
             *(each.next_refill or math.inf for each in accounts),
+            *(moment for moment in probes.moments if moment > now),
             math.inf,
         ),
     )
@@ -96,6 +101,21 @@ def _keep_books(
         connection, metered_from=reading.metered_from, metered_until=reading.metered_until
     )
     return kept.save()
+
+
+def _settle_requests(
+    connection: sa.Connection, seen: Observation, served: set[str], now: float
+) -> tuple[list[Request], backoff.Probes]:
+    """Those that are behind a probe give back any room that they have not used yet."""
+    parked = {each.id: each for each in requests.select_all(connection)}
+    for request, paused in list(backoff.forgiven(parked.values(), seen.kinds, now)):
+        parked[request.id] = requests.advance(connection, request, paused=paused) or request
+    settled = timeouts.settle_all(connection, parked.values(), seen, now)
+    probes = backoff.find_probes(settled, seen.kinds, served, now)
+    for place, request in enumerate(settled):
+        if request.id in probes.behind and request.stage is Stage.PLANNED:
+            settled[place] = requests.advance(connection, request, stage=Stage.WAITING) or request
+    return settled, probes
 
 
 def _release_holds(connection: sa.Connection, parked: list[Request]) -> list[Hold]:
@@ -138,10 +158,10 @@ def _record_answers(connection: sa.Connection, facts: Facts, plan: engine.Docume
             if request.need.group in groups:
                 holds.note_start(connection, groups[request.need.group], start, facts.now)
     for refusal in plan["refuse"]:
-        fault = f"The request can never start. {_in_words(refusal)}"
-        requests.advance(
-            connection, facts.contenders[refusal["id"]], stage=Stage.PLANNED, fault=fault
-        )
+        if (eligible := facts.kinds.get(refusal["id"])) and eligible.is_complete:
+            fault = f"The request can never start. {_in_words(refusal)}"
+            request = facts.contenders[refusal["id"]]
+            requests.advance(connection, request, stage=Stage.PLANNED, fault=fault)
     records.count_holds(
         connection, except_for=[each["id"] for each in plan["wait"] if "kept" in each]
     )
@@ -152,17 +172,20 @@ def _in_words(answer: engine.Document) -> str:
 
 
 def _reasons(facts: Facts, plan: engine.Document) -> dict[str, str]:
-    """To have no eligible host is not hopeless, because a trait or a host may yet be added."""
-    reasons = {wait["id"]: _in_words(wait) for wait in plan["wait"]}
+    reasons = {each["id"]: _in_words(each) for each in (*plan["wait"], *plan["refuse"])}
     for request in facts.requests:
-        if request.on_hold or facts.eligible.get(request.need.constraints) == []:
-            reasons[request.id] = HELD if request.on_hold else NO_ELIGIBLE_HOST
+        if request.on_hold:
+            reasons[request.id] = HELD
+        elif (eligible := facts.kinds.get(request.id)) and eligible.reason:
+            reasons[request.id] = eligible.reason
+        elif request.id in facts.behind_probes:
+            reasons[request.id] = backoff.REASON
     return reasons
 
 
 def _leave_notes(
     connection: sa.Connection,
-    seen: Observation,
+    facts: Facts,
     plan: engine.Document,
     corrections: int,
     seconds: float,
@@ -171,7 +194,9 @@ def _leave_notes(
     records.set_notes(
         connection,
         positions={each["id"]: each["position"] for each in plan["wait"] if each["position"]},
-        eligible=[[list(key), hosts] for key, hosts in seen.eligible.items()],
+        kinds=facts.kinds.to_json(),
+        max_victims=facts.max_victims,
+        max_wait=CONF.fairshare.max_wait,
         warnings=plan["warnings"],
         round={"seconds": seconds, "corrections": before["corrections"] + corrections},
     )

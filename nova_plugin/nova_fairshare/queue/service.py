@@ -29,6 +29,7 @@ from nova_fairshare.policy import file as policy_file
 from nova_fairshare.queue import round as queue_round
 from nova_fairshare.queue import timeouts
 from nova_fairshare.queue.dispatch import Dispatcher
+from nova_fairshare.queue.preemption_check import PreemptionCheck
 from nova_fairshare.queue.preemption_steps import Preemptor
 from nova_fairshare.waiting import reasons, trusts
 
@@ -136,9 +137,9 @@ class QueueService:
         if outcome:
             self._last_facts = facts
             self._note(outcome, stored, now)
-        is_busy = self._dispatcher.run()
+        is_busy = self._dispatcher.run() or self._observer.eligibility.filters.has_backlog
         if outcome or any(each.is_pending for each in stored.preemptions):
-            self._preemptor.run()
+            self._preemptor.run(PreemptionCheck(self.db, seen, self._observer.eligibility).allows)
         trusts.delete_spent(
             self.db, stored.trusts, {each.id for each in stored.requests}, seen.busy
         )

@@ -21,12 +21,12 @@ NEVER_AGAIN = {
 }
 
 
-def settle_all(connection: sa.Connection, seen: Observation, now: float) -> list[Request]:
+def settle_all(
+    connection: sa.Connection, parked: Iterable[Request], seen: Observation, now: float
+) -> list[Request]:
     """Return the requests that are not over."""
     max_wait = CONF.fairshare.max_wait
-    settled = (
-        _settle(connection, each, seen, now, max_wait) for each in requests.select_all(connection)
-    )
+    settled = (_settle(connection, each, seen, now, max_wait) for each in parked)
     return [request for request in settled if request]
 
 
@@ -35,17 +35,10 @@ def next_due(parked: Iterable[Request], now: float) -> float:
     max_wait, moments = CONF.fairshare.max_wait, [math.inf]
     for request in parked:
         moments.append(
-            _deadline(request, max_wait) if request.lease_until is None else request.lease_until
+            request.expires_at(max_wait) if request.lease_until is None else request.lease_until
         )
         moments += (until for until in request.paused.values() if until > now)
     return min(moments)
-
-
-def _deadline(request: Request, max_wait: int) -> float:
-    """A lower max_wait also binds those that wait already, so that 0 empties the queue."""
-    if request.need.preempted and max_wait:
-        return request.deadline
-    return min(request.deadline, request.submitted_at + max_wait)
 
 
 def _settle(
@@ -85,9 +78,9 @@ def _changes(request: Request, gone: set[str], now: float, max_wait: int) -> dic
     if (
         request.stage is not Stage.PLANNED
         and not request.fault
-        and _deadline(request, max_wait) <= now
+        and request.expires_at(max_wait) <= now
     ):
-        allowed = round(_deadline(request, max_wait) - request.submitted_at)
+        allowed = round(request.expires_at(max_wait) - request.submitted_at)
         changes["stage"] = Stage.PLANNED
         changes["fault"] = f"The request reached its max_wait of {allowed} s. {request.reason}"
     return changes

@@ -10,8 +10,18 @@ import sqlalchemy as sa
 from nova_fairshare import engine
 from nova_fairshare.conf import CONF
 from nova_fairshare.db import records, requests
-from nova_fairshare.ledger import budgets, holds, snapshot, totals
-from nova_fairshare.model import Control, Hold, Host, Meter, Need, ServerGroup, Stage, total
+from nova_fairshare.ledger import budgets, hardware, holds, snapshot, totals
+from nova_fairshare.model import (
+    Control,
+    Hardware,
+    Hold,
+    Host,
+    Meter,
+    Need,
+    ServerGroup,
+    Stage,
+    total,
+)
 from nova_fairshare.nova_compat.request_specs import Aggregates, Operation, Preferences
 from nova_fairshare.nova_compat.server_groups import GroupMembers
 from nova_fairshare.policy import aggregates
@@ -32,8 +42,10 @@ class Candidate:
 
     server: str
     need: Need
+    hardware: Hardware
     operation: Operation
     offered: dict[Aggregates, list[str]]  # the nodes that Nova has found, by their aggregates
+    unpinned: Collection[str]  # those that would give a pinned server VCPU
     attempt: list[str] | None  # a replay's request id and token
     group_members: GroupMembers | None  # None also for a server that has a host
 
@@ -47,6 +59,45 @@ def admit(connection: sa.Connection, candidate: Candidate, take_hold: bool) -> P
         if CONF.fairshare.policy_file and not candidate.operation.is_move:
             raise Refused("nova-fairshare-queue has not published the policy yet")
         return Preferences()
+    refusals = []
+    for variant in _by_hardware(connection, candidate):
+        try:
+            return _admit(connection, control, policy, variant, is_replay, take_hold)
+        except Refused as refusal:
+            refusals.append(refusal)
+    raise refusals[0]
+
+
+def _by_hardware(connection: sa.Connection, candidate: Candidate) -> list[Candidate]:
+    """A candidate for each set of hosts that would give the server the same resources."""
+    operation = candidate.operation
+    if operation.node and hardware.depends_on_host(operation.hardware):
+        home = next(iter(records.select(connection, Host, name=[operation.node])), None)
+        present = hardware.given_on(home, operation.resources, operation.hardware)
+        candidate = replace(candidate, operation=replace(operation, resources=present))
+    if operation.is_move or not hardware.depends_on_host(candidate.hardware):
+        return [candidate]
+    aggregates_of = {name: its for its, names in candidate.offered.items() for name in names}
+    known = {host.name: host for host in records.select(connection, Host, name=aggregates_of)}
+    offered = ((name, known.get(name), name in candidate.unpinned) for name in aggregates_of)
+    variants = []
+    for given, names in hardware.group_hosts(offered, candidate.need.resources, candidate.hardware):
+        hosts = defaultdict(list)
+        for name in names:
+            hosts[aggregates_of[name]].append(name)
+        need = replace(candidate.need, resources=given)
+        variants.append(replace(candidate, need=need, offered=hosts))
+    return variants
+
+
+def _admit(
+    connection: sa.Connection,
+    control: Control,
+    policy: engine.Policy,
+    candidate: Candidate,
+    is_replay: bool,
+    take_hold: bool,
+) -> Preferences:
     nodes: dict[str, list[str]] = defaultdict(list)
     known = records.note(connection, aggregates.NOTE, {}) if any(candidate.offered) else {}
     for its, names in candidate.offered.items():
@@ -56,6 +107,8 @@ def admit(connection: sa.Connection, candidate: Candidate, take_hold: bool) -> P
     own = [hold for hold in taken if hold.server == candidate.server]
     if is_replay and (request := next((hold.request for hold in own if hold.request), None)):
         planned = [hold for hold in taken if hold.request == request]
+        if planned[0].resources != candidate.need.resources:
+            raise Refused("these hosts would give other resources than the round has admitted")
         holds.renew(connection, planned, time.time())
         return _follow_plan(control, planned, nodes[planned[0].pool])
 

@@ -1,5 +1,6 @@
 """What the API and the operator's command show. It needs the database, and nothing of Nova."""
 
+import math
 import time
 from collections import defaultdict
 from collections.abc import Collection, Iterator
@@ -16,6 +17,7 @@ from nova_fairshare.model import (
     Allocation,
     Hold,
     Host,
+    Kinds,
     Meter,
     Request,
     ServerGroup,
@@ -25,6 +27,7 @@ from nova_fairshare.model import (
 )
 from nova_fairshare.policy import names
 from nova_fairshare.views.columns import timestamp
+from nova_fairshare.waiting import backoff
 
 ADVICE = {
     "queued": "The queue service must see it. If this lasts, that service is not running.",
@@ -76,6 +79,7 @@ def _reason(request: Request) -> tuple[str, str]:
 def queue(connection: sa.Connection, project: str | None) -> list[Document]:
     """A row per waiting server, oldest first. Without a project, those of all."""
     positions, now = records.note(connection, "positions", {}), time.time()
+    max_wait = records.note(connection, "max_wait", math.inf)
     rows: list[Document] = []
     for request in requests.select_all(connection, project):
         need, (reason, detail) = request.need, _reason(request)
@@ -91,7 +95,7 @@ def queue(connection: sa.Connection, project: str | None) -> list[Document]:
             "advice": ADVICE.get(reason, ""),
             "submitted_at": timestamp(request.submitted_at),
             "waited": max(round(now - request.submitted_at), 0),
-            "expires_at": None if need.preempted else timestamp(request.deadline),
+            "expires_at": None if need.preempted else timestamp(request.expires_at(max_wait)),
         }
         if request.stage is not Stage.STARTED:
             rows += ({"server": server} | shared for server in request.servers)
@@ -187,6 +191,9 @@ def credits(
 def snapshot(connection: sa.Connection) -> Document:
     """The cloud as the next round would see it."""
     now, meters = time.time(), records.select(connection, Meter)
+    parked, victims = requests.select_all(connection), preemptions.recent(connection, now)
+    kinds = Kinds.from_json(records.note(connection, "kinds", Kinds().to_json()))
+    probes = backoff.find_probes(parked, kinds, preemptions.served(victims), now)
     facts = Facts(
         policy=policy(connection),
         control=records.control(connection),
@@ -195,11 +202,15 @@ def snapshot(connection: sa.Connection) -> Document:
         allocations=records.select(connection, Allocation),
         usage=records.select(connection, Usage),
         holds=records.select(connection, Hold),
-        requests=requests.select_all(connection),
-        eligible={tuple(key): hosts for key, hosts in records.note(connection, "eligible", [])},
+        requests=parked,
+        kinds=kinds,
         groups=records.select(connection, ServerGroup),
         spent=budgets.spent(records.select(connection, Account), budgets.accrued(meters, int(now))),
         paid=budgets.paid(meters),
-        leaving={r.server: r.request for r in preemptions.select(connection, now) if r.is_pending},
+        leaving={each.server: each.request for each in victims if each.is_pending},
+        served=preemptions.served(victims),
+        max_victims=records.note(connection, "max_victims", 0),
+        behind_probes=probes.behind,
+        paused_probes=probes.paused,
     )
     return facts.document() | {"names": records.note(connection, "names", {})}

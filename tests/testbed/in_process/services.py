@@ -28,7 +28,7 @@ from placement import deploy
 
 from nova_fairshare.cmd import conductor, main
 from nova_fairshare.queue.service import QueueService
-from tests.testbed import config
+from tests.testbed import config, hardware
 from tests.testbed.in_process import plumbing
 
 # Importing Nova's tests would choose between eventlet and threads a second time.
@@ -37,7 +37,7 @@ with mock.patch("nova.monkey_patch.patch", create=True):
 
 
 class CloudDriver(fake.FakeDriver):
-    """Nova's fake hypervisor, in any size, with GPUs on a child provider."""
+    """Nova's fake hypervisor, in any size, with VGPUs on a child provider."""
 
     sizes: ClassVar = {}  # host: resources
     spawned: ClassVar = []  # what each call of spawn() was given
@@ -49,8 +49,13 @@ class CloudDriver(fake.FakeDriver):
         self.resources = fake.Resources(self.vcpus, self.memory_mb, self.local_gb)
         self.host_status_base["disk_available_least"] = None
 
+    def get_available_resource(self, nodename):
+        return hardware.add_to(super().get_available_resource(nodename), self.sizes[nodename])
+
     def update_provider_tree(self, provider_tree, nodename, allocations=None):
         super().update_provider_tree(provider_tree, nodename, allocations)
+        if more := self.sizes[nodename].get("inventory"):
+            provider_tree.update_inventory(nodename, provider_tree.data(nodename).inventory | more)
         if gpus := self.sizes[nodename].get("VGPU"):
             child = f"{nodename}_gpu"
             if not provider_tree.exists(child):
@@ -180,6 +185,11 @@ class Cloud:
         """What a compute service does when it starts again after an outage."""
         manager, admin = self.computes[host].manager, context.get_admin_context()
         manager._destroy_evacuated_instances(admin, manager._get_nodes(admin))
+
+    def set_inventory(self, host, **inventory):
+        """Have the host's driver report these classes too."""
+        CloudDriver.sizes[host] = CloudDriver.sizes[host] | {"inventory": inventory}
+        self.computes[host].manager.update_available_resource(context.get_admin_context())
 
     def stop(self):
         self.stop_queue()

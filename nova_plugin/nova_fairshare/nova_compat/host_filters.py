@@ -1,0 +1,167 @@
+"""Lets nova-scheduler answer the queue service's questions with its own filters and settings.
+
+Loading FairShareFilter adds two methods to the scheduler's RPC interface. They allocate nothing.
+"""
+
+import hashlib
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from nova import exception, objects
+from nova.scheduler import manager, request_filter, utils
+from nova.scheduler.filters import compute_filter
+from oslo_log import log
+
+from nova_fairshare.conf import CONF
+from nova_fairshare.nova_compat import host_load, request_specs, stored_specs
+from nova_fairshare.nova_compat.request_specs import HostState, Spec
+
+LOG = log.getLogger(__name__)
+
+ANSWER_SECONDS = 5  # after which the remaining questions are left for the next call
+
+Answer = dict[str, Any]
+
+
+def install(own_filter: type) -> None:
+    def others(scheduler: Any) -> list[Any]:
+        return [f for f in scheduler.host_manager.enabled_filters if not isinstance(f, own_filter)]
+
+    def fairshare_hosts(scheduler: Any, context: Any, servers: list[str]) -> Answer:
+        # A host that is down is one to wait for, and libcore knows which those are.
+        filters = [f for f in others(scheduler) if type(f) is not compute_filter.ComputeFilter]
+        return _hosts_if_empty(scheduler.host_manager, filters, context, servers)
+
+    def fairshare_refusals(
+        scheduler: Any, context: Any, places: list[tuple[str, str]], gone: list[str]
+    ) -> dict[str, str]:
+        return _refusals(scheduler.host_manager, others(scheduler), context, places, gone)
+
+    manager.SchedulerManager.fairshare_hosts = fairshare_hosts
+    manager.SchedulerManager.fairshare_refusals = fairshare_refusals
+
+
+def _settings() -> dict[str, Any]:
+    options = {
+        name: v
+        for name, v in CONF.filter_scheduler.items()
+        if isinstance(v, int | float | str | list)
+    }
+    return options | {"disable_fallback_pcpu_query": CONF.workarounds.disable_fallback_pcpu_query}
+
+
+def _inputs(hosts: Any) -> str:
+    """Changes with the scheduler's settings, and with the aggregates as it sees them."""
+    aggregates = [
+        (number, sorted(each.hosts), sorted(each.metadata.items()))
+        for number, each in sorted(hosts.aggs_by_id.copy().items())
+    ]
+    return hashlib.sha256(
+        repr((_settings(), dict(CONF.scheduler), aggregates)).encode()
+    ).hexdigest()
+
+
+def _load(context: Any, server: str) -> Spec:
+    spec = objects.RequestSpec.get_by_instance_uuid(context, server)
+    spec.reset_forced_destinations()
+    spec.num_instances = 1
+    spec.requested_resources = []
+    request_filter.process_reqspec(context, spec)
+    return spec
+
+
+def _run(filters: Sequence[Any], hosts: list[HostState], spec: Spec) -> tuple[list[HostState], str]:
+    """The hosts that pass, or else the name of the filter that leaves none."""
+    resources = request_specs.resources(spec)
+    for host in hosts:
+        host.limits = {}
+        host.allocation_candidates = [
+            {"allocations": {host.uuid: {"resources": resources}}, "mappings": {}}
+        ]
+    for each in filters if hosts else ():
+        try:
+            hosts = list(each.filter_all(hosts, spec) or ())
+        except Exception as error:  # as a bad hint can cause, and Nova would fail as well
+            LOG.info("%s fails: %r", type(each).__name__, error, instance_uuid=spec.instance_uuid)
+            hosts = []
+        if not hosts:
+            return [], type(each).__name__
+    return hosts, ""
+
+
+def _hosts_if_empty(hosts: Any, filters: Sequence[Any], context: Any, servers: list[str]) -> Answer:
+    """For each server's request, the hosts that would pass if they had the room."""
+    inputs = _inputs(hosts)
+    states = (
+        [h for h in hosts.get_host_states_by_uuids(context, None, None) if h.uuid]
+        if servers
+        else []
+    )
+    running = {uuid: (host, it) for host in states for uuid, it in host.instances.copy().items()}
+    host_load.empty(states)
+    answers, until = {}, time.monotonic() + ANSWER_SECONDS
+    for server in servers:
+        try:
+            answers[server] = _judge(filters, states, running, _load(context, server))
+        except exception.RequestSpecNotFound:
+            continue  # deleted just now
+        except exception.NovaException as error:
+            answers[server] = {
+                "hosts": [],
+                "refused_by": "a request filter",
+                "requires": [],
+                "forbids": [],
+            }
+            LOG.info("No host: %s", error, instance_uuid=server)
+        if time.monotonic() > until:
+            break
+    judged = [host.nodename for host in states]
+    return {"inputs": inputs, "settings": _settings(), "judged": judged, "answers": answers}
+
+
+def _judge(
+    filters: Sequence[Any], states: list[HostState], running: dict[str, Any], spec: Spec
+) -> Answer:
+    """The servers that the request's hints name stay where they are."""
+    spec.instance_group = None
+    for host in states:
+        host.instances = {}
+    for uuid in running.keys() & stored_specs.named_servers(spec):
+        host, host.instances[uuid] = running[uuid]
+    passed, refused_by = _run(filters, states, spec)
+    requires, forbids = request_specs.placement_queries(spec)
+    return {
+        "hosts": [host.nodename for host in passed],
+        "refused_by": refused_by,
+        "requires": requires,
+        "forbids": forbids,
+    }
+
+
+def _refusals(
+    hosts: Any, filters: Sequence[Any], context: Any, places: list[tuple[str, str]], gone: list[str]
+) -> dict[str, str]:
+    """Puts each server on its provider's host in turn, with the servers in `gone` taken off.
+
+    Returns the name of the filter for each server that is refused.
+    """
+    providers = list({provider for _, provider in places})
+    states = {h.uuid: h for h in hosts.get_host_states_by_uuids(context, providers, None) if h.uuid}
+    host_load.remove(list(states.values()), set(gone))
+    refused, groups = {}, dict[str, Any]()
+    for server, provider in places:
+        try:
+            host, spec = states[provider], _load(context, server)
+            if group := request_specs.server_group(spec):
+                if group.uuid not in groups:
+                    utils.setup_instance_group(context, spec)
+                spec.instance_group = groups.setdefault(group.uuid, group)
+            if name := _run(filters, [host], spec)[1]:
+                refused[server] = name
+            else:
+                manager.SchedulerManager._consume_selected_host(host, spec, instance_uuid=server)
+        except (KeyError, exception.NovaException) as error:
+            LOG.info("No host: %r", error, instance_uuid=server)
+            refused[server] = "Nova's scheduler"
+    return refused

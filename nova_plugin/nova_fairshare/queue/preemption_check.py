@@ -1,0 +1,78 @@
+"""Asks Nova whether it would take each preempting request, with exactly the victims gone."""
+
+import functools
+import time
+from collections import defaultdict
+
+from oslo_log import log
+
+from nova_fairshare.db import database, preemptions, requests
+from nova_fairshare.model import Preemption, Request, Stage
+from nova_fairshare.nova_compat import rpc
+from nova_fairshare.observe import providers
+from nova_fairshare.observe.eligibility import Eligibility
+from nova_fairshare.observe.observer import Observation
+
+LOG = log.getLogger(__name__)
+
+ANSWER_SECONDS = 10
+
+
+class PreemptionCheck:
+    """For one pass. It asks at most once, and not while the ledger's lock is held.
+
+    The next round plans without a host that Nova has refused, and so spares the victims on it.
+    """
+
+    def __init__(self, db: database.Database, seen: Observation, eligibility: Eligibility) -> None:
+        self._db, self._seen, self._eligibility = db, seen, eligibility
+
+    def allows(self, victim: Preemption) -> bool:
+        """Whether the victim may get its notice, or be taken."""
+        return victim.request in self._accepted
+
+    @functools.cached_property
+    def _accepted(self) -> set[str]:
+        if self._eligibility.filters.is_scheduler_down:
+            return set()
+        preempting = [
+            each
+            for each in self._db.read(requests.select_all)
+            if each.kept
+            and each.stage is Stage.WAITING
+            and not (each.over_quota or each.on_hold)
+            and self._seen.kinds.get(each.id)
+        ]
+        recent = self._db.read(lambda db: preemptions.select(db, time.time()))
+        try:
+            refused = self._find_refusals(preempting, [r.server for r in recent if r.is_pending])
+        except Exception as error:
+            LOG.warning("Nothing is preempted while nova-scheduler cannot be asked: %r", error)
+            return set()
+        return {each.id for each in preempting if refused.isdisjoint(each.kept or ())}
+
+    def _find_refusals(self, preempting: list[Request], gone: list[str]) -> set[str]:
+        """The hosts on which any of the requests would fail."""
+        hosts, kind_of = {host.name: host for host in self._seen.hosts}, self._seen.kinds.of_request
+        places = [
+            (server, hosts[name], kind_of[each.id])
+            for each in preempting
+            for server, name in zip(each.servers, each.kept or (), strict=False)
+        ]
+        by_filters = rpc.ask_scheduler(
+            "refusals",
+            ANSWER_SECONDS + len(places) // 10,
+            places=[(server, host.provider) for server, host, _ in places],
+            gone=gone,
+        )
+        refused, parts = set(), defaultdict[str, list[tuple[str, int]]](list)
+        for server, host, kind in places:
+            parts[host.name] += self._eligibility.hardware_of(kind).parts
+            has_room = providers.has_room(self._seen.trees[host.provider], parts[host.name], gone)
+            if by := by_filters.get(server) or ("" if has_room else "Placement"):
+                LOG.info(
+                    "Not preempting on %s, which %s refuses", host.name, by, instance_uuid=server
+                )
+                self._eligibility.note_refusal(kind, host, by)
+                refused.add(host.name)
+        return refused
