@@ -122,13 +122,24 @@ def test_both_commands_as_a_program_runs_them(cloud, tmp_path):
 
 
 def test_a_warning_is_known_by_its_code_and_not_by_its_words(cloud):
-    terms = {"groups": {"aggregate": {"guarantee": {"VCPU": 1}}}}
+    terms = {"groups": {"aggregate": {"guarantee": {"VCPU": 100}}}}
     ledger.publish(
         cloud, groups={"aggregate": {}}, pools={"default": terms, "p": {"aggregates": ["typo"]}}
     )
+    shrunk = {"group": "aggregate", "pool": "default", "class": "VCPU"}
     assert [(each.check, each.code, each.fields) for each in findings()] == [
-        ("aggregate", "unknown_aggregate", {"pool": "p", "aggregate": "typo"})
+        ("capacity", "guarantee_shrunk", shrunk | {"promised": 100, "guarantee": 24}),
+        ("aggregate", "unknown_aggregate", {"pool": "p", "aggregate": "typo"}),
     ]
+
+
+def test_a_key_files_name_cannot_garble_its_finding(override):
+    path = "/nonexistent. Makefile"
+    override("key_file", path)
+    (finding,) = findings()
+    assert finding.problem == f"[fairshare] key_file {path}: No such file or directory."
+    assert finding.fix.startswith("Make it with")
+    assert finding.fields == {"path": path}
 
 
 def test_a_policy_that_does_not_match_the_cloud_and_a_dead_service(cloud, admin):

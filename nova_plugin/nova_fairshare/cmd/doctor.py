@@ -119,8 +119,7 @@ def check_waiting() -> Iterator[Finding]:
     try:
         vault.Vault(CONF.fairshare.key_file)
     except vault.VaultError as error:
-        problem, _, fix = str(error).partition(". Make")
-        yield Finding("key", "bad_key_file", f"{problem}.", f"Make{fix}")
+        yield Finding("key", error.code, error.problem, error.fix, error.fields)
 
 
 def check_conductors() -> Iterator[Finding]:
@@ -205,10 +204,9 @@ def _check_queue_service(connection: sa.Connection) -> Iterator[Finding]:
             "No queue service is running.",
             "Start nova-fairshare-queue, and see its log.",
         )
-    for warning in records.note(connection, "warnings", []):
-        if "aggregate" not in warning:
-            fix = "Bring hosts back, or correct the policy."
-            yield Finding("capacity", "capacity", f"{warning}.", fix)
+    for warning in records.note(connection, "warning_details", []):
+        if warning["code"] not in AGGREGATE_WARNINGS:  # check_policy finds those
+            yield _from_warning("capacity", warning, "Bring hosts back, or correct the policy.")
 
 
 def check_ledger() -> Iterator[Finding]:

@@ -198,5 +198,6 @@ def _leave_notes(
         max_victims=facts.max_victims,
         max_wait=CONF.fairshare.max_wait,
         warnings=plan["warnings"],
+        warning_details=plan["warning_details"],
         round={"seconds": seconds, "corrections": before["corrections"] + corrections},
     )

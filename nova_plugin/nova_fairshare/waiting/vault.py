@@ -6,7 +6,9 @@ from cryptography import fernet
 
 
 class VaultError(Exception):
-    pass
+    def __init__(self, code: str, problem: str, fix: str = "", **fields: str) -> None:
+        super().__init__(f"{problem} {fix}".rstrip())
+        self.code, self.problem, self.fix, self.fields = code, problem, fix, fields
 
 
 def create_key(path: str) -> None:
@@ -25,8 +27,10 @@ class Vault:
         except (OSError, ValueError) as error:
             cause = error.strerror if isinstance(error, OSError) else "not a key"
             raise VaultError(
-                f"[fairshare] key_file {path}: {cause}. Make it with 'nova-fairshare key create' "
-                "and give every conductor the same file."
+                "bad_key_file",
+                f"[fairshare] key_file {path}: {cause}.",
+                "Make it with 'nova-fairshare key create' and give every conductor the same file.",
+                path=path,
             ) from None
 
     def seal(self, plain: bytes) -> bytes:
@@ -36,4 +40,6 @@ class Vault:
         try:
             return self._keys.decrypt(sealed)
         except fernet.InvalidToken:
-            raise VaultError("[fairshare] key_file lacks the key of this request") from None
+            raise VaultError(
+                "missing_key", "[fairshare] key_file lacks the key of this request"
+            ) from None
