@@ -114,6 +114,7 @@ lint: all linters
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache --no-logo
 	$(BIN)/stubtest --mypy-config-file pyproject.toml nova_fairshare._core
 	$(BIN)/python tests/core/check_layers.py libcore/src
 	clang-format --dry-run -Werror $(C_SOURCES) $(HEADERS) tests/core/*.h
