@@ -6,6 +6,7 @@ from tests.testbed.in_process import services
 # isort: split
 import contextlib
 import gc
+import json
 import os
 import sqlite3
 import statistics
@@ -227,6 +228,9 @@ def add_waiting(cloud, service, count):
     insert(
         cloud, "api", "build_requests", [{"instance_uuid": each, "project_id": "p"} for each in ids]
     )
+    spec = plugins.request_spec()
+    stored = json.dumps(spec.obj_to_primitive())
+    insert(cloud, "api", "request_specs", [{"instance_uuid": each, "spec": stored} for each in ids])
     reason = "capacity: no room for 8 VCPU in default"
 
     def park(connection):

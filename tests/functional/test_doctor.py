@@ -5,20 +5,22 @@ import subprocess
 import sys
 from unittest import mock
 
+import oslo_messaging
 import pytest
 from oslo_db import exception
 
 from nova_fairshare.cmd import doctor, upgrade_check
 from nova_fairshare.conf import CONF
-from nova_fairshare.nova_compat import checks, deployment
+from nova_fairshare.nova_compat import checks, deployment, rpc
 from tests.testbed import config
 from tests.testbed.in_process import ledger
 
 SCHEDULER = "filter_scheduler"
+FILTERS = config.NOVA_FILTERS.split(",")
 OPTIONS = [
     (SCHEDULER, "available_filters", ["nova.scheduler.filters.all_filters"], "is not available"),
-    (SCHEDULER, "enabled_filters", ["ComputeFilter"], "FairShareFilter is not enabled"),
-    (SCHEDULER, "enabled_filters", ["FairShareFilter", "ComputeFilter"], "is not last"),
+    (SCHEDULER, "enabled_filters", FILTERS, "FairShareFilter is not enabled"),
+    (SCHEDULER, "enabled_filters", ["FairShareFilter", *FILTERS], "is not last"),
     (SCHEDULER, "weight_classes", ["nova_fairshare.weights.FairShareWeigher"], "PackingWeigher is"),
     (SCHEDULER, "host_subset_size", 2, "at random among the best 2"),
     (SCHEDULER, "ram_weight_multiplier", 60, "ram_weight_multiplier 60"),
@@ -107,7 +109,9 @@ def test_both_commands_as_a_program_runs_them(cloud, tmp_path):
     status, report = run("upgrade", "check", "--json")
     warned = {each["check"]: each["result"] for each in report["checks"] if each["result"]}
     assert (status, warned) == (1, {"Packing": 1})
-    assert run("doctor", "--format", "json") == (
+    status, (silent, *found) = run("doctor", "--format", "json")
+    assert silent["code"] == "scheduler_silent"  # this cloud's messages do not leave its process
+    assert (status, found) == (
         1,
         [
             {
@@ -178,3 +182,14 @@ def test_another_nova_or_one_that_cannot_be_read(cloud, patch, expected):
     with patch:
         (problem,) = problems()
     assert expected in problem
+
+
+def test_filters_that_the_cloud_relies_on_and_a_scheduler_that_does_not_answer(
+    cloud, admin, override
+):
+    admin.add_aggregate("theirs", ["h1"], metadata={"filter_tenant_id": "a"})
+    dropped = ["AggregateMultiTenancyIsolation", "NUMATopologyFilter", "PciPassthroughFilter"]
+    override("enabled_filters", [*(set(FILTERS) - set(dropped)), "FairShareFilter"], SCHEDULER)
+    assert sorted(each.fields["filter"] for each in findings()) == dropped
+    with mock.patch.object(rpc, "ask_scheduler", side_effect=oslo_messaging.NoSuchMethod("old")):
+        assert [each.code for each in findings()] == ["scheduler_silent", *["filter_dropped"] * 3]

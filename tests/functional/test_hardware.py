@@ -146,7 +146,9 @@ def test_each_part_of_a_request_must_fit_one_child_provider(cloud, admin, alice,
         body = {"resource_provider_generation": 0, "inventories": {"FPGA": {"total": 1}}}
         placement.session.put(f"{child}/inventories", json=body).raise_for_status()
     admin.add_flavor("one-part", 1, 512, {"resources:FPGA": "2"})
-    two = {"resources1:FPGA": "1", "resources2:FPGA": "1"}
+    two = {"resources1:FPGA": "1", "resources2:FPGA": "1", "group_policy": "none"}
+    # AggregateInstanceExtraSpecsFilter takes group_policy for a key of its own.
+    admin.add_aggregate("fpga", ["h1"], metadata={"group_policy": "none"})
     admin.add_flavor("two-parts", 1, 512, two)
 
     assert "can never start" in alice.wait_for_fault(alice.create("one-part"))

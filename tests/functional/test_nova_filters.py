@@ -36,14 +36,8 @@ def reserved(cloud):
     return [host for each in found for host in each["hosts"]]
 
 
-def tie(admin, host, **metadata):
-    admin.add_aggregate(f"only-{host}", [host])
-    number = admin.call("GET", "/os-aggregates")["aggregates"][-1]["id"]
-    admin.call("POST", f"/os-aggregates/{number}/action", {"set_metadata": {"metadata": metadata}})
-
-
 def test_no_victim_and_no_reservation_on_a_host_that_a_filter_refuses(cloud, admin, alice, lender):
-    tie(admin, "h1", kind="fast")
+    admin.add_aggregate("fast", ["h1"], metadata={"kind": "fast"})
     admin.add_flavor("fast", 8, 512, {"aggregate_instance_extra_specs:kind": "fast"})
     blocker = boot_on(admin, "h1", "c8")
     spots = [boot_on(admin, host, "spot") for host in ("h2", "h3")]
@@ -66,7 +60,7 @@ def test_the_reason_names_the_filter_and_the_answer_lasts_until_an_aggregate_cha
     cloud, admin, alice
 ):
     for host in cloud.computes:
-        tie(admin, host, filter_tenant_id="others")
+        admin.add_aggregate(host, [host], metadata={"filter_tenant_id": "others"})
     with mock.patch.object(rpc, "ask_scheduler", wraps=rpc.ask_scheduler) as ask:
         servers = [alice.create("c1") for _ in range(3)]
         for server in servers:

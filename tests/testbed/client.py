@@ -99,11 +99,14 @@ class Nova:
         if specs:
             self.call("POST", f"/flavors/{name}/os-extra_specs", {"extra_specs": specs})
 
-    def add_aggregate(self, name, hosts, zone=None):
+    def add_aggregate(self, name, hosts, zone=None, metadata=None):
         body = {"aggregate": {"name": name, "availability_zone": zone}}
         number = self.call("POST", "/os-aggregates", body)["aggregate"]["id"]
         for host in hosts:
             self.call("POST", f"/os-aggregates/{number}/action", {"add_host": {"host": host}})
+        if metadata:
+            body = {"set_metadata": {"metadata": metadata}}
+            self.call("POST", f"/os-aggregates/{number}/action", body)
         return number
 
     def rename_aggregate(self, number, name):

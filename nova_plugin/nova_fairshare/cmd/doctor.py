@@ -1,12 +1,13 @@
-"""Checks a deployment against the nova.conf that this process has read."""
+"""Checks a deployment: the nova.conf that this process has read, and the running services."""
 
 import time
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator
 
 import sqlalchemy as sa
 
 from nova_fairshare import keystone
+from nova_fairshare.cmd import doctor_scheduler
+from nova_fairshare.cmd.findings import Check, Finding
 from nova_fairshare.conf import CONF
 from nova_fairshare.db import database, records, schema
 from nova_fairshare.engine import Document
@@ -15,87 +16,13 @@ from nova_fairshare.policy import file as policy_file
 from nova_fairshare.policy import names
 from nova_fairshare.waiting import vault
 
-FILTER = "nova_fairshare.filters.FairShareFilter"
-WEIGHERS = ("nova_fairshare.weights.FairShareWeigher", "nova_fairshare.weights.PackingWeigher")
 AGGREGATE_WARNINGS = ("unknown_aggregate", "host_in_two_pools")
 ANSWER_SECONDS = 10
-
-
-@dataclass(frozen=True)
-class Finding:
-    """Programs rely on `check`, `code` and the keys of `fields`. The sentences may change."""
-
-    check: str
-    code: str
-    problem: str
-    fix: str
-    fields: Document = field(default_factory=dict)
-
-
-Check = Callable[[], Iterator[Finding]]
 
 
 def _from_warning(check: str, warning: Document, fix: str) -> Finding:
     fields = {key: value for key, value in warning.items() if key not in ("code", "text")}
     return Finding(check, warning["code"], f"{warning['text']}.", fix, fields)
-
-
-def check_plugins() -> Iterator[Finding]:
-    options = CONF.filter_scheduler
-    if FILTER not in options.available_filters:
-        yield Finding(
-            "filter",
-            "filter_unavailable",
-            "FairShareFilter is not available to the scheduler.",
-            f"Add the line available_filters = {FILTER} to [filter_scheduler], beside one for "
-            "nova.scheduler.filters.all_filters.",
-        )
-    if options.enabled_filters[-1:] != ["FairShareFilter"]:
-        is_enabled = "FairShareFilter" in options.enabled_filters
-        yield Finding(
-            "filter",
-            "filter_not_last" if is_enabled else "filter_not_enabled",
-            f"FairShareFilter is not {'last' if is_enabled else 'enabled'}.",
-            "End [filter_scheduler] enabled_filters with FairShareFilter.",
-        )
-    for weigher in WEIGHERS:
-        if weigher not in options.weight_classes:
-            yield Finding(
-                "weigher",
-                "weigher_missing",
-                f"{weigher.rpartition('.')[2]} is not loaded.",
-                f"Add {weigher} to [filter_scheduler] weight_classes.",
-                {"weigher": weigher},
-            )
-
-
-def check_packing() -> Iterator[Finding]:
-    ours = CONF.fairshare
-    if (size := CONF.filter_scheduler.host_subset_size) > 1:
-        yield Finding(
-            "host_subset_size",
-            "host_subset_size",
-            f"Nova picks at random among the best {size} hosts, which defeats packing.",
-            "Set [filter_scheduler] host_subset_size = 1.",
-            {"size": size},
-        )
-    spreading = deployment.spreading_multipliers()
-    if ours.packing_weight_multiplier / 2 <= (rivals := sum(spreading.values())):
-        listed = ", ".join(f"{name} {value:g}" for name, value in spreading.items())
-        yield Finding(
-            "multipliers",
-            "spreading_outweighs_packing",
-            f"Nova's spreading weighers ({listed}) can outweigh packing.",
-            f"Raise [fairshare] packing_weight_multiplier above {2 * rivals:g}, or lower those.",
-            {"multipliers": spreading},
-        )
-    if ours.fairshare_weight_multiplier < 7 * ours.packing_weight_multiplier:
-        yield Finding(
-            "multipliers",
-            "packing_outweighs_plan",
-            "Packing can outweigh the hosts that a round plans or leaves to a server group.",
-            "Set [fairshare] fairshare_weight_multiplier to ten times packing_weight_multiplier.",
-        )
 
 
 def check_waiting() -> Iterator[Finding]:
@@ -242,8 +169,7 @@ def run(check: Check) -> Iterator[Finding]:
 def examine() -> Iterator[Finding]:
     for check in (
         check_nova,
-        check_plugins,
-        check_packing,
+        doctor_scheduler.check_scheduler,
         check_waiting,
         check_ledger,
         check_policy,

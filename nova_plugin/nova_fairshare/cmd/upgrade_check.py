@@ -3,12 +3,14 @@
 from oslo_config import cfg
 from oslo_upgradecheck import upgradecheck
 
-from nova_fairshare.cmd import doctor
+from nova_fairshare.cmd import doctor, doctor_scheduler
+from nova_fairshare.cmd.findings import Check
+from nova_fairshare.nova_compat import host_filters
 
-CHECKS = {
+CHECKS: dict[str, Check] = {
     "Nova": doctor.check_nova,
-    "Scheduler plugins": doctor.check_plugins,
-    "Packing": doctor.check_packing,
+    "Scheduler plugins": lambda: doctor_scheduler.check_plugins(host_filters.settings()),
+    "Packing": lambda: doctor_scheduler.check_packing(host_filters.settings()),
     "Waiting": doctor.check_waiting,
     "Tables": doctor.check_tables,
     "Policy": doctor.check_policy,
@@ -23,7 +25,7 @@ class _Commands(upgradecheck.UpgradeCommands):
             (name, (_Commands._result, {"check": check})) for name, check in CHECKS.items()
         )
 
-    def _result(self, check: doctor.Check) -> upgradecheck.Result:
+    def _result(self, check: Check) -> upgradecheck.Result:
         if not (findings := list(doctor.run(check))):
             return upgradecheck.Result(upgradecheck.Code.SUCCESS)
         has_failed = any(each.code in FAILURES for each in findings)

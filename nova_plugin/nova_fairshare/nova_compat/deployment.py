@@ -10,17 +10,45 @@ from nova_fairshare.conf import CONF
 
 TESTED = range(31, 35)
 
+_KEYS_OF_FILTERS = {
+    "AggregateInstanceExtraSpecsFilter": ("aggregate_instance_extra_specs:",),
+    "AggregateMultiTenancyIsolation": ("filter_tenant_id",),
+    "NUMATopologyFilter": ("hw:numa_", "hw:mem_page_size"),
+    "PciPassthroughFilter": ("pci_passthrough:alias",),
+}
+
 
 def nova_release() -> int:
     return int(metadata.version("nova").partition(".")[0])
 
 
-def spreading_multipliers() -> dict[str, float]:
+def spreading_multipliers(options: engine.Document) -> dict[str, float]:
     """Those that push servers apart, by how much."""
     signs = {"ram": 1, "cpu": 1, "disk": 1, "io_ops": -1, "num_instances": -1}
     values = {f"{name}_weight_multiplier": sign for name, sign in signs.items()}
-    pushes = {name: sign * CONF.filter_scheduler[name] for name, sign in values.items()}
+    pushes = {name: sign * options[name] for name, sign in values.items()}
     return {name: push for name, push in pushes.items() if push > 0}
+
+
+def filters_in_use() -> dict[str, str]:
+    """Filters that Nova does not enable by default, each with something that is set up for it."""
+    context = nova_context.get_admin_context()
+    users = [
+        *(
+            (f"the flavor {each.name!r}", each.extra_specs)
+            for each in objects.FlavorList.get_all(context)
+        ),
+        *(
+            (f"the aggregate {each.name!r}", each.metadata)
+            for each in objects.AggregateList.get_all(context)
+        ),
+    ]
+    return {
+        name: user
+        for user, keys in users
+        for name, prefixes in _KEYS_OF_FILTERS.items()
+        if any(key.startswith(prefixes) for key in keys)
+    }
 
 
 def conductor_calls() -> int:

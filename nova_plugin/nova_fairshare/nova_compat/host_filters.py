@@ -42,13 +42,15 @@ def install(own_filter: type) -> None:
     manager.SchedulerManager.fairshare_refusals = fairshare_refusals
 
 
-def _settings() -> dict[str, Any]:
-    options = {
-        name: v
-        for name, v in CONF.filter_scheduler.items()
-        if isinstance(v, int | float | str | list)
+def settings() -> dict[str, Any]:
+    """Those of this process that bear on the choice of hosts. None is a secret."""
+    return {
+        **CONF.filter_scheduler,
+        **CONF.scheduler,
+        "disable_fallback_pcpu_query": CONF.workarounds.disable_fallback_pcpu_query,
+        "packing_weight_multiplier": CONF.fairshare.packing_weight_multiplier,
+        "fairshare_weight_multiplier": CONF.fairshare.fairshare_weight_multiplier,
     }
-    return options | {"disable_fallback_pcpu_query": CONF.workarounds.disable_fallback_pcpu_query}
 
 
 def _inputs(hosts: Any) -> str:
@@ -57,9 +59,7 @@ def _inputs(hosts: Any) -> str:
         (number, sorted(each.hosts), sorted(each.metadata.items()))
         for number, each in sorted(hosts.aggs_by_id.copy().items())
     ]
-    return hashlib.sha256(
-        repr((_settings(), dict(CONF.scheduler), aggregates)).encode()
-    ).hexdigest()
+    return hashlib.sha256(repr((settings(), aggregates)).encode()).hexdigest()
 
 
 def _load(context: Any, server: str) -> Spec:
@@ -117,7 +117,7 @@ def _hosts_if_empty(hosts: Any, filters: Sequence[Any], context: Any, servers: l
         if time.monotonic() > until:
             break
     judged = [host.nodename for host in states]
-    return {"inputs": inputs, "settings": _settings(), "judged": judged, "answers": answers}
+    return {"inputs": inputs, "settings": settings(), "judged": judged, "answers": answers}
 
 
 def _judge(
