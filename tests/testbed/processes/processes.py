@@ -19,7 +19,7 @@ ENVIRONMENT = {
     "PATH": f"{os.environ['PATH']}:/usr/sbin",
     "HOME": STATE,
     "LANG": "C.UTF-8",
-    "PYTHONPATH": f"{ROOT}:{STATE}/python",
+    "PYTHONPATH": f"{ROOT}:{ROOT}/nova_plugin:{STATE}/python",
     "PYTHONWARNINGS": "ignore",
     **{f"OS_{name}_CONFIG_DIR": STATE for name in ("KEYSTONE", "PLACEMENT", "GLANCE", "NOVA")},
     "OS_NEUTRON_CONFIG_DIR": STATE,

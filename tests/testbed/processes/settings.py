@@ -44,9 +44,10 @@ def password():
     return path.read_text()
 
 
-def database_url(name):
+def database_url(name, server="mariadb"):
+    """With three bytes to a character, as OpenStack-Ansible and DevStack connect."""
     user = name if name in PRIVATE_DATABASES else "cloud"
-    return f"mysql+pymysql://{user}:{password()}@127.0.0.1:{PORTS['mariadb']}/{name}"
+    return f"mysql+pymysql://{user}:{password()}@127.0.0.1:{PORTS[server]}/{name}?charset=utf8"
 
 
 def transport_url(vhost=""):
@@ -95,8 +96,6 @@ def _write_nova(service_user, authtoken, is_stock):
             "my_ip": "127.0.0.1",
             "state_path": STATE,
             "transport_url": transport_url(),
-            "rpc_response_timeout": 15,
-            "long_rpc_timeout": 60,
             "report_interval": 5,
             "manager_shutdown_timeout": 1,
         },
