@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+import sqlalchemy as sa
 from nova.scheduler import filters
 from oslo_log import log
 
@@ -14,10 +15,13 @@ from nova_fairshare.nova_compat import (
     host_filters,
     request_specs,
     server_groups,
+    text,
 )
 from nova_fairshare.scheduler import admission
 
 LOG = log.getLogger(__name__)
+
+LOCK_PATIENCE = 4  # seconds; a request that is refused after that is parked
 
 
 class FairShareFilter(filters.BaseHostFilter):
@@ -51,7 +55,7 @@ class FairShareFilter(filters.BaseHostFilter):
                 return hosts
             LOG.info("Refused: %s", refusal, instance_uuid=server)
             # Unlike an empty list, this carries the reason into the server's fault.
-            raise request_specs.NoValidHost(reason=str(refusal)) from None
+            raise request_specs.NoValidHost(reason=text.for_nova(str(refusal))) from None
         if not CONF.fairshare.enforce:
             return hosts
         request_specs.leave_preferences(spec_obj, preferences)
@@ -81,12 +85,14 @@ class FairShareFilter(filters.BaseHostFilter):
         )
         if candidate.attempt:
             request_specs.claim_only_once(hosts)
-        # A move takes no hold, so it need not wait for the lock.
-        transaction = self._database.read if operation.is_move else self._database.exclusively
+
+        def admit(connection: sa.Connection) -> request_specs.Preferences:
+            return admission.admit(connection, candidate, CONF.fairshare.enforce)
+
         try:
-            return transaction(
-                lambda connection: admission.admit(connection, candidate, CONF.fairshare.enforce)
-            )
+            if operation.is_move:  # it takes no hold, so it need not wait for the lock
+                return self._database.read(admit)
+            return self._database.exclusively(admit, LOCK_PATIENCE)
         except admission.Refused:
             raise
         except Exception:

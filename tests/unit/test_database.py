@@ -1,11 +1,16 @@
-"""`nova-fairshare db sync`."""
+"""`nova-fairshare db sync`, and what the tables give back."""
 
+import time
+from unittest import mock
+
+import pytest
 import sqlalchemy as sa
 from alembic import autogenerate
 from alembic.runtime import migration
+from oslo_config import cfg
 
 from nova_fairshare import model
-from nova_fairshare.db import records, requests, schema, tables
+from nova_fairshare.db import database, records, requests, schema, tables
 
 
 def write_conf(folder, *groups):
@@ -92,3 +97,56 @@ def test_what_revision_0001_stored_opens_whole(command, tmp_path):
         assert (request.need.group, requests.sealed(connection, "r")) == ("g", b"secret")
         assert records.select(connection, model.Hold) == [model.Hold(**hold)]
         assert records.policy(connection, records.control(connection)).text == b'{"version": 1}'
+
+
+@pytest.fixture
+def db(tmp_path):
+    conf = cfg.ConfigOpts()
+    conf([], default_config_files=[str(write_conf(tmp_path, "api_database"))])
+    made = database.Database(conf)
+    made.write(schema.upgrade)
+    return made
+
+
+NEED = model.Need("a", "u", {"VCPU": 1}, 1, 1)
+
+
+def clock_ahead_by(seconds):
+    real = time.time
+    return mock.patch.object(time, "time", lambda: real() + seconds)
+
+
+@pytest.mark.parametrize(("writer", "reader"), [(3600, 0), (-3600, 0), (0, 3600), (-600, 600)])
+def test_hosts_whose_clocks_differ_agree_on_what_time_is_left(db, writer, reader):
+    def write(connection):
+        soon = time.time() + 20
+        request = model.Request("r", ["r"], NEED, soon, soon, paused={"p": soon})
+        requests.insert(connection, request, b"")
+        requests.advance(connection, request, lease_until=soon)
+        hold = model.Hold("h", "r", "a", "u", "p", None, {}, soon)
+        records.insert(connection, model.Hold, [hold])
+        records.set_control(connection, lease_until=soon)
+
+    def read(connection):
+        (request,), (hold,) = (
+            requests.select_all(connection),
+            records.select(connection, model.Hold),
+        )
+        assert request == requests.get(connection, "r")
+        times = [request.submitted_at, request.deadline, request.lease_until, request.paused["p"]]
+        times += [hold.taken_at, records.control(connection).lease_until]
+        return [each - time.time() for each in times]
+
+    with clock_ahead_by(writer):
+        db.write(write)
+    with clock_ahead_by(reader):
+        assert db.read(read) == pytest.approx([20] * 6, abs=3)
+
+
+@pytest.mark.parametrize("text", ["\N{ROCKET}", "\ud800", "é", '"quoted"', "\\u00e9", ""])
+def test_any_text_is_stored_in_ascii_and_comes_back_the_same(db, text):
+    request = model.Request("r", ["r"], NEED, 1, 2, reason=text, fault=text)
+    db.write(lambda connection: requests.insert(connection, request, b""))
+    assert db.read(requests.select_all) == [request]
+    row = db.read(lambda connection: connection.execute(tables.requests.select()).one())
+    assert (row.reason + row.fault).isascii()

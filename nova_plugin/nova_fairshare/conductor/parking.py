@@ -17,6 +17,8 @@ from nova_fairshare.waiting.vault import Vault
 
 LOG = log.getLogger(__name__)
 
+LOCK_PATIENCE = 0.5  # seconds; the scheduler has waited already
+
 
 def handle(db: database.Database, vault: Vault, create: schedule_and_build.Create) -> None:
     if _is_duplicate(db, create):
@@ -93,18 +95,12 @@ def handle_unshelve(
 
 
 def _withdraw(db: database.Database, request_id: str) -> Request | None:
-    def remove(connection: sa.Connection) -> Request | None:
-        while (found := requests.get(connection, request_id)) and not requests.finish(
-            connection, found
-        ):
-            pass
-        return found if found and found.stage is not Stage.STARTED and not found.fault else None
-
     try:
-        return db.exclusively(remove)
+        found = db.exclusively(lambda it: requests.withdraw(it, request_id), LOCK_PATIENCE)
     except database.ERRORS as error:
         LOG.error("The queue cannot be read: %s", error)
         return None
+    return found if found and found.stage is not Stage.STARTED and not found.fault else None
 
 
 def _is_duplicate(db: database.Database, create: schedule_and_build.Create) -> bool:
@@ -165,7 +161,10 @@ def _store(db: database.Database, context: Any, request: Request, sealed: bytes)
     reasons.show(request, request.reason)
     is_parked = False
     try:
-        is_parked = db.exclusively(insert)
+        is_parked = db.exclusively(insert, LOCK_PATIENCE)
+    except database.Locked:
+        # The lock only makes the count exact, which is not worth a server in ERROR.
+        is_parked = db.write(insert, LOCK_PATIENCE)
     finally:
         if request.need.unshelve and not is_parked:
             reasons.clear(request.servers[0])

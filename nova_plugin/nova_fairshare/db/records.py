@@ -1,18 +1,21 @@
 """Queries on the control row, and on the tables whose rows are plain records."""
 
 import functools
+import time
 from collections.abc import Collection, Iterable
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any, TypeVar
 
 import sqlalchemy as sa
 
 from nova_fairshare import engine, model
-from nova_fairshare.db import tables
+from nova_fairshare.db import clock, tables
 from nova_fairshare.db.row_cache import Rereader
 from nova_fairshare.model import Control, Note
 
 Record = TypeVar("Record")
+
+LEASE_SECONDS = 30  # of the leader
 
 _TABLES: dict[type, sa.Table] = {
     model.Host: tables.hosts,
@@ -36,16 +39,19 @@ _policies: dict[str | None, engine.Policy] = {}
 
 
 def control(connection: sa.Connection) -> Control:
-    return Control(*connection.execute(_CONTROL).one())
+    """A lease that ends later than any could was written by a wrong clock, and binds nobody."""
+    (found,) = clock.to_host([Control(*connection.execute(_CONTROL).one())])
+    is_credible = found.lease_until < time.time() + LEASE_SECONDS + 5 * clock.PRECISION
+    return found if is_credible else replace(found, lease_until=0)
 
 
 def set_control(connection: sa.Connection, **values: Any) -> None:
-    connection.execute(tables.control.update().values(**values))
+    connection.execute(tables.control.update().values(clock.to_database(values)))
 
 
-def extend_lease(connection: sa.Connection, leader: str, until: float) -> None:
-    is_leader = tables.control.c.leader == leader
-    connection.execute(tables.control.update().where(is_leader).values(lease_until=until))
+def extend_lease(connection: sa.Connection, leader: str) -> None:
+    values = clock.to_database({"lease_until": time.time() + LEASE_SECONDS})
+    connection.execute(tables.control.update().filter_by(leader=leader).values(values))
 
 
 def policy(connection: sa.Connection, published: Control) -> engine.Policy | None:
@@ -76,11 +82,11 @@ def select(
         return []
     values = {name: list(each) for name, each in among.items()}
     make: Any = kind
-    return [make(*row) for row in connection.execute(_query(make, *among), values)]
+    return clock.to_host([make(*row) for row in connection.execute(_query(make, *among), values)])
 
 
 def insert(connection: sa.Connection, kind: type[Record], records: Iterable[Record]) -> None:
-    if rows := [vars(record) for record in records]:
+    if rows := [clock.to_database(vars(record)) for record in records]:
         connection.execute(_TABLES[kind].insert(), rows)
 
 

@@ -1,10 +1,12 @@
 """Queries on parked requests."""
 
+import json
 from dataclasses import fields, replace
 from typing import Any
 
 import sqlalchemy as sa
 
+from nova_fairshare.db import clock
 from nova_fairshare.db.row_cache import Rereader
 from nova_fairshare.db.tables import requests as table
 from nova_fairshare.model import Need, Request, Stage
@@ -16,10 +18,24 @@ _UNSTARTED = table.c.stage != Stage.STARTED.value
 _ANY_UNSTARTED = sa.select(table.c.id).where(_UNSTARTED).limit(1)
 
 
+def _to_ascii(text: str | None) -> str | None:
+    """A reason can quote a user, and a connection or a table may not take every character."""
+    return json.dumps(text) if text and (not text.isascii() or text[0] == '"') else text
+
+
+def _from_ascii(text: str | None) -> str | None:
+    return json.loads(text) if text and text[0] == '"' else text
+
+
 def _to_request(*row: Any) -> Request:
     values = dict(zip(_NAMES, row, strict=True))
     values.update(need=Need(**values["need"]), stage=Stage(values["stage"]))
+    values.update(reason=_from_ascii(values["reason"]), fault=_from_ascii(values["fault"]))
     return Request(**values)
+
+
+def _read(connection: sa.Connection, query: sa.Select[Any]) -> list[Request]:
+    return clock.to_host([_to_request(*row) for row in connection.execute(query)])
 
 
 _select_all = Rereader([table.c[name] for name in _NAMES], _to_request, *_OLDEST_FIRST)
@@ -32,7 +48,9 @@ def _to_json(need: Need) -> dict[str, Any]:
 
 def _to_row(request: Request) -> dict[str, Any]:
     return {
-        **vars(request),
+        **clock.to_database(vars(request)),
+        "reason": _to_ascii(request.reason),
+        "fault": _to_ascii(request.fault),
         "need": _to_json(request.need),
         "stage": request.stage.value,
         "project": request.need.project,
@@ -51,14 +69,12 @@ def _same_attempt(request: Request) -> sa.ColumnElement[bool]:
 def select_all(connection: sa.Connection, project: str | None = None) -> list[Request]:
     """Oldest first."""
     if project is None:
-        return _select_all(connection)
-    query = _SELECT.where(table.c.project == project).order_by(*_OLDEST_FIRST)
-    return [_to_request(*row) for row in connection.execute(query)]
+        return clock.to_host(_select_all(connection))
+    return _read(connection, _SELECT.where(table.c.project == project).order_by(*_OLDEST_FIRST))
 
 
 def get(connection: sa.Connection, request_id: str) -> Request | None:
-    row = connection.execute(_SELECT.where(table.c.id == request_id)).first()
-    return _to_request(*row) if row else None
+    return next(iter(_read(connection, _SELECT.where(table.c.id == request_id))), None)
 
 
 def sealed(connection: sa.Connection, request_id: str) -> bytes:
@@ -68,6 +84,10 @@ def sealed(connection: sa.Connection, request_id: str) -> bytes:
 
 def any_unstarted(connection: sa.Connection) -> bool:
     return connection.scalar(_ANY_UNSTARTED) is not None
+
+
+def count(connection: sa.Connection) -> int:
+    return connection.execute(sa.select(sa.func.count()).select_from(table)).scalar_one()
 
 
 def count_servers(connection: sa.Connection, project: str) -> int:
@@ -106,3 +126,12 @@ def mark_started(connection: sa.Connection, request: Request, watch_until: float
 def finish(connection: sa.Connection, request: Request) -> bool:
     """Erase the request with its secrets, on the same terms as `advance`."""
     return bool(connection.execute(table.delete().where(_same_attempt(request))).rowcount)
+
+
+def withdraw(connection: sa.Connection, request_id: str) -> Request | None:
+    """Erase the request at whatever stage it is, and return it as it was then.
+
+    A locking read sees the current row. A plain one would see the transaction's snapshot.
+    """
+    found = _read(connection, _SELECT.where(table.c.id == request_id).with_for_update())
+    return found[0] if found and finish(connection, found[0]) else None

@@ -14,7 +14,7 @@ from nova.conductor.manager import ComputeTaskManager
 from nova.objects.base import NovaObjectSerializer
 from oslo_serialization import jsonutils
 
-from nova_fairshare.nova_compat import build_requests
+from nova_fairshare.nova_compat import build_requests, text
 from nova_fairshare.nova_compat.request_specs import as_replay
 
 FORMAT = 1
@@ -27,12 +27,12 @@ def is_no_valid_host(error: Exception) -> bool:
 
 
 def no_valid_host(reason: str) -> Exception:
-    error: Exception = exception.NoValidHost(reason=reason)
+    error: Exception = exception.NoValidHost(reason=text.for_nova(reason))
     return error
 
 
 def invalid(message: str) -> Exception:
-    error: Exception = exception.Invalid(message)
+    error: Exception = exception.Invalid(text.for_nova(message))
     return error
 
 

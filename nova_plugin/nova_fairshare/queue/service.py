@@ -29,13 +29,13 @@ from nova_fairshare.policy import file as policy_file
 from nova_fairshare.queue import round as queue_round
 from nova_fairshare.queue import timeouts
 from nova_fairshare.queue.dispatch import Dispatcher
+from nova_fairshare.queue.lease import Lease
 from nova_fairshare.queue.preemption_check import PreemptionCheck
 from nova_fairshare.queue.preemption_steps import Preemptor
 from nova_fairshare.waiting import reasons, trusts
 
 LOG = log.getLogger(__name__)
 
-LEASE_SECONDS = 30
 MAX_IDLE_SECONDS = 60  # a round runs this often even if nothing seems to have changed
 BUSY_INTERVAL = 0.2
 FAILURE_INTERVAL = 5  # times the poll interval
@@ -67,6 +67,7 @@ class QueueService:
         checks.verify()
         self.name = f"{CONF.host[:200]}/{uuid.uuid4()}"
         self.db = Database(CONF)
+        self._lease = Lease(self.db, self.name)
         self._observer = Observer()
         self._dispatcher = Dispatcher(self.db)
         self._preemptor = Preemptor(self.db)
@@ -74,7 +75,7 @@ class QueueService:
         self._last_facts: tuple[Any, ...] = ()
         self._own_writes = -1  # what the ledger's counter says if nobody else has written
         self._next_round = 0.0
-        self._size = 0
+        self._size = self._parked = 0
         self._rest: tuple[idle.Rest, engine.Policy] | None = None
         if not self.db.read(schema.is_current):
             raise CannotStart("the tables are missing or old: run 'nova-fairshare db sync'")
@@ -98,8 +99,12 @@ class QueueService:
 
     def run_pass(self) -> bool:
         """Observe, decide, act. Return whether the next pass should come soon."""
+        with self._lease.kept():
+            return self._run_pass()
+
+    def _run_pass(self) -> bool:
         control, published = self.db.read(_read_control)
-        if control.leader != self.name and control.lease_until > time.time():
+        if self._lease.is_anothers(control):
             return False
         policy = self._file.read(published)
         if self._is_resting(control, policy):
@@ -122,13 +127,11 @@ class QueueService:
         is_due = has_changed or bool(reading.entries) or now >= self._next_round
 
         def lead(connection: sa.Connection) -> tuple[bool, queue_round.Outcome | None]:
-            if not self._renew(connection, control):
-                return False, None
             if not is_due:
                 return True, None
             return True, self._decide(connection, control, published, policy, seen, reading)
 
-        is_leader, outcome = self.db.exclusively(lead)
+        is_leader, outcome = self._lease.lead(control, lead) or (False, None)
         if not is_leader:
             return False
         if control.leader != self.name:
@@ -145,6 +148,7 @@ class QueueService:
         )
 
         self._size = len(seen.allocations) + len(stored.requests) + 10 * len(seen.hosts)
+        self._parked = len(stored.requests)
         if next_rest and not has_changed and not is_busy and stored.are_quiet():
             next_rest.until = min(next_rest.until, self._next_round)
             self._rest = next_rest, policy
@@ -152,12 +156,12 @@ class QueueService:
 
     def _is_resting(self, control: Control, policy: engine.Policy) -> bool:
         is_same = self._rest and self._rest[1] is policy and control.writes == self._own_writes
+        # A conductor that could not get the lock has parked its request without it.
+        is_same = is_same and self.db.read(requests.count) == self._parked
         if not (self._rest and is_same and self._rest[0].goes_on()):
             self._rest = None
-        elif control.lease_until < time.time() + LEASE_SECONDS * 2 / 3:
-            self.db.write(
-                lambda db: records.extend_lease(db, self.name, time.time() + LEASE_SECONDS)
-            )
+        elif control.lease_until < time.time() + records.LEASE_SECONDS * 2 / 3:
+            self._lease.extend()
         return self._rest is not None
 
     def _note(self, outcome: queue_round.Outcome, stored: Records, now: float) -> None:
@@ -176,18 +180,6 @@ class QueueService:
         for warning in sorted(warnings - self._warned):
             LOG.warning("%s", warning)
         self._warned = warnings
-
-    def _renew(self, connection: sa.Connection, before: Control) -> bool:
-        """Fails if another service has written since `before`, for then what we saw is stale."""
-        if records.control(connection).epoch != before.epoch:
-            return False
-        records.set_control(
-            connection,
-            epoch=before.epoch + 1,
-            leader=self.name,
-            lease_until=time.time() + LEASE_SECONDS,
-        )
-        return True
 
     def _resign(self, connection: sa.Connection) -> None:
         if records.control(connection).leader == self.name:

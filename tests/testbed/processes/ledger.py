@@ -30,6 +30,21 @@ def rows(table):
     return execute(f"SELECT * FROM fairshare.fairshare_{table}")
 
 
+def wait_until_trusts_are_swept():
+    """Without the ten minutes between two sweeps."""
+
+    def are_swept():
+        execute("DELETE FROM fairshare.fairshare_notes WHERE name = 'next_trust_sweep'")
+        return not rows("trusts")
+
+    until(are_swept, "the trusts to be deleted", timeout=120, interval=0.5)
+
+
+def migration_has_a_host(server):
+    query = "SELECT 1 FROM {}.migrations WHERE instance_uuid = '{}' AND dest_compute IS NOT NULL"
+    return any(execute(query.format(cell, server)) for cell in CELLS)
+
+
 @contextlib.contextmanager
 def unreachable(database):
     """Lock the account of one of the private databases, and cut its connections."""

@@ -176,3 +176,12 @@ def stop(*names, number=signal.SIGKILL):
     for name in running:
         send(name, number)
     until(lambda: not any(_find(n) or _is_listening(n) for n in running), "a stop", timeout=120)
+
+
+@contextlib.contextmanager
+def stopped(*names):
+    stop(*names, number=signal.SIGTERM)
+    try:
+        yield
+    finally:
+        start(*names)

@@ -1,0 +1,63 @@
+"""The lease that makes one queue service the leader."""
+
+import contextlib
+import time
+from collections.abc import Iterator
+
+import sqlalchemy as sa
+from oslo_log import log
+
+from nova_fairshare.db import database, heartbeat, records
+from nova_fairshare.model import Control
+
+LOG = log.getLogger(__name__)
+
+HUNG_SECONDS = 120  # a pass or a round that takes longer is no longer vouched for
+
+
+class Lease:
+    """A leader keeps it through a slow pass, and loses it if it is frozen, hung or failing."""
+
+    def __init__(self, db: database.Database, name: str) -> None:
+        self._db, self._name = db, name
+        self._is_failing = False
+
+    def is_anothers(self, control: Control) -> bool:
+        return control.leader != self._name and control.lease_until > time.time()
+
+    @contextlib.contextmanager
+    def kept(self) -> Iterator[None]:
+        """Around a pass."""
+        at_most = 0 if self._is_failing else HUNG_SECONDS
+        self._is_failing = True
+        with heartbeat.beating(self.extend, records.LEASE_SECONDS / 6, at_most):
+            yield
+        self._is_failing = False
+
+    def extend(self) -> None:
+        try:
+            if self._db.read(records.control).leader == self._name:
+                self._db.write(lambda db: records.extend_lease(db, self._name), patience=0)
+        except database.Locked:
+            pass  # probably by our own round, which renews the lease as it ends
+        except database.ERRORS as error:
+            LOG.warning("The lease cannot be renewed: %s", error)
+
+    def lead(self, before: Control, work: database.Work[database.T]) -> database.T | None:
+        """Take or renew the lease, and run `work` in the same transaction, under the lock.
+
+        None if another service leads. That includes any that has led since `before` was read, for
+        then what this one has seen is stale.
+        """
+
+        def as_leader(connection: sa.Connection) -> database.T | None:
+            control = records.control(connection)
+            if control.epoch != before.epoch or self.is_anothers(control):
+                return None
+            records.set_control(connection, epoch=before.epoch + 1, leader=self._name)
+            with database.kept_alive(connection, HUNG_SECONDS):
+                result = work(connection)
+            records.extend_lease(connection, self._name)
+            return result
+
+        return self._db.exclusively(as_leader)
