@@ -18,7 +18,7 @@ from nova_fairshare.ledger.snapshot import Facts
 from nova_fairshare.model import Account, Hold, Meter, Request, Stage
 from nova_fairshare.observe.metering import Reading
 from nova_fairshare.observe.observer import Observation
-from nova_fairshare.queue import preemption_plan, reconcile, timeouts
+from nova_fairshare.queue import preemption_plan, reconcile, set_aside, timeouts
 from nova_fairshare.waiting import backoff
 
 HELD = "held: an operator has put the request on hold"
@@ -65,7 +65,7 @@ def run(
         behind_probes=probes.behind,
         paused_probes=probes.paused,
     )
-    plan = policy.plan(engine.encode(facts.document()))
+    plan, left_out = set_aside.plan(connection, facts)
 
     _keep_room(connection, facts, plan)
     _record_answers(connection, facts, plan)
@@ -77,7 +77,7 @@ def run(
     _leave_notes(connection, facts, plan, ledgered.corrections, time.time() - now)
     return Outcome(
         order=[start["id"] for start in plan["start"]],
-        reasons=_reasons(facts, plan),
+        reasons=_reasons(facts, plan) | left_out,
         warnings=plan["warnings"],
         due_at=min(
             plan["again_in"] + now if plan["again_in"] else math.inf,
