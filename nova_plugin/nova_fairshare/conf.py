@@ -54,6 +54,13 @@ OPTIONS = [
         min=0,
         help="How many servers one project may have waiting. Further ones go to ERROR.",
     ),
+    cfg.IntOpt(
+        "max_waiting",
+        default=3000,
+        min=1,
+        help="How many servers may wait in the whole cloud, since each slows an admin's list of "
+        "servers. Beyond it, a project may have only its equal part of this number waiting.",
+    ),
     cfg.FloatOpt(
         "fairshare_weight_multiplier",
         default=1000.0,

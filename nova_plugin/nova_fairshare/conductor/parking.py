@@ -8,6 +8,7 @@ import sqlalchemy as sa
 from oslo_log import log
 
 from nova_fairshare import extra_specs, hints
+from nova_fairshare.conductor import bounds
 from nova_fairshare.conf import CONF
 from nova_fairshare.db import database, requests
 from nova_fairshare.model import Request, Stage
@@ -131,41 +132,34 @@ def _park(
         request, sealed = prepare()
         if not request.need.resources:
             return error
-        is_parked = _store(db, context, request, sealed)
+        _store(db, context, request, sealed)
+    except bounds.QueueFull as full:
+        return schedule_and_build.no_valid_host(str(full))
     except Exception:
         LOG.exception("The request cannot be parked")
         return error
-    if is_parked:
-        LOG.info("Parked %d server(s)", len(request.servers), instance_uuid=request.servers[0])
-        return None
-    return schedule_and_build.no_valid_host(
-        f"A project may have at most {CONF.fairshare.max_waiting_per_project} servers "
-        "waiting (max_waiting_per_project)."
-    )
+    LOG.info("Parked %d server(s)", len(request.servers), instance_uuid=request.servers[0])
+    return None
 
 
-def _store(db: database.Database, context: Any, request: Request, sealed: bytes) -> bool:
-    """Return False if the project has too many servers waiting."""
+def _store(db: database.Database, context: Any, request: Request, sealed: bytes) -> None:
+    db.read(lambda connection: bounds.check(connection, request))  # before Keystone is troubled
     if sealed:
         request = trusts.provide(db, context, request)
 
-    def insert(connection: sa.Connection) -> bool:
-        if requests.get(connection, request.id):
-            return True
-        waiting = requests.count_servers(connection, request.need.project) + len(request.servers)
-        if waiting > CONF.fairshare.max_waiting_per_project and not request.need.preempted:
-            return False
-        requests.insert(connection, request, sealed)
-        return True
+    def insert(connection: sa.Connection) -> None:
+        bounds.check(connection, request)
+        if not requests.get(connection, request.id):
+            requests.insert(connection, request, sealed)
 
     reasons.show(request, request.reason)
-    is_parked = False
     try:
-        is_parked = db.exclusively(insert, LOCK_PATIENCE)
-    except database.Locked:
-        # The lock only makes the count exact, which is not worth a server in ERROR.
-        is_parked = db.write(insert, LOCK_PATIENCE)
-    finally:
-        if request.need.unshelve and not is_parked:
+        try:
+            db.exclusively(insert, LOCK_PATIENCE)
+        except database.Locked:
+            # The lock only makes the bounds exact, which is not worth a server in ERROR.
+            db.write(insert, LOCK_PATIENCE)
+    except Exception:
+        if request.need.unshelve:
             reasons.clear(request.servers[0])
-    return is_parked
+        raise

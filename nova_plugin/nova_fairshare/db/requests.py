@@ -90,11 +90,11 @@ def count(connection: sa.Connection) -> int:
     return connection.execute(sa.select(sa.func.count()).select_from(table)).scalar_one()
 
 
-def count_servers(connection: sa.Connection, project: str) -> int:
-    query = sa.select(sa.func.sum(table.c.server_count)).where(
-        table.c.project == project, _UNSTARTED
-    )
-    return int(connection.scalar(query) or 0)
+def count_servers(connection: sa.Connection) -> dict[str, int]:
+    """Those that wait, per project."""
+    query = sa.select(table.c.project, sa.func.sum(table.c.server_count)).where(_UNSTARTED)
+    rows = connection.execute(query.group_by(table.c.project))
+    return {project: int(servers) for project, servers in rows}
 
 
 def insert(connection: sa.Connection, request: Request, secrets: bytes) -> None:
