@@ -1,0 +1,64 @@
+"""Work that an earlier release left under way is seen through. See upgrade/README.md."""
+
+import subprocess
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+from nova import version
+
+from nova_fairshare import engine
+from tests.functional.upgrade import restore
+from tests.testbed.client import Nova, Placement, until
+from tests.testbed.in_process import launch, ledger
+
+pytestmark = pytest.mark.slow
+
+RECORDINGS = sorted(Path(restore.__file__).parent.glob("*.json.gz"))
+
+
+@pytest.fixture(params=RECORDINGS, ids=lambda path: path.name.split(".")[0])
+def upgraded(request, tmp_path):
+    recorded = restore.load(request.param)
+    if int(version.version_string().split(".")[0]) < recorded["nova"]:
+        pytest.skip("Nova cannot read what a later Nova has written")
+    command = [sys.executable, "-W", "ignore", "-m", restore.__name__, tmp_path, request.param]
+    with subprocess.Popen(
+        command, cwd=launch.ROOT, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    ) as child:
+        url, placement_url = child.stdout.readline().split()
+        yield SimpleNamespace(
+            folder=tmp_path, url=url, placement_url=placement_url, **recorded["servers"]
+        )
+
+
+def balances(cloud):
+    return {row["name"]: row["balance"] / engine.MILLION for row in ledger.rows(cloud, "accounts")}
+
+
+def test_what_was_under_way_is_seen_through(upgraded):
+    cloud, admin = upgraded, Nova(upgraded.url)
+
+    admin.wait_for(cloud.owed, "ACTIVE")
+    admin.wait_for_reason(cloud.victim, "", "SHELVED_OFFLOADED")
+    preemptions = [(row["server"], row["stage"]) for row in ledger.rows(cloud, "preemptions")]
+    assert preemptions == [(cloud.victim, "taken")]
+    assert (admin.status(cloud.parked), admin.status(cloud.shelved)) == (
+        "BUILD",
+        "SHELVED_OFFLOADED",
+    )
+
+    for server in (cloud.owed, *cloud.others):
+        admin.delete(server)
+
+    assert admin.wait_for(cloud.parked, "ACTIVE")["metadata"] == {"job": "42"}
+    for server in (cloud.shelved, cloud.victim):
+        admin.wait_for(server, "ACTIVE")
+        admin.wait_for_no_marks(server)
+    until(lambda: not ledger.rows(cloud, "requests"), "the queue to be empty")
+    running = {cloud.parked, cloud.shelved, cloud.victim}
+    until(lambda: Placement(cloud.placement_url).consumers() == running, "no allocation to leak")
+    # Each launch of 8 cores is charged once, whether before the upgrade or after it.
+    ledger.wait_for_passes(cloud)
+    assert balances(cloud) == {"lab": 92, "creator": 92, "shelver": 92, "borrower": 76}

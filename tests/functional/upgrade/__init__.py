@@ -1,0 +1,1 @@
+"""Clouds as earlier releases left them. See README.md."""
