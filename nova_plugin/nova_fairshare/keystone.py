@@ -6,6 +6,7 @@ The trustee is Nova's service user. The trust impersonates the user, with the ro
 import contextlib
 import datetime
 import functools
+import random
 import time
 from typing import Any
 from urllib.parse import quote
@@ -19,11 +20,16 @@ from nova_fairshare.conf import CONF
 LOG = log.getLogger(__name__)
 
 BUILD_SECONDS = 3600  # a trust must outlast the wait by the time that a build may take
+# Keystone refuses a user's second trust with the same second of expiry, even if the first is
+# deleted. So each gets a random second, and another if that is taken.
+SPREAD_SECONDS = 3600
+MAX_TRIES = 20
 
-LOOKUP_SECONDS = 10  # a pass of the queue service waits for a name
+LOOKUP_SECONDS = 10  # for the calls that a pass of the queue service waits for
 
 LABEL = "nova_fairshare_label"  # Keystone keeps extra attributes with a trust
 ERRORS = exceptions.ClientException
+HTTP_ERROR = exceptions.HttpError
 FORBIDDEN = exceptions.Forbidden
 
 _UNSCOPED = dict.fromkeys(
@@ -54,7 +60,14 @@ class Keystone:
 
     def create_trust(self, context: Any, deadline: float, label: str) -> str | None:
         """None if Keystone allows no trust. After one of ERRORS, there may or may not be one."""
-        expiry = datetime.datetime.fromtimestamp(deadline + BUILD_SECONDS, datetime.timezone.utc)
+        for _ in range(MAX_TRIES - 1):
+            with contextlib.suppress(exceptions.Conflict):
+                return self._create_trust(context, deadline, label)
+        return self._create_trust(context, deadline, label)
+
+    def _create_trust(self, context: Any, deadline: float, label: str) -> str | None:
+        until = deadline + BUILD_SECONDS + random.randrange(SPREAD_SECONDS)
+        expiry = datetime.datetime.fromtimestamp(until, datetime.timezone.utc)
         trust = {
             "trustor_user_id": context.user_id,
             "trustee_user_id": self._session.get_user_id(),
@@ -75,7 +88,7 @@ class Keystone:
     def find_trust(self, label: str) -> str | None:
         path = f"/OS-TRUST/trusts?trustee_user_id={self._session.get_user_id()}"
         try:
-            trusts = self._client.get(path).json()["trusts"]
+            trusts = self._client.get(path, timeout=LOOKUP_SECONDS).json()["trusts"]
         except _REFUSALS as error:
             LOG.info("A trust is left to expire: %s", error)
             return None
@@ -87,27 +100,32 @@ class Keystone:
             return time.time() + int(CONF.fairshare.max_wait_without_trust)
         return timeutils.parse_isotime(self._validate(token)["expires_at"]).timestamp()
 
-    def token_for(self, trust: str | None, original: str) -> str:
+    def token_for(self, trust: str | None, context: Any) -> str:
         """A token to build with. Raises AccessLost only if the fault is the user's."""
-        try:
+        original = str(context.auth_token)
+        with contextlib.suppress(*_REFUSALS):
             if trust:
                 return str(self._as_trustor(trust).get_token(self._session))
             self._validate(original)
             return original
-        except _REFUSALS as error:
-            self._session.invalidate()
-            self._session.get_token()  # raises if it is Nova's own credentials that are bad
-            raise AccessLost(
-                "The user has lost access to the project, or the token is no longer valid."
-            ) from error
+        self._session.invalidate()
+        self._session.get_token()  # raises if it is Nova's own credentials that are bad
+        # A federated user's trust dies with their group membership, which their token may outlast.
+        with contextlib.suppress(*_REFUSALS):
+            roles = self._validate(original, allow_expired=False).get("roles", ())
+            if {role.lower() for role in context.roles} <= {r["name"].lower() for r in roles}:
+                return original
+        raise AccessLost(
+            "The user has lost access to the project, or the token is no longer valid."
+        )
 
     def delete_trust(self, trust: str) -> None:
         path = f"/OS-TRUST/trusts/{trust}"
         try:
             try:
-                self._client.delete(path)
+                self._client.delete(path, timeout=LOOKUP_SECONDS)
             except exceptions.Forbidden:  # the service user is no admin, but it can be the trustor
-                self._client.delete(path, auth=self._as_trustor(trust))
+                self._client.delete(path, auth=self._as_trustor(trust), timeout=LOOKUP_SECONDS)
         except _REFUSALS as error:
             LOG.info("Trust %s is gone, or is left to expire: %s", trust, error)
 
@@ -159,8 +177,8 @@ class Keystone:
     def _as_trustor(self, trust: str) -> Any:
         return loading.load_auth_from_conf_options(CONF, self._group, trust_id=trust, **_UNSCOPED)
 
-    def _validate(self, token: str) -> Any:
-        path = "/auth/tokens?allow_expired=1&nocatalog=1"
+    def _validate(self, token: str, allow_expired: bool = True) -> Any:
+        path = "/auth/tokens?nocatalog=1" + ("&allow_expired=1" if allow_expired else "")
         return self._client.get(path, headers={"X-Subject-Token": token}).json()["token"]
 
 

@@ -6,6 +6,11 @@ from unittest import mock
 
 import pytest
 
+from nova_fairshare.conductor import bounds
+from nova_fairshare.conf import CONF
+from nova_fairshare.db import database
+from nova_fairshare.model import Need, Request
+from nova_fairshare.waiting import vault
 from tests.testbed.client import NETWORK, Placement, until
 from tests.testbed.in_process import ledger, services
 
@@ -126,6 +131,32 @@ def test_the_cap_counts_the_servers_of_one_project(alice, bob, full, override):
         assert "at most 3 servers waiting" in alice.wait_for_fault(server)
     alice.wait_for_reason(alice.create("c1"), "capacity")
     bob.wait_for_reason(bob.create("c1"), "capacity")
+
+
+def test_a_full_queue_refuses_only_projects_above_their_equal_part(alice, bob, full, override):
+    override("max_waiting", 4)
+    alice.wait_for_reason(alice.create_many("c1", 4)[0], "capacity")
+    assert "full at 4 servers" in alice.wait_for_fault(alice.create("c1"))
+    bob.wait_for_reason(bob.create_many("c1", 2)[0], "capacity")
+    assert "at most 2 waiting" in bob.wait_for_fault(bob.create("c1"))
+
+    returning = Request("r", ["r"], Need("a", "u", {"VCPU": 1}, 1, 1, preempted=True), 0, 1)
+    database.Database(CONF).read(lambda connection: bounds.check(connection, returning))
+
+
+def test_a_conductor_with_the_wrong_key_says_so_until_it_has_the_right_one(
+    cloud, admin, alice, full, tmp_path
+):
+    server = alice.create("c1")
+    alice.wait_for_reason(server, "capacity")
+    vault.create_key(tmp_path / "other.key")
+    with mock.patch.object(cloud.conductor.manager, "_vault", vault.Vault(tmp_path / "other.key")):
+        admin.delete(full["h1"])
+        assert "key_file" in alice.wait_for_reason(server, "key")
+        ledger.limit_everyone(cloud, "0%")  # rounds now have a reason of their own for it
+        assert alice.reason(server).startswith("key")
+    ledger.publish(cloud)
+    assert alice.wait_for(server, "ACTIVE")["metadata"] == {}
 
 
 def test_a_bad_hint_fails_only_its_own_server(alice):

@@ -7,7 +7,7 @@ import pytest
 from tests.testbed.client import until
 from tests.testbed.processes import api, ledger, processes, settings
 
-TABLES = ("claims", "holds", "usage", "requests", "trusts")
+TABLES = ("claims", "holds", "usage", "requests")
 
 
 def empty_the_cloud():
@@ -26,6 +26,7 @@ def empty_the_cloud():
     until(lambda: not placement.consumers(), "Placement to be empty", timeout=150)
     for table in TABLES:
         until(lambda table=table: not ledger.rows(table), f"the {table} table to be empty")
+    ledger.wait_until_trusts_are_swept()
     assert api.service("identity").get("/OS-TRUST/trusts").json()["trusts"] == []
 
 

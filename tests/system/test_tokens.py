@@ -2,8 +2,10 @@
 
 import base64
 import os
+import signal
 import time
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from keystoneauth1 import session
@@ -32,8 +34,12 @@ def application_credential(name):
     return session.Session(auth)
 
 
+def networks():
+    return api.service("network").get("/v2.0/networks").json()["networks"]
+
+
 def create_with_a_port(nova, **fields):
-    (network,) = api.service("network").get("/v2.0/networks").json()["networks"]
+    (network,) = networks()
     server = nova.create("c16", networks=[{"uuid": network["id"]}], **fields)
     nova.wait_for_reason(server, "capacity")
     return server
@@ -44,7 +50,17 @@ def assert_starts_with_a_port(admin, server):
     assert len(api.service("network").get(f"/v2.0/ports?device_id={server}").json()["ports"]) == 1
 
 
-def test_servers_start_after_their_tokens_have_expired(admin, full):
+def trusts_in_keystone():
+    return api.service("identity").get("/OS-TRUST/trusts").json()["trusts"]
+
+
+def end_the_trust_of(server):
+    """As when a federated user's group membership runs out: the user's own token is untouched."""
+    (trust,) = (row["id"] for row in ledger.rows("trusts") if row["request"] == server)
+    api.service("identity").delete(f"/OS-TRUST/trusts/{trust}")
+
+
+def test_servers_start_after_their_tokens_have_expired(admin, full, operator):
     by_credential = application_credential("biology")
     restart_keystone(TOKEN_SECONDS)
     try:
@@ -54,6 +70,9 @@ def test_servers_start_after_their_tokens_have_expired(admin, full):
         restart_keystone(3600)  # the services' own tokens should last
     first, second = (create_with_a_port(nova) for nova in short)
     assert [row["request"] for row in ledger.rows("trusts")] == [second]
+    with_neither = short[1].create("c1")
+    short[1].wait_for_reason(with_neither, "capacity")
+    end_the_trust_of(with_neither)
     time.sleep(expired_at - time.monotonic())
     for nova in short:
         check = api.service("identity").get(
@@ -61,8 +80,12 @@ def test_servers_start_after_their_tokens_have_expired(admin, full):
         )
         assert check.status_code == 404
 
+    operator("queue", "hold", second)
+    operator("queue", "promote", with_neither)
     admin.delete(full[0])
+    assert "no longer valid" in admin.wait_for_fault(with_neither)
     assert_starts_with_a_port(admin, first)
+    operator("queue", "release", second)
 
     owner = ["--keystone-user", os.getuid(), "--keystone-group", os.getgid()]
     for _ in range(2):
@@ -71,7 +94,7 @@ def test_servers_start_after_their_tokens_have_expired(admin, full):
     admin = api.nova("admin")
     admin.delete(full[1])
     assert_starts_with_a_port(admin, second)
-    until(lambda: not ledger.rows("trusts"), "the trust to be deleted")
+    ledger.wait_until_trusts_are_swept()
     assert api.service("identity").get("/OS-TRUST/trusts").json()["trusts"] == []
 
 
@@ -112,7 +135,7 @@ def test_a_trust_whose_conductor_died_before_recording_it_is_still_deleted(physi
     ledger.execute("UPDATE fairshare.fairshare_trusts SET id = NULL")
     assert len(api.service("identity").get("/OS-TRUST/trusts").json()["trusts"]) == 1
     physics.delete(server)
-    until(lambda: not ledger.rows("trusts"), "the record to go")
+    ledger.wait_until_trusts_are_swept()
     assert api.service("identity").get("/OS-TRUST/trusts").json()["trusts"] == []
 
 
@@ -145,3 +168,66 @@ def test_an_unshelve_keeps_the_trust_that_is_made_before_it_is_parked(physics):
     assert len(api.service("identity").get("/OS-TRUST/trusts").json()["trusts"]) == 1
     ledger.publish()
     physics.wait_for(server, "ACTIVE")
+
+
+def test_a_server_starts_with_its_own_token_if_its_trust_has_died(admin, physics, full):
+    server = create_with_a_port(physics)
+    end_the_trust_of(server)
+    admin.delete(full[0])
+    assert_starts_with_a_port(admin, server)
+
+
+def test_a_token_that_has_lost_a_role_does_not_stand_in_for_the_trust(admin, full):
+    name, keystone = f"demoted-{uuid.uuid4().hex[:8]}", api.service("identity")
+    api.add_user(name, ["member", "reader"])
+    demoted = api.nova(name)
+    server = demoted.create("c1")
+    demoted.wait_for_reason(server, "capacity")
+    roles = f"/projects/{api.find('project', name)}/users/{api.find('user', name)}/roles"
+    keystone.delete(f"{roles}/{api.find('role', 'member')}")
+    keystone.get("/auth/tokens", headers={"X-Subject-Token": demoted.token})  # is still valid
+
+    admin.delete(full[0])
+
+    assert "lost access" in admin.wait_for_fault(server)
+
+
+def test_creates_sent_at_once_all_get_a_trust_and_lose_it_together(physics):
+    ledger.limit_everyone("0%")
+    with ThreadPoolExecutor(30) as threads:
+        sent = threads.map(lambda _: api.nova("physics", physics.token).create("c1"), range(30))
+        first, *others = sent
+    until(lambda: len(ledger.rows("requests")) == 30, "the servers to be parked")
+    waits = {round(row["deadline"] - row["submitted_at"]) for row in ledger.rows("requests")}
+    assert waits == {24 * 3600}
+    assert len(trusts_in_keystone()) == 30
+
+    ledger.execute("DELETE FROM fairshare.fairshare_notes WHERE name = 'next_trust_sweep'")
+    physics.delete(first)
+    until(lambda: len(trusts_in_keystone()) == 29, "a sweep")
+    for server in others:
+        physics.delete(server)
+    until(lambda: not ledger.rows("requests"), "the requests to be cancelled")
+    processes.stop(*processes.QUEUES, number=signal.SIGTERM)  # a new leader keeps the rhythm
+    epoch = ledger.rows("control")[0]["epoch"]
+    processes.start(*processes.QUEUES)
+    until(lambda: ledger.rows("control")[0]["epoch"] > epoch + 3, "more passes")
+    assert len(trusts_in_keystone()) == 29
+
+    ledger.execute("DELETE FROM fairshare.fairshare_notes WHERE name = 'next_trust_sweep'")
+    until(lambda: not trusts_in_keystone(), "one sweep to delete them all")
+
+
+def test_a_server_whose_port_was_deleted_ends_with_a_fault_that_names_it(admin, full):
+    neutron, (network,) = api.service("network"), networks()
+    body = {"port": {"network_id": network["id"]}}
+    deleted, kept = (neutron.post("/v2.0/ports", json=body).json()["port"]["id"] for _ in "ab")
+    servers = [admin.create("c1", networks=[{"port": port}]) for port in (deleted, kept)]
+    admin.wait_for_reason(servers[0], "capacity")
+    neutron.delete(f"/v2.0/ports/{deleted}")
+
+    admin.delete(full[0])
+
+    assert deleted in admin.wait_for_fault(servers[0])
+    assert admin.status(servers[0]) == "ERROR"
+    assert_starts_with_a_port(admin, servers[1])

@@ -28,8 +28,8 @@ from nova_fairshare.nova_compat import (
     schedule_and_build,
     shelving,
 )
-from nova_fairshare.waiting import backoff, reasons
-from nova_fairshare.waiting.vault import Vault
+from nova_fairshare.waiting import backoff, describe, reasons
+from nova_fairshare.waiting.vault import Vault, VaultError
 
 LOG = log.getLogger(__name__)
 
@@ -69,9 +69,13 @@ class Replayer:
         seconds = CONF.fairshare.replay_timeout + BUILD_SECONDS_PER_SERVER * len(request.servers)
         return self._advance(request, stage=stage, lease_until=time.time() + seconds)
 
-    def _wait_again(self, request: Request, **changes: Any) -> None:
+    def _wait_again(self, request: Request, **changes: Any) -> Request | None:
         """The holds stay until the next round, so that no newcomer gets the room first."""
-        self._advance(request, stage=Stage.WAITING, token=None, lease_until=None, **changes)
+        return self._advance(request, stage=Stage.WAITING, token=None, lease_until=None, **changes)
+
+    def _give_up(self, request: Request, fault: str) -> None:
+        """The fault is recorded first, so that no later attempt builds what is half ended."""
+        self._advance(request, stage=Stage.PLANNED, token=None, lease_until=None, fault=fault)
 
     def _release(self, request: Request, servers: list[str]) -> bool:
         """Give back what the scheduler has allocated. False if this attempt has lost its lease.
@@ -104,13 +108,19 @@ class Replayer:
         try:
             sealed = self._db.read(lambda connection: requests.sealed(connection, request.id))
             loaded = load(self._vault.open(sealed))
+            if request.reason == reasons.WRONG_KEY:
+                self._advance(request, reason=describe.FIRST_REASON)
             if client := keystone.client():
                 context = context_of(loaded)
-                context.auth_token = client.token_for(request.trust, context.auth_token)
+                context.auth_token = client.token_for(request.trust, context)
         except keystone.AccessLost as lost:
-            self._advance(
-                request, stage=Stage.PLANNED, token=None, lease_until=None, fault=str(lost)
-            )
+            self._give_up(request, str(lost))
+        except VaultError as error:
+            LOG.error("The request cannot be opened: %s", error, instance_uuid=request.id)
+            if self._wait_again(
+                request, reason=reasons.WRONG_KEY, **backoff.after_failure(request)
+            ):
+                reasons.show(request, reasons.WRONG_KEY)
         except Exception:
             LOG.exception("The request cannot be opened", instance_uuid=request.id)
             self._wait_again(request, **backoff.after_failure(request))
@@ -178,6 +188,9 @@ class Replayer:
         build_requests.forget_deleted(set(request.servers) - set(create.servers))
         if not create.servers:
             self._wait_again(request)  # the queue service will find that it is cancelled
+            return
+        if fault := create.network_fault():
+            self._give_up(request, f"The request's network changed while it waited. {fault}")
             return
         if not self._release(request, create.servers):  # left by an attempt that was cut short
             return

@@ -47,6 +47,11 @@ def follow(connection: sa.Connection) -> None:
         _ahead = most
 
 
+def now() -> float:
+    """By the database's clock, for a time that is stored outside a record."""
+    return time.time() + _ahead
+
+
 def _shift(value: Any, seconds: float) -> Any:
     """None and 0 mean that there is no such time."""
     if isinstance(value, dict):

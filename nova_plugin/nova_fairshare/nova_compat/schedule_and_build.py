@@ -11,15 +11,28 @@ import oslo_messaging
 from nova import context as nova_context
 from nova import exception, objects
 from nova.conductor.manager import ComputeTaskManager
+from nova.network import neutron
 from nova.objects.base import NovaObjectSerializer
+from oslo_log import log
 from oslo_serialization import jsonutils
 
 from nova_fairshare.nova_compat import build_requests, text
 from nova_fairshare.nova_compat.request_specs import as_replay
 
+LOG = log.getLogger(__name__)
+
 FORMAT = 1
 
 Timeout = oslo_messaging.MessagingTimeout
+
+_NETWORK_FAULTS = (
+    exception.PortNotFound,
+    exception.PortInUse,
+    exception.PortRequiresFixedIP,
+    exception.NetworkNotFound,
+    exception.NetworkRequiresSubnet,
+    exception.FixedIpAlreadyInUse,
+)
 
 
 def is_no_valid_host(error: Exception) -> bool:
@@ -61,6 +74,19 @@ class Create:
     @property
     def servers(self) -> list[str]:
         return [spec.instance_uuid for spec in self.specs]
+
+    def network_fault(self) -> str | None:
+        """nova-api's own check, once more. A host's fault would not name the port or network."""
+        asked = self.arguments["requested_networks"]
+        if not asked or asked.no_allocate or asked.auto_allocate:
+            return None
+        try:
+            neutron.API().validate_networks(self.context, asked, len(self.specs))
+        except _NETWORK_FAULTS as error:
+            return str(error)
+        except Exception as error:
+            LOG.warning("Leaving the network for the host to check: %s", error)
+        return None
 
     def select_hosts(self) -> Any:
         """Ask the scheduler, which allocates in Placement or raises NoValidHost."""

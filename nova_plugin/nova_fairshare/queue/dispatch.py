@@ -5,6 +5,8 @@ import uuid
 from collections import defaultdict
 from typing import Any
 
+from oslo_log import log
+
 from nova_fairshare.conf import CONF
 from nova_fairshare.db import database, requests
 from nova_fairshare.model import IN_FLIGHT, Need, Request, Stage
@@ -12,9 +14,13 @@ from nova_fairshare.nova_compat import quota, rpc
 from nova_fairshare.queue.round import Outcome
 from nova_fairshare.waiting import reasons
 
+LOG = log.getLogger(__name__)
+
 QUOTA_REASON = "quota: the project or user is at its Nova quota"
+NO_QUOTA_REASON = "quota: Nova's quota cannot be checked; the queue service's log says why"
 QUOTA_RECHECK_SECONDS = 5
 MAX_REASONS_PER_PASS = 100
+REASON_RETRY_SECONDS = 60
 
 
 def _shape(request: Request) -> tuple[Any, ...]:
@@ -35,6 +41,8 @@ class Dispatcher:
         self._order: dict[str, int] = {}
         self._reasons: dict[str, str] = {}
         self._next_quota_check = 0.0
+        self._unchecked: set[tuple[Any, ...]] = set()  # shapes whose last quota check failed
+        self._unshown: dict[str, float] = {}  # request: when to try its reason again
 
     def note(self, outcome: Outcome) -> None:
         earlier = len(self._order) and max(self._order.values()) + 1
@@ -69,7 +77,7 @@ class Dispatcher:
             if request.need.strict_group and request.need.strict_group in busy_groups:
                 continue
             if _needs_quota(request) and (
-                _shape(request) in over_quota or not _is_within_quota(request, in_flight)
+                _shape(request) in over_quota or not self._is_within_quota(request, in_flight)
             ):
                 over_quota.add(_shape(request))
                 continue
@@ -91,7 +99,7 @@ class Dispatcher:
         ahead = [request for request in parked if request.stage in IN_FLIGHT]
         for request in parked:
             if request.kept and request.stage is Stage.WAITING and _needs_quota(request):
-                if _is_within_quota(request, ahead):
+                if self._is_within_quota(request, ahead):
                     ahead.append(request)
                 else:
                     self._advance(request, over_quota=True)
@@ -107,28 +115,46 @@ class Dispatcher:
             if request.over_quota:
                 by_shape[_shape(request)].append(request)
         for alike in by_shape.values():
-            if _is_within_quota(alike[0], in_flight):
+            if self._is_within_quota(alike[0], in_flight):
                 for request in alike:
                     self._advance(request, over_quota=False)
 
+    def _is_within_quota(self, request: Request, in_flight: list[Request]) -> bool:
+        """Nova does not count a replay until its servers are in a cell, so add those on the way."""
+        servers: list[Need] = []
+        for each in (request, *in_flight):
+            if each.need.project == request.need.project and _needs_quota(each):
+                servers += [each.need] * len(each.servers)
+        self._unchecked.discard(_shape(request))
+        try:
+            return quota.allows(request.need, servers)
+        except Exception:
+            LOG.exception("Nova's quota cannot be checked", instance_uuid=request.servers[0])
+            self._unchecked.add(_shape(request))
+            return False
+
+    def _reason(self, request: Request) -> str | None:
+        if request.over_quota:
+            return NO_QUOTA_REASON if _shape(request) in self._unchecked else QUOTA_REASON
+        if request.reason == reasons.WRONG_KEY and not request.on_hold:
+            return None  # only a conductor can tell that it is over
+        return self._reasons.get(request.id)
+
     def _show_reasons(self, parked: list[Request]) -> bool:
         """Return whether some are left for the next pass."""
-        shown = 0
+        shown, now = 0, time.monotonic()
+        self._unshown = {each: due for each, due in self._unshown.items() if due > now}
         for request in parked:
-            reason = QUOTA_REASON if request.over_quota else self._reasons.get(request.id)
-            if request.stage is Stage.WAITING and reason and reason != request.reason:
-                reasons.show(request, reason)
-                self._advance(request, reason=reason)
+            if request.stage is not Stage.WAITING or request.id in self._unshown:
+                continue
+            if (reason := self._reason(request)) and reason != request.reason:
+                try:
+                    reasons.show(request, reason)
+                    self._advance(request, reason=reason)
+                except Exception:
+                    LOG.exception("The reason cannot be shown", instance_uuid=request.servers[0])
+                    self._unshown[request.id] = now + REASON_RETRY_SECONDS
                 shown += len(request.servers)
                 if shown >= MAX_REASONS_PER_PASS:
                     return True
         return False
-
-
-def _is_within_quota(request: Request, in_flight: list[Request]) -> bool:
-    """Nova does not count a replay until its servers are in a cell, so add those on their way."""
-    servers: list[Need] = []
-    for each in (request, *in_flight):
-        if each.need.project == request.need.project and _needs_quota(each):
-            servers += [each.need] * len(each.servers)
-    return quota.allows(request.need, servers)

@@ -71,6 +71,7 @@ class QueueService:
         self._observer = Observer()
         self._dispatcher = Dispatcher(self.db)
         self._preemptor = Preemptor(self.db)
+        self._sweeper = trusts.Sweeper(self.db)
         self._warned: set[str] = set()
         self._last_facts: tuple[Any, ...] = ()
         self._own_writes = -1  # what the ledger's counter says if nobody else has written
@@ -143,9 +144,8 @@ class QueueService:
         is_busy = self._dispatcher.run() or self._observer.eligibility.filters.has_backlog
         if outcome or any(each.is_pending for each in stored.preemptions):
             self._preemptor.run(PreemptionCheck(self.db, seen, self._observer.eligibility).allows)
-        trusts.delete_spent(
-            self.db, stored.trusts, {each.id for each in stored.requests}, seen.busy
-        )
+        parked = {each.id for each in stored.requests}
+        is_busy |= self._sweeper.run(stored.trusts, parked, seen.busy)
 
         self._size = len(seen.allocations) + len(stored.requests) + 10 * len(seen.hosts)
         self._parked = len(stored.requests)

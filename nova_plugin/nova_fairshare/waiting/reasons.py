@@ -3,6 +3,8 @@
 from nova_fairshare.model import Request
 from nova_fairshare.nova_compat import build_requests, shelving, text
 
+WRONG_KEY = "key: a conductor cannot open the request, because its key_file lacks the right key"
+
 
 def show(request: Request, reason: str) -> None:
     reason = text.for_nova(reason)

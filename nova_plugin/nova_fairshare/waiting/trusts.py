@@ -1,5 +1,6 @@
 """The life of a request's trust: made when it is parked, deleted when nothing needs it."""
 
+import time
 import uuid
 from dataclasses import replace
 from typing import Any
@@ -8,13 +9,15 @@ import sqlalchemy as sa
 from oslo_log import log
 
 from nova_fairshare import keystone
-from nova_fairshare.db import records, requests
+from nova_fairshare.db import clock, records, requests
 from nova_fairshare.db.database import Database
 from nova_fairshare.model import Request, Trust
 
 LOG = log.getLogger(__name__)
 
-MAX_DELETES_PER_PASS = 5
+SWEEP_INTERVAL = 600
+SWEEP_SECONDS_PER_PASS = 1
+LOCK_PATIENCE = 1
 
 
 def provide(db: Database, context: Any, request: Request) -> Request:
@@ -23,7 +26,7 @@ def provide(db: Database, context: Any, request: Request) -> Request:
     if not client:
         return request
     intent = Trust(str(uuid.uuid4()), request.id, request.servers)
-    db.write(lambda connection: records.insert(connection, Trust, [intent]))
+    db.write(lambda connection: records.insert(connection, Trust, [intent]), LOCK_PATIENCE)
 
     def record(connection: sa.Connection) -> None:
         records.delete(connection, Trust, [intent])
@@ -34,27 +37,59 @@ def provide(db: Database, context: Any, request: Request) -> Request:
     except keystone.ERRORS as error:
         LOG.warning("Waiting without a trust: %s", error, instance_uuid=request.id)
     else:
-        db.write(record)
+        db.write(record, LOCK_PATIENCE)
         if made:
             return replace(request, trust=made)
     deadline = min(request.deadline, client.usable_until(context.auth_token))
     return replace(request, deadline=deadline)
 
 
-def delete_spent(db: Database, trusts: list[Trust], parked: set[str], busy: set[str]) -> None:
-    """Deleting a trust revokes its token, which a host needs until the build is over.
+class Sweeper:
+    """Deletes spent trusts together, because each delete empties Keystone's whole token cache."""
 
-    A trust is made before its request is parked, so the request may be newer than `parked`.
-    """
-    client = keystone.client()
-    spent = [t for t in trusts if t.request not in parked and busy.isdisjoint(t.servers)]
-    del spent[MAX_DELETES_PER_PASS:]
-    if not client or not spent:
-        return
-    spent = db.read(
-        lambda connection: [t for t in spent if not requests.get(connection, t.request)]
-    )
-    for trust in spent:
-        if found := trust.id or client.find_trust(trust.label):
-            client.delete_trust(found)
-    db.write(lambda connection: records.delete(connection, Trust, spent))
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        self._left: set[str] = set()  # the labels that the current sweep has yet to delete
+
+    def run(self, trusts: list[Trust], parked: set[str], busy: set[str]) -> bool:
+        """Return whether the sweep is to go on in the next pass.
+
+        Deleting a trust revokes its token, which a host needs until the build is over.
+        """
+        client = keystone.client()
+        spent = [t for t in trusts if t.request not in parked and busy.isdisjoint(t.servers)]
+        self._left &= {trust.label for trust in spent}
+        if not client or not spent:
+            return False
+        if not self._left and self._db.read(_is_sweep_due):
+            self._left = {trust.label for trust in spent}
+        if self._left:
+            self._db.write(_put_off_next_sweep)
+        until = time.monotonic() + SWEEP_SECONDS_PER_PASS
+        for trust in spent:
+            if trust.label in self._left and time.monotonic() < until:
+                self._left.remove(trust.label)
+                self._delete(client, trust)
+        return bool(self._left)
+
+    def _delete(self, client: keystone.Keystone, trust: Trust) -> None:
+        # A trust is made before its request is parked, so that may have happened since.
+        if self._db.read(lambda connection: requests.get(connection, trust.request)):
+            return
+        try:
+            if found := trust.id or client.find_trust(trust.label):
+                client.delete_trust(found)
+        except keystone.ERRORS as error:
+            LOG.warning("A trust is left for the next sweep: %s", error)
+            if not isinstance(error, keystone.HTTP_ERROR):  # the others would fare no better
+                self._left.clear()
+        else:
+            self._db.write(lambda connection: records.delete(connection, Trust, [trust]))
+
+
+def _is_sweep_due(connection: sa.Connection) -> bool:
+    return bool(clock.now() >= records.note(connection, "next_trust_sweep", 0))
+
+
+def _put_off_next_sweep(connection: sa.Connection) -> None:
+    records.set_notes(connection, next_trust_sweep=clock.now() + SWEEP_INTERVAL)
