@@ -91,6 +91,7 @@ def test_a_queue_service_that_stalled_writes_nothing_stale(cloud, alice):
     assert ledger.rows(cloud, "control")[0]["leader"] is None
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("trouble", ["slow", "hung", "failing"])
 def test_a_leader_keeps_its_lease_only_while_it_is_merely_slow(cloud, monkeypatch, trouble):
     cloud.stop_queue()
@@ -147,6 +148,7 @@ def change_need(cloud, server, **changes):
     cloud.queue.db.exclusively(lambda db: db.execute(update.values(need=need)))
 
 
+@pytest.mark.slow
 def test_requests_that_libcore_rejects_stop_no_round(cloud, admin, alice, bob, full):
     """The last two are good one by one, and together have more classes than a snapshot may."""
     changes = [
