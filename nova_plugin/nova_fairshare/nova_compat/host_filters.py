@@ -21,6 +21,8 @@ LOG = log.getLogger(__name__)
 
 ANSWER_SECONDS = 5  # after which the remaining questions are left for the next call
 
+_STARTED_AT = time.time()
+
 Answer = dict[str, Any]
 
 
@@ -53,13 +55,12 @@ def settings() -> dict[str, Any]:
     }
 
 
-def _inputs(hosts: Any) -> str:
-    """Changes with the scheduler's settings, and with the aggregates as it sees them."""
+def _digest_of_aggregates(hosts: Any) -> str:
     aggregates = [
         (number, sorted(each.hosts), sorted(each.metadata.items()))
         for number, each in sorted(hosts.aggs_by_id.copy().items())
     ]
-    return hashlib.sha256(repr((settings(), aggregates)).encode()).hexdigest()
+    return hashlib.sha256(repr(aggregates).encode()).hexdigest()
 
 
 def _load(context: Any, server: str) -> Spec:
@@ -92,7 +93,7 @@ def _run(filters: Sequence[Any], hosts: list[HostState], spec: Spec) -> tuple[li
 
 def _hosts_if_empty(hosts: Any, filters: Sequence[Any], context: Any, servers: list[str]) -> Answer:
     """For each server's request, the hosts that would pass if they had the room."""
-    inputs = _inputs(hosts)
+    aggregates = _digest_of_aggregates(hosts)
     states = (
         [h for h in hosts.get_host_states_by_uuids(context, None, None) if h.uuid]
         if servers
@@ -117,7 +118,13 @@ def _hosts_if_empty(hosts: Any, filters: Sequence[Any], context: Any, servers: l
         if time.monotonic() > until:
             break
     judged = [host.nodename for host in states]
-    return {"inputs": inputs, "settings": settings(), "judged": judged, "answers": answers}
+    return {
+        "aggregates": aggregates,
+        "started": f"{CONF.host} {_STARTED_AT}",
+        "settings": settings(),
+        "judged": judged,
+        "answers": answers,
+    }
 
 
 def _judge(

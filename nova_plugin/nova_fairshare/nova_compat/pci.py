@@ -35,8 +35,8 @@ def wanted(requests: Iterable[Any]) -> tuple[tuple[int, tuple[str, ...]], ...]:
     return tuple((r.count, found) for r in requests if r.alias_name and (found := patterns(r)))
 
 
-def read_all() -> dict[str, Devices]:
-    """Per node that has any, in the cells that answer."""
+def read_all(in_cells: Iterable[str]) -> dict[str, Devices]:
+    """Per node that has any."""
     device, node = models.PciDevice, models.ComputeNode
     key = (
         *(node.hypervisor_hostname, device.vendor_id, device.product_id),
@@ -49,8 +49,10 @@ def read_all() -> dict[str, Devices]:
         .group_by(*key)
     )
     found: dict[str, Devices] = defaultdict(lambda: defaultdict(Counter))
-    for _, rows in cells.each_cell(lambda _, __, session: session.execute(query).all()):
-        for name, vendor, product, status, server, count in rows or ():
+    for cell in in_cells:
+        with cells.session_in(cell) as session:
+            rows = session.execute(query).all()
+        for name, vendor, product, status, server, count in rows:
             found[name][_OWNERLESS.get(status) or server or UNUSABLE][
                 class_of(vendor, product)
             ] += count

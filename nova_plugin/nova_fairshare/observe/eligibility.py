@@ -188,7 +188,8 @@ class Eligibility:
         is_complete = not refused
         if answer:
             is_complete &= all(host.name in answer.judged for host in hosts)
-            if not (hosts := [host for host in hosts if host.name in answer.hosts]):
+            unseen = {host.name for host in hosts if not host.up} - answer.judged  # a cell is down
+            if not (hosts := [h for h in hosts if h.name in answer.hosts or h.name in unseen]):
                 return Eligible((), resources, NO_HOST_PASSES.format(answer.refused_by or "Nova"))
         if not (hosts := [host for host in hosts if host.name not in refused]):
             return Eligible((), resources, NO_VICTIMS_HELP.format(shape.refused[0][1]))

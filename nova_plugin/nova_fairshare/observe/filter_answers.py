@@ -21,7 +21,7 @@ LOG = log.getLogger(__name__)
 KINDS_PER_CALL = 50
 WAIT_SECONDS = 2  # that a pass waits for a call
 SILENCE_SECONDS = 10  # after which the scheduler counts as down
-POLL_SECONDS = 2  # between calls that only ask whether its settings or aggregates have changed
+POLL_SECONDS = 2  # between calls that only ask whether it has restarted or an aggregate has changed
 MAX_AGE = 300  # for filters that read something else
 
 
@@ -59,7 +59,8 @@ class FilterAnswers:
         self.answers: dict[str, Answer] = {}
         self.stale: set[str] = set()  # kinds whose answer is missing or out of date
         self.settings: dict[str, Any] = {}
-        self._scheduler_inputs: str | None = None
+        self._schedulers: set[str] = set()  # one that starts may have other settings
+        self._scheduler_inputs: object = None
         self._call: _Call | None = None
         self._replied_at = -math.inf
         self._has_failed = False
@@ -119,7 +120,9 @@ class FilterAnswers:
         if error:
             return
         reply = call.reply.result()
-        self._scheduler_inputs, self.settings = reply["inputs"], reply["settings"]
+        self._schedulers.add(reply["started"])
+        self._scheduler_inputs = reply["aggregates"], len(self._schedulers)
+        self.settings = reply["settings"]
         judged = frozenset(reply["judged"])
         shared = {each.hosts: each.hosts for each in self.answers.values()}
         for kind, question in call.questions.items():
@@ -130,6 +133,6 @@ class FilterAnswers:
                     judged,
                     found["refused_by"],
                     (tuple(found["requires"]), tuple(found["forbids"])),
-                    (question.inputs, reply["inputs"]),
+                    (question.inputs, self._scheduler_inputs),
                     call.began,
                 )

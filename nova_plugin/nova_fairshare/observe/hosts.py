@@ -22,7 +22,7 @@ def measure(
 
     A host that lacks a class is credited with all that sharing providers have of it.
     """
-    devices = pci.read_all()
+    devices = pci.read_all(set(census.cell_of.values()))
     borrowed = total(provider.inventory.capacity for provider in shared)
     hosts, blocked = {}, []
     for root, node in nodes.items():
