@@ -30,6 +30,13 @@ groups:
         for: 15m
         annotations:
           summary: "{{ $labels.group }} is short of guaranteed {{ $labels.resource }} in {{ $labels.pool }}."
+      - alert: FairShareServersEscapePreemption
+        expr: >-
+          max by (project) (fairshare_unshelvable_servers) > 0
+          and on () max(fairshare_waiting_servers{reason=~"capacity|guarantee|reserved"}) > 0
+        for: 5m
+        annotations:
+          summary: "Requests wait for room, and preemptible servers of {{ $labels.project }} cannot be shelved. See nova-fairshare status."
       - alert: FairShareLongWaits
         expr: max(fairshare_wait_seconds{quantile="0.95"}) > 6 * 3600
         for: 30m

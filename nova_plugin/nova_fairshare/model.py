@@ -60,6 +60,8 @@ class Allocation:
     paid: float | None = None  # towards launch charges, while one may be due
     preemptible: bool = False  # by its flavor and its present state
     server_group: str | None = None  # known only for the groups in the ledger
+    obstacle: str | None = None  # why it is not preemptible although its flavor is
+    moving: str | None = None  # the server, if the consumer is a migration of it
 
 
 @dataclass(frozen=True)
@@ -267,7 +269,7 @@ class PreemptionStage(str, enum.Enum):
     SPARING = "sparing"  # the notice is to be taken off the server
     TAKEN = "taken"
     SPARED = "spared"
-    FAILED = "failed"  # Nova would not, or could not, shelve it
+    FAILED = "failed"  # Nova would not, or could not, shelve it, or it was never idle
 
 
 UNDER_WAY = (PreemptionStage.NOTICE, PreemptionStage.TAKING, PreemptionStage.SPARING)
@@ -288,7 +290,14 @@ class Preemption:
     due_at: float | None = None  # set once the notice is on the server
     token: str | None = None  # names the call to Nova, and its snapshot
     lease_until: float | None = None
-    returns: bool = True  # unless its user had stopped it
+    returns: bool = True  # unless its user had stopped or shelved it
+    prior_lock: str | None = None  # to put back; None unless the preemption has locked the server
+    allocations: dict[str, str] | None = None  # as `leaving`, if a migration's is among them
+
+    @property
+    def leaving(self) -> dict[str, str]:
+        """The consumers that have been named, each with the request that it makes room for."""
+        return self.allocations or {self.server: self.request}
 
     @property
     def is_pending(self) -> bool:

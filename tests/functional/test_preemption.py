@@ -56,14 +56,14 @@ def test_a_victim_gets_notice_is_shelved_and_returns(cloud, alice, bob, spots, o
     assert bob.actions(victim) == ["create", "shelve", "shelveOffload", "unshelve"]
 
 
-def test_a_lock_or_a_cancellation_during_the_notice_spares_the_server(
-    cloud, alice, bob, spots, override
+def test_an_operators_lock_or_a_cancellation_during_the_notice_spares_the_server(
+    cloud, admin, alice, bob, spots, override
 ):
     override("preempt_notice", 3600)
     owed = alice.create("c8")
     first = victim_of(cloud)
     bob.wait_for_notice(first, "to be")
-    bob.act(first, "lock")
+    admin.act(first, "lock")
     second = victim_of(cloud, 1)
     bob.wait_for_notice(second, "to be")
     alice.delete(owed)

@@ -23,6 +23,7 @@ _POOLS = [
     Column("Capacity", "capacity", columns.amounts),
     Column("Used", "used", columns.amounts),
 ]
+_UNSHELVABLE = [Column(key.capitalize(), key) for key in ("server", "project", "host", "obstacle")]
 _CHANGES: dict[str, tuple[Document, str]] = {
     "cancel": (
         {"stage": Stage.PLANNED, "fault": "An operator cancelled the request."},
@@ -61,19 +62,20 @@ def _read_status(connection: sa.Connection) -> Document:
         ],
         "shares": rows.shares(connection),
         "queue": sorted(rows.queue(connection, None), key=columns.by_position),
+        "unshelvable": rows.unshelvable(connection),
         "reservations": [
             {key: each[key] for key in ("pool", "for", "hosts")} for each in control.reservations
         ],
     }
 
 
+def _long_table(title: str, layout: list[Column], found: list[Document], everything: bool) -> str:
+    shown = found if everything else found[:ROWS_SHOWN]
+    more = f" (the first {len(shown)}; --all shows the rest)" if len(shown) < len(found) else ""
+    return common.table(f"{len(found)} {title}{more}", layout, shown)
+
+
 def _render_status(found: Document, everything: bool) -> str:
-    queue = found["queue"] if everything else found["queue"][:ROWS_SHOWN]
-    more = (
-        f" (the first {len(queue)}; --all shows the rest)"
-        if len(queue) < len(found["queue"])
-        else ""
-    )
     lines = [
         f"Queue service: {found['leader'] or 'NOT RUNNING'}",
         f"Last round: {found['last_round']}",
@@ -82,8 +84,11 @@ def _render_status(found: Document, everything: bool) -> str:
         "\n".join(lines + [f"Warning: {each}" for each in found["warnings"]]),
         common.table("Pools", _POOLS, found["pools"]),
         common.table("Shares", columns.SHARES, map(columns.indented, found["shares"])),
-        common.table(f"{len(found['queue'])} waiting{more}", columns.QUEUE, queue),
+        _long_table("waiting", columns.QUEUE, found["queue"], everything),
     ]
+    if found["unshelvable"]:
+        title = "preemptible but cannot be shelved"
+        sections.append(_long_table(title, _UNSHELVABLE, found["unshelvable"], everything))
     if found["reservations"]:
         layout = [Column("Pool", "pool"), Column("For", "for"), Column("Hosts", "hosts", ", ".join)]
         sections.append(common.table("Reservations", layout, found["reservations"]))

@@ -17,15 +17,22 @@ def _to_row(record: Preemption) -> dict[str, Any]:
 
 
 def select(connection: sa.Connection, since: float) -> list[Preemption]:
-    """Those that are under way or were named since then, oldest first."""
+    """Those that are under way, or were named or have failed since then, oldest first."""
     is_under_way = table.c.stage.in_([stage.value for stage in UNDER_WAY])
-    query = table.select().where(is_under_way | (table.c.named_at >= since))
+    has_failed = (table.c.stage == PreemptionStage.FAILED.value) & (table.c.lease_until >= since)
+    query = table.select().where(is_under_way | has_failed | (table.c.named_at >= since))
     rows = connection.execute(query.order_by(table.c.named_at, table.c.id)).mappings()
     return [replace(Preemption(**row), stage=PreemptionStage(row["stage"])) for row in rows]
 
 
 def recent(connection: sa.Connection, now: float) -> list[Preemption]:
     return select(connection, now - HOUR)
+
+
+def leaving(records: Iterable[Preemption]) -> dict[str, str]:
+    """The request that each named consumer is making room for."""
+    pending = (each for each in records if each.is_pending)
+    return {consumer: request for each in pending for consumer, request in each.leaving.items()}
 
 
 def insert(connection: sa.Connection, record: Preemption) -> None:

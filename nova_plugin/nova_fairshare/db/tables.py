@@ -56,6 +56,8 @@ allocations = _table(
     sa.Column("paid", sa.Double),
     sa.Column("preemptible", sa.Boolean, nullable=False),
     sa.Column("server_group", _UUID),
+    sa.Column("obstacle", _NAME),
+    sa.Column("moving", _UUID),
 )
 
 holds = _table(
@@ -158,6 +160,8 @@ preemptions = _table(
     sa.Column("token", _UUID),
     sa.Column("lease_until", sa.Double),
     sa.Column("returns", sa.Boolean, nullable=False),
+    sa.Column("prior_lock", sa.String(8)),
+    sa.Column("allocations", sa.JSON),
     sa.Index("fairshare_preemptions_stage", "stage"),
     sa.Index("fairshare_preemptions_named_at", "named_at"),
 )

@@ -16,18 +16,27 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 from nova import context as nova_context
 from nova import objects, servicegroup
-from nova.compute import vm_states
+from nova.compute import task_states, vm_states
 from nova.db.main import api, models
 
 from nova_fairshare import extra_specs
 from nova_fairshare.extra_specs import Terms
 from nova_fairshare.model import Host
+from nova_fairshare.nova_compat import obstacles
 
 CELL_TIMEOUT = 20
 OVERLAP = 30  # seconds, for clocks that differ and transactions that commit late
 BATCH = 500
 
-SHELVABLE = (vm_states.ACTIVE, vm_states.STOPPED, vm_states.PAUSED, vm_states.SUSPENDED)
+SHELVABLE = (
+    *(vm_states.ACTIVE, vm_states.STOPPED, vm_states.PAUSED, vm_states.SUSPENDED),
+    *(vm_states.RESCUED, vm_states.RESIZED, vm_states.SHELVED),  # each with one more step
+)
+UNLOCKED, OWNER_LOCK, ADMIN_LOCK = "", "owner", "admin"
+
+
+def _is_resize(task: str | None) -> bool:
+    return bool(task and task.startswith("resize_"))
 
 
 class Server(NamedTuple):
@@ -38,14 +47,14 @@ class Server(NamedTuple):
     host: str | None
     state: str
     task: str | None
-    locked: bool
+    lock: str
     flavor: int
     launched: bool
     updated_at: int
-    deleted_at: int | None
+    deleted_at: int | None  # for good; a soft-deleted server keeps its host, and can be restored
     terms: Terms  # during a resize, of the new flavor
     old_terms: Terms
-    has_ephemeral_disk: bool = False
+    obstacle: str | None = None  # to a shelve; known only for a preemptible flavor
 
     @property
     def building(self) -> bool:
@@ -61,15 +70,32 @@ class Server(NamedTuple):
         return bool(self.state == vm_states.SHELVED_OFFLOADED)
 
     @property
-    def may_be_taken(self) -> bool:
-        """A shelve keeps only the root disk, so it would lose an ephemeral one."""
-        keeps_its_data = self.terms.deletes or not self.has_ephemeral_disk
-        return (
-            self.terms.preemptible
-            and keeps_its_data
-            and self.state in SHELVABLE
-            and not self.locked
-        )
+    def shelved(self) -> bool:
+        """But still on its host."""
+        return bool(self.state == vm_states.SHELVED)
+
+    @property
+    def stopped(self) -> bool:
+        return bool(self.state == vm_states.STOPPED)
+
+    @property
+    def rescued(self) -> bool:
+        return bool(self.state == vm_states.RESCUED)
+
+    @property
+    def resizing(self) -> bool:
+        """Until the resize is confirmed or reverted."""
+        return self.state == vm_states.RESIZED or _is_resize(self.task)
+
+    @property
+    def soft_deleted(self) -> bool:
+        return bool(self.state == vm_states.SOFT_DELETED)
+
+    @property
+    def in_transit(self) -> bool:
+        """Being deleted or live-migrated, and so about to leave its host."""
+        tasks = (task_states.DELETING, task_states.SOFT_DELETING, task_states.MIGRATING)
+        return self.task in tasks or self.state == vm_states.DELETED
 
 
 @dataclass
@@ -126,47 +152,60 @@ def session_in(cell: str) -> Iterator[Any]:
         yield session
 
 
-def _terms(flavors: str | None) -> tuple[Terms, Terms]:
+def _terms(flavors: str | None, task: str | None) -> tuple[Terms, Terms]:
+    """Nova keeps the new flavor of a resize for a moment after it has reverted or failed."""
     if not flavors:
         return Terms(), Terms()
     stored = json.loads(flavors)
-    new, old = (stored[key] or stored["cur"] for key in ("new", "old"))
+    new, old = stored["cur"], stored["old"] or stored["cur"]
+    if task == task_states.RESIZE_REVERTING:
+        new = old
+    elif _is_resize(task):
+        new = stored["new"] or new
     return (
         extra_specs.terms(new["nova_object.data"].get("extra_specs", {})),
         extra_specs.terms(old["nova_object.data"].get("extra_specs", {})),
     )
 
 
-def _read_servers(cell: str, session: Any, condition: Any) -> Iterator[tuple[str, Server]]:
+def _read_servers(cell: str, session: Any, condition: Any) -> dict[str, Server]:
     it, extra = models.Instance, models.InstanceExtra
     has_terms = (extra.instance_uuid == it.uuid) & extra.flavor.contains("fairshare:")
     query = sa.select(
         *(it.uuid, it.project_id, it.user_id, it.node, it.host, it.vm_state, it.task_state),
         *(it.locked, it.instance_type_id, it.launched_at, it.updated_at, it.created_at),
-        *(it.deleted_at, it.ephemeral_gb, extra.flavor),
+        *(it.locked_by, it.deleted, it.deleted_at, extra.flavor),
     )
     # A move between cells leaves a hidden copy, and a deleted one.
     query = query.outerjoin(extra, has_terms).where(condition, it.hidden.is_not(True))
-    for row in session.execute(query):
-        yield (
-            row.uuid,
-            Server(
-                cell,
-                row.project_id,
-                row.user_id,
-                row.node,
-                row.host,
-                row.vm_state,
-                row.task_state,
-                bool(row.locked),
-                row.instance_type_id,
-                row.launched_at is not None,
-                seconds(row.updated_at or row.created_at),
-                row.deleted_at and seconds(row.deleted_at),
-                *_terms(row.flavor),
-                bool(row.ephemeral_gb),
-            ),
+    servers = {
+        row.uuid: Server(
+            cell,
+            row.project_id,
+            row.user_id,
+            row.node,
+            row.host,
+            row.vm_state,
+            row.task_state,
+            (row.locked_by or OWNER_LOCK) if row.locked else UNLOCKED,
+            row.instance_type_id,
+            row.launched_at is not None,
+            seconds(row.updated_at or row.created_at),
+            seconds(row.deleted_at) if row.deleted and row.deleted_at else None,
+            *_terms(row.flavor, row.task_state),
         )
+        for row in session.execute(query)
+    }
+    for batch in batches(u for u, s in servers.items() if s.terms.preemptible and not s.deleted_at):
+        for uuid, obstacle in obstacles.find(session, batch).items():
+            servers[uuid] = servers[uuid]._replace(obstacle=obstacle)
+    return servers
+
+
+def read_server(cell: str, uuid: str) -> Server | None:
+    it = models.Instance
+    with session_in(cell) as session:
+        return _read_servers(cell, session, (it.uuid == uuid) & (it.deleted == 0)).get(uuid)
 
 
 def _changed_since(unix_time: float) -> list[Any]:
@@ -274,7 +313,7 @@ def signs_of_change(since: float, down_after: float) -> list[Any]:
     """A few rows that differ between two calls if a server or a compute service has changed."""
     it, service = models.Instance, models.Service
     is_silent = service.last_seen_up < moment(time.time() - down_after)
-    columns = (it.uuid, it.updated_at, it.vm_state, it.task_state, it.deleted, it.locked)
+    columns = (it.uuid, it.updated_at, it.vm_state, it.task_state, it.deleted, it.locked_by)
     queries: list[Any] = [
         sa.select(*columns).where(condition) for condition in _changed_since(since)
     ]

@@ -22,6 +22,12 @@ DUE_KEY = "fairshare:preempt_at"
 MESSAGE_ERRORS = oslo_messaging.MessagingException
 
 _FIRST_TASKS = (task_states.SHELVING, task_states.SHELVING_OFFLOADING, task_states.DELETING)
+_NOT_NOW = (
+    exception.InstanceInvalidState,
+    exception.UnexpectedTaskStateError,
+    exception.MigrationNotFoundByStatus,  # it is being confirmed already
+    exception.ServiceUnavailable,
+)
 
 
 class Gone(Exception):
@@ -62,6 +68,12 @@ def cell_of(server: str) -> str:
         return str(context.cell_uuid)
 
 
+def look_at(server: str) -> cells.Server:
+    if found := cells.read_server(cell_of(server), server):
+        return found
+    raise Gone
+
+
 def mark(server: str, values: dict[str, str | None]) -> None:
     """Set or remove keys of the server's metadata, which `server show` and the guest can read."""
     with contextlib.suppress(Gone), _in_cell(server) as context:
@@ -90,11 +102,17 @@ class Victim:
         with _in_cell(server, context) as self._context:
             self._it = _load(self._context, server)
         self.is_idle = not self._it.task_state
-        self.is_shelvable = self._it.vm_state in cells.SHELVABLE and not self._it.locked
-        self.is_stopped = self._it.vm_state == vm_states.STOPPED
         self.is_shelved = self._it.vm_state == vm_states.SHELVED
         self.is_leaving_host = self._it.vm_state == vm_states.SHELVED_OFFLOADED
         self.is_offloaded = self.is_leaving_host and not self._it.host
+
+    def make_shelvable(self) -> None:
+        """Start to end its rescue or to confirm its resize, unless Nova cannot just now."""
+        with contextlib.suppress(*_NOT_NOW):
+            if self._it.vm_state == vm_states.RESCUED:
+                _api().unrescue(self._context, self._it)
+            else:
+                _api().confirm_resize(self._context, self._it)
 
     def take(self, token: str, deletes: bool) -> None:
         """Delete it, shelve it, or offload it if it is shelved."""

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from nova_fairshare.model import Allocation, Amounts, Hold, Host, Preemption, PreemptionStage, total
 from nova_fairshare.nova_compat import build_requests, cells, placement
+from nova_fairshare.observe import victims
 from nova_fairshare.observe.providers import Provider
 
 
@@ -22,16 +23,27 @@ class Owners:
         self._requested, self._group_of = requested, group_of
         self._factors = {hold.server: hold.price_factor for hold in holds}
         self._named = {each.server: each for each in preemptions if each.is_pending}
-        self._failed = {each.server for each in preemptions if each.stage is PreemptionStage.FAILED}
+        self._failed = {
+            each.server: "Nova failed to shelve it" if each.token else "its tasks did not end"
+            for each in preemptions
+            if each.stage is PreemptionStage.FAILED
+        }
 
-    def _is_preemptible(self, uuid: str, server: cells.Server) -> bool:
-        if record := self._named.get(uuid):
-            is_as_named = server.may_be_taken and server.terms.deletes == record.deletes
-            return bool(record.token) or is_as_named
-        return server.may_be_taken and not server.busy and uuid not in self._failed
+    def _preemptibility(self, uuid: str, host: str) -> tuple[bool, str | None]:
+        """Whether a round may name the server, and if only an obstacle prevents that, which."""
+        server, record = self.servers[uuid], self._named.get(uuid)
+        if record and record.token:
+            return True, None
+        if server.node != host:  # a resize or its revert may be under way
+            return bool(record) and victims.may_confirm(server, record), None
+        if not victims.is_exposed(server, record):
+            return False, None
+        obstacle = victims.obstacle(server, record) or self._failed.get(uuid)
+        return not obstacle, obstacle
 
     def of_server(self, uuid: str, host: str, resources: Amounts) -> Allocation:
         server = self.servers[uuid]
+        preemptible, obstacle = self._preemptibility(uuid, host)
         return Allocation(
             uuid,
             host,
@@ -40,18 +52,24 @@ class Owners:
             resources,
             price_factor=server.terms.price_factor,
             paid=0 if server.busy else None,
-            preemptible=server.node == host and self._is_preemptible(uuid, server),
+            preemptible=preemptible,
             server_group=self._group_of.get(uuid),
+            obstacle=obstacle,
         )
 
     def of_unknown_consumer(
         self, allocation: Allocation, before: Allocation | None, moving: str | None
     ) -> Allocation:
         """A migration, or a server that is being created or deleted, or whose cell is silent."""
-        if server := self.servers.get(moving or ""):
-            factor = server.old_terms.price_factor
+        if moving and (server := self.servers.get(moving)):
+            may_confirm = victims.may_confirm(server, self._named.get(moving))
             return replace(
-                allocation, project=server.project, user=server.user, price_factor=factor
+                allocation,
+                project=server.project,
+                user=server.user,
+                price_factor=before.price_factor if before else server.old_terms.price_factor,
+                preemptible=may_confirm and moving not in self._failed,
+                moving=moving,
             )
         uuid = allocation.consumer
         owner = (before.project, before.user) if before else placement.owner(uuid)
@@ -83,7 +101,8 @@ def find(
             parts[consumer][min(parts[consumer])].append(provider.allocations[consumer])
 
     before = {allocation.consumer: allocation for allocation in earlier if allocation.project}
-    moving = cells.moving_servers(parts.keys() - owners.servers.keys() - before.keys())
+    moving = {consumer: each.moving for consumer, each in before.items() if each.moving}
+    moving |= cells.moving_servers(parts.keys() - owners.servers.keys() - moving.keys())
     allocations = []
     for consumer, hosts in parts.items():
         server = owners.servers.get(consumer)

@@ -94,6 +94,7 @@ class Observer:
                 if allocation.paid is not None
             ),
             *(server for r in requests if r.stage is Stage.STARTED for server in r.servers),
+            *(each.server for each in records.preemptions if each.is_pending),
         }
         census = self._cells.take_census(deleted_since, expected - requested)
         nodes = {host.provider: host for host in census.hosts}

@@ -1,6 +1,7 @@
 """A round's side of preemption: what limits it, and recording whom it has named."""
 
 import uuid
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 import sqlalchemy as sa
@@ -8,10 +9,12 @@ from oslo_log import log
 
 from nova_fairshare.conf import CONF
 from nova_fairshare.db import preemptions
+from nova_fairshare.db import records as ledger
 from nova_fairshare.engine import Document, Policy
 from nova_fairshare.ledger import snapshot
-from nova_fairshare.model import Preemption, PreemptionStage, Request
+from nova_fairshare.model import Allocation, Preemption, PreemptionStage, Request
 from nova_fairshare.nova_compat.cells import Server
+from nova_fairshare.observe import victims
 
 LOG = log.getLogger(__name__)
 
@@ -34,7 +37,17 @@ def leaving(records: Sequence[Preemption]) -> dict[str, str]:
     """The request that each victim is making room for. Turning preemption off spares those that
     have only had notice."""
     is_on = CONF.fairshare.enforce and CONF.fairshare.max_preemptions_per_hour
-    return {r.server: r.request for r in records if r.is_pending and (is_on or r.token)}
+    return preemptions.leaving(each for each in records if is_on or each.token)
+
+
+def _by_server(connection: sa.Connection, plan: Document) -> dict[str, dict[str, Document]]:
+    """The plan's victims per server and consumer. A resize gives a server two allocations."""
+    named = {snapshot.server_of(each["id"]): each for each in plan["preempt"]}
+    moving = {a.consumer: a.moving for a in ledger.select(connection, Allocation, consumer=named)}
+    found: dict[str, dict[str, Document]] = defaultdict(dict)
+    for consumer, wanted in named.items():
+        found[moving.get(consumer) or consumer][consumer] = wanted
+    return found
 
 
 def record(
@@ -47,36 +60,43 @@ def record(
     now: float,
 ) -> None:
     """A notice runs out only in a round that still wants the server."""
-    named = {snapshot.server_of(each["id"]): each for each in plan["preempt"]}
+    named = _by_server(connection, plan)
     pools = {each["id"]: each["pool"] for each in plan["wait"] if "kept" in each}
 
-    def cause(wanted: Document) -> str:
+    def purpose(victim: str) -> Document:
+        parts = named.pop(victim)
+        wanted = parts.get(victim) or parts[min(parts)]
         group = policy.group_of(requests[wanted["for"]].need.project)
-        return f"{group} {_CAUSES[wanted['cause']]} in {pools[wanted['for']]}"
+        leaving = {consumer: each["for"] for consumer, each in parts.items()}
+        return {
+            "request": wanted["for"],
+            "cause": f"{group} {_CAUSES[wanted['cause']]} in {pools[wanted['for']]}",
+            "allocations": None if leaving.keys() == {victim} else leaving,
+        }
 
     for each in (each for each in records if each.is_pending):
-        wanted = named.pop(each.server, None)
-        if not wanted:
+        if each.server not in named:
             if not each.token:
                 preemptions.advance(connection, each, stage=PreemptionStage.SPARING)
-        elif wanted["for"] != each.request:
-            preemptions.advance(connection, each, request=wanted["for"], cause=cause(wanted))
-        elif (
-            each.stage is PreemptionStage.NOTICE and each.due_at is not None and each.due_at <= now
-        ):
-            preemptions.advance(connection, each, stage=PreemptionStage.TAKING)
-    for victim, wanted in named.items():
+            continue
+        changes = purpose(each.server)
+        if each.deletes and not each.token and not victims.deletes(servers[each.server], each):
+            changes |= {"deletes": False, "stage": PreemptionStage.NOTICE, "due_at": None}
+        elif (changes["request"], changes["allocations"]) == (each.request, each.allocations):
+            is_due = each.due_at is not None and each.due_at <= now
+            if each.stage is not PreemptionStage.NOTICE or not is_due:
+                continue
+            changes = {"stage": PreemptionStage.TAKING}
+        preemptions.advance(connection, each, **changes)
+    for victim in list(named):
         server = servers[victim]
-        LOG.info("Preempting for %s: %s", wanted["for"], cause(wanted), instance_uuid=victim)
-        preemptions.insert(
-            connection,
-            Preemption(
-                str(uuid.uuid4()),
-                victim,
-                server.project,
-                wanted["for"],
-                cause(wanted),
-                server.terms.deletes,
-                now,
-            ),
+        new = Preemption(
+            str(uuid.uuid4()),
+            victim,
+            server.project,
+            deletes=victims.deletes(server, None),
+            named_at=now,
+            **purpose(victim),
         )
+        LOG.info("Preempting for %s: %s", new.request, new.cause, instance_uuid=victim)
+        preemptions.insert(connection, new)

@@ -14,14 +14,18 @@ from oslo_log import log
 
 from nova_fairshare import keystone
 from nova_fairshare.conf import CONF
-from nova_fairshare.db import database, preemptions, requests
-from nova_fairshare.model import UNDER_WAY, Preemption, PreemptionStage
-from nova_fairshare.nova_compat import shelving
+from nova_fairshare.db import database, preemptions, records, requests
+from nova_fairshare.model import UNDER_WAY, Allocation, Preemption, PreemptionStage
+from nova_fairshare.nova_compat import cells, shelving
 from nova_fairshare.nova_compat.shelving import DUE_KEY, NOTICE_KEY, Victim
+from nova_fairshare.observe import victims
+from nova_fairshare.queue import preemption_lock
 from nova_fairshare.views.columns import timestamp
 from nova_fairshare.waiting import describe
 
 LOG = log.getLogger(__name__)
+
+TASK_SECONDS = 900  # after the notice, for the server's tasks to end
 
 
 def _with_token(record: Preemption) -> Victim:
@@ -32,6 +36,24 @@ def _is_about_to_act(record: Preemption) -> bool:
     if record.stage is PreemptionStage.NOTICE:
         return record.due_at is None
     return record.stage is PreemptionStage.TAKING and not record.token
+
+
+def _is_as_named(record: Preemption, server: cells.Server) -> bool:
+    """If not, the next round spares it or changes the notice."""
+    if record.server not in record.leaving:
+        return victims.may_confirm(server, record)
+    return (
+        victims.is_exposed(server, record)
+        and not victims.obstacle(server, record)
+        and victims.deletes(server, record) == record.deletes
+    )
+
+
+def _notice(record: Preemption, due: float) -> str:
+    when = f"at {timestamp(due)}, to make room for another group"
+    if record.deletes:
+        return f"to be deleted {when}"
+    return f"to be shelved {when}, even if locked; a rescue is ended and a resize confirmed first"
 
 
 class Preemptor:
@@ -57,30 +79,48 @@ class Preemptor:
     def _step(self, record: Preemption) -> None:
         if record.stage is PreemptionStage.SPARING:
             self._close(record, PreemptionStage.SPARED)
+        elif record.stage is PreemptionStage.TAKING and record.token:
+            self._go_on(record, record.token, Victim(record.server))
         elif record.stage is PreemptionStage.TAKING:
-            self._go_on(record, Victim(record.server))
-        elif record.due_at is None:
+            self._begin(record)
+        elif record.due_at is None and _is_as_named(record, shelving.look_at(record.server)):
+            preemption_lock.put_back(record)
             due = time.time() + CONF.fairshare.preempt_notice
-            fate = "deleted" if record.deletes else "shelved"
-            notice = f"to be {fate} at {timestamp(due)}, to make room for another group"
+            notice = _notice(record, due)
             shelving.mark(record.server, {DUE_KEY: timestamp(due), NOTICE_KEY: notice})
-            self._advance(record, due_at=due)
+            self._advance(record, due_at=due, prior_lock=None, lease_until=None)
 
     def _close(self, record: Preemption, stage: PreemptionStage) -> None:
         shelving.mark(record.server, {DUE_KEY: None, NOTICE_KEY: None})
-        self._advance(record, stage=stage)
+        preemption_lock.put_back(record)
+        self._advance(record, stage=stage, lease_until=time.time())
         LOG.info("Not preempted after all (%s)", stage.value, instance_uuid=record.server)
 
-    def _go_on(self, record: Preemption, victim: Victim) -> None:
-        if not record.token:
-            if victim.is_idle and victim.is_shelvable:
-                self._call(record, returns=not victim.is_stopped)
-            return  # otherwise its task ends, or the next round spares it
+    def _begin(self, named: Preemption) -> None:
+        """Lock the user out, and take the server as soon as Nova can."""
+        deadline = named.lease_until or time.time() + TASK_SECONDS
+        if not (record := preemption_lock.take(self._db, named, deadline)):
+            return
+        server = shelving.look_at(record.server)
+        is_ready, is_late = not server.task and _is_as_named(record, server), time.time() > deadline
+        if is_ready and (server.rescued or server.resizing):
+            _with_token(record).make_shelvable()
+        elif is_ready and record.server in record.leaving and (is_late or self._has_moved(record)):
+            self._call(record, returns=not (server.stopped or server.shelved))
+            return
+        if is_late:
+            self._close(record, PreemptionStage.FAILED)
+
+    def _has_moved(self, record: Preemption) -> bool:
+        """Whether a round has seen the room that a resize gave up, which may be enough."""
+        return not self._db.read(lambda db: records.select(db, Allocation, moving=[record.server]))
+
+    def _go_on(self, record: Preemption, token: str, victim: Victim) -> None:
         if victim.is_offloaded:
             if victim.is_idle:
                 self._queue_return(record, victim)
             return
-        results = victim.results(record.token)
+        results = victim.results(token)
         is_late = time.time() > (record.lease_until or 0)
         if results:
             # The state must be newer than the results that it is judged with.
@@ -92,13 +132,13 @@ class Preemptor:
         elif results and not victim.is_shelved:
             self._give_up(record, restart="Success" not in results)
         elif not results and is_late:
-            _with_token(record).call_off(record.token)
+            _with_token(record).call_off(token)
             if not victim.is_shelved:
                 self._advance(record, stage=PreemptionStage.NOTICE, token=None, lease_until=None)
 
     def _call(self, record: Preemption, **changes: Any) -> None:
         token, victim = str(uuid.uuid4()), _with_token(record)
-        if not victim.is_idle or not (victim.is_shelved if record.token else victim.is_shelvable):
+        if not victim.is_idle or (record.token and not victim.is_shelved):
             return
         lease_until = time.time() + CONF.fairshare.replay_timeout
         if not (calling := self._advance(record, token=token, lease_until=lease_until, **changes)):
@@ -126,6 +166,7 @@ class Preemptor:
         )
         notice = f"preempted at {timestamp(record.due_at or record.named_at)}; {future}"
         shelving.mark(record.server, {DUE_KEY: None, NOTICE_KEY: notice})
+        preemption_lock.put_back(record)
 
         def finish(connection: sa.Connection) -> None:
             is_ours = preemptions.advance(connection, record, stage=PreemptionStage.TAKEN)

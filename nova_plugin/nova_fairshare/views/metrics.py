@@ -107,6 +107,13 @@ def _service(connection: sa.Connection, name: str) -> Iterator[Metric]:
         ["kind", "name"],
         (([kind[:-1], text], 1) for kind, text in records.note(connection, "unknown_names", [])),
     )
+    left = Counter(row["project"] for row in rows.unshelvable(connection))
+    yield _gauge(
+        "unshelvable_servers",
+        "Servers of preemptible flavors that a preemption has to leave.",
+        ["project"],
+        (([project], n) for project, n in left.items()),
+    )
     stages = Counter(each.stage.value for each in preemptions.recent(connection, now))
     yield _gauge(
         "recent_preemptions",

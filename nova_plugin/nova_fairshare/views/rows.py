@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator
 import sqlalchemy as sa
 
 from nova_fairshare import engine
-from nova_fairshare.db import preemptions, records, requests
+from nova_fairshare.db import preemptions, records, requests, tables
 from nova_fairshare.engine import MILLION, Document
 from nova_fairshare.ledger import budgets
 from nova_fairshare.ledger.snapshot import Facts
@@ -65,6 +65,14 @@ def warnings(connection: sa.Connection) -> list[str]:
         ),
         *([f"the last good policy is in force; {fault}"] if fault else []),
     ]
+
+
+def unshelvable(connection: sa.Connection) -> list[Document]:
+    """The servers of preemptible flavors that a preemption has to leave."""
+    table = tables.allocations.c
+    query = sa.select(table.consumer.label("server"), table.project, table.host, table.obstacle)
+    found = connection.execute(query.where(table.obstacle.is_not(None)).order_by(table.consumer))
+    return [dict(row) for row in found.mappings()]
 
 
 def _reason(request: Request) -> tuple[str, str]:
@@ -207,7 +215,7 @@ def snapshot(connection: sa.Connection) -> Document:
         groups=records.select(connection, ServerGroup),
         spent=budgets.spent(records.select(connection, Account), budgets.accrued(meters, int(now))),
         paid=budgets.paid(meters),
-        leaving={each.server: each.request for each in victims if each.is_pending},
+        leaving=preemptions.leaving(victims),
         served=preemptions.served(victims),
         max_victims=records.note(connection, "max_victims", 0),
         behind_probes=probes.behind,

@@ -1,0 +1,40 @@
+"""Finds the servers that Nova will not shelve, or that could not come back whole."""
+
+from collections.abc import Collection
+from typing import Any
+
+import sqlalchemy as sa
+from nova.db.main import models
+
+_KEY = ", whose key only its user can fetch"
+
+
+def _signs() -> list[tuple[str, Any, Any]]:
+    """Each obstacle, with a column that names servers and the condition on its table."""
+    it, extra, disk = models.Instance, models.InstanceExtra, models.BlockDeviceMapping
+    image, ports = models.InstanceSystemMetadata, models.InstanceInfoCache
+    is_encrypted = disk.encrypted.is_(True) | disk.connection_info.contains('"encrypted": true')
+    has_tpm = (image.key == "image_hw_tpm_version") & (image.deleted == 0)
+    return [
+        ("an ephemeral disk, which a shelve would lose", it.uuid, it.ephemeral_gb > 0),
+        (f"an encrypted disk{_KEY}", it.uuid, it.ephemeral_key_uuid.is_not(None)),
+        (f"an encrypted volume{_KEY}", disk.instance_uuid, is_encrypted & (disk.deleted == 0)),
+        ("a vTPM", extra.instance_uuid, extra.flavor.contains('"hw:tpm_version"')),
+        ("a vTPM", image.instance_uuid, has_tpm),
+        ("a share", models.ShareMapping.instance_uuid, sa.true()),
+        ("an accelerator", extra.instance_uuid, extra.flavor.contains('"accel:device_profile"')),
+        (
+            "an accelerator",
+            ports.instance_uuid,
+            ports.network_info.contains('"vnic_type": "accelerator-direct'),
+        ),
+    ]
+
+
+def find(session: Any, servers: Collection[str]) -> dict[str, str]:
+    """Why each of those that cannot be shelved cannot."""
+    return {
+        server: f"it has {what}"
+        for what, uuid, condition in _signs()
+        for server in session.scalars(sa.select(uuid).where(uuid.in_(servers), condition))
+    }

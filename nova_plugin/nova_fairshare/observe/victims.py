@@ -1,0 +1,53 @@
+"""What a preemption could do to a server as it is now. Whom to take is libcore's decision.
+
+`record` is the server's pending preemption, if it has one.
+"""
+
+from nova_fairshare.model import Preemption
+from nova_fairshare.nova_compat import cells
+from nova_fairshare.nova_compat.cells import Server
+
+
+def _lock(server: Server, record: Preemption | None) -> str:
+    """Apart from the lock that the preemption itself has put on."""
+    if record and record.prior_lock is not None and server.lock == cells.ADMIN_LOCK:
+        return record.prior_lock
+    return server.lock
+
+
+def is_protected(server: Server, record: Preemption | None) -> bool:
+    return _lock(server, record) == cells.ADMIN_LOCK
+
+
+def deletes(server: Server, record: Preemption | None) -> bool:
+    """A lock, a rescue, a resize or a shelve shows that its user wants to keep it.
+
+    Once a preemption is to shelve it stays so, and therefore a user gains only one more notice.
+    """
+    is_kept = bool(_lock(server, record)) or server.rescued or server.resizing or server.shelved
+    return server.terms.deletes and not is_kept and (not record or record.deletes)
+
+
+def obstacle(server: Server, record: Preemption | None) -> str | None:
+    if server.state not in cells.SHELVABLE:
+        return f"Nova shelves no server in the state {server.state}"
+    return None if deletes(server, record) else server.obstacle
+
+
+def is_exposed(server: Server, record: Preemption | None) -> bool:
+    """Whether its flavor and its lock allow a preemption. A task of its user's does not count."""
+    is_settled = not (server.building or server.offloaded or server.in_transit)
+    return (
+        server.terms.preemptible
+        and not is_protected(server, record)
+        and (is_settled or bool(record))
+    )
+
+
+def may_confirm(server: Server, record: Preemption | None) -> bool:
+    """Whether the room that a resize keeps for a revert may be taken, by confirming the resize."""
+    return (
+        server.old_terms.preemptible
+        and not is_protected(server, record)
+        and (server.resizing or bool(record))
+    )
