@@ -45,7 +45,7 @@ class PreemptionCheck:
         ]
         recent = self._db.read(lambda db: preemptions.select(db, time.time()))
         try:
-            refused = self._find_refusals(preempting, [r.server for r in recent if r.is_pending])
+            refused = self._find_refusals(preempting, list(preemptions.leaving(recent)))
         except Exception as error:
             LOG.warning("Nothing is preempted while nova-scheduler cannot be asked: %r", error)
             return set()
