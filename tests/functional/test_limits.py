@@ -2,9 +2,11 @@
 
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import pytest
 
+from nova_fairshare.nova_compat import request_specs
 from tests.testbed.client import until
 from tests.testbed.in_process import ledger
 
@@ -88,6 +90,24 @@ def test_a_resize_counts_only_what_it_adds(cloud, alice):
     alice.wait_for_reason(alice.create("c1"), "limit")
 
 
+@pytest.mark.slow
+def test_a_resize_gives_back_an_allocation_that_nova_has_moved_to_its_migration(cloud, alice):
+    """Nova does so before it asks the scheduler, and a round may come in between."""
+    ledger.limit_everyone(cloud, 4)
+    server, operation = alice.boot("c2"), request_specs.operation
+
+    def after_a_round(spec):
+        ledger.wait_for_passes(cloud)
+        return operation(spec)
+
+    with mock.patch.object(request_specs, "operation", after_a_round):
+        assert not is_resize_refused(alice, server, "c4")
+
+
+def slow(value):
+    return pytest.param(value, marks=pytest.mark.slow)
+
+
 def resize(user, server, flavor, then="confirmResize"):
     user.act(server, "resize", {"flavorRef": flavor})
     user.wait_for(server, "VERIFY_RESIZE")
@@ -103,7 +123,9 @@ def is_resize_refused(user, server, flavor):
     return shown["status"] == "ACTIVE"
 
 
-@pytest.mark.parametrize("history", ["created", "resized", "one of several", "reverted"])
+@pytest.mark.parametrize(
+    "history", ["created", *map(slow, ("resized", "one of several", "reverted"))]
+)
 def test_a_resize_passes_no_limit_while_the_service_is_down(cloud, alice, history):
     """The ledger then has a server as a hold, or at an earlier size."""
     ledger.limit_everyone(cloud, {"created": 7, "resized": 7, "one of several": 3}.get(history, 5))

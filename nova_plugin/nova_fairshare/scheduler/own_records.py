@@ -38,6 +38,8 @@ def given_back(
     if not operation.node:
         return None
     allocations = records.select(connection, Allocation, consumer=[server])
+    # Nova hands the allocation to the migration before it asks the scheduler.
+    allocations += records.select(connection, Allocation, host=[operation.node], moving=[server])
     hosts = records.select(connection, Host, name={operation.node, *(a.host for a in allocations)})
     pools = {host.name: policy.pool_of(tuple(host.aggregates)) for host in hosts}
     if not (pool := pools.get(operation.node)):
