@@ -205,6 +205,85 @@ def test_the_books_are_the_same_whether_the_service_watched_or_was_down(cloud, a
     assert (totals["watched-user", server], totals["watched-user", brief]) == (4 * 3600, 2 * 3600)
 
 
+def started_at(cloud, server, event):
+    (row,) = ledger.query(
+        cloud,
+        "SELECT max(strftime('%s', e.start_time)) AS at FROM instance_actions_events e "
+        f"JOIN instance_actions a ON a.id = e.action_id WHERE a.instance_uuid = '{server}' "
+        f"AND e.event = 'compute_{event}'",
+        "cell1",
+    )
+    return int(row["at"])
+
+
+def charged(cloud, name):
+    ledger.wait_for_passes(cloud)
+    return -sum(amount for _, amount in entries(cloud, name, "charge", "refund"))
+
+
+@pytest.mark.parametrize(
+    "meter",
+    ["kept", *(pytest.param(each, marks=pytest.mark.slow) for each in ("unwatched", "dropped"))],
+)
+def test_a_restored_server_pays_for_all_its_time_and_for_one_launch(cloud, admin, override, meter):
+    """An earlier version dropped the meter of a soft-deleted server, and its time with it."""
+    override("reclaim_instance_interval", 3600, None)
+    launch = {"*": {"budget": {"amount": 10**6, "charge": "launch"}}}
+    publish_budget(cloud, {"VCPU": 3600}, 10**6, "hour", users=launch)
+    user = admin.acting_as(meter)
+    server = user.boot("c1")
+
+    def soft_delete():
+        user.delete(server)
+        user.wait_for(server, "SOFT_DELETED")
+        return started_at(cloud, server, "soft_delete_instance")
+
+    ran = soft_delete() - (built := started_at(cloud, server, "_do_build_and_run_instance"))
+    assert charged(cloud, meter) == ran
+    with mock.patch.object(cells, "OVERLAP", 1):  # as if it had been deleted long ago
+        time.sleep(3 if meter == "dropped" else 1)
+        cloud.queue.db.exclusively(lambda db: None)  # so that a round records the time
+        ledger.wait_for_passes(cloud)
+        if meter != "kept":
+            cloud.stop_queue()
+        if meter == "dropped":
+            cloud.queue.db.exclusively(lambda db: db.execute(tables.meters.delete()))
+        user.act(server, "restore")
+        user.wait_for(server, "ACTIVE")
+        if meter == "dropped":
+            cloud.start_queue()
+        time.sleep(1)
+        deleted = soft_delete()
+        if meter == "unwatched":
+            cloud.start_queue()
+        time.sleep(1)
+        user.act(server, "forceDelete")
+        user.wait_until_gone(server)
+        assert (charged(cloud, meter), charged(cloud, f"{meter}-user")) == (deleted - built, 3600)
+
+
+@pytest.mark.parametrize(
+    "then", ["confirmResize", pytest.param("revertResize", marks=pytest.mark.slow)]
+)
+def test_a_resize_down_costs_the_old_size_until_it_is_confirmed(cloud, admin, then):
+    publish_budget(cloud, {"VCPU": 3600}, 10**6, "hour")
+    user = admin.acting_as(then.lower())
+    server = user.boot("c4")
+    user.act(server, "resize", {"flavorRef": "c1"})
+    user.wait_for(server, "VERIFY_RESIZE")
+    with mock.patch.object(metering, "SETTLED_SECONDS", 0):
+        time.sleep(2)
+    user.act(server, then)
+    user.wait_for(server, "ACTIVE")
+    user.delete(server)
+    user.wait_until_gone(server)
+    query = f"SELECT strftime('%s', deleted_at) AS at FROM instances WHERE uuid = '{server}'"
+    gone = int(ledger.query(cloud, query, "cell1")[0]["at"])
+    shrunk = started_at(cloud, server, "confirm_resize") if then == "confirmResize" else gone
+    built = started_at(cloud, server, "_do_build_and_run_instance")
+    assert charged(cloud, then.lower()) == 4 * (shrunk - built) + gone - shrunk
+
+
 @pytest.mark.parametrize(
     "specs", [{"fairshare:price_factor": "-1"}, {"fairshare:preemptable": "true"}]
 )

@@ -15,7 +15,7 @@ from nova_fairshare.extra_specs import Terms
 from nova_fairshare.ledger import budgets
 from nova_fairshare.model import Account, Control, Entry, Host
 from nova_fairshare.nova_compat import cells
-from nova_fairshare.nova_compat.instance_actions import Step
+from nova_fairshare.nova_compat.instance_actions import History, Step
 from nova_fairshare.observe import metering
 
 START = 1_801_000_000  # five days before a month ends
@@ -60,7 +60,7 @@ def as_of(now, project, steps, deleted_at):
         last.host,
         "active" if last.host else "shelved_offloaded",
         None,
-        False,
+        cells.UNLOCKED,
         last.flavor,
         True,
         deleted_at if is_deleted else last.at,
@@ -87,8 +87,8 @@ def keep_books(lives, moments):
                 },
             )
             history = SimpleNamespace(
-                steps_of=lambda chosen, now=now: {
-                    u: [s for s in lives[u][1] if s.at <= now] for u in chosen
+                histories=lambda chosen, now=now: {
+                    u: History([s for s in lives[u][1] if s.at <= now]) for u in chosen
                 },
                 demands=lambda _uuid, _server, flavor: ({"VCPU": flavor}, 1),
             )

@@ -5,6 +5,7 @@ rebuild, a resize and an unshelve all overwrite it.
 """
 
 import contextlib
+import itertools
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
@@ -23,7 +24,10 @@ _UNSHELVE = "compute_unshelve_instance"
 _SHELVES = ("compute_shelve_instance", "compute_shelve_offload_instance")
 _RESIZES = ("compute_finish_resize", "compute_finish_snapshot_based_resize_at_dest")
 _REVERTS = ("compute_finish_revert_resize", "compute_finish_revert_snapshot_based_resize_at_source")
+_CONFIRMS = ("compute_confirm_resize", "conductor_confirm_snapshot_based_resize")
+_SOFT_DELETE, _RESTORE = "compute_soft_delete_instance", "compute_restore_instance"
 _MOVES = ("compute_rebuild_instance", "compute_post_live_migration_at_destination")
+_STEPS = (BUILD, _UNSHELVE, *_SHELVES, *_RESIZES, *_REVERTS, *_MOVES)
 
 
 class Step(NamedTuple):
@@ -32,6 +36,14 @@ class Step(NamedTuple):
     flavor: int
     is_launch: bool = False  # a build, an unshelve or a change of flavor
     is_failure: bool = False  # of the latest launch
+    is_resize: bool = False
+    released_at: int | None = None  # when a resize gave up the room of the old flavor, if it has
+
+
+class History(NamedTuple):
+    steps: list[Step]
+    soft_deletes: tuple[int, ...] = ()  # their times
+    is_restored: bool = False  # since the last of them
 
 
 def _read(session: Any, servers: list[str]) -> tuple[list[Any], list[Any]]:
@@ -47,7 +59,7 @@ def _read(session: Any, servers: list[str]) -> tuple[list[Any], list[Any]]:
         )
         .join(event, event.action_id == action.id)
         .where(action.instance_uuid.in_(servers))
-        .where(event.event.in_([BUILD, _UNSHELVE, *_SHELVES, *_RESIZES, *_REVERTS, *_MOVES]))
+        .where(event.event.in_([*_STEPS, *_CONFIRMS, _SOFT_DELETE, _RESTORE]))
         .order_by(event.id)
     )
     moves = (
@@ -65,10 +77,12 @@ def _read(session: Any, servers: list[str]) -> tuple[list[Any], list[Any]]:
 
 
 def _steps(server: cells.Server, events: list[Any], moves: list[Any]) -> Iterator[Step]:
-    """Later calls give the same steps, and perhaps more after them."""
+    """Later calls give the same steps, and perhaps more after them. Meters store their number."""
     flavor = moves[0].old_instance_type_id if moves else server.flavor
     shelved_at, has_begun = None, False
-    for event in events:
+    for event, following in itertools.zip_longest(events, events[1:]):
+        if event.event not in _STEPS:
+            continue
         at = cells.seconds(event.start_time)
         if event.event in _SHELVES:
             shelved_at = at  # it counts only if the server turns out to have left its host
@@ -83,7 +97,9 @@ def _steps(server: cells.Server, events: list[Any], moves: list[Any]) -> Iterato
             )
         is_resize = event.event in _RESIZES and flavor != before
         is_first_build = event.event == BUILD and not has_begun
-        yield Step(at, event.host, flavor, is_resize or is_first_build or event.event == _UNSHELVE)
+        is_launch = is_resize or is_first_build or event.event == _UNSHELVE
+        released_at = cells.seconds(following.start_time) if is_resize and following else None
+        yield Step(at, event.host, flavor, is_launch, False, is_resize, released_at)
         has_begun = True
         if event.event == _UNSHELVE and event.result == "Error":
             yield Step(cells.seconds(event.finish_time), None, flavor, is_failure=True)
@@ -93,7 +109,16 @@ def _steps(server: cells.Server, events: list[Any], moves: list[Any]) -> Iterato
         yield Step(cells.seconds(events[-1].start_time), None, flavor, is_failure=True)
 
 
-def steps_of(servers: Mapping[str, cells.Server]) -> dict[str, list[Step]]:
+def _history(server: cells.Server, events: list[Any], moves: list[Any]) -> History:
+    done = [e for e in events if e.event in (_SOFT_DELETE, _RESTORE) and e.result != "Error"]
+    return History(
+        list(_steps(server, events, moves)),
+        tuple(cells.seconds(each.start_time) for each in done if each.event == _SOFT_DELETE),
+        is_restored=bool(done) and done[-1].event == _RESTORE,
+    )
+
+
+def histories(servers: Mapping[str, cells.Server]) -> dict[str, History]:
     events: dict[str, list[Any]] = defaultdict(list)
     moves: dict[str, list[Any]] = defaultdict(list)
     for cell in {server.cell for server in servers.values()}:
@@ -103,7 +128,7 @@ def steps_of(servers: Mapping[str, cells.Server]) -> dict[str, list[Step]]:
             for rows, by_server in zip(found, (events, moves), strict=True):
                 for row in rows:
                     by_server[row.instance_uuid].append(row)
-    return {u: list(_steps(server, events[u], moves[u])) for u, server in servers.items()}
+    return {u: _history(server, events[u], moves[u]) for u, server in servers.items()}
 
 
 def resources(spec: request_specs.Spec) -> Amounts:

@@ -15,7 +15,7 @@ from nova_fairshare import engine
 from nova_fairshare.db.entries import DAY
 from nova_fairshare.model import Control, Entry, Host, Meter
 from nova_fairshare.nova_compat import cells, instance_actions
-from nova_fairshare.nova_compat.instance_actions import Step
+from nova_fairshare.nova_compat.instance_actions import History, Step
 
 # Where the record is incomplete, a server's state counts once it has been at rest for this long.
 SETTLED_SECONDS = 10
@@ -97,6 +97,11 @@ class _Bill:
             self.meter.cost, self.meter.payers = tariff
             self._enter("hour", at, 0)
 
+    def end(self, at: int) -> None:
+        self.run_until(at)
+        self.set_tariff(at, (0, []))
+        self.meter.ended = True
+
     def take(self, step: Step, server: cells.Server, tariffs: _Tariffs, is_free: bool) -> None:
         meter = self.meter
         if step.host and meter.flavor != step.flavor:
@@ -118,6 +123,40 @@ class _Bill:
                 self._enter("launch", step.at, due, "launch")
             meter.paid += due
 
+    def skip_billed(
+        self, history: History, server: cells.Server, tariffs: _Tariffs, before: int
+    ) -> None:
+        """For a new meter. Version 0.2 charged up to a soft delete, and then dropped the meter."""
+        if billed := max((at for at in history.soft_deletes if at < before), default=0):
+            self.meter.since = max(self.meter.since, billed)
+            for step in itertools.takewhile(lambda step: step.at <= billed, history.steps):
+                self.take(step._replace(at=self.meter.since), server, tariffs, is_free=True)
+                self.meter.steps += 1
+
+    def follow(
+        self, steps: list[Step], server: cells.Server, tariffs: _Tariffs, first: int, now: int
+    ) -> None:
+        """Take the new steps. A resize to something cheaper counts once the old room is free."""
+        for step in steps[self.meter.steps :]:
+            at: int | None = step.at
+            if step.is_resize:
+                trial = _Bill(self.meter, [])
+                trial.take(step._replace(at=self.meter.since), server, tariffs, is_free=True)
+                at = step.released_at if trial.meter.cost < self.meter.cost else at
+            if at is None:
+                return
+            self.take(step._replace(at=min(max(at, first), now)), server, tariffs, step.at < first)
+            self.meter.steps += 1
+
+
+def _end_of(server: cells.Server, history: History | None) -> int | None:
+    """A soft delete ends the charges. A restore undoes that, for the server has kept its room."""
+    if not server.deleted_at and not server.soft_deleted:
+        return None
+    if history and history.soft_deletes and not history.is_restored:
+        return history.soft_deletes[-1]
+    return server.deleted_at or server.updated_at
+
 
 def _place_of(server: cells.Server) -> str | None:
     return server.host if server.launched and not server.offloaded else None
@@ -129,8 +168,9 @@ def _choose(census: cells.Census, known: dict[str, Meter], since: int) -> dict[s
     chosen = {
         uuid: server
         for uuid, server in servers.items()
-        if (server.updated_at >= since - cells.OVERLAP or (server.busy and not server.deleted_at))
-        and not (uuid in known and known[uuid].ended)
+        if server.updated_at >= since - cells.OVERLAP
+        or (server.busy and not server.deleted_at)
+        or (uuid in known and known[uuid].ended and not _end_of(server, None))
     }
     old = (item for item in census.servers.items() if item[0] not in known)
     return chosen | dict(itertools.islice(old, ADOPTIONS_PER_PASS))
@@ -150,24 +190,29 @@ def read(
     began = int(time.time())
     metered_from, until = control.metered_from or began, control.metered_until or began
     known = {meter.server: meter for meter in meters}
-    steps = instance_actions.steps_of(_choose(census, known, until))
+    histories = instance_actions.histories(_choose(census, known, until))
     now = int(time.time())
     reading = Reading(now, metered_from, began if census.complete else until)
     present = _Tariffs(policy, hosts)
     past = _Tariffs(published, hosts) if published and control.metered_from else present
 
-    for uuid in sorted(known.keys() | steps.keys()):
+    for uuid in sorted(known.keys() | histories.keys()):
         server = census.servers.get(uuid) or census.deleted.get(uuid)
+        history = histories.get(uuid)
         bill = _Bill(known.get(uuid) or Meter(uuid, metered_from), reading.entries)
+        if server and history and uuid not in known:
+            bill.skip_billed(history, server, past, until - cells.OVERLAP)
         meter = bill.meter
+        end = _end_of(server, history) if server else None
+        if server and history and meter.ended and (end is None or end > meter.since):
+            meter.ended = False
+            bill.set_tariff(meter.since, past.of(server, meter))
         if server and not meter.ended:
-            for step in steps.get(uuid, ())[meter.steps :]:
-                is_free = step.at < metered_from
-                bill.take(
-                    step._replace(at=min(max(step.at, metered_from), now)), server, past, is_free
-                )
-                meter.steps += 1
-            _catch_up(bill, server, present, metered_from, now)
+            bill.follow(history.steps if history else [], server, past, metered_from, now)
+            if end:
+                bill.end(min(max(end, metered_from), now))
+            else:
+                _catch_up(bill, server, present, now)
         elif not server and census.complete:  # archived, so its end is unknown
             if not meter.ended:
                 bill.run_until(max(until, meter.since))
@@ -179,14 +224,11 @@ def read(
     return reading
 
 
-def _catch_up(bill: _Bill, server: cells.Server, tariffs: _Tariffs, first: int, now: int) -> None:
-    """Follow the server's end, a change of policy, and anything that its history has missed."""
+def _catch_up(bill: _Bill, server: cells.Server, tariffs: _Tariffs, now: int) -> None:
+    """Follow a change of policy, and anything that the server's history has missed."""
     meter = bill.meter
-    if server.deleted_at:
-        bill.set_tariff(min(max(server.deleted_at, first), now), (0, []))
-        meter.ended = True
-        return
-    is_settled = not server.busy and max(server.updated_at, meter.since) < now - SETTLED_SECONDS
+    is_at_rest = not server.busy and not server.resizing
+    is_settled = is_at_rest and max(server.updated_at, meter.since) < now - SETTLED_SECONDS
     place = _place_of(server)
     if is_settled and (meter.host != place or (place and meter.flavor != server.flavor)):
         bill.take(Step(now, place, server.flavor), server, tariffs, is_free=True)
