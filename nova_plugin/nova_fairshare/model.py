@@ -60,7 +60,7 @@ class Allocation:
     paid: float | None = None  # towards launch charges, while one may be due
     preemptible: bool = False  # by its flavor and its present state
     server_group: str | None = None  # known only for the groups in the ledger
-    obstacle: str | None = None  # why it is not preemptible although its flavor is
+    obstacle: str | None = None  # why it cannot be taken although its flavor is preemptible
     moving: str | None = None  # the server, if the consumer is a migration of it
 
 

@@ -216,6 +216,14 @@ def started_at(cloud, server, event):
     return int(row["at"])
 
 
+@pytest.fixture
+def soft_deletes(admin, override):
+    override("reclaim_instance_interval", 3600, None)
+    yield
+    for server in admin.list_all("status=SOFT_DELETED&deleted=true", detail=False):
+        admin.act(server["id"], "forceDelete")
+
+
 def charged(cloud, name):
     ledger.wait_for_passes(cloud)
     return -sum(amount for _, amount in entries(cloud, name, "charge", "refund"))
@@ -225,9 +233,9 @@ def charged(cloud, name):
     "meter",
     ["kept", *(pytest.param(each, marks=pytest.mark.slow) for each in ("unwatched", "dropped"))],
 )
-def test_a_restored_server_pays_for_all_its_time_and_for_one_launch(cloud, admin, override, meter):
-    """An earlier version dropped the meter of a soft-deleted server, and its time with it."""
-    override("reclaim_instance_interval", 3600, None)
+@pytest.mark.usefixtures("soft_deletes")
+def test_a_restored_server_pays_for_all_its_time_and_for_one_launch(cloud, admin, meter):
+    """Version 0.2 dropped the meter of a soft-deleted server after a while."""
     launch = {"*": {"budget": {"amount": 10**6, "charge": "launch"}}}
     publish_budget(cloud, {"VCPU": 3600}, 10**6, "hour", users=launch)
     user = admin.acting_as(meter)

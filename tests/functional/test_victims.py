@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import threading
 import time
 import uuid
 from unittest import mock
@@ -18,7 +19,7 @@ from nova_fairshare.nova_compat import cells, shelving
 from nova_fairshare.queue import preemption_steps
 from nova_fairshare.views import metrics
 from tests.testbed.client import Nova, until
-from tests.testbed.in_process import ledger
+from tests.testbed.in_process import ledger, services
 
 slow = pytest.mark.slow
 SPOT = {"fairshare:preemptible": "true"}
@@ -87,8 +88,10 @@ def test_a_users_lock_turns_a_deletion_into_a_shelve_once_and_is_kept(cloud, ali
     server = bob.boot("spot-delete")
     owed = alice.create("c8")
     bob.wait_for_notice(server, "to be deleted")
+    ledger.wait_for_passes(cloud, 4)  # until nothing but the lock calls for a round
     bob.act(server, "lock")
-    assert "even if locked" in bob.wait_for_notice(server, "to be shelved")
+    ledger.wait_for_passes(cloud, 3)
+    assert "even if locked" in bob.wait_for_notice(server, "to be")
     bob.act(server, "unlock")
     ledger.wait_for_passes(cloud)
     (before,) = ledger.rows(cloud, "preemptions")
@@ -218,6 +221,26 @@ def test_a_task_that_never_ends_is_shown(cloud, alice, bob, operator):
         wait_for_stages(cloud, "failed")
     until(lambda: left(operator) == {server: "its tasks did not end"}, "it to be shown")
     assert (lock_of(cloud, server), bob.show(server)["metadata"]) == ("owner", {})
+
+
+@slow
+def test_a_shelve_that_does_not_end_is_shown(cloud, alice, bob, operator):
+    server, may_end = bob.boot("spot"), threading.Event()
+    with mock.patch.object(
+        services.CloudDriver, "snapshot", side_effect=lambda *_: may_end.wait(90)
+    ) as snapshot:
+        try:
+            owed = alice.create("c8")
+            until(lambda: snapshot.called, "the snapshot")
+            ledger.wait_for_passes(cloud)
+            assert not left(operator)
+            long_ago = tables.preemptions.update().values(lease_until=1)
+            cloud.queue.db.exclusively(lambda db: db.execute(long_ago))
+            until(lambda: "not finished" in left(operator).get(server, ""), "it to be shown")
+        finally:
+            may_end.set()
+    alice.wait_for(owed, "ACTIVE")
+    wait_for_stages(cloud, "taken")
 
 
 @slow

@@ -1,9 +1,11 @@
 """Turns Placement's allocations into allocations: whose each is, and on what terms."""
 
+import time
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 
+from nova_fairshare.conf import CONF
 from nova_fairshare.model import Allocation, Amounts, Hold, Host, Preemption, PreemptionStage, total
 from nova_fairshare.nova_compat import build_requests, cells, placement
 from nova_fairshare.observe import victims
@@ -30,10 +32,11 @@ class Owners:
         }
 
     def _preemptibility(self, uuid: str, host: str) -> tuple[bool, str | None]:
-        """Whether a round may name the server, and if only an obstacle prevents that, which."""
+        """Whether a round may name the server, and what stands in the way of taking it."""
         server, record = self.servers[uuid], self._named.get(uuid)
         if record and record.token:
-            return True, None
+            is_stuck = time.time() > (record.lease_until or 0) + CONF.fairshare.start_timeout
+            return True, "its host has not finished taking it" if is_stuck else None
         if server.node != host:  # a resize or its revert may be under way
             return bool(record) and victims.may_confirm(server, record), None
         if not victims.is_exposed(server, record):

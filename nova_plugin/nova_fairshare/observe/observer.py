@@ -19,7 +19,7 @@ from nova_fairshare.model import (
     Trust,
 )
 from nova_fairshare.nova_compat import build_requests, cells, placement, server_groups
-from nova_fairshare.observe import allocations, hosts
+from nova_fairshare.observe import allocations, hosts, victims
 from nova_fairshare.observe.eligibility import Eligibility
 from nova_fairshare.observe.providers import Providers, Trees
 
@@ -64,6 +64,7 @@ class Observation:
     kinds: Kinds
     groups: dict[str, ServerGroup | None]  # None for one that has been deleted
     wanted_groups: set[str]
+    reprieved: set[str]  # victims whose notice must change, for which a round is due
     aggregates: dict[str, str] = field(default_factory=dict)  # UUID: its name in the policy
 
 
@@ -147,6 +148,7 @@ class Observer:
             trees=trees,
             groups=dict.fromkeys(wanted.union(records.groups)) | {each.id: each for each in found},
             wanted_groups=wanted,
+            reprieved=victims.reprieved(records.preemptions, census.servers),
         )
 
 

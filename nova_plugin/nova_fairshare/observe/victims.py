@@ -3,6 +3,8 @@
 `record` is the server's pending preemption, if it has one.
 """
 
+from collections.abc import Iterable, Mapping
+
 from nova_fairshare.model import Preemption
 from nova_fairshare.nova_compat import cells
 from nova_fairshare.nova_compat.cells import Server
@@ -26,6 +28,16 @@ def deletes(server: Server, record: Preemption | None) -> bool:
     """
     is_kept = bool(_lock(server, record)) or server.rescued or server.resizing or server.shelved
     return server.terms.deletes and not is_kept and (not record or record.deletes)
+
+
+def reprieved(records: Iterable[Preemption], servers: Mapping[str, Server]) -> set[str]:
+    """The servers that were named for deletion, and must now get notice of a shelve instead."""
+    return {
+        each.server
+        for each in records
+        if each.is_pending and each.deletes and not each.token
+        if each.server in servers and not deletes(servers[each.server], each)
+    }
 
 
 def obstacle(server: Server, record: Preemption | None) -> str | None:

@@ -60,7 +60,7 @@ def record(
     now: float,
 ) -> None:
     """A notice runs out only in a round that still wants the server."""
-    named = _by_server(connection, plan)
+    named, reprieved = _by_server(connection, plan), victims.reprieved(records, servers)
     pools = {each["id"]: each["pool"] for each in plan["wait"] if "kept" in each}
 
     def purpose(victim: str) -> Document:
@@ -80,7 +80,7 @@ def record(
                 preemptions.advance(connection, each, stage=PreemptionStage.SPARING)
             continue
         changes = purpose(each.server)
-        if each.deletes and not each.token and not victims.deletes(servers[each.server], each):
+        if each.server in reprieved:
             changes |= {"deletes": False, "stage": PreemptionStage.NOTICE, "due_at": None}
         elif (changes["request"], changes["allocations"]) == (each.request, each.allocations):
             is_due = each.due_at is not None and each.due_at <= now
