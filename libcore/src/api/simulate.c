@@ -72,7 +72,7 @@ static bool serve_in_order(run *it)
     for (size_t i = 0; i < sim->waiting_count; i++) {
         fs_verdict refusal;
         fs_pool *pool = fs_admit_best(sim->cloud, sim->waiting[i], FS_NOW, &refusal);
-        if (pool ? !start(it, pool, sim->waiting[i]) : fs_lacks_room(refusal.cause))
+        if (pool ? !start(it, pool, sim->waiting[i]) : fs_lacks_room(&refusal))
             return !pool;
     }
     return true;
@@ -83,10 +83,13 @@ static void drop_waiting(fs_sim *sim, double deadline)
     size_t kept = 0;
     for (size_t i = 0; i < sim->waiting_count; i++) {
         fs_request_state *request = sim->waiting[i];
-        if (request->stage == FS_WAITING && request->life->deadline > deadline)
+        if (request->stage == FS_WAITING && request->life->deadline > deadline) {
             sim->waiting[kept++] = request;
-        else
-            fs_reservation_end(sim->cloud, request);
+            continue;
+        }
+        fs_reservation_end(sim->cloud, request);
+        if (request->stage == FS_WAITING)
+            fs_sim_count_presence(sim, request, -request->facts->count);
     }
     sim->waiting_count = kept;
 }
@@ -140,6 +143,7 @@ static bool arrive(run *it, fs_request_state *request)
         if (cloud->pools[p].own.count && !fs_group_user_open(&cloud->pools[p], request->owner))
             return false;
     fs_sim_decay_history(sim, request);
+    fs_sim_count_presence(sim, request, request->facts->count);
     fs_verdict refusal;
     bool is_behind = it->options.order == FCFS && sim->waiting_count;
     fs_pool *pool = is_behind ? NULL : fs_admit_best(cloud, request, FS_NOW, &refusal);
@@ -148,6 +152,8 @@ static bool arrive(run *it, fs_request_state *request)
     request->life->deadline = sim->now + (double)it->options.max_wait;
     if (it->options.max_wait && fs_admit_best(cloud, request, FS_EVER, &refusal))
         sim->waiting[sim->waiting_count++] = request;
+    else
+        fs_sim_count_presence(sim, request, -request->facts->count);
     return true;
 }
 

@@ -3,7 +3,7 @@
 #include "base/sorted.h"
 #include "cloud/charge.h"
 #include "cloud/group_usage.h"
-#include "cloud/guarantee.h"
+#include "cloud/guarantee_sizes.h"
 #include "cloud/preemptible.h"
 #include "cloud/server_groups.h"
 
@@ -43,6 +43,13 @@ static bool add_owners(fs_cloud *cloud)
                 : &owners->group_balances[fs_owners_add_named(owners, spending->name)];
         balance->spent += spending->millionths;
     }
+    cloud->presence = FS_NEW(cloud->arena, int64_t, owners->group_count);
+    if (!cloud->presence)
+        return false;
+    for (size_t i = 0; i < snapshot->request_count; i++)
+        cloud->presence[cloud->requests[i].owner->group] += snapshot->requests[i].count;
+    for (size_t i = 0; i < snapshot->server_count; i++)
+        cloud->presence[cloud->server_owners[i]->group]++;
     return true;
 }
 

@@ -87,6 +87,9 @@ typedef struct fs_pool {
     int64_t *capacity; /* less headroom */
     int64_t *used;
     int64_t *committed[FS_VIEWS]; /* use, and the guarantees that are idle and not lent */
+    fs_view first_view;           /* FS_UNLENT while admission is to ignore reclaims */
+    fs_wide *wanted;              /* by the top-level guarantees, before shrinking */
+    fs_group_usage **siblings;    /* room for sharing out guarantees */
     fs_host_set own;
     fs_group_usage **usages; /* per group; NULL where the group has nothing to do with the pool */
     fs_group_usage *first_usage; /* of those at the top */
@@ -134,6 +137,7 @@ typedef struct fs_cloud {
     fs_request_state *requests;            /* as the snapshot's requests */
     struct fs_share_demand *share_demands; /* room for fs_shares_find() */
     const fs_group_user **server_owners;   /* as the snapshot's servers */
+    int64_t *presence;                     /* per group: its running and waiting servers */
     size_t preemptibles_made;
     size_t indexed_hosts; /* over all shapes, to bound their memory */
 } fs_cloud;

@@ -53,6 +53,13 @@ static json_t *explain_room(const fs_request_state *request, const fs_verdict *v
     const char *pool = verdict->pool->policy->name;
     if (request->stage == FS_PREEMPTING)
         return json_sprintf("preempting servers to make room for %s in %s", wanted, pool);
+    if (verdict->cause == FS_POOL_EMPTY)
+        return json_sprintf("the aggregates of %s have no hosts just now", pool);
+    if (verdict->need)
+        return json_sprintf("the rest of %s's limit of %" PRId64
+                            " %s in %s is held for another group's guarantee",
+                            verdict->usage->group->name,
+                            verdict->usage->limit[verdict->need->class], verdict->need->name, pool);
     if (verdict->cause == FS_RESERVED)
         return json_sprintf("the room in %s is being saved up for a request that has waited long",
                             pool);
@@ -100,7 +107,7 @@ json_t *fs_explain(const fs_cloud *cloud, const fs_request_state *request,
 {
     const char *reason = fs_explain_reason(verdict->cause);
     json_t *detail = NULL;
-    switch (verdict->cause) {
+    switch (request->stage == FS_PREEMPTING ? FS_NO_ROOM : verdict->cause) {
     case FS_OVER_LIMIT:
         detail = explain_limit(verdict);
         break;
@@ -115,6 +122,7 @@ json_t *fs_explain(const fs_cloud *cloud, const fs_request_state *request,
     case FS_NO_ROOM:
     case FS_RESERVED:
     case FS_GUARANTEED_TO_OTHERS:
+    case FS_POOL_EMPTY:
         detail = explain_room(request, verdict);
         break;
     case FS_NO_ACCESS:

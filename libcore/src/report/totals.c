@@ -5,7 +5,7 @@
 #include "base/sorted.h"
 #include "cloud/credits.h"
 #include "cloud/group_usage.h"
-#include "cloud/guarantee.h"
+#include "cloud/guarantee_sizes.h"
 #include "cloud/standing.h"
 
 #include <math.h>

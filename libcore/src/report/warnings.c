@@ -1,8 +1,10 @@
 #include "report/warnings.h"
 
 #include "base/sorted.h"
+#include "cloud/guarantee_sizes.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 typedef struct {
     json_t *sentences, *details;
@@ -104,13 +106,28 @@ static bool warn_of_shortfall(const fs_pool *pool, const fs_group_usage *usage,
     return true;
 }
 
+/* "*" is for those who may enter, so only a guarantee under the group's own name is a mistake. */
+static bool warn_of_no_access(const fs_pool *pool, const fs_group_usage *usage,
+                              const lists *warnings)
+{
+    const char *group = usage->group->name;
+    const char *name = pool->policy->name;
+    return !usage->terms->guarantee.count || !strcmp(usage->terms->name, "*") ||
+           fs_group_can_enter(pool, usage) ||
+           warn(warnings, "guarantee_without_access",
+                json_sprintf("%s has no access to %s, so its guarantee there keeps no room", group,
+                             name),
+                json_pack("{s:s, s:s}", "group", group, "pool", name));
+}
+
 bool fs_warnings_write(const fs_cloud *cloud, json_t *sentences, json_t *details)
 {
     const lists *warnings = &(lists){sentences, details};
     for (const fs_pool *pool = cloud->pools; pool < cloud->pools + cloud->policy->pool_count;
          pool++)
         for (size_t g = 0; pool->policy->has_guarantees && g < cloud->owners.group_count; g++)
-            if (pool->usages[g] && !warn_of_shortfall(pool, pool->usages[g], warnings))
+            if (pool->usages[g] && !(warn_of_shortfall(pool, pool->usages[g], warnings) &&
+                                     warn_of_no_access(pool, pool->usages[g], warnings)))
                 return false;
     return warn_of_empty_aggregates(cloud, warnings) &&
            warn_of_hosts_in_two_pools(cloud, warnings) && warn_of_missing_classes(cloud, warnings);

@@ -2,6 +2,7 @@
 
 #include "base/sorted.h"
 #include "cloud/credits.h"
+#include "cloud/group_usage.h"
 #include "cloud/guarantee.h"
 #include "cloud/server_groups.h"
 #include "cloud/standing.h"
@@ -16,22 +17,51 @@ static int64_t growth(const fs_pool *pool, const fs_request_state *request, cons
     return need->value * request->facts->count - returned;
 }
 
+/* Why the limit of `usage`, which is `leaf` or an ancestor, stops that much more use, if it does.
+ */
+static fs_cause check_limit(const fs_pool *pool, const fs_group_usage *leaf,
+                            const fs_group_usage *usage, size_t class, int64_t more)
+{
+    if (more <= 0 || usage->limit[class] == FS_UNLIMITED)
+        return FS_ADMITTED;
+    if (more > usage->limit[class] - usage->charged[class])
+        return FS_OVER_LIMIT;
+    return fs_committed_allows(pool, leaf, usage, class, more) ? FS_ADMITTED
+                                                               : FS_GUARANTEED_TO_OTHERS;
+}
+
+static bool is_guaranteed_below(const fs_group_usage *leaf, const fs_group_usage *top, size_t class,
+                                int64_t more)
+{
+    for (const fs_group_usage *at = leaf; at != top; at = at->parent)
+        if (at->used[class] + more <= at->guarantee[class])
+            return true;
+    return false;
+}
+
+/* Reports the lowest limit that binds the request, or else the highest that owes it room. */
 static void check_limits(const fs_request_state *request, fs_verdict *verdict)
 {
     const fs_amounts *resources = &request->facts->spec.resources;
-    for (; verdict->usage; verdict->usage = verdict->usage->parent)
+    const fs_group_usage *leaf = verdict->usage;
+    verdict->usage = NULL;
+    for (const fs_group_usage *usage = leaf; usage; usage = usage->parent)
         for (size_t i = 0; i < resources->count; i++) {
-            const fs_group_usage *usage = verdict->usage;
             const fs_amount *need = &resources->items[i];
             int64_t more = growth(verdict->pool, request, need);
-            int64_t allowed = verdict->when == FS_EVER
-                                  ? usage->absolute_limit[need->class]
-                                  : usage->limit[need->class] - usage->charged[need->class];
-            if (more > 0 && more > allowed) {
-                verdict->cause = FS_OVER_LIMIT;
-                verdict->need = need;
+            fs_cause cause =
+                more > usage->absolute_limit[need->class] ? FS_OVER_LIMIT : FS_ADMITTED;
+            if (verdict->when != FS_EVER)
+                cause = check_limit(verdict->pool, leaf, usage, need->class, more);
+            if (!cause)
+                continue;
+            verdict->cause = cause;
+            verdict->usage = usage;
+            verdict->need = need;
+            verdict->is_owed =
+                verdict->when != FS_EVER && is_guaranteed_below(leaf, usage, need->class, more);
+            if (!verdict->is_owed)
                 return;
-            }
         }
 }
 
@@ -60,18 +90,20 @@ static void check_credits(const fs_request_state *request, fs_verdict *verdict)
 static fs_verdict check_policy(const fs_pool *pool, const fs_request_state *request, fs_when when)
 {
     const fs_request *facts = request->facts;
-    fs_verdict verdict = {.when = when, .pool = pool, .usage = pool->usages[request->owner->group]};
+    fs_verdict limits = {.when = when, .pool = pool, .usage = pool->usages[request->owner->group]};
     if (facts->pool && strcmp(facts->pool, pool->policy->name) != 0)
         return FS_NO_VERDICT;
-    if (!verdict.usage->has_access)
-        verdict.cause = FS_NO_ACCESS;
-    if (!verdict.cause)
-        check_limits(request, &verdict);
-    if (!verdict.cause)
-        check_credits(request, &verdict);
-    if (!verdict.cause && when != FS_EVER && fs_names_has(&facts->paused, pool->policy->name))
-        verdict.cause = FS_PAUSED;
-    return verdict;
+    if (limits.usage->has_access)
+        check_limits(request, &limits);
+    else
+        limits.cause = FS_NO_ACCESS;
+    if (limits.cause && !limits.is_owed)
+        return limits;
+    fs_verdict others = {.when = when, .pool = pool};
+    check_credits(request, &others);
+    if (!others.cause && when != FS_EVER && fs_names_has(&facts->paused, pool->policy->name))
+        others.cause = FS_PAUSED;
+    return others.cause ? others : limits;
 }
 
 static fs_cause check_capacity(const fs_pool *pool, const fs_request_state *request, fs_when when)
@@ -87,7 +119,7 @@ static fs_cause check_capacity(const fs_pool *pool, const fs_request_state *requ
         if (pool->used[c] + more > pool->capacity[c] &&
             (!may_be_stale || fs_quantities_get(&pool->policy->headroom, c)))
             return FS_NO_ROOM;
-        if (!fs_committed_allows(pool, pool->usages[request->owner->group], c, more))
+        if (!fs_committed_allows(pool, pool->usages[request->owner->group], NULL, c, more))
             cause = FS_GUARANTEED_TO_OTHERS;
     }
     return cause;
@@ -119,9 +151,42 @@ fs_verdict fs_admit_pool(fs_pool *pool, const fs_request_state *request, fs_when
     return verdict;
 }
 
-bool fs_lacks_room(fs_cause cause)
+bool fs_admit_is_short(const fs_pool *pool, const fs_request_state *request, const fs_amount *need)
 {
-    return cause == FS_NO_ROOM || cause == FS_RESERVED || cause == FS_GUARANTEED_TO_OTHERS;
+    const fs_group_usage *leaf = pool->usages[request->owner->group];
+    int64_t more = growth(pool, request, need);
+    for (const fs_group_usage *usage = leaf; usage; usage = usage->parent)
+        if (check_limit(pool, leaf, usage, need->class, more))
+            return true;
+    return pool->used[need->class] + more > pool->capacity[need->class] ||
+           !fs_committed_allows(pool, leaf, NULL, need->class, more);
+}
+
+bool fs_lacks_room(const fs_verdict *verdict)
+{
+    if (verdict->need)
+        return verdict->is_owed;
+    return verdict->cause == FS_NO_ROOM || verdict->cause == FS_RESERVED ||
+           verdict->cause == FS_GUARANTEED_TO_OTHERS;
+}
+
+/* A request's own list of hosts is hopeless if they could not hold it, whatever their pools. */
+static bool is_list_too_small(const fs_cloud *cloud, const fs_request_state *request)
+{
+    const fs_host_set *set = request->facts->hosts;
+    int64_t missing = request->missing;
+    for (size_t i = 0; set && i < set->count && missing > 0; i++)
+        missing -= fs_host_slots(&cloud->hosts[set->hosts[i]], request, FS_EVER);
+    return set && missing > 0;
+}
+
+fs_verdict fs_admit_empty_pool(fs_pool *pool, const fs_request_state *request)
+{
+    if (pool->own.count || !pool->policy->aggregates.count ||
+        is_list_too_small(pool->cloud, request) || !fs_group_user_open(pool, request->owner) ||
+        check_policy(pool, request, FS_EVER).cause)
+        return FS_NO_VERDICT;
+    return (fs_verdict){FS_POOL_EMPTY, FS_NOW, .pool = pool};
 }
 
 void fs_verdict_keep(fs_verdict *kept, fs_verdict verdict)

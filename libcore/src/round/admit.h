@@ -14,7 +14,8 @@ typedef enum {
     FS_PAUSED,
     FS_NO_ROOM,
     FS_RESERVED,
-    FS_GUARANTEED_TO_OTHERS, /* for the guarantees of others */
+    FS_GUARANTEED_TO_OTHERS,
+    FS_POOL_EMPTY, /* its aggregates have no hosts just now */
     FS_NO_ACCESS,
     FS_NO_HOSTS, /* the request's hint or hosts rule the pool out */
 } fs_cause;
@@ -26,6 +27,7 @@ typedef struct {
     const fs_group_usage *usage;      /* whose limit or access */
     const fs_amount *need;            /* in which class */
     const fs_credit_balance *balance; /* whose credits */
+    bool is_owed;                     /* the limit blocks room that is guaranteed to the request */
 } fs_verdict;
 
 /* Access, limits, credits and room. With FS_EVER, any cause proves the request hopeless in this
@@ -36,8 +38,16 @@ fs_verdict fs_admit_pool(fs_pool *pool, const fs_request_state *request, fs_when
 /* The same as of now, without looking at single hosts. */
 fs_verdict fs_admit_totals(const fs_pool *pool, const fs_request_state *request);
 
-/* Whether servers that end would cure it. */
-bool fs_lacks_room(fs_cause cause);
+/* Whether the pool's totals or a limit leave too little of this class. */
+bool fs_admit_is_short(const fs_pool *pool, const fs_request_state *request, const fs_amount *need);
+
+/* Whether room is all that the request lacks: in the pool, or under a limit that keeps it from its
+ * guarantee. */
+bool fs_lacks_room(const fs_verdict *verdict);
+
+/* For a pool whose aggregates have no hosts: FS_POOL_EMPTY if the request could enter it once they
+ * return. Otherwise FS_NO_VERDICT. It opens the records that it needs. */
+fs_verdict fs_admit_empty_pool(fs_pool *pool, const fs_request_state *request);
 
 /* Keeps in `kept` the refusal to report. Start it at FS_NO_VERDICT. */
 void fs_verdict_keep(fs_verdict *kept, fs_verdict verdict);

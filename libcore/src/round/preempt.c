@@ -151,7 +151,7 @@ static bool preempt_in(fs_round *round, fs_pool *pool, int64_t *effort)
          *effort > 0 && round->max_victims > 0 && (request = fs_queues_best(round->queues, pool));
          fs_queues_pass_over(round->queues, pool)) {
         fs_verdict verdict = fs_admit_pool(pool, request, FS_NOW);
-        if (!fs_lacks_room(verdict.cause) || !request->facts->may_preempt ||
+        if (!fs_lacks_room(&verdict) || !request->facts->may_preempt ||
             is_alike(request, failed[request->owner->group]))
             continue;
         if (fs_victims_find(pool, request, effort, scratch) && is_within_rate(round, request)) {

@@ -92,16 +92,17 @@ static bool could_start_later(const fs_round *round, fs_pool *pool, const fs_req
     if (request->stage != FS_WAITING || !request->facts->may_reserve ||
         !fs_queues_has(round->queues, pool, request))
         return false;
-    fs_cause cause = fs_admit_totals(pool, request).cause;
+    fs_verdict verdict = fs_admit_totals(pool, request);
     const fs_amounts *resources = &request->facts->spec.resources;
     for (size_t i = 0; i < resources->count; i++) {
         size_t c = resources->items[i].class;
-        int64_t more = fs_committed_growth(pool->usages[request->owner->group], FS_UNLENT, c,
+        int64_t more = fs_committed_growth(pool->usages[request->owner->group], NULL, FS_UNLENT, c,
                                            resources->items[i].value * request->facts->count);
         if (more > 0 && more + pool->committed[FS_UNLENT][c] - pool->used[c] > pool->capacity[c])
             return false;
     }
-    return !cause || fs_lacks_room(cause);
+    /* Empty hosts are no help against a limit. */
+    return !verdict.cause || (fs_lacks_room(&verdict) && !verdict.need);
 }
 
 static bool is_candidate(const fs_round *round, fs_pool *pool, const fs_request_state *request)

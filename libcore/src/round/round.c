@@ -11,10 +11,12 @@ static fs_request_state *next_request(fs_round *round, fs_pool *pool)
 {
     for (;;) {
         fs_request_state *request = fs_queues_best(round->queues, pool);
-        fs_cause cause = request ? fs_admit_pool(pool, request, FS_NOW).cause : FS_ADMITTED;
-        if (!cause)
+        if (!request)
+            return NULL;
+        fs_verdict verdict = fs_admit_pool(pool, request, FS_NOW);
+        if (!verdict.cause)
             return request;
-        if (fs_lacks_room(cause) && fs_lenders_reclaim(pool, request))
+        if (fs_lacks_room(&verdict) && fs_lenders_reclaim(pool, request))
             round->has_reclaimed = true;
         else
             fs_queues_pass_over(round->queues, pool);
@@ -90,6 +92,8 @@ static fs_verdict find_verdict(const fs_round *round, const fs_request_state *re
         else if (!now.pool)
             fs_verdict_keep(&ever, fs_admit_pool(pool, request, FS_EVER));
     }
+    for (size_t p = 0; !now.pool && p < round->cloud->policy->pool_count; p++)
+        now = fs_admit_empty_pool(&round->cloud->pools[p], request);
     return now.pool ? now : ever;
 }
 

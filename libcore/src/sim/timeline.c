@@ -2,6 +2,7 @@
 
 #include "base/sorted.h"
 #include "cloud/credits.h"
+#include "cloud/guarantee_sizes.h"
 #include "cloud/preemptible.h"
 #include "hosts/place.h"
 #include "policy/budget_periods.h"
@@ -19,6 +20,17 @@ static void add_budgets(fs_sim *sim, fs_credit_balance *balances, size_t count)
         if (balance->terms && balance->terms->budget != FS_UNLIMITED)
             sim->budgets[sim->budget_count++] = (struct fs_sim_budget){
                 balance, fs_refill_after(balance->terms->refill, (int64_t)sim->now)};
+}
+
+void fs_sim_count_presence(const fs_sim *sim, const fs_request_state *request, int64_t servers)
+{
+    fs_cloud *cloud = sim->cloud;
+    size_t group = request->owner->group;
+    bool was_absent = !cloud->presence[group];
+    cloud->presence[group] += servers;
+    if (group >= cloud->policy->group_count && was_absent != !cloud->presence[group])
+        for (size_t p = 0; p < cloud->policy->pool_count; p++)
+            fs_guarantees_follow(&cloud->pools[p], group);
 }
 
 bool fs_sim_init(fs_sim *sim, fs_cloud *cloud, const fs_trace *trace)
@@ -45,6 +57,12 @@ bool fs_sim_init(fs_sim *sim, fs_cloud *cloud, const fs_trace *trace)
     }
     add_budgets(sim, owners->user_balances, owners->users.count);
     add_budgets(sim, owners->group_balances, owners->group_count);
+    /* No request has arrived yet. */
+    for (size_t g = 0; g < owners->group_count; g++)
+        cloud->presence[g] = 0;
+    for (size_t p = 0; p < cloud->policy->pool_count; p++)
+        if (!fs_guarantees_set(&cloud->pools[p]))
+            return false;
     return true;
 }
 
@@ -178,6 +196,7 @@ static void stop_server(fs_sim *sim, const fs_request_state *request, size_t num
     fs_sim_decay_history(sim, request);
     fs_host_charge(request->placed[number], request->owner, &request->facts->spec, -1);
     recount(sim, request->placed[number]);
+    fs_sim_count_presence(sim, request, -1);
 }
 
 static fs_request_state *pop_running(fs_sim *sim, size_t slot)
@@ -213,6 +232,7 @@ static bool requeue(fs_sim *sim, const fs_request_state *old)
     it->request = (fs_request_state){&it->facts, old->owner, .number = sim->requests_made++,
                                      .life = &it->life, .missing = 1};
     sim->waiting[sim->waiting_count++] = &it->request;
+    fs_sim_count_presence(sim, old, 1);
     return true;
 }
 

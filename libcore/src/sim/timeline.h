@@ -31,6 +31,10 @@ typedef struct {
 
 bool fs_sim_init(fs_sim *sim, fs_cloud *cloud, const fs_trace *trace);
 
+/* Counts servers that arrive, or with a negative number those that end or fail. A guarantee under
+ * "*" comes and goes with its project's servers. */
+void fs_sim_count_presence(const fs_sim *sim, const fs_request_state *request, int64_t servers);
+
 /* Moves the clock on. Nothing starts or ends in between. */
 void fs_sim_advance(fs_sim *sim, double until);
 

@@ -1,0 +1,24 @@
+/* How large each guarantee in a pool is. */
+#ifndef FS_CLOUD_GUARANTEE_SIZES_H
+#define FS_CLOUD_GUARANTEE_SIZES_H
+
+#include "cloud/cloud.h"
+
+/* What the terms state or imply in one class, before any shrinking, or else FS_UNSTATED. */
+fs_wide fs_guarantee_stated(const fs_pool *pool, const fs_terms *terms, size_t class);
+#define FS_UNSTATED (-1)
+
+/* Whether the pool's `access` admits the group or one below it. */
+bool fs_group_can_enter(const fs_pool *pool, const fs_group_usage *usage);
+
+/* Works out every guarantee in the pool. Fails only for lack of memory. */
+bool fs_guarantees_set(fs_pool *pool);
+
+/* After that, follows a project outside the policy whose `presence` has reached or left 0. */
+void fs_guarantees_follow(fs_pool *pool, size_t group);
+
+/* Sets a group's guarantee as it was worked out before, with its room already committed. */
+void fs_guarantee_restore(const fs_pool *pool, fs_group_usage *usage, size_t class,
+                          int64_t promised, int64_t guarantee);
+
+#endif
