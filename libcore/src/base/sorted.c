@@ -31,6 +31,11 @@ char fs_upper(char c)
     return (char)(c >= 'a' && c <= 'z' ? c - 'a' + 'A' : c);
 }
 
+bool fs_is_digit(char c)
+{
+    return c >= '0' && c <= '9';
+}
+
 bool fs_same_word(const char *a, const char *b)
 {
     for (; *a && fs_upper(*a) == fs_upper(*b); a++)

@@ -18,6 +18,7 @@ bool fs_same_word(const char *a, const char *b);
 
 /* <ctype.h> would depend on the process's locale. */
 char fs_upper(char c);
+bool fs_is_digit(char c);
 
 /* -1, 0 or 1, for comparators. */
 #define FS_ORDER(a, b) (((a) > (b)) - ((a) < (b)))

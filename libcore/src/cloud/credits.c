@@ -4,23 +4,29 @@
 #include "policy/budget_periods.h"
 
 #define MAX_COST ((fs_wide)(4 * FS_MAX_CREDITS) * FS_MILLION)
-#define BILLION 1000000000L
 
 /*   cost = (price per server + sum of price per unit x amount) x the flavor's factor
  *
  * rounded to the nearest millionth. */
 int64_t fs_cost(const fs_price *price, const fs_server_spec *spec)
 {
-    fs_wide sum = price->server;
-    for (size_t i = 0; i < price->units.count; i++) {
-        const fs_quantity *unit = &price->units.items[i];
-        sum += (fs_wide)unit->value * fs_amounts_get(&spec->resources, unit->class);
-    }
-    if (!sum || !spec->price_factor)
+    if (!spec->price_factor ||
+        (!price->unit_count && !price->server.whole && !price->server.fraction))
         return 0;
-    if (sum > MAX_COST * BILLION / spec->price_factor)
+    fs_wide whole = price->server.whole;
+    fs_wide fraction = price->server.fraction;
+    for (const fs_unit_price *unit = price->units; unit < price->units + price->unit_count;
+         unit++) {
+        int64_t amount = fs_amounts_get(&spec->resources, unit->class);
+        fraction += unit->credits.fraction * amount;
+        whole += (fs_wide)unit->credits.whole * amount + fraction / FS_PRICE_ONE;
+        fraction %= FS_PRICE_ONE;
+    }
+    if (whole > MAX_COST / spec->price_factor)
         return (int64_t)MAX_COST;
-    return (int64_t)((sum * spec->price_factor + BILLION / 2) / BILLION);
+    fs_wide cost = whole * spec->price_factor +
+                   (fraction * spec->price_factor + FS_PRICE_ONE / 2) / FS_PRICE_ONE;
+    return (int64_t)FS_MIN(cost, MAX_COST);
 }
 
 void fs_credits_add(const fs_group_user *owner, fs_wide in_use, fs_wide due)

@@ -2,7 +2,7 @@
 #ifndef FS_POLICY_POLICY_H
 #define FS_POLICY_POLICY_H
 
-#include "policy/units.h"
+#include "policy/price.h"
 
 #define FS_DEFAULT_POOL "default"
 #define FS_MAX_POOLS 256
@@ -25,12 +25,6 @@ typedef struct {
     int64_t priority;
     bool lend;
 } fs_terms;
-
-/* In billionths of a credit, because a MiB of memory may cost very little. */
-typedef struct {
-    int64_t server;
-    fs_quantities units;
-} fs_price;
 
 #define FS_REFILLS "never, daily, weekly, monthly"
 typedef enum { FS_NEVER, FS_DAILY, FS_WEEKLY, FS_MONTHLY } fs_refill;

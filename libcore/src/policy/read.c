@@ -132,7 +132,7 @@ static bool read_pool(fs_policy *policy, const fs_node *node, fs_pool_policy *po
             "aggregates, access, headroom, history, reserve_after, reserve_for, price, groups") ||
         !fs_node_duration(FS_KEY(node, "reserve_after"), 0, &pool->reserve_after) ||
         !fs_node_duration(FS_KEY(node, "reserve_for"), 0, &pool->reserve_for) ||
-        !fs_policy_read_price(policy, FS_KEY(node, "price"), &pool->price) ||
+        !fs_price_read(FS_KEY(node, "price"), &policy->classes, &pool->price) ||
         !fs_node_names(FS_KEY(node, "aggregates"), &pool->aggregates) ||
         !fs_node_names(FS_KEY(node, "access"), &pool->access) ||
         !fs_node_quantities(FS_KEY(node, "headroom"), &policy->classes, &pool->headroom) ||

@@ -2,47 +2,7 @@
 
 #include "base/sorted.h"
 
-#include <math.h>
 #include <string.h>
-
-#define MAX_PRICE 1e9
-
-static bool read_billionths(const fs_node *node, int64_t *out)
-{
-    double price = 0;
-    if (!fs_node_number(node, 0, MAX_PRICE, &price))
-        return false;
-    *out = llround(price * 1e9);
-    return *out || price == 0 || fs_node_fail(node, "must be 0, or at least 0.000000001");
-}
-
-bool fs_policy_read_price(fs_policy *policy, const fs_node *node, fs_price *price)
-{
-    fs_quantities *units = &price->units;
-    units->items = FS_NEW(node->arena, fs_quantity, json_object_size(node->json));
-    if (!units->items || !fs_node_map(node))
-        return false;
-    const char *key;
-    json_t *value;
-    int per_server = 0;
-    json_object_foreach (node->json, key, value) {
-        const fs_node *child = FS_KEY(node, key);
-        int64_t *amount = &price->server;
-        if (!fs_same_word(key, "server")) {
-            fs_quantity *unit = &units->items[units->count++];
-            if (!fs_node_known_class(child, &policy->classes, &unit->class))
-                return false;
-            unit->name = policy->classes.names[unit->class];
-            amount = &unit->value;
-        } else if (per_server++) {
-            return fs_node_fail(node, "names server twice");
-        }
-        if (!read_billionths(child, amount))
-            return false;
-    }
-    const char *twice = FS_SORT(units->items, units->count);
-    return !twice || fs_node_fail(node, "names %s twice", twice);
-}
 
 static bool read_credit_terms(const fs_node *node, fs_credit_terms *terms)
 {

@@ -1,10 +1,9 @@
-/* Reads and checks prices, caps and budgets. */
+/* Reads and checks caps and budgets. */
 #ifndef FS_POLICY_READ_CREDITS_H
 #define FS_POLICY_READ_CREDITS_H
 
 #include "policy/policy.h"
 
-bool fs_policy_read_price(fs_policy *policy, const fs_node *node, fs_price *price);
 bool fs_policy_read_credits(fs_policy *policy, const fs_node *node);
 
 #endif

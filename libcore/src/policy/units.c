@@ -34,11 +34,6 @@ static const char *const STANDARD_CLASSES[] = {
     "VGPU_DISPLAY_HEAD",
 };
 
-static bool is_digit(char c)
-{
-    return c >= '0' && c <= '9';
-}
-
 static const char *skip_spaces(const char *text)
 {
     return text + strspn(text, " ");
@@ -48,18 +43,18 @@ static const char *skip_spaces(const char *text)
 static const char *parse_decimal(const char *text, int64_t *millionths)
 {
     text = skip_spaces(text);
-    if (!is_digit(*text))
+    if (!fs_is_digit(*text))
         return NULL;
     int64_t value = 0;
-    for (; is_digit(*text); text++) {
+    for (; fs_is_digit(*text); text++) {
         value = value * 10 + (*text - '0');
         if (value > MAX_SECONDS)
             return NULL;
     }
     value *= FS_MILLION;
-    if (text[0] == '.' && is_digit(text[1])) {
+    if (text[0] == '.' && fs_is_digit(text[1])) {
         text++;
-        for (int64_t place = FS_MILLION / 10; is_digit(*text); text++, place /= 10)
+        for (int64_t place = FS_MILLION / 10; fs_is_digit(*text); text++, place /= 10)
             value += (*text - '0') * place;
     }
     *millionths = value;
@@ -125,7 +120,7 @@ bool fs_node_class(const fs_node *node, fs_classes *classes, size_t *class)
     for (const char *c = node->key; *c; c++) {
         char letter = fs_upper(*c);
         if (length == FS_MAX_NAME ||
-            !(is_digit(letter) || letter == '_' || (letter >= 'A' && letter <= 'Z')))
+            !(fs_is_digit(letter) || letter == '_' || (letter >= 'A' && letter <= 'Z')))
             return fs_node_fail(node, "a resource class has only letters, digits and underscores");
         name[length++] = letter;
     }
@@ -159,8 +154,12 @@ bool fs_node_known_class(const fs_node *node, fs_classes *classes, size_t *class
                                "MEMORY_MB, DISK_GB, VGPU or CUSTOM_..."));
 }
 
-/* How many MiB a unit such as "GiB", "GB" or "G" is, or 0. Nova's MB and GB are binary too. */
-static int64_t mebibytes_in(const char *unit)
+int64_t fs_class_mebibytes(const char *name)
+{
+    return !strcmp(name, "DISK_GB") ? 1024 : strstr(name, "MEMORY_MB") != NULL;
+}
+
+int64_t fs_unit_mebibytes(const char *unit)
 {
     static const char letters[] = "MGTP";
     const char *letter = *unit ? strchr(letters, fs_upper(*unit++)) : NULL;
@@ -173,15 +172,15 @@ static int64_t mebibytes_in(const char *unit)
 /* Turns `out->value`, in millionths of `unit`, into the units of the class. */
 static bool read_size(const fs_node *node, const char *unit, fs_quantity *out)
 {
-    bool is_disk = !strcmp(out->name, "DISK_GB");
-    if (!is_disk && !strstr(out->name, "MEMORY_MB"))
+    int64_t own_unit = fs_class_mebibytes(out->name);
+    if (!own_unit)
         return fs_node_fail(node, "is not measured in bytes");
-    fs_wide size = (fs_wide)out->value * mebibytes_in(unit);
-    fs_wide step = (fs_wide)(is_disk ? 1024 : 1) * FS_MILLION;
+    fs_wide size = (fs_wide)out->value * fs_unit_mebibytes(unit);
+    fs_wide step = (fs_wide)own_unit * FS_MILLION;
     out->value = (int64_t)(size / step);
     return (size % step == 0 && out->value <= (int64_t)FS_MAX_AMOUNT) ||
            fs_node_fail(node, "must come to a whole number of %s, up to %.15g",
-                        is_disk ? "GiB" : "MiB", FS_MAX_AMOUNT);
+                        own_unit > 1 ? "GiB" : "MiB", FS_MAX_AMOUNT);
 }
 
 static bool read_quantity(const fs_node *node, fs_classes *classes, fs_quantity *out)
@@ -192,7 +191,7 @@ static bool read_quantity(const fs_node *node, fs_classes *classes, fs_quantity 
     if (!json_is_string(node->json))
         return fs_node_whole(node, 0, FS_MAX_AMOUNT, &out->value);
     const char *rest = parse_decimal(json_string_value(node->json), &out->value);
-    if (rest && mebibytes_in(rest))
+    if (rest && fs_unit_mebibytes(rest))
         return read_size(node, rest, out);
     out->percent = true;
     return (rest && *rest == '%' && !*skip_spaces(rest + 1) && out->value <= WHOLE) ||

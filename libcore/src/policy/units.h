@@ -36,6 +36,12 @@ bool fs_class_is_known(const char *name);
 /* The index of the class with this name in capitals, or the number of classes. */
 size_t fs_class_find(const fs_classes *classes, const char *name);
 
+/* How many MiB a unit such as "GiB", "GB" or "G" is, or 0. Nova's MB and GB are binary too. */
+int64_t fs_unit_mebibytes(const char *unit);
+
+/* How many MiB one unit of the class is, or 0 if it is not measured in bytes. */
+int64_t fs_class_mebibytes(const char *name);
+
 bool fs_node_quantities(const fs_node *node, fs_classes *classes, fs_quantities *out);
 bool fs_node_duration(const fs_node *node, int64_t least, int64_t *seconds);
 
