@@ -68,19 +68,30 @@ static void write_victims(const fs_round *round, fs_output *output)
         }
 }
 
+static json_t *write_reservation(const fs_pool *pool)
+{
+    const fs_reservation *it = &pool->reservation;
+    json_t *had_turn = json_array();
+    json_t *entry = json_pack("{s:s, s:s, s:f, s:o, s:o}", "for", it->request->facts->spec.id,
+                              "pool", pool->policy->name, "age", it->age, "hosts",
+                              fs_explain_set(pool->cloud, &it->hosts), "tried",
+                              fs_explain_set(pool->cloud, &it->tried));
+    bool ok = !it->had_turn || !json_object_set(entry, "had_turn", had_turn);
+    for (const fs_turn *turn = it->had_turn; ok && turn; turn = turn->next)
+        ok = !json_array_append_new(had_turn, json_string(turn->request->facts->spec.id));
+    json_decref(had_turn);
+    if (ok)
+        return entry;
+    json_decref(entry);
+    return NULL;
+}
+
 static void write_reservations(const fs_cloud *cloud, fs_output *output)
 {
     fs_output_list(output, "reservations");
-    for (const fs_pool *pool = cloud->pools; pool < cloud->pools + cloud->policy->pool_count;
-         pool++) {
-        const fs_reservation *it = &pool->reservation;
-        if (it->request)
-            fs_output_item(output,
-                           json_pack("{s:s, s:s, s:f, s:o, s:o}", "for",
-                                     it->request->facts->spec.id, "pool", pool->policy->name, "age",
-                                     it->age, "hosts", fs_explain_set(cloud, &it->hosts), "tried",
-                                     fs_explain_set(cloud, &it->tried)));
-    }
+    for (size_t p = 0; p < cloud->policy->pool_count; p++)
+        if (cloud->pools[p].reservation.request)
+            fs_output_item(output, write_reservation(&cloud->pools[p]));
 }
 
 static json_t *write_state(const fs_round *round)

@@ -1,7 +1,7 @@
 /* fs_simulate(): the event loop. At each moment, in this order:
  *
  *   1. servers end;
- *   2. a round runs, as the queue service would run it;
+ *   2. a round runs, if a change or the last round's timer would wake the queue service;
  *   3. requests that have waited for max_wait fail;
  *   4. new requests are admitted as the filter would admit them, or are parked for a round.
  *
@@ -23,7 +23,6 @@
 #include <math.h>
 
 #define ROUNDS_PER_MOMENT 16 /* each preemption calls for another */
-#define SHORTEST_TIMER 60
 #define STEPS_PER_REPORT 1024
 
 enum { FAIR, FCFS };
@@ -43,6 +42,7 @@ typedef struct {
     fs_statistics *statistics;
     fs_host **scratch;
     size_t arrived, steps;
+    double next_round; /* when the last round asked for another, as a plan's `again_in` does */
 } run;
 
 static bool read_options(const fs_node *root, options *out)
@@ -104,6 +104,9 @@ static bool serve_fairly(run *it)
     for (size_t i = 0; round.requests && i < count; i++)
         round.requests[i] = sim->waiting[i];
     bool ok = round.requests && fs_round_run(&round);
+    if (ok)
+        it->next_round =
+            fmax(sim->now + fs_reservations_due(&round), nextafter(sim->now, INFINITY));
     for (size_t i = 0; ok && i < round.start_count; i++)
         ok = fs_sim_started(sim, round.starts[i]);
     drop_waiting(sim, -1);
@@ -197,14 +200,8 @@ static double next_moment(const run *it)
         next = fmin(next, sim->waiting[i]->life->deadline);
     if (isinf(next))
         return next;
-    for (size_t p = 0; p < sim->cloud->policy->pool_count; p++) {
-        const fs_pool *pool = &sim->cloud->pools[p];
-        double left = (double)pool->policy->reserve_for - pool->reservation.age;
-        if (pool->reservation.request)
-            next = fmin(next, sim->now + fmax(left, SHORTEST_TIMER));
-    }
     next = fmin(next, fs_sim_next_end(sim));
-    return sim->waiting_count ? fmin(next, fs_sim_next_refill(sim)) : next;
+    return sim->waiting_count ? fmin(next, fmin(it->next_round, fs_sim_next_refill(sim))) : next;
 }
 
 static bool replay(run *it)
@@ -215,7 +212,8 @@ static bool replay(run *it)
         fs_statistics_until(it->statistics, next);
         if (isinf(next))
             return true;
-        bool is_due = next < next_arrival(it) || next >= fs_sim_next_end(sim) || sim->budget_count;
+        bool is_due = next < next_arrival(it) || next >= fs_sim_next_end(sim) ||
+                      next >= it->next_round || sim->budget_count;
         fs_sim_advance(sim, next);
         fs_sim_end_servers(sim);
         if (sim->waiting_count && is_due && !serve(it))
@@ -278,7 +276,7 @@ char *fs_simulate(const fs_policy *policy, fs_text snapshot, fs_text trace, fs_t
     fs_arena arena = {.error = error};
     fs_snapshot facts = {0};
     fs_trace workload = {.snapshot = &facts, .arena = &arena};
-    run it = {.progress = progress, .trace = &workload};
+    run it = {.progress = progress, .trace = &workload, .next_round = INFINITY};
     fs_node root;
     fs_cloud cloud;
     char *text = NULL;

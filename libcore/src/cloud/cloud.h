@@ -74,8 +74,15 @@ typedef struct fs_preemptible {
     bool taken;    /* out of the figures, while a preemption is worked out */
 } fs_preemptible;
 
+/* A request whose reservation has run out. */
+typedef struct fs_turn {
+    const struct fs_request_state *request;
+    struct fs_turn *next;
+} fs_turn;
+
 typedef struct {
     struct fs_request_state *request;
+    fs_turn *had_turn;
     fs_host_set hosts, tried; /* each with room for all of the pool's hosts */
     double age;
 } fs_reservation;

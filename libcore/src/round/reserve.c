@@ -2,8 +2,9 @@
  * one inside a guarantee first, then from the group with the best standing, then the longest wait.
  * It takes the hosts that are closest to fitting the request, and nothing else starts on them.
  *
- * When `reserve_for` has passed, another request gets the turn if there is one. The hosts are set
- * aside until all others have been tried, because a server there may never end.
+ * When `reserve_for` has passed, the next request gets the turn, and none gets a second before all
+ * have had one. The hosts are set aside until all others have been tried, because a server there
+ * may never end.
  */
 #include "round/reserve.h"
 
@@ -39,6 +40,7 @@ static void release(fs_pool *pool)
     fs_reservation *reservation = &pool->reservation;
     mark_hosts(pool, false);
     reservation->request = NULL;
+    reservation->had_turn = NULL;
     reservation->hosts.count = reservation->tried.count = 0;
     reservation->age = 0;
 }
@@ -66,6 +68,28 @@ static void copy_own_hosts(const fs_pool *pool, const fs_host_set *from, fs_host
             to->hosts[to->count++] = from->hosts[i];
 }
 
+/* A lack of memory shows in the cloud's arena. */
+static fs_turn *add_turn(const fs_cloud *cloud, const fs_request_state *request, fs_turn *earlier)
+{
+    fs_turn *turn = FS_NEW(cloud->arena, fs_turn, 1);
+    if (turn)
+        *turn = (fs_turn){request, earlier};
+    return turn;
+}
+
+static fs_turn *load_turns(const fs_cloud *cloud, const fs_names *ids)
+{
+    const fs_snapshot *snapshot = cloud->snapshot;
+    fs_turn *turns = NULL;
+    for (size_t i = 0; i < ids->count; i++) {
+        const fs_request *found =
+            FS_FIND(snapshot->requests, snapshot->request_count, ids->items[i]);
+        if (found)
+            turns = add_turn(cloud, &cloud->requests[found - snapshot->requests], turns);
+    }
+    return turns;
+}
+
 void fs_reservations_load(fs_cloud *cloud)
 {
     const fs_snapshot *snapshot = cloud->snapshot;
@@ -79,6 +103,7 @@ void fs_reservations_load(fs_cloud *cloud)
             continue;
         pool->reservation.request = request;
         pool->reservation.age = facts->age;
+        pool->reservation.had_turn = load_turns(cloud, &facts->had_turn);
         copy_own_hosts(pool, &facts->hosts, &pool->reservation.hosts);
         copy_own_hosts(pool, &facts->tried, &pool->reservation.tried);
         mark_hosts(pool, true);
@@ -105,12 +130,32 @@ static bool could_start_later(const fs_round *round, fs_pool *pool, const fs_req
     return !verdict.cause || (fs_lacks_room(&verdict) && !verdict.need);
 }
 
+/* How many of the request's servers the host could take once its own servers have ended. */
+static int64_t slots_when_empty(const fs_pool *pool, const fs_host *host,
+                                const fs_request_state *request)
+{
+    if (host->pool != pool || !host->facts->up)
+        return 0;
+    return FS_MIN(fs_host_slots(host, request, FS_EVER), fs_host_slots(host, request, FS_OFFERED));
+}
+
+static bool has_host_to_reserve(const fs_pool *pool, const fs_request_state *request)
+{
+    const fs_host_set *set = fs_hosts_allowed(pool, request);
+    fs_server_group_load_counts(request->server_group);
+    for (size_t i = 0; i < set->count; i++)
+        if (slots_when_empty(pool, &pool->cloud->hosts[set->hosts[i]], request))
+            return true;
+    return false;
+}
+
 static bool is_candidate(const fs_round *round, fs_pool *pool, const fs_request_state *request)
 {
     fs_verdict refusal;
     return could_start_later(round, pool, request) && !pool_reserved_for(round->cloud, request) &&
            fs_admit_pool(pool, request, FS_NOW).cause == FS_NO_ROOM &&
-           !fs_admit_best(round->cloud, request, FS_NOW, &refusal);
+           !fs_admit_best(round->cloud, request, FS_NOW, &refusal) &&
+           has_host_to_reserve(pool, request);
 }
 
 static bool is_better(const fs_pool *pool, const fs_request_state *a, const fs_request_state *b)
@@ -128,19 +173,27 @@ static bool is_better(const fs_pool *pool, const fs_request_state *a, const fs_r
     return (order ? order : fs_compare_waits(a, b)) < 0;
 }
 
-/* `last` has just had its turn, and gets another only if nobody else wants one. */
+/* The best candidate but those that have had their turn. */
 static fs_request_state *choose_request(const fs_round *round, fs_pool *pool,
-                                        fs_request_state *last)
+                                        const fs_turn *had_turn)
 {
+    bool *skipped = FS_NEW(round->arena, bool, round->request_count);
+    if (!skipped)
+        return NULL;
+    for (; had_turn; had_turn = had_turn->next) {
+        size_t place = had_turn->request->place;
+        if (place < round->request_count && round->requests[place] == had_turn->request)
+            skipped[place] = true;
+    }
     fs_request_state *best = NULL;
     for (size_t i = 0; i < round->request_count; i++) {
         fs_request_state *request = round->requests[i];
-        if (request != last && request->facts->waited >= (double)pool->policy->reserve_after &&
+        if (!skipped[i] && request->facts->waited >= (double)pool->policy->reserve_after &&
             fs_queues_has(round->queues, pool, request) &&
             (!best || is_better(pool, request, best)) && is_candidate(round, pool, request))
             best = request;
     }
-    return best || !last || !is_candidate(round, pool, last) ? best : last;
+    return best;
 }
 
 /* The largest fraction of what it is to take that the host lacks. */
@@ -173,9 +226,8 @@ static size_t find_candidate_hosts(const fs_pool *pool, const fs_request_state *
     fs_server_group_load_counts(request->server_group);
     for (size_t i = 0; i < set->count; i++) {
         const fs_host *host = &pool->cloud->hosts[set->hosts[i]];
-        int64_t slots =
-            FS_MIN(fs_host_slots(host, request, FS_EVER), fs_host_slots(host, request, FS_OFFERED));
-        if (host->pool == pool && host->facts->up && slots)
+        int64_t slots = slots_when_empty(pool, host, request);
+        if (slots)
             found[count++] = (candidate_host){
                 histories[host->place], shortfall_of(host, &request->facts->spec.resources, slots),
                 slots, set->hosts[i]};
@@ -245,9 +297,20 @@ static bool settle(fs_round *round, fs_pool *pool)
         return false;
     note_history(pool, &reservation->tried, TRIED, histories);
     note_history(pool, &reservation->hosts, JUST_TRIED, histories);
+    fs_turn *had_turn = last ? add_turn(round->cloud, last, reservation->had_turn) : NULL;
     release(pool);
-    fs_request_state *request = choose_request(round, pool, last);
-    return !request || reserve(round, pool, request, histories, request == last);
+    fs_request_state *request = choose_request(round, pool, had_turn);
+    if (!request && had_turn) {
+        /* All have had a turn. The last one is next only if no other wants one. */
+        request = choose_request(round, pool, &(fs_turn){last, NULL});
+        had_turn = NULL;
+        if (!request && is_candidate(round, pool, last))
+            request = last;
+    }
+    if (request && !reserve(round, pool, request, histories, request == last))
+        return false;
+    reservation->had_turn = reservation->request ? had_turn : NULL;
+    return !round->arena->failed && !round->cloud->arena->failed;
 }
 
 bool fs_reservations_settle(fs_round *round)
@@ -264,6 +327,8 @@ double fs_reservations_due(const fs_round *round)
     for (size_t p = 0; p < round->cloud->policy->pool_count; p++) {
         const fs_pool *pool = &round->cloud->pools[p];
         const fs_pool_policy *policy = pool->policy;
+        if (!policy->reserve_for)
+            continue;
         if (pool->reservation.request)
             soonest = fmin(soonest, (double)policy->reserve_for - pool->reservation.age);
         for (size_t i = 0; !pool->reservation.request && i < round->request_count; i++) {

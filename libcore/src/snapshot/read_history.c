@@ -92,13 +92,14 @@ static bool read_reservation(const fs_snapshot *snapshot, const fs_node *node,
                              fs_reservation_facts *reservation)
 {
     const char *id = "";
-    if (!fs_node_record(node, "for, hosts, age, tried, pool") ||
+    if (!fs_node_record(node, "for, hosts, age, tried, had_turn, pool") ||
         !fs_node_required_name(FS_KEY(node, "for"), &id))
         return false;
     reservation->request = FS_FIND(snapshot->requests, snapshot->request_count, id);
     return fs_node_required(FS_KEY(node, "hosts")) &&
            fs_snapshot_set(snapshot, FS_KEY(node, "hosts"), &reservation->hosts) &&
            fs_snapshot_set(snapshot, FS_KEY(node, "tried"), &reservation->tried) &&
+           fs_node_names(FS_KEY(node, "had_turn"), &reservation->had_turn) &&
            fs_node_number(FS_KEY(node, "age"), 0, FS_MAX_AMOUNT, &reservation->age);
 }
 

@@ -93,6 +93,7 @@ typedef struct {
     const fs_request *request; /* NULL if it is not in the snapshot */
     fs_host_set hosts;
     fs_host_set tried; /* by the reservations that ran out before it */
+    fs_names had_turn; /* the ids of the requests that had those */
     double age;
 } fs_reservation_facts;
 
