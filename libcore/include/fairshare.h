@@ -78,10 +78,12 @@ char *fs_plan(const fs_policy *policy, fs_text snapshot, fs_error *error);
  *
  * The answer has `pools`, best first. If that is empty, it also has `reason` and `detail`.
  * Otherwise it may have
- *   hosts       the only ones to use;
- *   planned     one host per server;
- *   avoid       the hosts to use last;
- *   group_size  as in a plan. */
+ *   hosts        the only ones to use;
+ *   planned      one host per server;
+ *   avoid        the hosts to use last;
+ *   group_size   as in a plan;
+ *   needs_hosts  true if the offer was partial and a guarantee of devices rules out some hosts. Ask
+ *                again with every host that Nova has found. */
 char *fs_admit(const fs_policy *policy, fs_text snapshot, fs_text offer, fs_error *error);
 
 /* Called now and then with the part that is done, from 0 to 1. Returning false stops the work. */

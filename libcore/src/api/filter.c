@@ -8,6 +8,7 @@
 #include "cloud/build.h"
 #include "cloud/group_usage.h"
 #include "cloud/server_groups.h"
+#include "hosts/devices.h"
 #include "report/explain.h"
 #include "report/totals.h"
 #include "round/reserve.h"
@@ -96,39 +97,59 @@ static json_t *decide_move(const fs_cloud *cloud, const fs_request_state *reques
     return json_pack("{s:o}", "pools", pools);
 }
 
-/* The hosts that the request may use, or those that it had better leave to a young server group. */
-static json_t *list_hosts(const fs_pool *pool, const fs_request_state *request, fs_when when,
-                          bool expects_members)
+static json_t *list_allowed(const fs_pool *pool, const fs_request_state *request, fs_when when)
 {
-    const fs_host_set *all = expects_members ? &pool->own : fs_hosts_allowed(pool, request);
+    const fs_host_set *all = fs_hosts_allowed(pool, request);
+    const int64_t *slots = fs_devices_slots(pool, request, when);
     fs_host_set some = {.hosts = FS_NEW(pool->cloud->arena, size_t, all->count)};
     fs_server_group_load_counts(request->server_group);
     for (size_t i = 0; some.hosts && i < all->count; i++) {
         const fs_host *host = &pool->cloud->hosts[all->hosts[i]];
-        if (expects_members
-                ? host->groups_expecting && !fs_server_group_members(request->server_group, host)
-                : host->pool == pool && fs_host_slots(host, request, when))
+        /* Nova may put every server on one host, so a host with guaranteed devices must have slots
+         * for all. */
+        if (host->pool == pool && fs_host_slots(host, request, when) &&
+            (!slots || !fs_devices_on(host) || slots[host->place] >= request->missing))
             some.hosts[some.count++] = all->hosts[i];
+    }
+    return fs_explain_set(pool->cloud, &some);
+}
+
+/* The hosts where another young server group expects more members. */
+static json_t *list_avoided(const fs_pool *pool, const fs_request_state *request)
+{
+    fs_host_set some = {.hosts = FS_NEW(pool->cloud->arena, size_t, pool->own.count)};
+    fs_server_group_load_counts(request->server_group);
+    for (size_t i = 0; some.hosts && i < pool->own.count; i++) {
+        const fs_host *host = &pool->cloud->hosts[pool->own.hosts[i]];
+        if (host->groups_expecting && !fs_server_group_members(request->server_group, host))
+            some.hosts[some.count++] = pool->own.hosts[i];
     }
     return fs_explain_set(pool->cloud, &some);
 }
 
 static json_t *accept(fs_pool *pool, fs_request_state *request, const terms *offer, bool fits)
 {
+    const fs_server_group_state *group = request->server_group;
     json_t *answer = json_pack("{s:[s], s:o}", "pools", pool->policy->name, "avoid",
-                               list_hosts(pool, request, FS_NOW, true));
+                               list_avoided(pool, request));
     bool ok = answer != NULL;
+    bool is_restricted = fs_devices_restrict(pool, request);
+    if (ok && is_restricted && offer->partial) {
+        ok = !json_object_set_new(answer, "needs_hosts", json_true());
+        is_restricted = false;
+    }
     fs_server_group_expect(request->server_group, request->missing);
-    if (ok && fits && (offer->contended || request->server_group)) {
-        /* Under hard affinity, a second choice could split members that are created in parallel. */
-        bool is_bound =
-            request->server_group && request->server_group->facts->affinity == FS_AFFINITY;
-        json_t *hosts = list_hosts(pool, request, offer->contended ? FS_NOW : FS_OFFERED, false);
+    if (ok && fits && (offer->contended || group || is_restricted)) {
+        /* A second choice could split the members of a hard affinity group that are created in
+         * parallel, or take more beside the devices than the plan does. */
+        bool is_bound = (group && group->facts->affinity == FS_AFFINITY) ||
+                        (is_restricted && request->missing > 1);
+        json_t *hosts = list_allowed(pool, request, offer->contended ? FS_NOW : FS_OFFERED);
         ok = !json_object_set_new(answer, "hosts", hosts) && fs_hosts_place(pool, request) &&
              !json_object_set_new(answer, "planned", fs_explain_hosts(request)) &&
              !(is_bound && json_object_set_new(answer, "hosts", fs_explain_hosts(request)));
-    } else if (ok && fs_server_group_is_strict(request->server_group)) {
-        ok = !json_object_set_new(answer, "hosts", list_hosts(pool, request, FS_OFFERED, false));
+    } else if (ok && (fs_server_group_is_strict(group) || is_restricted)) {
+        ok = !json_object_set_new(answer, "hosts", list_allowed(pool, request, FS_OFFERED));
     }
     if (ok)
         return fs_explain_group_size(request, answer);
@@ -159,6 +180,7 @@ static json_t *decide(fs_cloud *cloud, const terms *offer)
         if (!pool->not_offered && !fs_group_user_open(pool, request->owner))
             return NULL;
     }
+    cloud->is_partial = offer->partial;
     fs_reservations_load(cloud);
     return offer->move ? decide_move(cloud, request) : decide_newcomer(cloud, request, offer);
 }

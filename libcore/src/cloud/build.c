@@ -2,6 +2,7 @@
 
 #include "base/sorted.h"
 #include "cloud/charge.h"
+#include "cloud/device_guarantees.h"
 #include "cloud/group_usage.h"
 #include "cloud/guarantee_sizes.h"
 #include "cloud/preemptible.h"
@@ -121,8 +122,11 @@ static bool add_pools(fs_cloud *cloud)
     }
     for (size_t i = 0; i < cloud->snapshot->host_count; i++)
         cloud->hosts[i].pool->own.hosts[cloud->hosts[i].place] = i;
-    for (size_t i = 0; i < cloud->policy->pool_count; i++)
+    for (size_t i = 0; i < cloud->policy->pool_count; i++) {
         count_capacity(cloud->snapshot, &cloud->pools[i]);
+        if (!fs_device_guarantees_find(&cloud->pools[i]))
+            return false;
+    }
     return true;
 }
 

@@ -97,6 +97,9 @@ typedef struct fs_pool {
     fs_view first_view;           /* FS_UNLENT while admission is to ignore reclaims */
     fs_wide *wanted;              /* by the top-level guarantees, before shrinking */
     fs_group_usage **siblings;    /* room for sharing out guarantees */
+    size_t device_count;
+    struct fs_device *devices; /* that are guaranteed along with cores or memory */
+    int64_t *device_slots;     /* room for fs_devices_slots() */
     fs_host_set own;
     fs_group_usage **usages; /* per group; NULL where the group has nothing to do with the pool */
     fs_group_usage *first_usage; /* of those at the top */
@@ -145,6 +148,7 @@ typedef struct fs_cloud {
     struct fs_share_demand *share_demands; /* room for fs_shares_find() */
     const fs_group_user **server_owners;   /* as the snapshot's servers */
     int64_t *presence;                     /* per group: its running and waiting servers */
+    bool is_partial; /* the snapshot leaves out hosts that the request may use */
     size_t preemptibles_made;
     size_t indexed_hosts; /* over all shapes, to bound their memory */
 } fs_cloud;

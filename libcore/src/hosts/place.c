@@ -3,6 +3,7 @@
 #include "base/sorted.h"
 #include "cloud/charge.h"
 #include "cloud/server_groups.h"
+#include "hosts/devices.h"
 #include "hosts/index.h"
 
 bool fs_hosts_any(fs_pool *pool, const fs_request_state *request)
@@ -43,6 +44,28 @@ bool fs_hosts_fit(fs_pool *pool, const fs_request_state *request, fs_when when)
     return missing <= 0;
 }
 
+/* The index's best host, if the index applies to the request. */
+static fs_host *indexed_host(fs_pool *pool, const fs_request_state *request)
+{
+    bool is_plain = !request->server_group && pool->reservation.request != request;
+    const fs_shape *shape = is_plain ? fs_shape_of(pool, request) : NULL;
+    return shape ? shape->best_host : NULL;
+}
+
+/* Most requests take one host without devices, and need no look at the others. */
+static bool is_clear_of_devices(fs_pool *pool, const fs_request_state *request)
+{
+    if (!pool->device_count)
+        return true;
+    const fs_host *host = request->missing == 1 ? indexed_host(pool, request) : NULL;
+    return host && !fs_devices_on(host);
+}
+
+bool fs_hosts_spare_devices(fs_pool *pool, const fs_request_state *request, fs_when when)
+{
+    return is_clear_of_devices(pool, request) || fs_devices_allow(pool, request, when);
+}
+
 static int64_t expected_members(const fs_request_state *request)
 {
     const fs_server_group_state *server_group = request->server_group;
@@ -51,13 +74,12 @@ static int64_t expected_members(const fs_request_state *request)
                : 0;
 }
 
-/* Of equal hosts, the first by name. */
-static fs_host *best_host(fs_pool *pool, const fs_request_state *request)
+/* Of equal hosts, the first by name. Unless `slots` is NULL, only those that have one left. */
+static fs_host *best_host(fs_pool *pool, const fs_request_state *request, const int64_t *slots)
 {
-    bool is_plain = !request->server_group && pool->reservation.request != request;
-    const fs_shape *shape = is_plain ? fs_shape_of(pool, request) : NULL;
-    if (shape)
-        return shape->best_host;
+    fs_host *indexed = indexed_host(pool, request);
+    if (indexed && (!slots || slots[indexed->place]))
+        return indexed;
     fs_class_demand per_class[FS_MAX_CLASSES];
     fs_demand demand = {pool->cloud->classes, &request->facts->spec.resources, per_class,
                         fs_server_group_affinity(request->server_group),
@@ -69,7 +91,8 @@ static fs_host *best_host(fs_pool *pool, const fs_request_state *request)
     fs_fit best_fit = {0};
     for (size_t i = 0; i < set->count; i++) {
         fs_host *host = &pool->cloud->hosts[set->hosts[i]];
-        if (host->pool != pool || !fs_host_slots(host, request, FS_NOW))
+        if (host->pool != pool || (slots && !slots[host->place]) ||
+            !fs_host_slots(host, request, FS_NOW))
             continue;
         fs_fit fit = fs_host_fit(host, &demand, request->server_group);
         if (!best || fs_fit_compare(&fit, &best_fit) < 0) {
@@ -116,9 +139,15 @@ bool fs_host_take(fs_host *host, fs_request_state *request)
 bool fs_hosts_place(fs_pool *pool, fs_request_state *request)
 {
     fs_server_group_expect(request->server_group, request->missing);
-    while (request->missing)
-        if (!fs_host_take(best_host(pool, request), request))
+    int64_t *slots =
+        is_clear_of_devices(pool, request) ? NULL : fs_devices_slots(pool, request, FS_NOW);
+    while (request->missing) {
+        fs_host *host = best_host(pool, request, slots);
+        if (slots)
+            slots[host->place]--;
+        if (!fs_host_take(host, request))
             return false;
+    }
     return true;
 }
 

@@ -10,6 +10,9 @@ bool fs_hosts_any(fs_pool *pool, const fs_request_state *request);
 /* Whether all of the request's servers fit. */
 bool fs_hosts_fit(fs_pool *pool, const fs_request_state *request, fs_when when);
 
+/* Whether they also fit where they leave guaranteed devices their cores and memory. */
+bool fs_hosts_spare_devices(fs_pool *pool, const fs_request_state *request, fs_when when);
+
 /* Puts each server of a request that fits on its best host, and charges the request's owners.
  * These three fail only for lack of memory. */
 bool fs_hosts_place(fs_pool *pool, fs_request_state *request);

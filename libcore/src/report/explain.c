@@ -60,6 +60,8 @@ static json_t *explain_room(const fs_request_state *request, const fs_verdict *v
                             " %s in %s is held for another group's guarantee",
                             verdict->usage->group->name,
                             verdict->usage->limit[verdict->need->class], verdict->need->name, pool);
+    if (verdict->is_for_devices)
+        return json_sprintf("the room in %s is held beside the devices of a guarantee", pool);
     if (verdict->cause == FS_RESERVED)
         return json_sprintf("the room in %s is being saved up for a request that has waited long",
                             pool);

@@ -1,6 +1,7 @@
 #include "report/warnings.h"
 
 #include "base/sorted.h"
+#include "cloud/device_guarantees.h"
 #include "cloud/guarantee_sizes.h"
 
 #include <inttypes.h>
@@ -120,6 +121,23 @@ static bool warn_of_no_access(const fs_pool *pool, const fs_group_usage *usage,
                 json_pack("{s:s, s:s}", "group", group, "pool", name));
 }
 
+static bool warn_of_bare_devices(const fs_pool_policy *pool, const lists *warnings)
+{
+    for (const fs_terms *terms = pool->terms; terms < pool->terms + pool->term_count; terms++) {
+        const char *class = fs_device_without_cores(terms);
+        if (class &&
+            !warn(
+                warnings, "guarantee_without_cores",
+                json_sprintf(
+                    "%s's guarantee of %s in %s keeps no cores beside the devices; add VCPU to it",
+                    terms->name, class, pool->name),
+                json_pack("{s:s, s:s, s:s}", "group", terms->name, "pool", pool->name, "class",
+                          class)))
+            return false;
+    }
+    return true;
+}
+
 bool fs_warnings_write(const fs_cloud *cloud, json_t *sentences, json_t *details)
 {
     const lists *warnings = &(lists){sentences, details};
@@ -129,6 +147,9 @@ bool fs_warnings_write(const fs_cloud *cloud, json_t *sentences, json_t *details
             if (pool->usages[g] && !(warn_of_shortfall(pool, pool->usages[g], warnings) &&
                                      warn_of_no_access(pool, pool->usages[g], warnings)))
                 return false;
+    for (size_t p = 0; p < cloud->policy->pool_count; p++)
+        if (!warn_of_bare_devices(&cloud->policy->pools[p], warnings))
+            return false;
     return warn_of_empty_aggregates(cloud, warnings) &&
            warn_of_hosts_in_two_pools(cloud, warnings) && warn_of_missing_classes(cloud, warnings);
 }

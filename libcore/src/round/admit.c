@@ -148,6 +148,10 @@ fs_verdict fs_admit_pool(fs_pool *pool, const fs_request_state *request, fs_when
                            fs_hosts_fit(pool, request, FS_UNRESERVED);
         verdict.cause = is_reserved ? FS_RESERVED : FS_NO_ROOM;
     }
+    if (!verdict.cause && when != FS_EVER && !fs_hosts_spare_devices(pool, request, when)) {
+        verdict.cause = FS_GUARANTEED_TO_OTHERS;
+        verdict.is_for_devices = true;
+    }
     return verdict;
 }
 

@@ -12,6 +12,7 @@
 #include "cloud/guarantee.h"
 #include "cloud/server_groups.h"
 #include "cloud/standing.h"
+#include "hosts/devices.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -130,31 +131,39 @@ static bool could_start_later(const fs_round *round, fs_pool *pool, const fs_req
     return !verdict.cause || (fs_lacks_room(&verdict) && !verdict.need);
 }
 
-/* How many of the request's servers the host could take once its own servers have ended. */
+/* How many of the request's servers the host could take once its own servers have ended.
+ * `allowed` is from fs_devices_slots(). */
 static int64_t slots_when_empty(const fs_pool *pool, const fs_host *host,
-                                const fs_request_state *request)
+                                const fs_request_state *request, const int64_t *allowed)
 {
     if (host->pool != pool || !host->facts->up)
         return 0;
-    return FS_MIN(fs_host_slots(host, request, FS_EVER), fs_host_slots(host, request, FS_OFFERED));
+    int64_t slots = allowed ? allowed[host->place] : fs_host_slots(host, request, FS_EVER);
+    return FS_MIN(slots, fs_host_slots(host, request, FS_OFFERED));
 }
 
 static bool has_host_to_reserve(const fs_pool *pool, const fs_request_state *request)
 {
     const fs_host_set *set = fs_hosts_allowed(pool, request);
+    const int64_t *allowed = fs_devices_slots(pool, request, FS_EVER);
     fs_server_group_load_counts(request->server_group);
     for (size_t i = 0; i < set->count; i++)
-        if (slots_when_empty(pool, &pool->cloud->hosts[set->hosts[i]], request))
+        if (slots_when_empty(pool, &pool->cloud->hosts[set->hosts[i]], request, allowed))
             return true;
     return false;
+}
+
+static bool lacks_hosts(fs_pool *pool, const fs_request_state *request)
+{
+    fs_verdict verdict = fs_admit_pool(pool, request, FS_NOW);
+    return verdict.cause == FS_NO_ROOM || verdict.is_for_devices;
 }
 
 static bool is_candidate(const fs_round *round, fs_pool *pool, const fs_request_state *request)
 {
     fs_verdict refusal;
     return could_start_later(round, pool, request) && !pool_reserved_for(round->cloud, request) &&
-           fs_admit_pool(pool, request, FS_NOW).cause == FS_NO_ROOM &&
-           !fs_admit_best(round->cloud, request, FS_NOW, &refusal) &&
+           lacks_hosts(pool, request) && !fs_admit_best(round->cloud, request, FS_NOW, &refusal) &&
            has_host_to_reserve(pool, request);
 }
 
@@ -222,11 +231,12 @@ static size_t find_candidate_hosts(const fs_pool *pool, const fs_request_state *
                                    const host_history *histories, candidate_host *found)
 {
     const fs_host_set *set = fs_hosts_allowed(pool, request);
+    const int64_t *allowed = fs_devices_slots(pool, request, FS_EVER);
     size_t count = 0;
     fs_server_group_load_counts(request->server_group);
     for (size_t i = 0; i < set->count; i++) {
         const fs_host *host = &pool->cloud->hosts[set->hosts[i]];
-        int64_t slots = slots_when_empty(pool, host, request);
+        int64_t slots = slots_when_empty(pool, host, request, allowed);
         if (slots)
             found[count++] = (candidate_host){
                 histories[host->place], shortfall_of(host, &request->facts->spec.resources, slots),

@@ -1,0 +1,73 @@
+#include "cloud/device_guarantees.h"
+
+#include "base/sorted.h"
+#include "cloud/guarantee_sizes.h"
+
+#include <string.h>
+
+static const char *const HOST_CLASSES[FS_HOST_CLASSES] = {"VCPU", "PCPU", "MEMORY_MB"};
+
+static bool is_host_class(const char *name)
+{
+    for (size_t i = 0; i < FS_HOST_CLASSES; i++)
+        if (!strcmp(name, HOST_CLASSES[i]))
+            return true;
+    return false;
+}
+
+static bool is_device(const char *name)
+{
+    return !is_host_class(name) && strcmp(name, "DISK_GB") != 0;
+}
+
+const char *fs_device_without_cores(const fs_terms *terms)
+{
+    const char *device = NULL;
+    for (size_t i = 0; i < terms->guarantee.count; i++) {
+        const fs_quantity *item = &terms->guarantee.items[i];
+        if (is_host_class(item->name))
+            return NULL;
+        if (!device && item->value && is_device(item->name))
+            device = item->name;
+    }
+    return device;
+}
+
+static fs_per_device most_per_device(const fs_pool *pool, size_t device, size_t class)
+{
+    fs_per_device most = {class, 0, 1};
+    for (size_t i = 0; i < pool->policy->term_count; i++) {
+        const fs_terms *terms = &pool->policy->terms[i];
+        fs_wide devices = fs_guarantee_stated(pool, terms, device);
+        fs_wide amount = devices > 0 ? fs_guarantee_stated(pool, terms, class) : 0;
+        amount = FS_MIN(amount, pool->capacity[class]);
+        if (amount > 0 && amount * most.devices > most.amount * devices)
+            most = (fs_per_device){class, (int64_t)amount, (int64_t)devices};
+    }
+    return most;
+}
+
+bool fs_device_guarantees_find(fs_pool *pool)
+{
+    if (!pool->policy->has_guarantees)
+        return true;
+    const fs_cloud *cloud = pool->cloud;
+    const fs_classes *classes = &cloud->snapshot->classes;
+    pool->devices = FS_NEW(cloud->arena, fs_device, cloud->policy->classes.count);
+    pool->device_slots = FS_NEW(cloud->arena, int64_t, pool->own.count);
+    if (!pool->devices || !pool->device_slots)
+        return false;
+    for (size_t c = 0; c < cloud->policy->classes.count; c++) {
+        fs_device device = {.class = c};
+        for (size_t i = 0; i < FS_HOST_CLASSES && is_device(classes->names[c]); i++) {
+            size_t class = fs_class_find(classes, HOST_CLASSES[i]);
+            if (class == classes->count)
+                continue;
+            device.needs[device.need_count] = most_per_device(pool, c, class);
+            device.need_count += device.needs[device.need_count].amount > 0;
+        }
+        if (device.need_count)
+            pool->devices[pool->device_count++] = device;
+    }
+    return true;
+}

@@ -1,0 +1,28 @@
+/* The cores and memory that go with each guaranteed device, such as a GPU. */
+#ifndef FS_CLOUD_DEVICE_GUARANTEES_H
+#define FS_CLOUD_DEVICE_GUARANTEES_H
+
+#include "cloud/cloud.h"
+
+/* A device class is any but these three and DISK_GB. */
+#define FS_HOST_CLASSES 3
+
+/* The most of VCPU, PCPU or MEMORY_MB that any guarantee has per device, as a fraction. */
+typedef struct {
+    size_t class;
+    int64_t amount, devices;
+} fs_per_device;
+
+typedef struct fs_device {
+    size_t class;
+    size_t need_count;
+    fs_per_device needs[FS_HOST_CLASSES];
+} fs_device;
+
+/* Lists the pool's `devices`, from its policy and capacity. Fails only for lack of memory. */
+bool fs_device_guarantees_find(fs_pool *pool);
+
+/* The first device class of a guarantee that names no cores and no memory, or NULL. */
+const char *fs_device_without_cores(const fs_terms *terms);
+
+#endif

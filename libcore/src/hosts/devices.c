@@ -1,0 +1,186 @@
+/* A free device is usable if its host also has the cores and memory that the guarantees give each
+ * device. A placement must leave as many usable devices as the guarantees have idle. No host is set
+ * aside: any hosts with the device will do. */
+#include "hosts/devices.h"
+
+#include "base/sorted.h"
+#include "cloud/device_guarantees.h"
+#include "cloud/guarantee.h"
+#include "cloud/server_groups.h"
+
+/* What the guarantees of one device class still need once the request has started. */
+typedef struct {
+    const fs_device *device;
+    int64_t idle_before, idle; /* devices */
+    int64_t
+        amounts[FS_HOST_CLASSES]; /* for all the idle devices, per item of the device's `needs` */
+} idle_devices;
+
+static int64_t asked(const fs_request_state *request, size_t class)
+{
+    return fs_amounts_get(&request->facts->spec.resources, class) * request->facts->count;
+}
+
+static int64_t growth(const fs_pool *pool, const fs_request_state *request, fs_view view,
+                      size_t class)
+{
+    return fs_committed_growth(pool->usages[request->owner->group], NULL, view, class,
+                               asked(request, class));
+}
+
+static int64_t idle_after(const fs_pool *pool, const fs_request_state *request, fs_view view,
+                          size_t class)
+{
+    return pool->committed[view][class] + growth(pool, request, view, class) - pool->used[class] -
+           asked(request, class);
+}
+
+/* Returns whether anything is to be kept from the request. Nothing is if the device and its cores
+ * and memory all come out of the request's own guarantee. */
+static bool find_idle(const fs_pool *pool, const fs_request_state *request, const fs_device *device,
+                      fs_view view, idle_devices *out)
+{
+    size_t class = device->class;
+    *out = (idle_devices){device, pool->committed[view][class] - pool->used[class],
+                          .idle = idle_after(pool, request, view, class)};
+    bool is_own = asked(request, class) && !growth(pool, request, view, class);
+    bool needs_room = false;
+    for (size_t i = 0; out->idle > 0 && i < device->need_count; i++) {
+        const fs_per_device *need = &device->needs[i];
+        fs_wide amount = ((fs_wide)out->idle * need->amount + need->devices - 1) / need->devices;
+        int64_t idle = idle_after(pool, request, view, need->class);
+        out->amounts[i] = (int64_t)FS_MIN(amount, idle);
+        needs_room |= out->amounts[i] > 0;
+        is_own &= !growth(pool, request, view, need->class);
+    }
+    return needs_room && !is_own;
+}
+
+/* The host's free devices that have their cores and memory, after it takes `servers` more. A host
+ * that is smaller than one device's part serves one device when it is free. */
+static int64_t usable(const idle_devices *idle, const fs_host *host, const fs_amounts *resources,
+                      int64_t servers, bool if_empty)
+{
+    size_t class = idle->device->class;
+    int64_t count = host->capacity[class] - (if_empty ? 0 : host->used[class]) -
+                    servers * fs_amounts_get(resources, class);
+    for (size_t i = 0; count > 0 && i < idle->device->need_count; i++) {
+        class = idle->device->needs[i].class;
+        if (idle->amounts[i] <= 0 || !host->capacity[class])
+            continue;
+        int64_t used =
+            (if_empty ? 0 : host->used[class]) + servers * fs_amounts_get(resources, class);
+        fs_wide served = (fs_wide)(host->capacity[class] - used) * idle->idle / idle->amounts[i];
+        count = (int64_t)FS_MIN(count, FS_MAX(served, !used));
+    }
+    return FS_MAX(count, 0);
+}
+
+static fs_host *host_at(const fs_pool *pool, size_t place)
+{
+    return &pool->cloud->hosts[pool->own.hosts[place]];
+}
+
+static bool has_device(const fs_host *host, const fs_device *device)
+{
+    return host->capacity[device->class] && host->facts->up;
+}
+
+/* The most servers, up to `slots`, that leave `least` usable devices on the host. */
+static int64_t most_servers(const idle_devices *idle, const fs_host *host,
+                            const fs_amounts *resources, int64_t slots, int64_t least,
+                            bool if_empty)
+{
+    int64_t low = 0;
+    while (low < slots) {
+        int64_t middle = slots - (slots - low) / 2;
+        if (usable(idle, host, resources, middle, if_empty) >= least)
+            low = middle;
+        else
+            slots = middle - 1;
+    }
+    return low;
+}
+
+/* The request may make as many devices unusable as the guarantees can spare. If too few are usable
+ * already, room that comes free beside a free device is saved up. The servers of a multi-create
+ * share what can be spared, in the order of the hosts. */
+static void narrow(const fs_pool *pool, const fs_request_state *request, const idle_devices *idle,
+                   fs_when when, int64_t *slots)
+{
+    const fs_amounts *resources = &request->facts->spec.resources;
+    int64_t total = 0;
+    for (size_t place = 0; place < pool->own.count; place++)
+        if (has_device(host_at(pool, place), idle->device))
+            total += usable(idle, host_at(pool, place), resources, 0, false);
+    int64_t spare = FS_MAX(total, idle->idle_before) - idle->idle;
+    bool saves_up = total < idle->idle && !spare;
+    bool is_on_one_host =
+        request->missing == 1 || (fs_server_group_is_strict(request->server_group) &&
+                                  fs_server_group_affinity(request->server_group) > 0);
+    for (size_t place = 0; place < pool->own.count; place++) {
+        const fs_host *host = host_at(pool, place);
+        if (!slots[place] || !has_device(host, idle->device))
+            continue;
+        size_t class = idle->device->class;
+        int64_t before = saves_up ? host->capacity[class] - host->used[class]
+                                  : usable(idle, host, resources, 0, false);
+        /* Nova's word is about room, and says nothing of what is beside the devices. */
+        int64_t room = when == FS_OFFERED ? fs_host_room(host, resources, FS_NOW) : slots[place];
+        slots[place] = most_servers(idle, host, resources, FS_MIN(room, slots[place]),
+                                    before - spare, when == FS_EVER);
+        if (is_on_one_host && slots[place] < request->missing)
+            slots[place] = 0;
+        else if (!is_on_one_host && when != FS_EVER && !saves_up)
+            spare -= before - usable(idle, host, resources, slots[place], false);
+    }
+}
+
+bool fs_devices_restrict(const fs_pool *pool, const fs_request_state *request)
+{
+    idle_devices idle;
+    for (size_t i = 0; i < pool->device_count; i++)
+        for (fs_view view = pool->first_view; view < FS_VIEWS; view++)
+            if (find_idle(pool, request, &pool->devices[i], view, &idle))
+                return true;
+    return false;
+}
+
+bool fs_devices_on(const fs_host *host)
+{
+    for (size_t i = 0; i < host->pool->device_count; i++)
+        if (has_device(host, &host->pool->devices[i]))
+            return true;
+    return false;
+}
+
+int64_t *fs_devices_slots(const fs_pool *pool, const fs_request_state *request, fs_when when)
+{
+    if (pool->cloud->is_partial || !fs_devices_restrict(pool, request))
+        return NULL;
+    int64_t *slots = pool->device_slots;
+    for (size_t place = 0; place < pool->own.count; place++)
+        slots[place] = 0;
+    const fs_host_set *set = fs_hosts_allowed(pool, request);
+    fs_server_group_load_counts(request->server_group);
+    for (size_t i = 0; i < set->count; i++) {
+        const fs_host *host = &pool->cloud->hosts[set->hosts[i]];
+        if (host->pool == pool)
+            slots[host->place] = fs_host_slots(host, request, when);
+    }
+    idle_devices idle;
+    for (size_t i = 0; i < pool->device_count; i++)
+        for (fs_view view = pool->first_view; view < FS_VIEWS; view++)
+            if (find_idle(pool, request, &pool->devices[i], view, &idle))
+                narrow(pool, request, &idle, when, slots);
+    return slots;
+}
+
+bool fs_devices_allow(const fs_pool *pool, const fs_request_state *request, fs_when when)
+{
+    const int64_t *slots = fs_devices_slots(pool, request, when);
+    int64_t missing = request->missing;
+    for (size_t place = 0; slots && place < pool->own.count && missing > 0; place++)
+        missing -= slots[place];
+    return !slots || missing <= 0;
+}

@@ -1,0 +1,21 @@
+/* Keeps the cores and memory of an idle device guarantee on hosts that have the device. */
+#ifndef FS_HOSTS_DEVICES_H
+#define FS_HOSTS_DEVICES_H
+
+#include "hosts/room.h"
+
+/* Whether such a guarantee restricts where the request may go. It looks at no host. */
+bool fs_devices_restrict(const fs_pool *pool, const fs_request_state *request);
+
+/* Whether the host has a device of a class that is guaranteed with cores or memory. */
+bool fs_devices_on(const fs_host *host);
+
+/* How many of the request's servers each host may take, by the host's place. NULL if the request is
+ * not restricted. The next call for the pool overwrites the result. With FS_EVER, each host is
+ * judged as if it alone were empty. */
+int64_t *fs_devices_slots(const fs_pool *pool, const fs_request_state *request, fs_when when);
+
+/* Whether those slots are enough for the request. */
+bool fs_devices_allow(const fs_pool *pool, const fs_request_state *request, fs_when when);
+
+#endif
