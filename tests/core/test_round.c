@@ -16,37 +16,22 @@
     V1("'groups': {'a': {}}, 'pools': {'default': {'groups': {'a': {'guarantee': {'VCPU': 4}, "    \
        "'lend': true}}}}")
 #define SPOT(id, cores, host, more) ASK(id, "b", cores, ON(host) ", 'preemptible': true" more)
-#define STUCK(reservation)                                                                                \
-    V1("'hosts': [" HOST("h", 8, "") "," HOST("i", 8, "") "," HOST(                                       \
-        "j", 8,                                                                                           \
-        "") "], 'servers': [" ASK("x", "a", 1,                                                            \
-                                  ON("h")) "," ASK("y", "a", 2,                                           \
-                                                   ON("i")) "," ASK("z", "a", 3,                          \
-                                                                    ON("j")) "], 'waiting': "             \
-                                                                             "[" ASK(                     \
-                                                                                 "big", "b", 8,           \
-                                                                                 ", "                     \
-                                                                                 "'waited': "             \
-                                                                                 "30000") "],"            \
-                                                                                          " '"            \
-                                                                                          "re"            \
-                                                                                          "se"            \
-                                                                                          "rv"            \
-                                                                                          "at"            \
-                                                                                          "io"            \
-                                                                                          "ns"            \
-                                                                                          "':"            \
-                                                                                          " ["            \
-                                                                                          "{'"            \
-                                                                                          "fo"            \
-                                                                                          "r'"            \
-                                                                                          ": "            \
-                                                                                          "'b"            \
-                                                                                          "ig"            \
-                                                                                          "',"            \
-                                                                                          " " reservation \
-                                                                                          "}"             \
-                                                                                          "]")
+// clang-format off
+#define STUCK(reservation) \
+    V1("'hosts': [" HOST("h", 8, "") "," HOST("i", 8, "") "," HOST("j", 8, "") "]," \
+       "'servers': [" ASK("x", "a", 1, ON("h")) "," ASK("y", "a", 2, ON("i")) "," \
+                      ASK("z", "a", 3, ON("j")) "]," \
+       "'waiting': [" ASK("big", "b", 8, ", 'waited': 30000") "]," \
+       "'reservations': [{'for': 'big', " reservation "}]")
+#define DEPARTMENT(terms) \
+    V1("'groups': {'d': {}, 'a': {'parent': 'd'}, 'b': {'parent': 'd'}}," \
+       "'pools': {'default': {'groups': {'d': {'limit': {'VCPU': 8}}, " terms "}}}")
+#define GPU_OWNER \
+    V1("'groups': {'a': {}}," \
+       "'pools': {'default': {'groups': {'a': {'guarantee': {'VCPU': 4, 'PGPU': 2}}}}}")
+#define GPU_HOST(name) "{'name': '" name "', 'capacity': {'VCPU': 8, 'PGPU': 2}}"
+#define KEPT ", 'kept': ['h']"
+// clang-format on
 
 static const struct {
     const char *name, *policy, *snapshot, *expected;
@@ -207,6 +192,94 @@ static const struct {
      CLOUD(HOST("h", 4, "") "," HOST("i", 4, ""), SPOT("x", 1, "h", "") "," SPOT("y", 3, "h", ""),
            ASK("r", "a", 2, "")),
      "{'preempt': [{'id': 'y'}]}"},
+    {"one victim makes room for several requests",
+     LENDER,
+     CLOUD(HOST("h", 4, ""), SPOT("x", 4, "h", ""), ASK("r", "a", 2, "") "," ASK("s", "a", 2, "")),
+     "{'preempt': [{'id': 'x', 'for': 'r'}], 'wait': [{'kept': ['h']}, {'kept': ['h']}]}"},
+    {"and passes to another of them if the first is cancelled, even at the rate limit",
+     LENDER,
+     V1("'max_victims': 0, 'hosts': [" HOST("h", 6, "") "], 'waiting': [" ASK("s", "a", 2, KEPT) "],"
+        "'servers': [" SPOT("x", 4, "h", ", 'leaving_for': 'r'") "," SPOT("y", 2, "h", "") "]"),
+     "{'preempt': [{'id': 'x', 'for': 's'}], 'wait': [{'kept': ['h']}]}"},
+    {"a new request prefers a server that has had notice",
+     LENDER,
+     CLOUD(HOST("h", 6, ""), SPOT("x", 4, "h", ", 'leaving_for': 'r'") "," SPOT("y", 2, "h", ""),
+           ASK("s", "a", 2, "")),
+     "{'preempt': [{'id': 'x', 'for': 's'}]}"},
+    {"a notice that is no longer fair is withdrawn",
+     NO_POLICY,
+     CLOUD(HOST("h", 4, ""), SPOT("x", 4, "h", ", 'leaving_for': 'r'"), ASK("r", "a", 4, KEPT)),
+     "{'preempt': []}"},
+    {"unless the server is being taken already",
+     NO_POLICY,
+     CLOUD(HOST("h", 4, ""), SPOT("x", 4, "h", ", 'leaving_for': 'r', 'being_taken': true"),
+           ASK("r", "a", 4, KEPT)),
+     "{'preempt': [{'id': 'x'}]}"},
+    {"an earlier victim is spared if a later one leaves enough for both",
+     LENDER,
+     CLOUD(HOST("h", 5, ""), SPOT("x", 1, "h", "") "," SPOT("y", 4, "h", ""),
+           ASK("r", "a", 1, ", 'waited': 9") "," ASK("s", "a", 3, "")),
+     "{'preempt': [{'id': 'y'}], 'wait': [{'kept': ['h']}, {'kept': ['h']}]}"},
+    {"victims come from as few server groups as possible",
+     LENDER,
+     V1("'hosts': [" HOST("h", 6, "") "], 'waiting': [" ASK("r", "a", 4, "") "],"
+        "'server_groups': {'f': {'policy': 'soft-affinity'}, 'g': {'policy': 'soft-affinity'}},"
+        "'servers': [" SPOT("x", 2, "h", ", 'server_group': 'f'") ","
+        SPOT("y", 2, "h", ", 'server_group': 'g'") "," SPOT("z", 2, "h", ", 'server_group': 'g'") "]"),
+     "{'preempt': [{'id': 'z'}, {'id': 'y'}]}"},
+    {"only the classes that a request lacks are tested against its guarantee",
+     LENDER,
+     CLOUD("{'name': 'h', 'capacity': {'VCPU': 8, 'MEMORY_MB': 8}}", SPOT("x", 8, "h", ""),
+           "{'id': 'r', 'project': 'a', 'resources': {'VCPU': 4, 'MEMORY_MB': 8}}"),
+     "{'preempt': [{'id': 'x', 'cause': 'guarantee'}]}"},
+    {"a guarantee that a parent only inherits shields no borrower",
+     V1("'groups': {'a': {}, 't': {}, 'b': {'parent': 't'}, 'idle': {'parent': 't'}},"
+        "'pools': {'default': {'groups': {'a': {'guarantee': {'VCPU': 4}, 'lend': true},"
+        "'idle': {'guarantee': {'VCPU': 4}, 'lend': true}}}}"),
+     CLOUD(HOST("h", 8, ""), SPOT("x", 4, "h", "") "," ASK("y", "c", 4, ON("h")), ASK("r", "a", 4, "")),
+     "{'preempt': [{'id': 'x'}]}"},
+    {"under a limit, the least is taken, and only from below that limit",
+     DEPARTMENT("'a': {'guarantee': {'VCPU': 4}, 'lend': true}"),
+     CLOUD(HOST("h", 32, ""),
+           SPOT("x", 3, "h", "") "," SPOT("y", 3, "h", "") "," SPOT("z", 2, "h", "") ","
+           ASK("w", "c", 1, ON("h") ", 'preemptible': true"), ASK("r", "a", 3, "")),
+     "{'preempt': [{'id': 'x'}], 'wait': [{'reason': 'limit', 'kept': ['h']}]}"},
+    {"a request that shares a victim does not pass the limit before the victim has gone",
+     DEPARTMENT("'a': {'guarantee': {'VCPU': 4}, 'lend': true}"),
+     CLOUD(HOST("h", 32, ""), SPOT("x", 8, "h", ", 'leaving_for': 'r'"),
+           ASK("r", "a", 2, KEPT) "," ASK("s", "a", 2, KEPT)),
+     "{'start': [], 'preempt': [{'id': 'x'}]}"},
+    {"a lender that a limit blocks gets the room as servers end",
+     DEPARTMENT("'a': {'guarantee': {'VCPU': 4}, 'lend': true}"),
+     CLOUD(HOST("h", 32, ""), ASK("x", "b", 6, ON("h")), ASK("r", "a", 4, "") "," ASK("s", "b", 1, "")),
+     "{'start': [], 'wait': [{'reason': 'limit'}, {'reason': 'guarantee'}], 'reservations': []}"},
+    {"guarantees shrink to fit a parent's limit",
+     DEPARTMENT("'a': {'guarantee': {'VCPU': 12}}, 'b': {'guarantee': {'VCPU': 4}}"),
+     CLOUD(HOST("h", 32, ""), "", ""),
+     "{'pools': {'default': {'held': {'VCPU': 8}, 'groups': {'a': {'guarantee': {'VCPU': 6}}}}}}"},
+    {"any host with the device may keep the guarantee's cores",
+     GPU_OWNER,
+     CLOUD(GPU_HOST("g") "," GPU_HOST("h") "," HOST("i", 4, ""), "",
+           ASK("r", "b", 8, ", 'waited': 9") "," ASK("s", "b", 8, "")),
+     "{'start': [{'id': 'r'}], 'wait': [{'reason': 'guarantee'}]}"},
+    {"a reservation keeps off the cores of guaranteed devices",
+     GPU_OWNER,
+     CLOUD(GPU_HOST("g") "," HOST("i", 8, ""), ASK("x", "c", 1, ON("i")), ASK("r", "b", 8, ", 'waited': 900")),
+     "{'start': [], 'reservations': [{'hosts': ['i']}]}"},
+    {"a request that had its turn is remembered while it waits",
+     NO_POLICY,
+     V1("'hosts': [" HOST("h", 8, "") "], 'servers': [" ASK("x", "a", 1, ON("h")) "],"
+        "'waiting': [" ASK("r", "b", 8, ", 'waited': 900") "," ASK("s", "b", 8, ", 'waited': 900") "],"
+        "'reservations': [{'for': 'r', 'hosts': ['h'], 'had_turn': ['gone'], 'age': 21600}]"),
+     "{'reservations': [{'for': 's', 'had_turn': ['r']}]}"},
+    {"a request waits for a pool without hosts, unless its own list or its limit rules that out",
+     V1("'pools': {'p': {'aggregates': ['p'], 'groups': {'*': {'limit': {'VCPU': 16}}}}}"),
+     CLOUD(HOST("h", 8, ""), "",
+           ASK("large", "a", 16, "") "," ASK("listed", "a", 1, ", 'pool': 'p', 'hosts': ['h']") ","
+           ASK("none", "a", 1, ", 'hosts': []") "," ASK("over", "a", 17, "") ","
+           ASK("small", "a", 16, ", 'hosts': ['h']")),
+     "{'wait': [{'id': 'large', 'detail': 'the aggregates of p have no hosts just now'}, {'id': 'listed'}],"
+     " 'refuse': [{'id': 'none'}, {'id': 'over'}, {'id': 'small'}]}"},
     {"soft anti-affinity spreads before it packs",
      NO_POLICY,
      V1("'hosts': [" HOST("h", 8, "") "," HOST("i", 8, "") "],"

@@ -1,8 +1,10 @@
 """Seeded random policies and snapshots."""
 
 import random
+from collections import Counter
 
 CLASSES = ["VCPU", "MEMORY_MB", "CUSTOM_FPGA"]
+LARGE_HOST = {"VCPU": 64, "MEMORY_MB": 256, "CUSTOM_FPGA": 4}
 PROJECTS = list("abcdef")
 
 
@@ -98,6 +100,59 @@ def generate(seed, pools):
         "servers": servers,
         "waiting": waiting,
         "history": history,
+    }
+
+
+def under_limits(seed, pools):
+    """The leaves have guarantees, and their parents have limits that bind before the hosts do."""
+    policy, snapshot = generate(seed, pools)
+    rng = random.Random(seed)
+    for pool in policy["pools"].values():
+        pool.pop("access", None)
+        pool["groups"] = {
+            "top": {"limit": {"VCPU": rng.choice([8, 12, 20, "40%"])}},
+            "middle": {"limit": {"VCPU": rng.choice([4, 8, 16, "25%"])}},
+        }
+        for name in rng.sample(["middle", "leaf0", "leaf1", "leaf2"], 3):
+            guarantee = {"VCPU": "20%" if name == "middle" else rng.choice([2, 4, 8])}
+            pool["groups"][name] = pool["groups"].get(name, {}) | {
+                "guarantee": guarantee | rng.choice([{}, {"MEMORY_MB": 0}]),
+                "lend": rng.random() < 0.5,
+            }
+    for name in ("leaf0", "leaf1", "leaf2"):
+        policy["groups"][name]["parent"] = rng.choice(["top", "middle"])
+    return policy, snapshot
+
+
+def used_on(host, servers):
+    there = (Counter(each["resources"]) for each in servers if each["host"] == host["name"])
+    return sum(there, Counter())
+
+
+def carry_out(plan, snapshot):
+    """Victims go back to the queue at once, and their room is kept for the request."""
+    waiting = {request["id"]: request for request in snapshot["waiting"]}
+    victims = {each["id"] for each in plan["preempt"]}
+    servers = [server for server in snapshot["servers"] if server["id"] not in victims]
+    for request in waiting.values():
+        request.pop("kept", None)
+    for each in plan["wait"]:
+        waiting[each["id"]] |= {"kept": each["kept"]} if "kept" in each else {}
+    for start in plan["start"]:
+        request = waiting.pop(start["id"])
+        claim = {key: request[key] for key in ("project", "user", "resources", "preemptible")}
+        servers += (
+            claim | {"id": f"{start['id']}.{n}", "host": host}
+            for n, host in enumerate(start["hosts"])
+        )
+    for server in snapshot["servers"]:
+        if server["id"] in victims:
+            assert server["preemptible"]
+            waiting[server["id"]] = {key: value for key, value in server.items() if key != "host"}
+    return snapshot | {
+        "servers": servers,
+        "waiting": list(waiting.values()),
+        "reservations": plan["reservations"],
     }
 
 

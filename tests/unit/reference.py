@@ -7,6 +7,8 @@ from fractions import Fraction
 
 from tests.unit.clouds import CLASSES
 
+DEVICE = "CUSTOM_FPGA"
+
 
 class Pool:
     def __init__(self, policy, snapshot, name):
@@ -21,14 +23,30 @@ class Pool:
         claims = snapshot["servers"] + snapshot["waiting"]
         self.all_groups = {*self.groups, *(self.path(claim)[-1] for claim in claims)}
 
+    @functools.cache  # noqa: B019
     def children(self, group):
         return [
             each for each in self.all_groups if self.groups.get(each, {}).get("parent") == group
         ]
 
+    @functools.cache  # noqa: B019
+    def can_enter(self, group):
+        listed = self.settings.get("access", [group])
+        return any(group in self.lineage(each) or each in self.lineage(group) for each in listed)
+
+    def limit(self, group, name, ever=False):
+        limit = self.terms(group).get("limit", {}).get(name, math.inf)
+        if not isinstance(limit, str):
+            return limit
+        return math.inf if ever else math.ceil(Fraction(int(limit[:-1]), 100) * self.capacity[name])
+
+    @functools.cache  # noqa: B019
     def stated(self, group, name):
-        """The guarantee that the policy states or implies, or None."""
-        named = self.terms(group).get("guarantee", {})
+        """The guarantee that the policy states or implies for a group that can use it, or None."""
+        return self.written(self.terms(group), name) if self.can_enter(group) else None
+
+    def written(self, terms, name):
+        named = terms.get("guarantee", {})
         source = name if name in named else {"VCPU": "MEMORY_MB", "MEMORY_MB": "VCPU"}.get(name)
         if source not in named:
             return None
@@ -44,10 +62,13 @@ class Pool:
     def promised(self, group, name):
         stated = self.stated(group, name)
         return (
-            sum(self.promised(child, name) for child in self.children(group))
+            sum(self.wanted(child, name) for child in self.children(group))
             if stated is None
             else stated
         )
+
+    def wanted(self, group, name):
+        return min(self.promised(group, name), self.limit(group, name))
 
     @functools.cache  # noqa: B019
     def guarantee(self, group, name):
@@ -56,8 +77,8 @@ class Pool:
         parent = self.groups.get(group, {}).get("parent")
         asked = Counter()
         for sibling in self.children(parent):
-            asked[self.terms(sibling).get("priority", 0)] += self.promised(sibling, name)
-        priority, own = self.terms(group).get("priority", 0), self.promised(group, name)
+            asked[self.terms(sibling).get("priority", 0)] += self.wanted(sibling, name)
+        priority, own = self.terms(group).get("priority", 0), self.wanted(group, name)
         left = max(
             self.guarantee(parent, name) - sum(n for p, n in asked.items() if p > priority), 0
         )
@@ -87,11 +108,17 @@ class Pool:
         )
 
     def reclaim_for(self, request):
-        if self.is_allowed(request, ever=False):
+        path, cores = self.path(request), request["resources"]["VCPU"] * request["count"]
+        fitting = [g for g in path if self.use_of(g, "VCPU") + cores <= self.guarantee(g, "VCPU")]
+        if all(
+            self.within_limit(group, request, ever=False) or set(path[depth + 1 :]) & set(fitting)
+            for depth, group in enumerate(path)
+        ):
             self.reclaiming |= {
                 group for group in self.path(request) if self.is_inside(group, request)
             }
 
+    @functools.cache  # noqa: B019
     def lineage(self, group):
         parent = self.groups.get(group, {}).get("parent")
         return [*self.lineage(parent), group] if parent else [group]
@@ -137,18 +164,28 @@ class Pool:
 
         return min(room(name) // amount for name, amount in request["resources"].items())
 
-    def within_limit(self, group, cores, ever):
-        limit = self.terms(group).get("limit", {}).get("VCPU", math.inf)
-        if isinstance(limit, str):
-            share = Fraction(int(limit[:-1]), 100)
-            limit = math.inf if ever else math.ceil(share * self.capacity["VCPU"])
-        used = 0 if ever else self.used("VCPU", lambda s: group in self.path(s), only_up=False)
-        return used + cores <= limit
+    def within_limit(self, group, request, ever):
+        cores, limit = (
+            request["resources"]["VCPU"] * request["count"],
+            self.limit(group, "VCPU", ever),
+        )
+        if ever or limit == math.inf:
+            return cores <= limit
+        charged = self.used("VCPU", lambda server: group in self.path(server), only_up=False)
+        offline = charged - self.use_of(group, "VCPU")
+        for reclaiming in (self.reclaiming, ()):
+            before, after = (
+                sum(self.held(child, "VCPU", reclaiming, extra) for child in self.children(group))
+                for extra in (None, (self.path(request)[-1], cores))
+            )
+            if after > before and after + offline > limit:
+                return False
+        return charged + cores <= limit
 
     def is_allowed(self, request, ever):
-        path, cores = self.path(request), request["resources"]["VCPU"] * request["count"]
+        path = self.path(request)
         has_access = set(self.settings.get("access", path)) & set(path)
-        return has_access and all(self.within_limit(group, cores, ever) for group in path)
+        return has_access and all(self.within_limit(group, request, ever) for group in path)
 
     def has_room(self, request, name):
         more = request["resources"][name] * request["count"]
@@ -158,11 +195,82 @@ class Pool:
                 return False
         return self.used(name) + more <= self.capacity[name]
 
+    def awaits_hosts_for(self, request):
+        """Whether the pool has no hosts, and the request could enter it if it had."""
+        return not self.hosts and bool(self.is_allowed(request, ever=True))
+
+    def idle(self, name, reclaiming, request=None):
+        """Of all guarantees, once the request has started."""
+        more = request["resources"].get(name, 0) * request["count"] if request else 0
+        extra = request and (self.path(request)[-1], more)
+        return self.held(None, name, reclaiming, extra) - self.used(name) - more
+
+    @functools.cache  # noqa: B019
+    def per_device(self, name):
+        return max(
+            Fraction(min(self.written(terms, name) or 0, self.capacity[name]), devices)
+            if (devices := self.written(terms, DEVICE))
+            else 0
+            for terms in self.settings["groups"].values()
+        )
+
+    def usable_devices(self, host, needs, request, servers):
+        """`needs` has the cores and memory of one device."""
+
+        def free(name):
+            taken = self.used(name, lambda server: server["host"] == host)
+            more = servers * request["resources"].get(name, 0)
+            return self.hosts[host]["capacity"][name] - taken - more
+
+        served = (
+            max(free(name) // need, free(name) == self.hosts[host]["capacity"][name])
+            for name, need in needs.items()
+        )
+        return max(min(free(DEVICE), *served), 0) if self.hosts[host]["up"] else 0
+
+    def slots_beside_devices(self, request):
+        slots = {h: min(self.slots(h, request, False), request["count"]) for h in self.hosts}
+        asked = {name: request["resources"].get(name, 0) * request["count"] for name in CLASSES}
+        done = None
+        beside = [name for name in CLASSES if name != DEVICE and self.per_device(name)]
+        for view in (self.reclaiming, ()):
+            if not beside or not (idle := self.idle(DEVICE, view, request)):
+                continue
+            amounts = {
+                name: min(math.ceil(idle * self.per_device(name)), self.idle(name, view, request))
+                for name in beside
+            }
+            needs = {name: Fraction(amount, idle) for name, amount in amounts.items() if amount}
+            is_own = asked[DEVICE] and all(
+                self.idle(name, view) - self.idle(name, view, request) == asked[name]
+                for name in (DEVICE, *beside)
+            )
+            wanted = needs, self.idle(DEVICE, view), idle
+            if needs and not is_own and wanted != done:
+                self.keep_devices_usable(request, slots, *wanted)
+                done = wanted
+        return slots
+
+    def keep_devices_usable(self, request, slots, needs, idle_before, idle):
+        usable = functools.partial(self.usable_devices, needs=needs, request=request)
+        total = sum(usable(host, servers=0) for host in self.hosts)
+        spare = max(total, idle_before) - idle
+        saves_up = total < idle and not spare
+        for host in sorted(h for h in self.hosts if self.hosts[h]["capacity"][DEVICE]):
+            taken = self.used(DEVICE, lambda server, host=host: server["host"] == host)
+            free = self.hosts[host]["capacity"][DEVICE] - taken
+            before = free if saves_up else usable(host, servers=0)
+            while slots[host] and usable(host, servers=slots[host]) < before - spare:
+                slots[host] -= 1
+            if request["count"] > 1 and not saves_up:
+                spare -= before - usable(host, servers=slots[host])
+
     def admits(self, request, ever=False):
         return bool(
             self.is_allowed(request, ever)
             and sum(self.slots(host, request, ever) for host in self.hosts) >= request["count"]
             and (ever or all(self.has_room(request, name) for name in request["resources"]))
+            and (ever or sum(self.slots_beside_devices(request).values()) >= request["count"])
         )
 
     def best(self, requests, depth=0):
@@ -195,6 +303,7 @@ class Pool:
     def start(self, request, hosts):
         assert self.admits(request)
         assert len(hosts) == request["count"]
+        assert Counter(hosts) <= Counter(self.slots_beside_devices(request))
         for host in hosts:
             assert self.slots(host, request, ever=False)
             self.servers.append(request | {"host": host})

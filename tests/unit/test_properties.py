@@ -26,16 +26,17 @@ def rich_cloud(seed, pools=THREE_POOLS):
     return policy, snapshot
 
 
-def test_one_pool_starts_requests_in_the_order_of_the_rules():
+@pytest.mark.parametrize("generate", [clouds.generate, clouds.under_limits])
+def test_one_pool_starts_requests_in_the_order_of_the_rules(generate):
     started = 0
     for seed in SEEDS:
-        policy, snapshot = clouds.generate(seed, ["p"])
+        policy, snapshot = generate(seed, ["p"])
         starts = run_round(policy, snapshot)["start"]
         pool = reference.Pool(policy, snapshot, "p")
         waiting = [request for request in snapshot["waiting"] if pool.admits(request, ever=True)]
-        reclaiming = None
-        while reclaiming != pool.reclaiming:
-            reclaiming, untried = set(pool.reclaiming), list(waiting)
+        before = None
+        while before != (pool.reclaiming, len(starts)):
+            before, untried = (set(pool.reclaiming), len(starts)), list(waiting)
             while untried:
                 untried.remove(request := pool.best(untried))
                 if not pool.admits(request):
@@ -64,7 +65,13 @@ def test_nothing_is_overfilled_left_waiting_or_wrongly_refused():
         for key, has_hope in (("wait", True), ("refuse", False)):
             for request in (unanswered.pop(answer["id"]) for answer in plan[key]):
                 assert not any(pool.admits(request) for pool in pools.values()), seed
-                assert any(p.admits(request, ever=True) for p in pools.values()) == has_hope, seed
+                listed = (p.slots(h, request, ever=True) for p in pools.values() for h in p.hosts)
+                may_await = "hosts" not in request or sum(listed) >= request["count"]
+                assert has_hope == any(
+                    pool.admits(request, ever=True)
+                    or (may_await and pool.awaits_hosts_for(request))
+                    for pool in pools.values()
+                ), seed
         assert not unanswered, seed
 
 
@@ -87,6 +94,76 @@ def test_guarantees_fit_their_parents_and_are_never_given_away():
                     assert others + given[group] <= pool.capacity[name], seed
                     idle += given[group] > each["used"].get(name, 0)
     assert idle > len(SEEDS) / 2
+
+
+def test_others_use_of_a_limit_never_blocks_an_unlent_guarantee():
+    """Others take all that they can. Then each guarantee's owner asks for the rest of its cores."""
+    at_a_limit = 0
+    for seed in SEEDS:
+        policy, snapshot = clouds.under_limits(seed, ["p"])
+        snapshot["servers"] = []
+        snapshot["hosts"] = [
+            {"name": "h", "aggregates": ["p"], "up": True, "capacity": clouds.LARGE_HOST}
+        ]
+        for request in snapshot["waiting"]:
+            request.pop("hosts", None)
+            request["preemptible"] = False
+        pool = reference.Pool(policy, snapshot, "p")
+        plan = run_round(policy, snapshot)
+        full, groups = clouds.carry_out(plan, snapshot), plan["pools"]["p"]["groups"]
+        for name, group in policy["groups"].items():
+            if (
+                not (group.get("projects") and pool.stated(name, "VCPU"))
+                or pool.terms(name)["lend"]
+            ):
+                continue
+            rest = pool.guarantee(name, "VCPU") - groups[name]["used"].get("VCPU", 0)
+            if rest > 0:
+                request = {
+                    "id": "owed",
+                    "project": group["projects"][0],
+                    "resources": {"VCPU": rest},
+                }
+                assert run_round(policy, full | {"waiting": [request]})["start"], seed
+                at_a_limit += any("limit" in each["detail"] for each in plan["wait"])
+    assert at_a_limit > len(SEEDS) / 5
+
+
+def test_guaranteed_devices_can_be_used_whatever_others_have_started():
+    held_back = 0
+    for seed in SEEDS:
+        rng = random.Random(seed)
+        devices, cores = rng.randint(1, 4), rng.randint(1, 4)
+        guarantee = {"PGPU": devices, "VCPU": devices * cores}
+        policy = {
+            "version": 1,
+            "groups": {"owner": {}},
+            "pools": {"default": {"groups": {"owner": {"guarantee": guarantee}}}},
+        }
+        hosts = [
+            {"name": f"h{n}", "capacity": {"VCPU": rng.choice([8, 16]), "PGPU": 2 * (n < 3)}}
+            for n in range(rng.randint(3, 6))
+        ]
+        others = [
+            {
+                "id": f"r{n}",
+                "project": "other",
+                "user": "u",
+                "preemptible": False,
+                "count": rng.choice([1, 1, 3]),
+                "resources": {"VCPU": rng.choice([1, 4, 8]), "PGPU": int(rng.random() < 0.2)},
+            }
+            for n in range(20)
+        ]
+        snapshot = {"version": 1, "hosts": hosts, "servers": [], "waiting": others}
+        plan = run_round(policy, snapshot)
+        held_back += any("devices" in each["detail"] for each in plan["wait"])
+        resources = {"VCPU": cores, "PGPU": 1}
+        owed = {"id": "owed", "project": "owner", "count": devices, "resources": resources}
+        assert run_round(policy, clouds.carry_out(plan, snapshot) | {"waiting": [owed]})["start"], (
+            seed
+        )
+    assert held_back > len(SEEDS) / 10
 
 
 def test_no_cap_or_budget_is_passed_and_no_hard_group_is_broken():
@@ -116,52 +193,27 @@ def test_no_cap_or_budget_is_passed_and_no_hard_group_is_broken():
     assert short_of_credits > len(SEEDS) / 5
 
 
-def test_the_filter_decides_the_same_from_tallies_as_from_every_server():
+@pytest.mark.parametrize("generate", [clouds.generate, clouds.under_limits])
+def test_the_filter_decides_the_same_from_tallies_as_from_every_server(generate):
     reasons = Counter()
     for seed in SEEDS:
-        policy, snapshot = clouds.generate(seed, THREE_POOLS)
+        policy, snapshot = generate(seed, THREE_POOLS)
         clouds.add_credits(seed, policy, snapshot)
         del snapshot["history"]  # a tally has it only to the nearest unit
         rules = engine.Policy(engine.encode(policy))
         older, newer = snapshot["servers"][2:], snapshot["servers"][:2]
         plan = run_round(policy, snapshot | {"servers": older, "waiting": []})
         tallies = {key: plan[key] for key in ("pools", "credits")}
+        hosts = [host | {"used": clouds.used_on(host, older)} for host in snapshot["hosts"]]
         for request in snapshot["waiting"][:5]:
-            offer = {"pools": THREE_POOLS, "partial": True}
+            offer = {"pools": THREE_POOLS, "partial": request["waited"] % 2 == 0}
             whole = snapshot | {"waiting": [request]}
-            brief = whole | {"servers": newer, "spent": {}}
+            brief = whole | {"servers": newer, "spent": {}, "hosts": hosts}
             expected = rules.admit(engine.encode(whole), engine.encode(offer))
             found = rules.admit(engine.encode(brief), engine.encode(offer | {"tallies": tallies}))
             assert found == expected, seed
             reasons[found.get("reason")] += 1
     assert min(reasons[each] for each in (None, "limit", "credits", "guarantee")) > 0
-
-
-def carry_out(plan, snapshot):
-    """Victims go back to the queue at once, and their room is kept for the request."""
-    waiting = {request["id"]: request for request in snapshot["waiting"]}
-    victims = {each["id"] for each in plan["preempt"]}
-    servers = [server for server in snapshot["servers"] if server["id"] not in victims]
-    for request in waiting.values():
-        request.pop("kept", None)
-    for each in plan["wait"]:
-        waiting[each["id"]] |= {"kept": each["kept"]} if "kept" in each else {}
-    for start in plan["start"]:
-        request = waiting.pop(start["id"])
-        claim = {key: request[key] for key in ("project", "user", "resources", "preemptible")}
-        servers += (
-            claim | {"id": f"{start['id']}.{n}", "host": host}
-            for n, host in enumerate(start["hosts"])
-        )
-    for server in snapshot["servers"]:
-        if server["id"] in victims:
-            assert server["preemptible"]
-            waiting[server["id"]] = {key: value for key, value in server.items() if key != "host"}
-    return snapshot | {
-        "servers": servers,
-        "waiting": list(waiting.values()),
-        "reservations": plan["reservations"],
-    }
 
 
 def test_preemption_settles_takes_only_what_it_may_and_serves_the_request():
@@ -174,7 +226,7 @@ def test_preemption_settles_takes_only_what_it_may_and_serves_the_request():
         early = [each for each in snapshot["waiting"] if each["project"] in "abc"]
         late = [each for each in snapshot["waiting"] if each not in early]
         snapshot |= {"servers": [], "waiting": early}
-        snapshot = carry_out(run_round(policy, snapshot), snapshot)
+        snapshot = clouds.carry_out(run_round(policy, snapshot), snapshot)
         snapshot["waiting"] += late
         served = set()
         for _ in range(30):
@@ -184,7 +236,7 @@ def test_preemption_settles_takes_only_what_it_may_and_serves_the_request():
                 break
             served = {each["for"] for each in plan["preempt"]}
             taken += len(plan["preempt"])
-            snapshot = carry_out(plan, snapshot)
+            snapshot = clouds.carry_out(plan, snapshot)
         else:
             pytest.fail(f"seed {seed} does not settle")
     assert taken > 100
@@ -232,3 +284,27 @@ def test_any_wrong_value_gives_a_plan_or_an_error_with_its_place(junk):
         else:
             answers = plan["start"] + plan["wait"] + plan["refuse"]
             assert len(answers) == len(documents[1]["waiting"]), seed
+
+
+def test_the_filter_keeps_newcomers_off_the_cores_of_guaranteed_devices():
+    terms = {"owner": {"guarantee": {"PGPU": 2, "VCPU": 6}}}
+    policy = {"version": 1, "groups": {"owner": {}}, "pools": {"default": {"groups": terms}}}
+    hosts = [
+        {"name": "cpu", "capacity": {"VCPU": 16}},
+        {"name": "gpu", "capacity": {"VCPU": 8, "PGPU": 2}},
+    ]
+    plan = run_round(policy, {"version": 1, "hosts": hosts})
+    known = {"version": 1, "capacity": {"default": plan["pools"]["default"]["capacity"]}}
+    offer = {"pools": ["default"], "tallies": {key: plan[key] for key in ("pools", "credits")}}
+
+    def admit(project, resources, offered):
+        request = {"id": "r", "project": project, "resources": resources}
+        snapshot = engine.encode(known | {"hosts": offered, "waiting": [request]})
+        rules = engine.Policy(engine.encode(policy))
+        return rules.admit(snapshot, engine.encode(offer | {"partial": not offered}))
+
+    assert admit("other", {"VCPU": 4}, [])["needs_hosts"]
+    assert "needs_hosts" not in admit("owner", {"VCPU": 3, "PGPU": 1}, [])
+    assert admit("other", {"VCPU": 2}, hosts)["hosts"] == ["cpu", "gpu"]
+    assert admit("other", {"VCPU": 4}, hosts)["hosts"] == ["cpu"]
+    assert admit("other", {"VCPU": 4}, hosts[1:])["reason"] == "guarantee"

@@ -32,3 +32,24 @@ def test_a_request_that_may_not_reserve_keeps_no_room(may_reserve, earlier):
 def test_a_request_that_may_not_reserve_sets_no_timer():
     assert plan([request("big", 8, 100)])["again_in"] == 500
     assert plan([request("big", 8, 100, may_reserve=False)])["again_in"] is None
+
+
+@pytest.mark.parametrize("names", ["xy", "xyz", "wxyz"])
+def test_every_request_gets_its_turn(names):
+    waiting = [request(name, 8, 9000 - n) for n, name in enumerate(names)]
+    earlier, turns = [], ""
+    for _ in range(3 * len(names)):
+        (reservation,) = plan(waiting, reservations=earlier)["reservations"]
+        (same,) = plan(waiting, reservations=[reservation])["reservations"]
+        turns += same["for"]
+        earlier = [same | {"age": 6 * 3600}]
+    assert turns == 3 * names
+
+
+def test_a_request_with_no_host_to_reserve_does_not_use_up_the_reservation():
+    hosts = [
+        {"name": "h", "capacity": {"VCPU": 8}},
+        {"name": "down", "capacity": {"VCPU": 16}, "up": False},
+    ]
+    result = plan([request("huge", 16, 9000), request("big", 8, 900)], hosts=hosts)
+    assert [each["for"] for each in result["reservations"]] == ["big"]

@@ -9,6 +9,7 @@ import pytest
 from nova_fairshare import engine
 
 AZURE = Path(__file__).parents[1] / "data" / "azure-2017-first-500.csv"
+TRACES = Path(__file__).parents[1] / "cases" / "traces"
 HOSTS = ["--hosts", "11x64:196608"]
 
 
@@ -76,3 +77,27 @@ def test_an_interrupt_stops_a_simulation():
     trace = b"submit,lifetime,project,VCPU\n" + b"0,1,a,1\n" * 2000
     with pytest.raises(KeyboardInterrupt):
         engine.Policy(engine.EMPTY).simulate(hosts, trace, interrupt)
+
+
+def test_eight_small_requests_take_eight_small_servers(command):
+    trace = TRACES / "eight-small-requests.csv"
+    done = command("simulate", "--format", "json", "--trace", trace, "--hosts", "1x64:65536")
+    assert json.loads(done.out)["preemptions"] == 8
+
+
+def test_a_round_runs_when_a_reservation_falls_due(command):
+    trace, policy = (TRACES / f"reservation-falls-due.{kind}" for kind in ("csv", "json"))
+    options = ["--format", "json", "--trace", trace, "--policy", policy, "--hosts", "1x8"]
+    result = json.loads(command("simulate", *options).out)
+    assert result["groups"]["big"]["wait"]["longest"] == 1999
+
+
+@pytest.mark.parametrize("cores", [2, 5])
+def test_a_guarantee_for_every_project_lasts_only_while_it_has_servers(cores):
+    """With 5 cores each, the guarantees of two projects also have to shrink and grow back."""
+    terms = {"*": {"guarantee": {"VCPU": cores}}}
+    policy = engine.Policy(engine.encode({"version": 1, "pools": {"default": {"groups": terms}}}))
+    hosts = engine.encode({"version": 1, "hosts": [{"name": "h", "capacity": {"VCPU": 8}}]})
+    trace = b"submit,lifetime,project,VCPU\n0,5,a,8\n10,5,b,1\n11,5,c,7\n20,5,d,8\n"
+    result = policy.simulate(hosts, trace, abs, max_wait=0)
+    assert [result["groups"][name]["started"] for name in "abcd"] == [1, 1, 0, 1]

@@ -24,3 +24,16 @@ def test_each_warning_has_a_code_and_fields():
         {"code": "host_in_two_pools", "host": "h", "pool": "p", "other_pool": "q"},
         {"code": "unknown_class", "class": "VGPU"},
     ]
+
+
+def test_guarantees_that_cannot_do_their_job_are_warned_of():
+    terms = {"a": {"guarantee": {"VCPU": 4}}, "b": {"guarantee": {"PGPU": 1}}}
+    pools = {"default": {"access": ["b"], "groups": terms}}
+    policy = {"version": 1, "groups": {"a": {}, "b": {}}, "pools": pools}
+    host = {"name": "h", "capacity": {"VCPU": 8, "PGPU": 1}}
+    plan = engine.Policy(engine.encode(policy)).plan(engine.encode({"version": 1, "hosts": [host]}))
+    assert [(each["code"], each["group"]) for each in plan["warning_details"]] == [
+        ("guarantee_without_access", "a"),
+        ("guarantee_without_cores", "b"),
+    ]
+    assert plan["pools"]["default"]["held"] == {"PGPU": 1}

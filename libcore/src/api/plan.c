@@ -1,7 +1,6 @@
 /* fs_plan(): reads a snapshot, runs a round and writes the plan.
  * jansson's *_new functions take their argument also when they fail, and accept NULL. */
 #include "cloud/build.h"
-#include "cloud/guarantee.h"
 #include "report/explain.h"
 #include "report/fair_share.h"
 #include "report/positions.h"
@@ -62,7 +61,7 @@ static void write_victims(const fs_round *round, fs_output *output)
          request++)
         for (const fs_preemptible *victim = request->victims; victim;
              victim = victim->next_victim) {
-            const char *cause = fs_is_covered(request->pool, request, NULL) ? "guarantee" : "share";
+            const char *cause = victim->is_for_guarantee ? "guarantee" : "share";
             fs_output_item(output, json_pack("{s:s, s:s, s:s}", "id", victim->spec->id, "for",
                                              request->facts->spec.id, "cause", cause));
         }

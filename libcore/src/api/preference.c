@@ -1,5 +1,4 @@
-/* Ranks hosts for FairShareWeigher: the planned host, then by pool, then those not to be avoided.
- */
+/* Ranks hosts for FairShareWeigher: the planned host first, then by pool and avoidance. */
 #include "fairshare.h"
 
 /* An avoided host falls below the other hosts of its pool by more than PackingWeigher can add. In

@@ -110,8 +110,7 @@ static bool serve_fairly(run *it)
     for (size_t i = 0; ok && i < round.start_count; i++)
         ok = fs_sim_started(sim, round.starts[i]);
     drop_waiting(sim, -1);
-    for (size_t i = 0; ok && i < count; i++)
-        ok = round.requests[i]->stage != FS_PREEMPTING || fs_sim_preempt(sim, round.requests[i]);
+    ok = ok && fs_sim_preempt(sim, round.requests, count);
     if (ok)
         fs_queues_close(round.queues);
     fs_arena_release(&scratch);

@@ -165,9 +165,16 @@ static bool add_server(fs_cloud *cloud, const fs_server *server)
         return false;
     if (!spec->preemptible || !host->facts->up)
         return true;
-    fs_request_state *preemptor =
-        server->leaving_for ? &cloud->requests[server->leaving_for - snapshot->requests] : NULL;
-    return fs_preemptible_add(host, spec, owner, preemptor) != NULL;
+    fs_preemptible *preemptible = fs_preemptible_add(host, spec, owner);
+    if (!preemptible)
+        return false;
+    preemptible->server_group = server_group_of(cloud, spec);
+    preemptible->was_named = server->is_leaving;
+    preemptible->being_taken = server->is_leaving && server->being_taken;
+    if (server->leaving_for && server->leaving_for->kept.count)
+        fs_preemptible_assign(preemptible,
+                              &cloud->requests[server->leaving_for - snapshot->requests]);
+    return true;
 }
 
 static bool add_average(fs_cloud *cloud, const fs_average *average)

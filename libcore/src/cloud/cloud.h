@@ -41,6 +41,7 @@ typedef struct {
     const fs_server_group *facts;
     int64_t size, members;
     bool is_young;
+    int64_t victims; /* members that are taken, while a preemption is worked out */
     struct fs_members_on_host *hosts;
 } fs_server_group_state;
 
@@ -65,9 +66,13 @@ typedef struct fs_preemptible {
     const fs_server_spec *spec;
     const fs_group_user *owner;
     fs_host *host;
+    fs_server_group_state *server_group;
     struct fs_preemptible *next;      /* on the host */
     struct fs_request_state *request; /* that started it, in a simulation */
     struct fs_request_state *leaving_for;
+    bool was_named;        /* by an earlier round, perhaps for a request that has gone */
+    bool being_taken;      /* it leaves whatever this round decides */
+    bool is_for_guarantee; /* it was last taken for a request inside a guarantee */
     struct fs_preemptible *next_victim; /* of that request */
     double size;
     size_t number; /* settles ties */
@@ -98,8 +103,10 @@ typedef struct fs_pool {
     fs_wide *wanted;              /* by the top-level guarantees, before shrinking */
     fs_group_usage **siblings;    /* room for sharing out guarantees */
     size_t device_count;
-    struct fs_device *devices; /* that are guaranteed along with cores or memory */
-    int64_t *device_slots;     /* room for fs_devices_slots() */
+    struct fs_device *devices;                 /* that are guaranteed along with cores or memory */
+    int64_t *device_slots;                     /* room for fs_devices_slots() */
+    struct fs_device_refusal *device_refusals; /* the latest ones, by a hash of their size */
+    size_t version; /* grows with each change to its hosts or its committed room */
     fs_host_set own;
     fs_group_usage **usages; /* per group; NULL where the group has nothing to do with the pool */
     fs_group_usage *first_usage; /* of those at the top */
@@ -131,8 +138,9 @@ typedef struct fs_request_state {
     fs_stage stage;
     int64_t missing; /* servers that have no host yet */
     fs_pool *pool;
-    fs_host **placed; /* a host per server */
-    fs_preemptible *victims;
+    fs_host **placed;        /* a host per server */
+    fs_preemptible *victims; /* none if it only shares the room of others' victims */
+    int times_dropped;       /* from the requests that have room kept, in this round */
 } fs_request_state;
 
 typedef struct fs_cloud {

@@ -26,6 +26,7 @@ static void commit(fs_pool *pool, fs_group_usage *usage, fs_view view, size_t cl
         more = committed_with(usage, view, class, 0) - before;
     }
     pool->committed[view][class] += more;
+    pool->version++;
 }
 
 void fs_committed_add(fs_pool *pool, fs_group_usage *usage, size_t class, int64_t more)

@@ -1,7 +1,10 @@
 #include "cloud/preemptible.h"
 
+#include "base/sorted.h"
+#include "cloud/charge.h"
+
 fs_preemptible *fs_preemptible_add(fs_host *host, const fs_server_spec *spec,
-                                   const fs_group_user *owner, fs_request_state *preemptor)
+                                   const fs_group_user *owner)
 {
     fs_pool *pool = host->pool;
     fs_preemptible *server = FS_NEW(pool->cloud->arena, fs_preemptible, 1);
@@ -13,11 +16,6 @@ fs_preemptible *fs_preemptible_add(fs_host *host, const fs_server_spec *spec,
         const fs_amount *amount = &spec->resources.items[i];
         if (pool->capacity[amount->class])
             server->size += (double)amount->value / (double)pool->capacity[amount->class];
-    }
-    if (preemptor && preemptor->facts->kept.count) {
-        server->leaving_for = preemptor;
-        server->next_victim = preemptor->victims;
-        preemptor->victims = server;
     }
     server->number = pool->cloud->preemptibles_made++;
     pool->preemptible_count++;
@@ -31,4 +29,52 @@ void fs_preemptible_remove(fs_preemptible *server)
         link = &(*link)->next;
     *link = server->next;
     server->host->pool->preemptible_count--;
+}
+
+void fs_preemptible_assign(fs_preemptible *server, fs_request_state *request)
+{
+    server->leaving_for = request;
+    server->next_victim = request->victims;
+    request->victims = server;
+}
+
+void fs_preemptible_unassign(fs_preemptible *server)
+{
+    fs_preemptible **link = &server->leaving_for->victims;
+    while (*link != server)
+        link = &(*link)->next_victim;
+    *link = server->next_victim;
+    server->leaving_for = NULL;
+}
+
+void fs_preemptible_count_out(fs_preemptible *server, bool taken)
+{
+    int64_t times = taken ? -1 : 1;
+    server->taken = taken;
+    server->host->servers += times;
+    if (server->server_group)
+        server->server_group->victims -= times;
+    fs_amounts_add(&server->spec->resources, times, server->host->used);
+    fs_pool_charge(server->host->pool, server->owner, server->spec, times, true);
+}
+
+void fs_preemptible_set_taken(fs_preemptible *server, bool taken)
+{
+    if (server->taken != taken) {
+        fs_preemptible_count_out(server, taken);
+        fs_host_changed(server->host);
+    }
+}
+
+int fs_preemptible_compare(const void *left, const void *right)
+{
+    const fs_preemptible *a = *(fs_preemptible *const *)left;
+    const fs_preemptible *b = *(fs_preemptible *const *)right;
+    if (a->size != b->size)
+        return FS_ORDER(b->size, a->size);
+    if (a->owner->group != b->owner->group)
+        return FS_ORDER(a->owner->group, b->owner->group);
+    if (a->server_group != b->server_group)
+        return FS_ORDER((uintptr_t)a->server_group, (uintptr_t)b->server_group);
+    return FS_ORDER(a->number, b->number);
 }

@@ -4,9 +4,23 @@
 
 #include "cloud/cloud.h"
 
-/* Registers a preemptible server, which an earlier round may have named for `preemptor`. */
+/* NULL for lack of memory. */
 fs_preemptible *fs_preemptible_add(fs_host *host, const fs_server_spec *spec,
-                                   const fs_group_user *owner, fs_request_state *preemptor);
+                                   const fs_group_user *owner);
 void fs_preemptible_remove(fs_preemptible *server);
+
+/* Makes the server one of the request's victims, or ends that. */
+void fs_preemptible_assign(fs_preemptible *server, fs_request_state *request);
+void fs_preemptible_unassign(fs_preemptible *server);
+
+/* Takes a server out of its host's and its owners' figures, or puts it back. */
+void fs_preemptible_set_taken(fs_preemptible *server, bool taken);
+
+/* The same for a trial. It leaves the index of hosts behind, so it must be undone before the index
+ * is used, or be followed by fs_host_changed(). */
+void fs_preemptible_count_out(fs_preemptible *server, bool taken);
+
+/* For qsort() on pointers: the largest first, with like servers next to each other. */
+int fs_preemptible_compare(const void *left, const void *right);
 
 #endif

@@ -8,6 +8,8 @@
 #include "cloud/guarantee.h"
 #include "cloud/server_groups.h"
 
+#include <string.h>
+
 /* What the guarantees of one device class still need once the request has started. */
 typedef struct {
     const fs_device *device;
@@ -136,6 +138,12 @@ static void narrow(const fs_pool *pool, const fs_request_state *request, const i
     }
 }
 
+static bool is_same(const idle_devices *a, const idle_devices *b)
+{
+    return a->idle == b->idle && a->idle_before == b->idle_before &&
+           !memcmp(a->amounts, b->amounts, sizeof a->amounts);
+}
+
 bool fs_devices_restrict(const fs_pool *pool, const fs_request_state *request)
 {
     idle_devices idle;
@@ -168,19 +176,45 @@ int64_t *fs_devices_slots(const fs_pool *pool, const fs_request_state *request, 
         if (host->pool == pool)
             slots[host->place] = fs_host_slots(host, request, when);
     }
-    idle_devices idle;
-    for (size_t i = 0; i < pool->device_count; i++)
+    for (size_t i = 0; i < pool->device_count; i++) {
+        idle_devices idle;
+        idle_devices done = {0};
         for (fs_view view = pool->first_view; view < FS_VIEWS; view++)
-            if (find_idle(pool, request, &pool->devices[i], view, &idle))
+            if (find_idle(pool, request, &pool->devices[i], view, &idle) &&
+                !is_same(&idle, &done)) {
                 narrow(pool, request, &idle, when, slots);
+                done = idle;
+            }
+    }
     return slots;
+}
+
+/* Where to remember a refusal that holds for every request of the same size and hosts. NULL if it
+ * depends on more: a server group, a reservation, or a guarantee of the request's own. */
+static fs_device_refusal *refusal_for(const fs_pool *pool, const fs_request_state *request)
+{
+    if (request->server_group || pool->reservation.request == request)
+        return NULL;
+    for (const fs_group_usage *at = pool->usages[request->owner->group]; at; at = at->parent)
+        if (at->terms->guarantee.count)
+            return NULL;
+    uint64_t hash =
+        fs_amounts_hash(&request->facts->spec.resources, (uint64_t)request->facts->count);
+    return &pool->device_refusals[hash % FS_DEVICE_REFUSALS];
 }
 
 bool fs_devices_allow(const fs_pool *pool, const fs_request_state *request, fs_when when)
 {
+    fs_device_refusal *last =
+        pool->device_count && when == FS_NOW ? refusal_for(pool, request) : NULL;
+    if (last && last->request && last->version == pool->version &&
+        last->first_view == pool->first_view && fs_requests_alike(last->request, request->facts))
+        return false;
     const int64_t *slots = fs_devices_slots(pool, request, when);
-    int64_t missing = request->missing;
-    for (size_t place = 0; slots && place < pool->own.count && missing > 0; place++)
+    int64_t missing = slots ? request->missing : 0;
+    for (size_t place = 0; place < pool->own.count && missing > 0; place++)
         missing -= slots[place];
-    return !slots || missing <= 0;
+    if (last && missing > 0)
+        *last = (fs_device_refusal){request->facts, pool->version, pool->first_view};
+    return missing <= 0;
 }

@@ -134,10 +134,8 @@ static shape_index *new_index(fs_pool *pool, const fs_request *request)
 static shape_index **bucket_of(const fs_pool *pool, const fs_request *request)
 {
     const fs_amounts *resources = &request->spec.resources;
-    uint64_t hash = request->hosts ? (uint64_t)(request->hosts - pool->cloud->snapshot->sets) : 0;
-    for (size_t i = 0; i < resources->count; i++)
-        hash = (hash + (uint64_t)resources->items[i].value) * UINT64_C(0x9E3779B97F4A7C15);
-    return &pool->shapes->buckets[(hash >> 40) % BUCKETS];
+    uint64_t set = request->hosts ? (uint64_t)(request->hosts - pool->cloud->snapshot->sets) : 0;
+    return &pool->shapes->buckets[fs_amounts_hash(resources, set) % BUCKETS];
 }
 
 static bool open_shapes(fs_pool *pool)

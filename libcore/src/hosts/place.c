@@ -159,6 +159,14 @@ bool fs_hosts_place_on(fs_pool *pool, fs_request_state *request, const fs_places
     return true;
 }
 
+bool fs_hosts_place_again(fs_request_state *request)
+{
+    for (int64_t i = 0; i < request->facts->count; i++)
+        if (!fs_host_take(request->placed[i], request))
+            return false;
+    return true;
+}
+
 void fs_hosts_unplace(fs_request_state *request)
 {
     for (; request->missing < request->facts->count; request->missing++) {

@@ -14,11 +14,14 @@ bool fs_hosts_fit(fs_pool *pool, const fs_request_state *request, fs_when when);
 bool fs_hosts_spare_devices(fs_pool *pool, const fs_request_state *request, fs_when when);
 
 /* Puts each server of a request that fits on its best host, and charges the request's owners.
- * These three fail only for lack of memory. */
+ * These four fail only for lack of memory. */
 bool fs_hosts_place(fs_pool *pool, fs_request_state *request);
 
 /* The same on given hosts of the pool. */
 bool fs_hosts_place_on(fs_pool *pool, fs_request_state *request, const fs_places *places);
+
+/* The same on the hosts that it had before fs_hosts_unplace(). */
+bool fs_hosts_place_again(fs_request_state *request);
 
 /* Puts the request's next server on this host. */
 bool fs_host_take(fs_host *host, fs_request_state *request);

@@ -17,8 +17,7 @@ static int64_t growth(const fs_pool *pool, const fs_request_state *request, cons
     return need->value * request->facts->count - returned;
 }
 
-/* Why the limit of `usage`, which is `leaf` or an ancestor, stops that much more use, if it does.
- */
+/* Whether the limit of `usage`, which is `leaf` or an ancestor, stops that much more use. */
 static fs_cause check_limit(const fs_pool *pool, const fs_group_usage *leaf,
                             const fs_group_usage *usage, size_t class, int64_t more)
 {

@@ -1,183 +1,192 @@
-/* While preemptions are worked out, the victims so far do not count for their owners and the
- * requests that get their room do. On the hosts both count, so that no other request is given that
- * room. */
+/* Each request is served on the pool as it will be once the victims so far have gone. So it first
+ * gets the room that they leave over, and takes only what it still lacks. */
 #include "round/preempt.h"
 
-#include "cloud/charge.h"
-#include "cloud/server_groups.h"
+#include "cloud/guarantee.h"
+#include "round/entitlement.h"
+#include "round/kept.h"
+#include "round/review.h"
 #include "round/victims.h"
 
 /* How many servers a round may look at, in all its searches together. */
 #define EFFORT 2000000
 
-static void count_victims(const fs_request_state *request, int64_t times)
-{
-    for (const fs_preemptible *victim = request->victims; victim; victim = victim->next_victim)
-        fs_pool_charge(victim->host->pool, victim->owner, victim->spec, times, true);
-}
-
-static void count_all_victims(const fs_round *round, int64_t times)
-{
-    for (size_t i = 0; i < round->request_count; i++)
-        count_victims(round->requests[i], times);
-}
-
-static void put_back(const fs_request_state *request)
-{
-    for (fs_preemptible *victim = request->victims; victim; victim = victim->next_victim)
-        fs_preemptible_set_taken(victim, false);
-}
-
-static void release_victims(fs_request_state *request)
-{
-    put_back(request);
-    for (; request->victims; request->victims = request->victims->next_victim)
-        request->victims->leaving_for = NULL;
-    request->stage = FS_WAITING;
-}
-
-/* For a request that has been placed in the room of its taken victims. */
-static void keep_room(fs_request_state *request)
-{
-    put_back(request);
-    count_victims(request, -1);
-    for (fs_preemptible *victim = request->victims; victim; victim = victim->next_victim)
-        victim->leaving_for = request;
-    request->stage = FS_PREEMPTING;
-}
-
-/* The pool of the hosts that are kept for the request, if it may still use them all. */
-static fs_pool *kept_pool(const fs_round *round, const fs_request_state *request)
-{
-    const fs_places *kept = &request->facts->kept;
-    fs_pool *pool = round->cloud->hosts[kept->hosts[0]].pool;
-    for (size_t i = 0; i < kept->count; i++) {
-        const fs_host *host = &round->cloud->hosts[kept->hosts[i]];
-        if (host->pool != pool || !host->facts->up)
-            return NULL;
-    }
-    for (const fs_preemptible *victim = request->victims; victim; victim = victim->next_victim)
-        if (victim->host->pool != pool)
-            return NULL;
-    return fs_queues_has(round->queues, pool, request) ? pool : NULL;
-}
-
-/* Places the request on its kept hosts if they have room. A reservation on them is newer, so it
- * does not count. */
-static bool place_on_kept_hosts(fs_pool *pool, fs_request_state *request)
-{
-    const fs_places *kept = &request->facts->kept;
-    bool fits = !fs_admit_totals(pool, request).cause;
-    for (size_t i = 0; fits && i < kept->count; i++) {
-        fs_host *host = &pool->cloud->hosts[kept->hosts[i]];
-        fs_server_group_load_counts(request->server_group);
-        fits = fs_host_slots(host, request, FS_UNRESERVED) && fs_host_take(host, request);
-    }
-    if (!fits)
-        fs_hosts_unplace(request);
-    return fits;
-}
-
-static bool take_again(const fs_request_state *request)
-{
-    for (fs_preemptible *victim = request->victims; victim; victim = victim->next_victim)
-        if (!fs_preemptible_take_for(victim, request))
-            return false;
-    return request->victims != NULL;
-}
-
-static void resume(fs_round *round, fs_request_state *request)
-{
-    fs_pool *pool = request->pool;
-    fs_hosts_unplace(request);
-    count_victims(request, 1);
-    fs_verdict verdict = fs_admit_pool(pool, request, FS_NOW);
-    if (place_on_kept_hosts(pool, request) || (!verdict.cause && fs_hosts_place(pool, request))) {
-        release_victims(request);
-        fs_round_started(round, request);
-    } else if (take_again(request) && place_on_kept_hosts(pool, request)) {
-        round->verdicts[request->place] = verdict;
-        keep_room(request);
-    } else {
-        release_victims(request);
-    }
-}
-
-bool fs_preemptions_resume(fs_round *round)
-{
-    for (size_t i = 0; i < round->request_count; i++) {
-        fs_request_state *request = round->requests[i];
-        fs_pool *pool = request->facts->kept.count ? kept_pool(round, request) : NULL;
-        if (!pool)
-            release_victims(request);
-        else if (fs_hosts_place_on(pool, request, &request->facts->kept))
-            keep_room(request);
-    }
-    for (size_t i = 0; i < round->request_count && !round->cloud->arena->failed; i++)
-        if (round->requests[i]->stage == FS_PREEMPTING)
-            resume(round, round->requests[i]);
-    count_all_victims(round, 1);
-    return !round->cloud->arena->failed;
-}
+/* A request that has been served and then dropped this often waits for another round. */
+#define MAX_DROPS 2
 
 /* What holds for one request holds for the next of its group that asks for the same. */
 static bool is_alike(const fs_request_state *a, const fs_request_state *b)
 {
-    return b && !a->server_group && !b->server_group && a->facts->count == b->facts->count &&
-           a->facts->hosts == b->facts->hosts &&
-           fs_amounts_equal(&a->facts->spec.resources, &b->facts->spec.resources);
+    return b && !a->server_group && !b->server_group && fs_requests_alike(a->facts, b->facts);
 }
 
-static bool is_within_rate(fs_round *round, const fs_request_state *request)
+/* A request shares the victims' room only if it could take one of them itself: one on its own
+ * hosts, if there are any. Others get what is left once the victims have gone. */
+static bool may_share(const fs_kept *kept, const fs_request_state *request)
 {
-    int64_t count = 0;
+    bool has_own = false;
+    for (int64_t i = 0; i < request->facts->count; i++)
+        for (fs_preemptible *it = request->placed[i]->preemptibles; it; it = it->next) {
+            kept->round->effort--;
+            has_own |= it->taken;
+            if (it->taken && fs_entitlement_holds(request, it))
+                return true;
+        }
+    for (size_t i = 0; !has_own && i < kept->count; i++)
+        for (fs_preemptible *it = kept->requests[i]->victims; it; it = it->next_victim) {
+            kept->round->effort--;
+            if (fs_entitlement_holds(request, it))
+                return true;
+        }
+    return false;
+}
+
+/* Adds a request that has been placed, unless that is over the rate limit or undoes what the
+ * earlier ones rest on. */
+static bool keep(fs_kept *kept, fs_request_state *request)
+{
+    int64_t named = 0;
     for (const fs_preemptible *victim = request->victims; victim; victim = victim->next_victim)
-        count++;
-    if (count > round->max_victims)
-        return false;
-    round->max_victims -= count;
-    return true;
+        named += !victim->was_named;
+    kept->requests[kept->count++] = request;
+    if (named <= kept->round->max_victims && !fs_kept_find_unfair(kept) &&
+        (!kept->pool->device_count || fs_kept_all_fit(kept))) {
+        kept->round->max_victims -= named;
+        request->stage = FS_PREEMPTING;
+        return true;
+    }
+    kept->count--;
+    return false;
 }
 
-static bool preempt_in(fs_round *round, fs_pool *pool, int64_t *effort)
+/* No victim is taken to fill the idle guarantee of a lender that waits, so the search ignores
+ * reclaims. The request is then served only if it leaves that guarantee alone. */
+static bool serve(fs_kept *kept, fs_request_state *request)
 {
-    fs_preemptible **scratch = FS_NEW(round->arena, fs_preemptible *, 3 * pool->preemptible_count);
+    fs_pool *pool = kept->pool;
+    pool->first_view = FS_UNLENT;
+    fs_verdict verdict = fs_admit_pool(pool, request, FS_NOW);
+    bool has_room = !verdict.cause || (fs_lacks_room(&verdict) &&
+                                       fs_victims_find(kept->round, pool, request, kept->scratch));
+    pool->first_view = FS_WITH_RECLAIMS;
+    has_room = has_room && fs_kept_try_anywhere(pool, request);
+    pool->first_view = FS_UNLENT;
+    fs_hosts_unplace(request);
+    bool is_served = has_room && (request->victims || may_share(kept, request)) &&
+                     fs_hosts_place_again(request) && keep(kept, request);
+    pool->first_view = FS_WITH_RECLAIMS;
+    if (!is_served) {
+        fs_hosts_unplace(request);
+        fs_victims_release(request);
+    }
+    return is_served;
+}
+
+/* As when requests start, a lender stops lending once a request inside its guarantee is passed
+ * over for lack of room. */
+static bool serve_or_reclaim(fs_kept *kept, fs_request_state *request)
+{
+    bool may_preempt = request->facts->may_preempt && request->times_dropped < MAX_DROPS;
+    if (may_preempt && serve(kept, request))
+        return true;
+    fs_verdict verdict = fs_admit_pool(kept->pool, request, FS_NOW);
+    return fs_lacks_room(&verdict) && fs_lenders_reclaim(kept->pool, request) && may_preempt &&
+           serve(kept, request);
+}
+
+static void serve_all(fs_kept *kept)
+{
+    fs_round *round = kept->round;
+    const fs_arena *arena = round->cloud->arena;
     const fs_request_state **failed =
         FS_NEW(round->arena, const fs_request_state *, round->cloud->owners.group_count);
-    if (!scratch || !failed)
-        return false;
-    fs_queues_rewind(round->queues, pool);
-    for (fs_request_state *request;
-         *effort > 0 && round->max_victims > 0 && (request = fs_queues_best(round->queues, pool));
-         fs_queues_pass_over(round->queues, pool)) {
-        fs_verdict verdict = fs_admit_pool(pool, request, FS_NOW);
-        if (!fs_lacks_room(&verdict) || !request->facts->may_preempt ||
-            is_alike(request, failed[request->owner->group]))
+    fs_lenders_resume(kept->pool);
+    fs_queues_rewind(round->queues, kept->pool);
+    for (fs_request_state *request; failed && !arena->failed && round->effort > 0 &&
+                                    (request = fs_queues_best(round->queues, kept->pool));
+         fs_queues_pass_over(round->queues, kept->pool)) {
+        if (is_alike(request, failed[request->owner->group]) || serve_or_reclaim(kept, request))
             continue;
-        if (fs_victims_find(pool, request, effort, scratch) && is_within_rate(round, request)) {
-            if (!fs_hosts_place(pool, request))
-                return false;
-            round->verdicts[request->place] = verdict;
-            keep_room(request);
-        } else {
-            release_victims(request);
+        fs_verdict verdict = fs_admit_pool(kept->pool, request, FS_NOW);
+        if (request->facts->may_preempt && (!verdict.cause || fs_lacks_room(&verdict)))
             failed[request->owner->group] = request;
-        }
     }
+}
+
+/* A later request's victims may leave room for one that was passed over, so this repeats. The
+ * lenders that have stopped lending are the same afterwards. */
+static void preempt_in(fs_kept *kept)
+{
+    fs_pool *pool = kept->pool;
+    size_t groups = pool->policy->has_guarantees ? pool->cloud->owners.group_count : 0;
+    bool *reclaiming = FS_NEW(kept->round->arena, bool, groups);
+    if (!reclaiming)
+        return;
+    for (size_t g = 0; g < groups; g++)
+        reclaiming[g] = pool->usages[g] && pool->usages[g]->reclaiming;
+    fs_kept_set_victims_taken(kept, true);
+    for (;;) {
+        size_t before = kept->count;
+        serve_all(kept);
+        if (kept->count == before)
+            break;
+        fs_lenders_resume(pool);
+        fs_kept_review(kept);
+    }
+    fs_kept_set_victims_taken(kept, false);
+    fs_kept_unplace(kept);
+    if (!pool->cloud->arena->failed)
+        fs_kept_start_ready(kept);
+    for (size_t g = 0; g < groups; g++)
+        if (pool->usages[g])
+            fs_lender_set_reclaiming(pool, pool->usages[g], reclaiming[g]);
+}
+
+static bool has_named_servers(const fs_pool *pool)
+{
+    for (size_t i = 0; i < pool->own.count; i++)
+        for (const fs_preemptible *it = pool->cloud->hosts[pool->own.hosts[i]].preemptibles; it;
+             it = it->next)
+            if (it->was_named)
+                return true;
+    return false;
+}
+
+static bool add_in(fs_round *round, fs_pool *pool)
+{
+    fs_kept kept;
+    if (!fs_kept_init(&kept, round, pool))
+        return false;
+    for (size_t i = 0; i < round->request_count; i++)
+        if (round->requests[i]->stage == FS_PREEMPTING && round->requests[i]->pool == pool)
+            kept.requests[kept.count++] = round->requests[i];
+    if (round->max_victims > 0 || has_named_servers(pool))
+        preempt_in(&kept);
+    if (round->arena->failed || round->cloud->arena->failed)
+        return false;
+    fs_kept_unplace(&kept);
+    bool has_victims = fs_kept_has_victims(&kept);
+    for (size_t i = 0; i < kept.count; i++) {
+        fs_verdict verdict = fs_admit_pool(pool, kept.requests[i], FS_NOW);
+        round->verdicts[kept.requests[i]->place] =
+            (fs_verdict){verdict.cause ? verdict.cause : FS_NO_ROOM, FS_NOW, .pool = pool};
+        kept.requests[i]->stage = has_victims ? FS_PREEMPTING : FS_WAITING;
+    }
+    if (has_victims)
+        fs_kept_place(&kept);
     return true;
 }
 
+/* Credits span pools, so the requests of one pool stay placed while the others are served. */
 bool fs_preemptions_add(fs_round *round)
 {
-    int64_t effort = EFFORT;
-    count_all_victims(round, -1);
-    for (size_t p = 0; p < round->cloud->policy->pool_count; p++)
-        if (round->cloud->pools[p].preemptible_count &&
-            !preempt_in(round, &round->cloud->pools[p], &effort))
+    fs_cloud *cloud = round->cloud;
+    round->effort = EFFORT;
+    for (size_t p = 0; p < cloud->policy->pool_count; p++)
+        if (cloud->pools[p].preemptible_count && !add_in(round, &cloud->pools[p]))
             return false;
-    count_all_victims(round, 1);
     for (size_t i = 0; i < round->request_count; i++)
         if (round->requests[i]->stage == FS_PREEMPTING)
             fs_hosts_unplace(round->requests[i]);
-    return true;
+    return !cloud->arena->failed;
 }

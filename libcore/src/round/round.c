@@ -3,10 +3,11 @@
 #include "cloud/guarantee.h"
 #include "round/preempt.h"
 #include "round/reserve.h"
+#include "round/resume.h"
 
 /* The pool's best request that can start there now. Use only grows during a round, so a request
- * that is passed over could not start later in it either, unless a reservation ends or its lender
- * stops lending. */
+ * that is passed over could not start later in it either, unless a reservation ends, its lender
+ * stops lending, or a guarantee of devices comes to keep less. */
 static fs_request_state *next_request(fs_round *round, fs_pool *pool)
 {
     for (;;) {
@@ -17,7 +18,7 @@ static fs_request_state *next_request(fs_round *round, fs_pool *pool)
         if (!verdict.cause)
             return request;
         if (fs_lacks_room(&verdict) && fs_lenders_reclaim(pool, request))
-            round->has_reclaimed = true;
+            round->needs_rewind = true;
         else
             fs_queues_pass_over(round->queues, pool);
     }
@@ -56,6 +57,7 @@ static bool start_one(fs_round *round, fs_pool *pool, fs_request_state *request)
         return false;
     fs_round_started(round, request);
     fs_queues_remove(round->queues, request);
+    round->needs_rewind |= pool->device_count > 0;
     const fs_pool *reopened = fs_reservation_end(round->cloud, request);
     if (reopened)
         fs_queues_rewind(round->queues, reopened);
@@ -66,11 +68,11 @@ static bool start_all(fs_round *round)
 {
     fs_pool *pools = round->cloud->pools;
     fs_pool *end = pools + round->cloud->policy->pool_count;
-    round->has_reclaimed = true;
-    for (size_t before = SIZE_MAX; before != round->start_count || round->has_reclaimed;) {
-        for (fs_pool *pool = pools; round->has_reclaimed && pool < end; pool++)
+    round->needs_rewind = true;
+    for (size_t before = SIZE_MAX; before != round->start_count || round->needs_rewind;) {
+        for (fs_pool *pool = pools; round->needs_rewind && pool < end; pool++)
             fs_queues_rewind(round->queues, pool);
-        round->has_reclaimed = false;
+        round->needs_rewind = false;
         before = round->start_count;
         for (fs_pool *pool = pools; pool < end; pool++)
             for (fs_request_state *request = next_request(round, pool); request;

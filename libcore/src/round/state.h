@@ -11,8 +11,9 @@ typedef struct {
     fs_request_state **requests;
     int64_t max_victims;
 
+    int64_t effort; /* how many more servers the searches for victims may look at */
     fs_queues *queues;
-    bool has_reclaimed; /* a lender has stopped lending since the queues were rewound */
+    bool needs_rewind; /* a request that was passed over may be able to start now */
     size_t start_count;
     fs_request_state **starts; /* in order */
     fs_verdict *verdicts;      /* by the request's place; of those that did not start */

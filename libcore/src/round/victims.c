@@ -1,33 +1,37 @@
 /* The search frees one host at a time, by branch and bound over its preemptible servers. If the
- * pool's totals still say no, the smallest servers anywhere follow. Whatever then turns out not to
- * be needed is put back. */
+ * pool's totals or a limit still say no, the same search runs over the whole pool. Whatever then
+ * turns out not to be needed is put back. */
 #include "round/victims.h"
 
 #include "base/sorted.h"
-#include "cloud/charge.h"
 #include "cloud/guarantee.h"
+#include "cloud/preemptible.h"
 #include "cloud/server_groups.h"
 #include "cloud/standing.h"
+#include "hosts/devices.h"
+#include "round/entitlement.h"
 
 #include <math.h>
 #include <stdlib.h>
 
-#define STEPS_PER_HOST 1024 /* which also bounds the depth of the search */
+#define MAX_STEPS 1024 /* per host, and for the totals; it also bounds the depth of the search */
 #define SAME_SIZE 1e-12
 
-/* Of two choices the smaller is better, then the one with fewer servers, then the one from groups
- * that are further over their share. */
+/* Of two choices the smaller is better, then the one from fewer server groups, then the one with
+ * fewer servers, then the one from groups that are further over their share. A server that an
+ * earlier round has named adds no size. */
 typedef struct {
     double size, standing;
-    size_t count;
+    size_t server_groups, count;
 } victim_cost;
 
 typedef struct {
+    fs_round *round;
     fs_pool *pool;
     fs_request_state *request;
-    int64_t *effort;
+    fs_shortage shortage;
 
-    fs_host *host;
+    fs_host *host; /* to be freed, or NULL for the totals */
     int64_t slots; /* that the host had for the request */
     int steps;
     size_t candidate_count;
@@ -35,92 +39,50 @@ typedef struct {
     victim_cost best_cost;
 } search;
 
-/* Leaves the index of hosts behind, so it must be undone or followed by a note. */
-static void count_out(fs_preemptible *server, bool taken)
-{
-    int64_t times = taken ? -1 : 1;
-    server->taken = taken;
-    server->host->servers += times;
-    fs_amounts_add(&server->spec->resources, times, server->host->used);
-    fs_pool_charge(server->host->pool, server->owner, server->spec, times, true);
-}
-
-void fs_preemptible_set_taken(fs_preemptible *server, bool taken)
-{
-    if (server->taken != taken) {
-        count_out(server, taken);
-        fs_host_changed(server->host);
-    }
-}
-
-/* A group that has lost the server must still reach its guarantee in some class, and have no right
- * to start the server again at once. */
-static bool keeps_guarantee(const fs_pool *pool, const fs_group_usage *usage,
-                            const fs_server_spec *lost)
-{
-    bool has_one = false;
-    bool reaches = false;
-    for (size_t c = 0; c < pool->cloud->classes; c++) {
-        has_one |= usage->guarantee[c] > 0;
-        reaches |= usage->guarantee[c] > 0 && usage->used[c] >= usage->guarantee[c];
-    }
-    return !has_one || (reaches && !fs_is_inside(pool, usage, &lost->resources, 1));
-}
-
-static int compare_standings(const fs_pool *pool, const fs_group_usage *a,
-                             const fs_request *request, const fs_group_usage *b)
-{
-    fs_ratio first = fs_standing(pool, a, request);
-    fs_ratio second = fs_standing(pool, b, NULL);
-    return fs_ratio_compare(&first, &second);
-}
-
-/* Outside a guarantee the request's group must stand better now, and no worse afterwards. Without
- * the first of those, equals could evict each other for ever. */
-static bool try_to_take(fs_preemptible *server, const fs_request_state *request)
-{
-    const fs_pool *pool = server->host->pool;
-    const fs_group_usage *leaf = pool->usages[server->owner->group];
-    const fs_group_usage *ours = pool->usages[request->owner->group];
-    const fs_group_usage *theirs = leaf;
-    if (!fs_group_usage_to_siblings(&ours, &theirs))
-        return false;
-    bool by_right = fs_is_covered(pool, request, ours->parent);
-    if (!by_right && compare_standings(pool, ours, NULL, theirs) >= 0)
-        return false;
-    count_out(server, true);
-    bool is_fair = by_right || compare_standings(pool, ours, request->facts, theirs) <= 0;
-    for (const fs_group_usage *at = leaf; is_fair && at != theirs->parent; at = at->parent)
-        is_fair = keeps_guarantee(pool, at, server->spec);
-    if (!is_fair)
-        count_out(server, false);
-    return is_fair;
-}
-
-bool fs_preemptible_take_for(fs_preemptible *server, const fs_request_state *request)
-{
-    if (!try_to_take(server, request))
-        return false;
-    fs_host_changed(server->host);
-    return true;
-}
-
 static bool is_cheaper(const victim_cost *a, const victim_cost *b)
 {
     if (fabs(a->size - b->size) > SAME_SIZE)
         return a->size < b->size;
+    if (a->server_groups != b->server_groups)
+        return a->server_groups < b->server_groups;
     return a->count != b->count ? a->count < b->count : a->standing > b->standing;
 }
 
-static bool are_alike(const fs_preemptible *a, const fs_preemptible *b)
+static double size_of(const fs_preemptible *server)
 {
-    return a->owner->group == b->owner->group &&
+    return server->was_named ? 0 : server->size;
+}
+
+static victim_cost add_cost(const search *it, victim_cost cost, const fs_preemptible *server)
+{
+    cost.size += size_of(server);
+    cost.standing += fs_standing(it->pool, it->pool->usages[server->owner->group], NULL).value;
+    cost.server_groups += server->server_group && !server->server_group->victims;
+    cost.count++;
+    return cost;
+}
+
+static bool are_alike(const search *it, const fs_preemptible *a, const fs_preemptible *b)
+{
+    return a->owner->group == b->owner->group && a->server_group == b->server_group &&
+           a->was_named == b->was_named && (a->host == b->host || !it->pool->device_count) &&
            fs_amounts_equal(&a->spec->resources, &b->spec->resources);
+}
+
+static bool is_enough(const search *it)
+{
+    if (it->host)
+        return fs_host_slots(it->host, it->request, FS_NOW) > it->slots;
+    if (fs_admit_totals(it->pool, it->request).cause)
+        return false;
+    if (it->pool->device_count)
+        it->round->effort -= (int64_t)it->pool->own.count / 16;
+    return fs_devices_allow(it->pool, it->request, FS_NOW);
 }
 
 static void branch(search *it, size_t from, victim_cost so_far)
 {
-    if (fs_host_slots(it->host, it->request, FS_NOW) > it->slots) {
+    if (is_enough(it)) {
         if (is_cheaper(&so_far, &it->best_cost)) {
             it->best_cost = so_far;
             for (size_t i = 0; i < so_far.count; i++)
@@ -130,39 +92,37 @@ static void branch(search *it, size_t from, victim_cost so_far)
     }
     for (size_t i = from; i < it->candidate_count && it->steps > 0; i++) {
         fs_preemptible *server = it->candidates[i];
-        victim_cost next = {so_far.size + server->size, so_far.standing, so_far.count + 1};
-        if (next.size > it->best_cost.size + SAME_SIZE ||
-            (i > from && are_alike(server, it->candidates[i - 1])))
+        if (so_far.size + size_of(server) > it->best_cost.size + SAME_SIZE ||
+            (i > from && are_alike(it, server, it->candidates[i - 1])))
             continue;
         it->steps--;
-        --*it->effort;
-        next.standing += fs_standing(it->pool, it->pool->usages[server->owner->group], NULL).value;
-        if (try_to_take(server, it->request)) {
+        it->round->effort--;
+        victim_cost next = add_cost(it, so_far, server);
+        if (fs_entitlement_try(&it->shortage, server)) {
             it->path[so_far.count] = server;
             branch(it, i + 1, next);
-            count_out(server, false);
+            fs_preemptible_count_out(server, false);
         }
     }
 }
 
-/* The largest first. */
-static int compare_preemptibles(const void *left, const void *right)
+static bool is_below(const fs_group_usage *usage, const fs_group_usage *top)
 {
-    const fs_preemptible *a = *(fs_preemptible *const *)left;
-    const fs_preemptible *b = *(fs_preemptible *const *)right;
-    if (a->size != b->size)
-        return FS_ORDER(b->size, a->size);
-    return a->owner->group != b->owner->group ? FS_ORDER(a->owner->group, b->owner->group)
-                                              : FS_ORDER(a->number, b->number);
+    while (usage && usage != top)
+        usage = usage->parent;
+    return usage == top;
 }
 
-/* Adds the host's servers that the request could take if they were the only ones. */
-static void gather(search *it, const fs_host *host)
+/* Adds the host's servers that the request could take if they were the only ones. Unless `top` is
+ * NULL, only those of groups below it. */
+static void gather(search *it, const fs_host *host, const fs_group_usage *top)
 {
     for (fs_preemptible *server = host->preemptibles; server; server = server->next) {
-        --*it->effort;
-        if (!server->taken && !server->leaving_for && try_to_take(server, it->request)) {
-            count_out(server, false);
+        it->round->effort--;
+        if (!server->taken && (server->was_named || it->round->max_victims > 0) &&
+            is_below(it->pool->usages[server->owner->group], top) &&
+            fs_entitlement_try(&it->shortage, server)) {
+            fs_preemptible_count_out(server, false);
             it->candidates[it->candidate_count++] = server;
         }
     }
@@ -172,16 +132,19 @@ static bool would_all_be_enough(const search *it)
 {
     for (size_t i = 0; i < it->candidate_count; i++)
         fs_amounts_add(&it->candidates[i]->spec->resources, -1, it->host->used);
-    bool enough = fs_host_slots(it->host, it->request, FS_NOW) > it->slots;
+    bool enough = is_enough(it);
     for (size_t i = 0; i < it->candidate_count; i++)
         fs_amounts_add(&it->candidates[i]->spec->resources, 1, it->host->used);
     return enough;
 }
 
-static void add_victim(fs_request_state *request, fs_preemptible *server)
+static bool take_best(const search *it)
 {
-    server->next_victim = request->victims;
-    request->victims = server;
+    for (size_t i = 0; i < it->best_cost.count; i++) {
+        fs_preemptible_set_taken(it->best[i], true);
+        fs_preemptible_assign(it->best[i], it->request);
+    }
+    return it->best_cost.count > 0;
 }
 
 /* Makes room for at least one more of the request's servers. */
@@ -189,70 +152,109 @@ static bool free_a_host(search *it)
 {
     const fs_host_set *set = fs_hosts_allowed(it->pool, it->request);
     it->best_cost = (victim_cost){.size = INFINITY};
-    *it->effort -= (int64_t)set->count / 16;
+    it->round->effort -= (int64_t)set->count / 16;
     fs_server_group_load_counts(it->request->server_group);
     for (size_t i = 0; i < set->count; i++) {
         it->host = &it->pool->cloud->hosts[set->hosts[i]];
         if (it->host->pool != it->pool || !it->host->preemptibles)
             continue;
         it->slots = fs_host_slots(it->host, it->request, FS_NOW);
-        it->steps = STEPS_PER_HOST;
+        it->steps = MAX_STEPS;
         it->candidate_count = 0;
-        gather(it, it->host);
+        fs_shortage_at(&it->shortage, it->host);
+        gather(it, it->host, NULL);
         if (!would_all_be_enough(it))
             continue;
-        qsort(it->candidates, it->candidate_count, sizeof *it->candidates, compare_preemptibles);
+        qsort(it->candidates, it->candidate_count, sizeof *it->candidates, fs_preemptible_compare);
         branch(it, 0, (victim_cost){0});
     }
-    for (size_t i = 0; i < it->best_cost.count; i++) {
-        fs_preemptible_set_taken(it->best[i], true);
-        add_victim(it->request, it->best[i]);
+    return take_best(it);
+}
+
+/* Gives the search a first choice to beat, however many servers that takes. */
+static void try_smallest_first(search *it)
+{
+    victim_cost cost = {0};
+    for (size_t i = it->candidate_count; i > 0 && it->round->effort > 0 && !it->best_cost.count;
+         i--) {
+        fs_preemptible *server = it->candidates[i - 1];
+        victim_cost next = add_cost(it, cost, server);
+        if (!fs_entitlement_try(&it->shortage, server))
+            continue;
+        it->best[cost.count] = server;
+        cost = next;
+        if (is_enough(it))
+            it->best_cost = cost;
     }
-    return it->best_cost.count > 0;
+    for (size_t i = 0; i < cost.count; i++)
+        fs_preemptible_count_out(it->best[i], false);
+}
+
+/* The highest group whose limit is in the way, if the pool itself has enough. */
+static const fs_group_usage *only_limit(const search *it)
+{
+    const fs_amounts *resources = &it->request->facts->spec.resources;
+    const fs_group_usage *leaf = it->pool->usages[it->request->owner->group];
+    fs_verdict verdict = fs_admit_totals(it->pool, it->request);
+    for (size_t i = 0; verdict.need && i < resources->count; i++) {
+        size_t c = resources->items[i].class;
+        int64_t more = resources->items[i].value * it->request->facts->count;
+        if (it->pool->used[c] + more > it->pool->capacity[c] ||
+            !fs_committed_allows(it->pool, leaf, NULL, c, more))
+            return NULL;
+    }
+    return verdict.need && fs_devices_allow(it->pool, it->request, FS_NOW) ? verdict.usage : NULL;
 }
 
 static bool free_the_totals(search *it)
 {
-    if (!fs_admit_totals(it->pool, it->request).cause)
+    it->host = NULL;
+    if (is_enough(it))
         return true;
+    const fs_group_usage *top = only_limit(it);
+    it->best_cost = (victim_cost){.size = INFINITY};
+    it->steps = MAX_STEPS;
     it->candidate_count = 0;
+    fs_shortage_at(&it->shortage, NULL);
     for (size_t i = 0; i < it->pool->own.count; i++)
-        gather(it, &it->pool->cloud->hosts[it->pool->own.hosts[i]]);
-    qsort(it->candidates, it->candidate_count, sizeof *it->candidates, compare_preemptibles);
-    while (it->candidate_count) {
-        fs_preemptible *smallest = it->candidates[--it->candidate_count];
-        if (!fs_preemptible_take_for(smallest, it->request))
-            continue;
-        add_victim(it->request, smallest);
-        if (!fs_admit_totals(it->pool, it->request).cause)
-            return true;
-    }
-    return false;
+        gather(it, &it->pool->cloud->hosts[it->pool->own.hosts[i]], top);
+    qsort(it->candidates, it->candidate_count, sizeof *it->candidates, fs_preemptible_compare);
+    try_smallest_first(it);
+    branch(it, 0, (victim_cost){0});
+    return take_best(it);
 }
 
-bool fs_victims_find(fs_pool *pool, fs_request_state *request, int64_t *effort,
+void fs_victims_release(fs_request_state *request)
+{
+    while (request->victims) {
+        fs_preemptible_set_taken(request->victims, false);
+        fs_preemptible_unassign(request->victims);
+    }
+}
+
+bool fs_victims_find(fs_round *round, fs_pool *pool, fs_request_state *request,
                      fs_preemptible **scratch)
 {
-    search it = {pool,
+    search it = {round,
+                 pool,
                  request,
-                 effort,
                  .candidates = scratch,
                  .path = scratch + pool->preemptible_count,
                  .best = scratch + 2 * pool->preemptible_count};
+    fs_shortage_init(&it.shortage, pool, request);
     bool found = true;
     while (found && !fs_hosts_fit(pool, request, FS_NOW))
         found = free_a_host(&it);
-    found = found && free_the_totals(&it);
+    if (!found || !free_the_totals(&it))
+        fs_victims_release(request);
 
-    for (fs_preemptible **link = &request->victims; *link;) {
-        fs_preemptible *server = *link;
+    for (fs_preemptible *server = request->victims, *next; server; server = next) {
+        next = server->next_victim;
         fs_preemptible_set_taken(server, false);
-        if (found && fs_admit_pool(pool, request, FS_NOW).cause) {
+        if (fs_admit_pool(pool, request, FS_NOW).cause)
             fs_preemptible_set_taken(server, true);
-            link = &server->next_victim;
-        } else {
-            *link = server->next_victim;
-        }
+        else
+            fs_preemptible_unassign(server);
     }
     return request->victims != NULL;
 }

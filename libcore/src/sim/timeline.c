@@ -176,8 +176,8 @@ bool fs_sim_started(fs_sim *sim, fs_request_state *request)
         life->preemptibles = FS_NEW(sim->cloud->arena, fs_preemptible *, count);
     for (size_t i = 0; i < count; i++) {
         recount(sim, request->placed[i]);
-        if (life->preemptibles && (life->preemptibles[i] = fs_preemptible_add(
-                                       request->placed[i], spec, request->owner, NULL)))
+        if (life->preemptibles &&
+            (life->preemptibles[i] = fs_preemptible_add(request->placed[i], spec, request->owner)))
             life->preemptibles[i]->request = request;
     }
     sift(sim, sim->running_count++, request);
@@ -252,13 +252,16 @@ static bool evict(fs_sim *sim, const fs_preemptible *victim)
     return requeue(sim, running);
 }
 
-bool fs_sim_preempt(fs_sim *sim, fs_request_state *request)
+bool fs_sim_preempt(fs_sim *sim, fs_request_state *const *requests, size_t count)
 {
-    for (; request->victims; request->victims = request->victims->next_victim)
-        if (!evict(sim, request->victims))
+    for (size_t i = 0; i < count; i++)
+        for (fs_request_state *it = requests[i]; it->victims;
+             it->victims = it->victims->next_victim)
+            if (!evict(sim, it->victims))
+                return false;
+    for (size_t i = 0; i < count; i++)
+        if (requests[i]->stage == FS_PREEMPTING &&
+            !(fs_hosts_place_again(requests[i]) && fs_sim_started(sim, requests[i])))
             return false;
-    for (int64_t i = 0; i < request->facts->count; i++)
-        if (!fs_host_take(request->placed[i], request))
-            return false;
-    return fs_sim_started(sim, request);
+    return true;
 }

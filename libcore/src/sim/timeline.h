@@ -44,8 +44,8 @@ void fs_sim_decay_history(const fs_sim *sim, const fs_request_state *request);
 /* Records the start of a request that has been placed. These fail only for lack of memory. */
 bool fs_sim_started(fs_sim *sim, fs_request_state *request);
 
-/* Sends the victims of an FS_PREEMPTING request back to wait, and starts it in their room. */
-bool fs_sim_preempt(fs_sim *sim, fs_request_state *request);
+/* Sends all victims back to wait, and starts the FS_PREEMPTING requests in their room. */
+bool fs_sim_preempt(fs_sim *sim, fs_request_state *const *requests, size_t count);
 
 /* Ends the servers whose time is up. */
 void fs_sim_end_servers(fs_sim *sim);

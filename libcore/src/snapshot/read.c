@@ -157,12 +157,12 @@ static bool read_spec(fs_snapshot *snapshot, const fs_node *node, int64_t copies
            read_membership(snapshot, FS_KEY(node, "server_group"), spec);
 }
 
-/* The request may have ended since. The server then leaves for nobody. */
 static bool read_leaving(const fs_snapshot *snapshot, const fs_node *node, fs_server *server)
 {
     const char *id = NULL;
     if (!fs_node_name(node, &id))
         return false;
+    server->is_leaving = id != NULL;
     server->leaving_for = id ? FS_FIND(snapshot->requests, snapshot->request_count, id) : NULL;
     return true;
 }
@@ -176,7 +176,8 @@ static bool read_server(fs_snapshot *snapshot, const fs_policy *policy, const fs
     const char *name = "";
     server->up = true;
     server->spec.paid = FS_UNLIMITED;
-    if (!fs_node_record(node, SPEC_KEYS ", host, pool, up, leaving_for") ||
+    if (!fs_node_record(node, SPEC_KEYS ", host, pool, up, leaving_for, being_taken") ||
+        !fs_node_flag(FS_KEY(node, "being_taken"), &server->being_taken) ||
         !read_leaving(snapshot, FS_KEY(node, "leaving_for"), server) ||
         !read_spec(snapshot, node, 1, &server->spec))
         return false;

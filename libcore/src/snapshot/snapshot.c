@@ -26,6 +26,19 @@ bool fs_amounts_equal(const fs_amounts *a, const fs_amounts *b)
     return same;
 }
 
+uint64_t fs_amounts_hash(const fs_amounts *amounts, uint64_t seed)
+{
+    for (size_t i = 0; i < amounts->count; i++)
+        seed = (seed + (uint64_t)amounts->items[i].value) * UINT64_C(0x9E3779B97F4A7C15);
+    return seed >> 40;
+}
+
+bool fs_requests_alike(const fs_request *a, const fs_request *b)
+{
+    return a->count == b->count && a->hosts == b->hosts &&
+           fs_amounts_equal(&a->spec.resources, &b->spec.resources);
+}
+
 bool fs_snapshot_count(fs_snapshot *snapshot, const fs_node *place, size_t class, fs_wide amount)
 {
     if (snapshot->totals[class] + amount > MAX_TOTAL)

@@ -86,7 +86,9 @@ typedef struct {
     const fs_host_facts *host;  /* or else: */
     const fs_pool_policy *pool; /* somewhere in this pool, */
     bool up;                    /* on a host that is up or not */
-    const fs_request *leaving_for;
+    bool is_leaving;
+    bool being_taken;              /* its notice has run out, and it cannot be spared any more */
+    const fs_request *leaving_for; /* NULL if that request has gone */
 } fs_server;
 
 typedef struct {
@@ -150,5 +152,9 @@ bool fs_snapshot_set(const fs_snapshot *snapshot, const fs_node *node, fs_host_s
 int64_t fs_amounts_get(const fs_amounts *amounts, size_t class);
 void fs_amounts_add(const fs_amounts *amounts, int64_t times, int64_t *per_class);
 bool fs_amounts_equal(const fs_amounts *a, const fs_amounts *b);
+uint64_t fs_amounts_hash(const fs_amounts *amounts, uint64_t seed);
+
+/* Whether they ask for the same servers on the same hosts. */
+bool fs_requests_alike(const fs_request *a, const fs_request *b);
 
 #endif

@@ -1,0 +1,240 @@
+#include "round/kept.h"
+
+#include "base/sorted.h"
+#include "cloud/charge.h"
+#include "cloud/preemptible.h"
+#include "cloud/server_groups.h"
+#include "hosts/devices.h"
+#include "round/entitlement.h"
+#include "round/reserve.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+bool fs_kept_init(fs_kept *kept, fs_round *round, fs_pool *pool)
+{
+    *kept =
+        (fs_kept){round, pool, 0, FS_NEW(round->arena, fs_request_state *, round->request_count),
+                  FS_NEW(round->arena, fs_preemptible *, 3 * pool->preemptible_count)};
+    return kept->requests && kept->scratch;
+}
+
+/* `slots` is from fs_devices_slots(), or NULL. */
+static bool try_hosts(fs_request_state *request, int64_t *slots)
+{
+    bool fits = !fs_admit_totals(request->pool, request).cause;
+    for (int64_t i = 0; fits && i < request->facts->count; i++) {
+        fs_host *host = request->placed[i];
+        fs_server_group_load_counts(request->server_group);
+        fits = (!slots || slots[host->place]-- > 0) &&
+               fs_host_slots(host, request, FS_UNRESERVED) && fs_host_take(host, request);
+    }
+    if (!fits)
+        fs_hosts_unplace(request);
+    return fits;
+}
+
+bool fs_kept_try_hosts(fs_request_state *request)
+{
+    return try_hosts(request, fs_devices_slots(request->pool, request, FS_UNRESERVED));
+}
+
+bool fs_kept_try_room(fs_request_state *request)
+{
+    return try_hosts(request, NULL);
+}
+
+bool fs_kept_try_anywhere(fs_pool *pool, fs_request_state *request)
+{
+    return !fs_admit_pool(pool, request, FS_NOW).cause && fs_hosts_place(pool, request);
+}
+
+void fs_kept_set_victims_taken(const fs_kept *kept, bool taken)
+{
+    for (size_t i = 0; i < kept->count; i++)
+        for (fs_preemptible *it = kept->requests[i]->victims; it; it = it->next_victim)
+            fs_preemptible_set_taken(it, taken);
+}
+
+void fs_kept_unplace(const fs_kept *kept)
+{
+    for (size_t i = 0; i < kept->count; i++)
+        fs_hosts_unplace(kept->requests[i]);
+}
+
+void fs_kept_place(const fs_kept *kept)
+{
+    for (size_t i = 0; i < kept->count; i++)
+        fs_hosts_place_again(kept->requests[i]);
+}
+
+static bool totals_allow(const fs_request_state *request)
+{
+    const fs_request *facts = request->facts;
+    fs_pool_charge(request->pool, request->owner, &facts->spec, -facts->count, true);
+    bool allow = !fs_admit_totals(request->pool, request).cause;
+    fs_pool_charge(request->pool, request->owner, &facts->spec, facts->count, true);
+    return allow;
+}
+
+static bool is_on(const fs_request_state *request, const fs_host *host)
+{
+    for (int64_t i = 0; i < request->facts->count; i++)
+        if (request->placed[i] == host)
+            return true;
+    return false;
+}
+
+/* Lifts the requests off a host, and lists them in `moved` and their hosts in `saved`. */
+static void lift_from(const fs_kept *kept, const fs_host *host, fs_kept *moved, fs_host **saved)
+{
+    moved->count = 0;
+    for (size_t i = 0; i < kept->count; i++) {
+        fs_request_state *request = kept->requests[i];
+        if (!is_on(request, host))
+            continue;
+        moved->requests[moved->count++] = request;
+        memcpy(saved, request->placed, (size_t)request->facts->count * sizeof *saved);
+        saved += request->facts->count;
+        fs_hosts_unplace(request);
+    }
+}
+
+static void move_back(const fs_kept *moved, fs_host **saved)
+{
+    fs_kept_unplace(moved);
+    for (size_t i = 0; i < moved->count; i++) {
+        fs_request_state *request = moved->requests[i];
+        memcpy(request->placed, saved, (size_t)request->facts->count * sizeof *saved);
+        saved += request->facts->count;
+    }
+    fs_kept_place(moved);
+}
+
+static bool find_room_for(const fs_kept *moved)
+{
+    for (size_t i = 0; i < moved->count; i++)
+        fs_kept_try_hosts(moved->requests[i]);
+    for (size_t i = 0; i < moved->count; i++)
+        if (moved->requests[i]->missing && !fs_kept_try_anywhere(moved->pool, moved->requests[i]))
+            return false;
+    return true;
+}
+
+/* Guaranteed devices depend on all hosts, so only then are the hosts tried again. */
+bool fs_kept_all_fit(const fs_kept *kept)
+{
+    for (size_t i = 0; i < kept->count; i++) {
+        fs_request_state *request = kept->requests[i];
+        if (!totals_allow(request))
+            return false;
+        if (!kept->pool->device_count)
+            continue;
+        fs_hosts_unplace(request);
+        if (!fs_kept_try_hosts(request)) {
+            fs_hosts_place_again(request);
+            return false;
+        }
+    }
+    return true;
+}
+
+fs_request_state *fs_kept_find_unfair(const fs_kept *kept)
+{
+    for (size_t i = kept->count; i-- > 0;) {
+        fs_request_state *request = kept->requests[i];
+        if (!request->victims)
+            continue;
+        fs_hosts_unplace(request);
+        fs_preemptible *victim = request->victims;
+        for (; victim && fs_entitlement_holds(request, victim); victim = victim->next_victim)
+            kept->round->effort--;
+        fs_hosts_place_again(request);
+        if (victim)
+            return request;
+    }
+    return NULL;
+}
+
+static bool try_to_spare(const fs_kept *kept, fs_preemptible *victim, fs_kept *moved,
+                         fs_host **saved)
+{
+    fs_preemptible_set_taken(victim, false);
+    if (totals_allow(victim->leaving_for)) {
+        lift_from(kept, victim->host, moved, saved);
+        if (find_room_for(moved) && fs_kept_all_fit(kept)) {
+            fs_preemptible_unassign(victim);
+            return true;
+        }
+        move_back(moved, saved);
+    }
+    fs_preemptible_set_taken(victim, true);
+    return false;
+}
+
+/* Those that have had no notice yet come first, and those that are being taken last. Then the
+ * largest. */
+static int compare_victims(const void *left, const void *right)
+{
+    const fs_preemptible *a = *(fs_preemptible *const *)left;
+    const fs_preemptible *b = *(fs_preemptible *const *)right;
+    int order = FS_ORDER(a->was_named + a->being_taken, b->was_named + b->being_taken);
+    return order ? order : fs_preemptible_compare(left, right);
+}
+
+void fs_kept_spare_victims(const fs_kept *kept)
+{
+    fs_preemptible **victims = kept->scratch;
+    size_t count = 0;
+    size_t servers = 0;
+    for (size_t i = 0; i < kept->count; i++) {
+        servers += (size_t)kept->requests[i]->facts->count;
+        for (fs_preemptible *it = kept->requests[i]->victims; it; it = it->next_victim)
+            victims[count++] = it;
+    }
+    qsort(victims, count, sizeof *victims, compare_victims);
+    fs_kept moved = {.pool = kept->pool,
+                     .requests = FS_NEW(kept->round->arena, fs_request_state *, kept->count)};
+    fs_host **saved = FS_NEW(kept->round->arena, fs_host *, servers);
+    for (bool again = moved.requests && saved; again;) {
+        again = false;
+        for (size_t i = 0; i < count && !kept->pool->cloud->arena->failed; i++)
+            if (victims[i]->leaving_for && try_to_spare(kept, victims[i], &moved, saved)) {
+                kept->round->max_victims += !victims[i]->was_named;
+                again = true;
+            }
+    }
+}
+
+bool fs_kept_has_victims(const fs_kept *kept)
+{
+    for (size_t i = 0; i < kept->count; i++)
+        if (kept->requests[i]->victims)
+            return true;
+    return false;
+}
+
+void fs_kept_drop(fs_kept *kept, const fs_request_state *request)
+{
+    size_t i = 0;
+    while (kept->requests[i] != request)
+        i++;
+    memmove(&kept->requests[i], &kept->requests[i + 1],
+            (--kept->count - i) * sizeof *kept->requests);
+}
+
+void fs_kept_started(fs_kept *kept, fs_request_state *request)
+{
+    fs_round_started(kept->round, request);
+    fs_reservation_end(kept->round->cloud, request);
+    fs_kept_drop(kept, request);
+}
+
+void fs_kept_start_ready(fs_kept *kept)
+{
+    for (size_t i = 0; i < kept->count;)
+        if (!kept->requests[i]->victims && fs_kept_try_hosts(kept->requests[i]))
+            fs_kept_started(kept, kept->requests[i]);
+        else
+            i++;
+}

@@ -1,0 +1,59 @@
+/* The requests that have room kept in one pool. They share their victims: one server's room may
+ * serve several requests, and each victim is listed under one that may take it.
+ *
+ * Their preemptions are worked out on the pool as it will be, with the victims taken and the
+ * requests placed. Unless it says otherwise, each function here expects and leaves that state. A
+ * lack of memory shows in the arenas. */
+#ifndef FS_ROUND_KEPT_H
+#define FS_ROUND_KEPT_H
+
+#include "round/state.h"
+
+typedef struct {
+    fs_round *round;
+    fs_pool *pool;
+    size_t count;
+    fs_request_state **requests;
+    fs_preemptible **scratch; /* room for three times the pool's preemptible servers */
+} fs_kept;
+
+/* Starts with no requests, and with room for all of the round's. */
+bool fs_kept_init(fs_kept *kept, fs_round *round, fs_pool *pool);
+
+/* Places a request on the hosts that it had, if they and the pool have room. A reservation on them
+ * is newer, so it does not count. */
+bool fs_kept_try_hosts(fs_request_state *request);
+
+/* The same without regard to guaranteed devices, which can be judged only once all are placed. */
+bool fs_kept_try_room(fs_request_state *request);
+
+/* Places a request on the best hosts, if the pool admits it. */
+bool fs_kept_try_anywhere(fs_pool *pool, fs_request_state *request);
+
+/* These change the state. */
+void fs_kept_set_victims_taken(const fs_kept *kept, bool taken);
+void fs_kept_unplace(const fs_kept *kept);
+void fs_kept_place(const fs_kept *kept);
+
+/* Whether each request would be admitted on its hosts if it came last. */
+bool fs_kept_all_fit(const fs_kept *kept);
+
+/* The last request that may not take one of its victims, or NULL. The pool as it will be stays the
+ * same while victims leave and requests start, and so does this answer. */
+fs_request_state *fs_kept_find_unfair(const fs_kept *kept);
+
+/* Spares victims until all that are left are needed. Requests move to other hosts if that helps. */
+void fs_kept_spare_victims(const fs_kept *kept);
+
+/* Starts the requests that have no victim and fit on their hosts today, and drops them from the
+ * list. It expects and leaves the pool as it is today: no victim taken and no request placed. */
+void fs_kept_start_ready(fs_kept *kept);
+
+/* Without any, the requests have nothing to wait for, and go back to the queue. */
+bool fs_kept_has_victims(const fs_kept *kept);
+
+/* Records the start of one that has been placed, and drops it from the list. */
+void fs_kept_started(fs_kept *kept, fs_request_state *request);
+void fs_kept_drop(fs_kept *kept, const fs_request_state *request);
+
+#endif

@@ -1,0 +1,98 @@
+#include "round/resume.h"
+
+#include "round/kept.h"
+#include "round/review.h"
+#include "round/victims.h"
+
+/* The pool of the hosts that are kept for the request, if it may still use them all. */
+static fs_pool *kept_pool(const fs_round *round, const fs_request_state *request)
+{
+    const fs_places *kept = &request->facts->kept;
+    fs_pool *pool = round->cloud->hosts[kept->hosts[0]].pool;
+    for (size_t i = 0; i < kept->count; i++) {
+        const fs_host *host = &round->cloud->hosts[kept->hosts[i]];
+        if (host->pool != pool || !host->facts->up)
+            return NULL;
+    }
+    for (const fs_preemptible *victim = request->victims; victim; victim = victim->next_victim)
+        if (victim->host->pool != pool)
+            return NULL;
+    return fs_queues_has(round->queues, pool, request) ? pool : NULL;
+}
+
+/* In the fair order, so that the last is the first to be dropped. */
+static void list_requests(fs_kept *kept)
+{
+    fs_queues *queues = kept->round->queues;
+    fs_queues_rewind(queues, kept->pool);
+    for (fs_request_state *request; (request = fs_queues_best(queues, kept->pool));) {
+        if (request->pool == kept->pool) {
+            kept->requests[kept->count++] = request;
+            fs_hosts_place_again(request);
+        }
+        fs_queues_pass_over(queues, kept->pool);
+    }
+    fs_kept_unplace(kept);
+}
+
+/* With both victims and requests counted, starts those without victims that have room elsewhere. */
+static void start_elsewhere(fs_kept *kept)
+{
+    for (size_t i = 0; i < kept->count;) {
+        fs_request_state *request = kept->requests[i];
+        fs_hosts_unplace(request);
+        if (!request->victims && fs_kept_try_anywhere(kept->pool, request)) {
+            fs_kept_started(kept, request);
+        } else {
+            fs_hosts_place_again(request);
+            i++;
+        }
+    }
+}
+
+static void resume_in(fs_kept *kept)
+{
+    list_requests(kept);
+    fs_kept_start_ready(kept);
+    for (size_t before = SIZE_MAX; before != kept->count;) {
+        fs_kept_review(kept);
+        before = kept->count;
+        fs_kept_set_victims_taken(kept, false);
+        fs_kept_unplace(kept);
+        fs_kept_start_ready(kept);
+        fs_kept_place(kept);
+        start_elsewhere(kept);
+    }
+    bool has_victims = fs_kept_has_victims(kept);
+    for (size_t i = 0; i < kept->count; i++)
+        if (has_victims)
+            kept->requests[i]->stage = FS_PREEMPTING;
+        else
+            fs_hosts_unplace(kept->requests[i]);
+}
+
+bool fs_preemptions_resume(fs_round *round)
+{
+    fs_cloud *cloud = round->cloud;
+    bool has_kept[FS_MAX_POOLS + 1] = {false};
+    for (size_t i = 0; i < round->request_count; i++) {
+        fs_request_state *request = round->requests[i];
+        fs_pool *pool = request->pool =
+            request->facts->kept.count ? kept_pool(round, request) : NULL;
+        request->times_dropped = 0;
+        if (!pool) {
+            fs_victims_release(request);
+            continue;
+        }
+        if (!fs_hosts_place_on(pool, request, &request->facts->kept))
+            return false;
+        fs_hosts_unplace(request);
+        has_kept[pool->index] = true;
+    }
+    for (size_t p = 0; p < cloud->policy->pool_count; p++) {
+        fs_kept kept;
+        if (has_kept[p] && fs_kept_init(&kept, round, &cloud->pools[p]))
+            resume_in(&kept);
+    }
+    return !cloud->arena->failed && !round->arena->failed;
+}

@@ -1,0 +1,148 @@
+"""Preemption on random clouds, with each plan fed back as the queue service feeds it back."""
+
+import copy
+import functools
+import random
+from collections import Counter
+
+import pytest
+
+from nova_fairshare import engine
+from tests.unit import clouds, reference
+
+SEEDS = range(300)
+
+
+def run_round(policy, snapshot):
+    return engine.Policy(engine.encode(policy)).plan(engine.encode(snapshot))
+
+
+@functools.cache
+def contested(seed):
+    """Some projects have filled a pool with servers, mostly preemptible, and the others arrive."""
+    rng = random.Random(seed)
+    policy, snapshot = rng.choice([clouds.generate, clouds.under_limits])(seed, ["p"])
+    first = rng.sample(clouds.PROJECTS, 2)
+    early = [
+        copy.deepcopy(each) | {"id": f"e{n}", "project": rng.choice(first)}
+        for n, each in enumerate(snapshot["waiting"] * 2)
+    ]
+    late = snapshot["waiting"]
+    for request in early + late:
+        request["preemptible"] = rng.random() < 0.85
+    snapshot |= {"servers": [], "waiting": early}
+    snapshot = clouds.carry_out(run_round(policy, snapshot), snapshot) | {"waiting": late}
+    return policy, snapshot
+
+
+def cloud(seed):
+    return copy.deepcopy(contested(seed))
+
+
+def victims(plan):
+    return {each["id"]: each["for"] for each in plan["preempt"]}
+
+
+def kept(plan):
+    return {each["id"]: each["kept"] for each in plan["wait"] if "kept" in each}
+
+
+def give_notice(plan, snapshot, gone=()):
+    """The plan's requests start, and its victims run on, but for those that are `gone`."""
+    older = {each["id"] for each in snapshot["servers"]}
+    snapshot = clouds.carry_out(plan | {"preempt": []}, copy.deepcopy(snapshot))
+    snapshot["servers"] = [each for each in snapshot["servers"] if each["id"] not in gone]
+    for server in snapshot["servers"]:
+        server["preemptible"] &= server["id"] in older  # the others are still being built
+        server.pop("leaving_for", None)
+        if server["id"] in victims(plan):
+            server["leaving_for"] = victims(plan)[server["id"]]
+    return snapshot
+
+
+def all_fit(policy, snapshot, places, without):
+    """Whether each request is admitted on its hosts while all the others are on theirs."""
+    requests = [{"count": 1} | each for each in snapshot["waiting"] if each["id"] in places]
+    servers = [server for server in snapshot["servers"] if server["id"] not in without]
+    servers += (each | {"host": host} for each in requests for host in places[each["id"]])
+    for request in requests:
+        others = [server for server in servers if server["id"] != request["id"]]
+        pool = reference.Pool(policy, snapshot | {"servers": others}, "p")
+        hosts = Counter(places[request["id"]])
+        if not (pool.admits(request) and hosts <= Counter(pool.slots_beside_devices(request))):
+            return False
+    return True
+
+
+def test_the_victims_are_enough_and_none_can_be_spared():
+    taken = shared = 0
+    for seed in SEEDS:
+        policy, snapshot = cloud(seed)
+        plan = run_round(policy, snapshot)
+        after, named = give_notice(plan, snapshot), set(victims(plan))
+        assert all_fit(policy, after, kept(plan), named), seed
+        assert bool(named) == bool(kept(plan)), seed
+        for victim in named:
+            assert not all_fit(policy, after, kept(plan), named - {victim}), seed
+        taken += len(named)
+        shared += len(kept(plan).keys() - victims(plan).values())
+    assert taken > len(SEEDS) / 2
+    assert shared > len(SEEDS) / 20
+
+
+def test_nothing_changes_while_the_victims_have_notice():
+    for seed in SEEDS:
+        policy, snapshot = cloud(seed)
+        first = plan = run_round(policy, snapshot)
+        for _ in range(3):
+            snapshot = give_notice(plan, snapshot)
+            plan = run_round(policy, snapshot)
+            assert (victims(plan).keys(), kept(plan)) == (victims(first).keys(), kept(first)), seed
+
+
+def test_victims_may_leave_in_any_order_and_no_other_is_taken_for_their_requests():
+    for seed in SEEDS:
+        policy, snapshot = cloud(seed)
+        plan = run_round(policy, snapshot)
+        owed, leaving = set(kept(plan)), sorted(victims(plan))
+        random.Random(seed).shuffle(leaving)
+        while leaving:
+            snapshot = give_notice(plan, snapshot, gone=[leaving.pop()])
+            snapshot["waiting"] = [each for each in snapshot["waiting"] if each["id"] in owed]
+            plan = run_round(policy, snapshot)
+            owed -= {each["id"] for each in plan["start"]}
+            assert victims(plan).keys() <= set(leaving), seed
+            assert kept(plan).keys() == owed, seed
+        assert not owed, seed
+
+
+def test_a_cancelled_request_costs_no_other_victim_once_the_first_is_being_taken():
+    handed_over = 0
+    for seed in SEEDS:
+        policy, snapshot = cloud(seed)
+        first = run_round(policy, snapshot)
+        for cancelled in kept(first):
+            after = give_notice(first, snapshot)
+            left = kept(first).keys() - {cancelled}
+            after["waiting"] = [each for each in after["waiting"] if each["id"] in left]
+            plan = run_round(policy, after)
+            handed_over += any(victims(first).get(each) == cancelled for each in victims(plan))
+            for server in after["servers"]:
+                server["being_taken"] = "leaving_for" in server
+            plan = run_round(policy, after)
+            assert victims(plan).keys() <= victims(first).keys(), seed
+            assert kept(plan).keys() | {each["id"] for each in plan["start"]} == left, seed
+    assert handed_over > len(SEEDS) / 20
+
+
+def test_without_arrivals_preemption_goes_in_no_circle():
+    """The victims queue again, and may preempt in their turn."""
+    for seed in SEEDS:
+        policy, snapshot = cloud(seed)
+        for _ in range(30):
+            plan = run_round(policy, snapshot)
+            if not plan["start"] and not plan["preempt"]:
+                break
+            snapshot = clouds.carry_out(plan, snapshot)
+        else:
+            pytest.fail(f"seed {seed} does not settle")
