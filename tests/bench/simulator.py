@@ -1,64 +1,169 @@
-"""The simulator's speed, and packing and fairness on real workloads."""
+"""The simulator's speed, and packing and fairness on real and generated workloads."""
 
 import gzip
+import itertools
+import math
 import os
+import random
+import statistics
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 from nova_fairshare import engine
 from nova_fairshare.views import columns
 
 TRACES = Path(os.environ["TRACES"])
 POLICY = engine.Policy(engine.EMPTY)
-SHAPES = [(64, 196_608), (48, 196_608), (96, 262_144), (128, 393_216)]
+CLASSES = ("VCPU", "MEMORY_MB", "PGPU")
+SPARE = 1.35  # times the floor, for the runs that find the peak
+
+AZURE_FILES = ("azure-2017-earlier.csv.gz", "azure-2017-3days.csv.gz")
+AZURE_SHAPES = [(64, 192), (96, 256), (128, 256)]  # cores and GiB
+
+# How often each flavor of cores, GiB and GPUs is asked for.
+GENERAL = {
+    (1, 2, 0): 20, (2, 4, 0): 25, (2, 8, 0): 15, (4, 8, 0): 12, (4, 16, 0): 12,
+    (8, 16, 0): 6, (8, 32, 0): 5, (16, 32, 0): 2, (16, 64, 0): 2, (32, 128, 0): 0.5,
+}  # fmt: skip
+MEMORY_HEAVY = {
+    (1, 2, 0): 15, (2, 4, 0): 20, (4, 8, 0): 15, (8, 16, 0): 8, (16, 32, 0): 3,
+    (2, 16, 0): 12, (4, 32, 0): 10, (4, 64, 0): 2, (8, 64, 0): 6, (16, 128, 0): 2,
+}  # fmt: skip
+GPU = {
+    (4, 16, 1): 25, (8, 64, 1): 30, (8, 192, 1): 4, (12, 48, 1): 10, (24, 96, 1): 8,
+    (16, 128, 2): 12, (32, 256, 4): 6, (64, 512, 8): 2,
+}  # fmt: skip
+
+# A workload's flavors, and the pools that it runs on. A pool's hosts take its shapes in turn.
+GENERATED = {
+    "General": (GENERAL, [[(64, 192)], [(64, 256)], [(96, 256)], [(128, 256)]]),
+    "Memory-heavy": (MEMORY_HEAVY, [[(64, 192)], [(64, 256)], [(96, 512)], [(48, 384)]]),
+    "GPU": (GPU, [[(64, 512, 8)], [(96, 768, 8)], [(128, 1024, 8)]]),
+    "Memory-heavy, two kinds of host": (MEMORY_HEAVY, [[(64, 128), (64, 512)]]),
+    "GPU, two kinds of host": (GPU, [[(64, 512, 8), (128, 1024, 8)]]),
+}
+SEEDS = range(6)
 
 
-def run(trace, count, cores, memory=0, **settings):
-    hosts = [
-        {"name": f"h{n:05}", "capacity": {"VCPU": cores, "MEMORY_MB": memory}} for n in range(count)
-    ]
+def amounts(cores, gib=0, gpus=0):
+    return cores, gib * 1024, gpus
+
+
+def run(trace, count, *shapes, **settings):
+    capacities = [dict(zip(CLASSES, amounts(*shape), strict=True)) for shape in shapes]
+    hosts = [{"name": f"h{n:05}", "capacity": capacities[n % len(shapes)]} for n in range(count)]
     return POLICY.simulate(engine.encode({"version": 1, "hosts": hosts}), trace, abs, **settings)
 
 
-def fewest_hosts(trace, cores, memory):
-    """What the peak of demand fills."""
+def generate(flavors, seed):
+    """Six days of 4,000 batches, each of about three servers of one flavor."""
+    rng = random.Random(seed)
+    weights = [weight * rng.lognormvariate(0, 0.5) for weight in flavors.values()]
+    rows = []
+    for batch, flavor in enumerate(rng.choices(list(flavors), weights, k=4000)):
+        submit = int(86400 * (rng.randrange(6) + rng.triangular(0, 1)))  # most come at noon
+        usual_lifetime = 60 + rng.lognormvariate(9, 1.6)
+        for _ in range(1 + int(rng.expovariate(0.4))):
+            lifetime = int(usual_lifetime * rng.uniform(0.7, 1.3))
+            rows.append((submit, lifetime, batch, *amounts(*flavor)))
+    lines = [("submit", "lifetime", "project", *CLASSES), *sorted(rows)]
+    return "".join(",".join(map(str, line)) + "\n" for line in lines).encode()
+
+
+def fewest_hosts(trace, *shapes):
+    """The floor: how many hosts of the mean shape the peak of demand fills."""
     events = []
     for line in trace.decode().splitlines()[1:]:
-        submit, lifetime, _, vcpu, mb = line.split(",")
-        events.append((int(submit), int(vcpu), int(mb)))
+        submit, lifetime, _, *sizes = line.split(",")
+        events.append((int(submit), [int(size) for size in sizes]))
         if lifetime:
-            events.append((int(submit) + int(lifetime), -int(vcpu), -int(mb)))
-    used_cores = used_memory = peak = 0
-    for _, vcpu, mb in sorted(events):
-        used_cores, used_memory = used_cores + vcpu, used_memory + mb
-        peak = max(peak, -(-used_cores // cores), -(-used_memory // memory))
-    return peak
-
-
-def packing(trace):
-    began = time.perf_counter()
-    requests = run(trace, 950, *SHAPES[0])["requests"]
-    print(
-        f"Simulating {requests:,} requests: {requests / (time.perf_counter() - began):,.0f} a "
-        "second"
+            events.append((int(submit) + int(lifetime), [-int(size) for size in sizes]))
+    changes = zip(*(sizes for _, sizes in sorted(events)), strict=True)
+    capacities = map(statistics.mean, zip(*(amounts(*shape) for shape in shapes), strict=True))
+    return max(
+        math.ceil(max(itertools.accumulate(change)) / capacity)
+        for change, capacity in zip(changes, capacities, strict=False)
+        if capacity
     )
-    for shape in SHAPES:
-        floor = fewest_hosts(trace, *shape)
-        print(f"Hosts of {shape[0]} VCPU and {shape[1]} MB; the floor is {floor}:")
-        for way in ("pack", "spread", "stack"):
-            ample, tight = (
-                run(trace, count, *shape, hosts=way) for count in (round(floor * 1.35), floor)
-            )
-            print(
-                f"  {way:6} peak {ample['peak_hosts']:5} (+{ample['peak_hosts'] / floor - 1:.1%}), "
-                f"mean {ample['mean_hosts']:5.0f}; on the floor {tight['failed']:5} fail"
-            )
+
+
+class Comparison(NamedTuple):
+    floor: int
+    peak: int
+    stacking_peak: int
+    failed: int
+    stacking_failed: int
+
+
+def compare(trace, *shapes):
+    floor = fewest_hosts(trace, *shapes)
+    ways = ("pack", "stack")
+    return Comparison(
+        floor,
+        *(run(trace, round(floor * SPARE), *shapes, hosts=way)["peak_hosts"] for way in ways),
+        *(run(trace, floor, *shapes, hosts=way)["failed"] for way in ways),
+    )
+
+
+def summary(runs):
+    """The mean of the peaks above the floor and the sum of the failures: ours, then stacking's."""
+    return (
+        f"{statistics.mean(each.peak / each.floor - 1 for each in runs):+.1%}",
+        f"{statistics.mean(each.stacking_peak / each.floor - 1 for each in runs):+.1%}",
+        f"{sum(each.failed for each in runs):,}",
+        f"{sum(each.stacking_failed for each in runs):,}",
+    )
+
+
+def print_row(*cells):
+    print(f"| {' | '.join(map(str, cells))} |", flush=True)
+
+
+def print_heading(*first):
+    titles = (*first, "Peak: ours", "Peak: stacking", "Failed: ours", "Failed: stacking")
+    print()
+    print_row(*titles)
+    print("|---" * len(titles) + "|")
+
+
+def speed(trace):
+    floor = fewest_hosts(trace, AZURE_SHAPES[0])
+    began = time.perf_counter()
+    requests = run(trace, floor, AZURE_SHAPES[0])["requests"]
+    rate = requests / (time.perf_counter() - began)
+    print(f"Simulating {requests:,} requests: {rate:,.0f} a second")
+
+
+def azure_packing(traces):
+    print_heading("File", "Host: VCPU, GiB", "Floor")
+    everything = []
+    for name, trace in traces.items():
+        label = name.removeprefix("azure-2017-").removesuffix(".csv.gz")
+        runs = [compare(trace, shape) for shape in AZURE_SHAPES]
+        for (cores, gib), each in zip(AZURE_SHAPES, runs, strict=True):
+            print_row(label, f"{cores}, {gib}", *(f"{figure:,}" for figure in each))
+        print_row(label, "All three", "", *summary(runs))
+        everything += runs
+    if len(traces) > 1:
+        print_row("Both", "All three", "", *summary(everything))
+
+
+def generated_packing():
+    print_heading("Workload", "Runs with fewer, as many, more hosts", "Most extra hosts")
+    for name, (flavors, pools) in GENERATED.items():
+        traces = [generate(flavors, seed) for seed in SEEDS]
+        runs = [compare(trace, *shapes) for trace in traces for shapes in pools]
+        extra = [each.peak - each.stacking_peak for each in runs]
+        counts = f"{sum(n < 0 for n in extra)}, {extra.count(0)}, {sum(n > 0 for n in extra)}"
+        print_row(name, counts, max(0, *extra), *summary(runs))
+    print()
 
 
 def fairness(name, trace, count, cores):
     print(f"{name} on {count} hosts of {cores} cores, waiting 30 days at most:")
     for order in ("fair", "fcfs"):
-        result = run(trace, count, cores, order=order, max_wait=30 * 86400)
+        result = run(trace, count, (cores,), order=order, max_wait=30 * 86400)
         print(
             f"  {order}: use {result['utilisation']['VCPU']:.1%}, owed to waiting groups "
             f"{result['share_gap']:.1%}, median wait {columns.duration(result['wait']['median'])}"
@@ -77,8 +182,10 @@ def read(name):
 
 
 if __name__ == "__main__":
-    if azure := read("azure-2017-3days.csv.gz"):
-        packing(azure)
+    if azure := {name: trace for name in AZURE_FILES if (trace := read(name))}:
+        speed(next(iter(azure.values())))
+        azure_packing(azure)
+    generated_packing()
     for name, machines in (
         ("KTH-SP2.swf.gz", [(1, 48), (6, 8)]),
         ("NASA-iPSC-1993.swf.gz", [(1, 32), (4, 8)]),

@@ -12,8 +12,10 @@
 #define NO_ROOM UINT64_MAX
 #define EXCLUDED INT32_MIN
 
-/* Scores depend on the pool's mix of resources, and are redone once a weight has moved this far. */
-#define MAX_DRIFT 0.01
+/* Scores depend on the pool's use, and are redone once a class's weight or the contention has moved
+ * this far. */
+#define MAX_WEIGHT_DRIFT 0.01
+#define MAX_CONTENTION_DRIFT 0.05
 
 typedef struct shape_index {
     fs_shape shape;
@@ -75,12 +77,12 @@ static void rebuild(const fs_pool *pool, shape_index *index)
 static bool has_drifted(const fs_pool *pool, const fs_demand *demand)
 {
     fs_class_demand present[FS_MAX_CLASSES];
-    fs_demand_weigh(&(fs_demand){.resources = demand->resources, .per_class = present},
-                    pool->capacity, pool->used);
+    fs_demand now = {.resources = demand->resources, .per_class = present};
+    fs_demand_weigh(&now, pool->capacity, pool->used);
     for (size_t i = 0; i < demand->resources->count; i++)
-        if (fabs(present[i].weight - demand->per_class[i].weight) > MAX_DRIFT)
+        if (fabs(present[i].weight - demand->per_class[i].weight) > MAX_WEIGHT_DRIFT)
             return true;
-    return false;
+    return fabs(now.contention - demand->contention) > MAX_CONTENTION_DRIFT;
 }
 
 static void catch_up(const fs_pool *pool, shape_index *index)

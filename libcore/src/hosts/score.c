@@ -1,20 +1,30 @@
-/* Best fit that does not strand resources. As fractions of the host, with each class weighted by
- * how much it is in demand:
+/* Best fit that does not strand resources. The host with the lowest cost wins:
  *
- *   left       the room that the host has left
- *   stranded   the part of that which servers of the cloud's present mix could not fill, because
- *              another class would run out first
- *   skew       how far its use of the two classes most in demand is from that mix
- *   imbalance  the growth of stranded squared, plus contention x the growth of skew squared
- *   cost       left + IMBALANCE_COST x imbalance + OPENING_COST if it is empty
+ *   cost = left
+ *        + STRANDING_COST x growth of stranded / size
+ *        + GAP_COST x contention x growth of gap squared / size
+ *        + OPENING_COST if the host is empty
  *
- * Servers of the usual mix change neither, so for them this is plain best fit. An odd one goes
- * where it evens a host out. The squares spread odd ones thinly, so that later servers can make up
- * for them. An empty host is opened if every other would be left badly lopsided.
+ *   size        the server, as a fraction of the host
+ *   left        the fraction of the host that is free with the server on it
+ *   stranded    the free room beyond that of the host's fullest class. With 60% of its cores free
+ *               and 10% of its memory, a host has half of its cores stranded.
+ *   gap         how much fuller the host is in one of the pool's two scarcest classes than in the
+ *               other: 50% in that example
+ *   contention  near 1 if the pool is running out of both those classes, and otherwise near 0
  *
- * `stranded` is about the room that is free now, and `skew` about what servers will leave when they
- * end. That matters only if both classes are scarce, so `contention` falls steeply as one gets
- * plentiful.
+ * Size, left and stranded add up the server's classes, each counting as much as it is scarce in the
+ * pool. So plentiful disk hardly matters.
+ *
+ * While the pool has room, a server goes to the fullest of the hosts where it strands least. Among
+ * hosts of one size, an empty one never strands less than another, so it is opened last.
+ *
+ * As the pool fills, stranded room turns into requests that do not fit. The gap then sends each
+ * server to the host that it evens out most, and to an empty one before a badly lopsided one. With
+ * room to spare, that would only keep more hosts in use.
+ *
+ * Dividing by size makes both charges count for less with large servers. Few hosts have room for
+ * those, so they need a tight fit most, and small ones can even the host out afterwards.
  */
 #include "hosts/score.h"
 
@@ -22,12 +32,13 @@
 
 #include <math.h>
 
-/* With these, opening an empty host costs as much as stranding about a quarter of a host. */
-#define IMBALANCE_COST 150.0
-#define OPENING_COST 8.0
+/* docs/performance.md says how these were chosen. */
+#define STRANDING_COST 3.0
+#define GAP_COST 15.0
+#define OPENING_COST 1.0
 
 #define COST_BITS 32
-#define COST_OFFSET 1024.0 /* more than any cost is from 0 */
+#define MAX_COST 1000.0 /* on either side of 0 */
 #define COST_STEPS 0x1p21
 
 static void find_scarcest(fs_demand *demand)
@@ -36,90 +47,95 @@ static void find_scarcest(fs_demand *demand)
     size_t first = 0;
     size_t second = 0;
     for (size_t i = 1; i < demand->resources->count; i++)
-        if (all[i].weight > all[first].weight) {
+        if (all[i].use > all[first].use) {
             second = first;
             first = i;
-        } else if (second == first || all[i].weight > all[second].weight) {
+        } else if (second == first || all[i].use > all[second].use) {
             second = i;
         }
-    double ratio =
-        first != second && all[first].weight > 0 ? all[second].weight / all[first].weight : 0;
     demand->scarcest[0] = first;
     demand->scarcest[1] = second;
-    demand->contention = ratio * ratio * ratio * ratio;
+
+    /* The sixth power: 0.02 if the less scarce of the two is half used, and 0.5 at nine tenths. */
+    double use = first == second ? 0 : FS_MIN(all[second].use, 1);
+    double cube = use * use * use;
+    demand->contention = cube * cube;
 }
 
-/* A class weighs as much as it is in demand, so plentiful disk does not steer packing. */
 void fs_demand_weigh(fs_demand *demand, const int64_t *capacity, const int64_t *used)
 {
     const fs_amounts *resources = demand->resources;
     double sum = 0;
     for (size_t i = 0; i < resources->count; i++) {
         const fs_amount *need = &resources->items[i];
-        double amount = (double)used[need->class] + (double)need->value;
-        double weight = capacity[need->class] > 0 ? amount / (double)capacity[need->class] : 0;
-        demand->per_class[i] = (fs_class_demand){amount, weight};
-        sum += weight;
+        double unit = capacity[need->class] > 0 ? 1 / (double)capacity[need->class] : 0;
+        double use = ((double)used[need->class] + (double)need->value) * unit;
+        demand->per_class[i] = (fs_class_demand){.use = use, .unit_value = use * unit};
+        sum += use;
     }
-    for (size_t i = 0; sum > 0 && i < resources->count; i++)
-        demand->per_class[i].weight /= sum;
+    for (size_t i = 0; i < resources->count; i++)
+        demand->per_class[i].weight = sum > 0 ? demand->per_class[i].use / sum : 0;
     find_scarcest(demand);
 }
 
+/* The fraction of one class that is free on a host, without and with the new servers. */
 typedef struct {
-    double left, stranded;
-} free_room;
+    double before, after;
+} free_part;
 
-static free_room after_adding(const fs_demand *demand, const fs_host_view *host, double servers)
+static free_part free_part_of(const fs_host_view *host, const fs_amount *need, double servers)
 {
-    double left = 0;
-    double mix = 0;
-    double multiples = INFINITY;
-    for (size_t i = 0; i < demand->resources->count; i++) {
-        const fs_amount *need = &demand->resources->items[i];
-        const fs_class_demand *class_demand = &demand->per_class[i];
-        int64_t capacity = host->capacity[need->class];
-        if (capacity <= 0)
-            continue;
-        double room = (double)(capacity - host->used[need->class]) - servers * (double)need->value;
-        double worth = class_demand->weight / (double)capacity;
-        room = FS_MAX(room, 0);
-        left += worth * room;
-        mix += worth * class_demand->amount;
-        if (room < multiples * class_demand->amount)
-            multiples = room / class_demand->amount;
-    }
-    return (free_room){left, left > 0 ? left - multiples * mix : 0};
+    double unit = 1 / (double)host->capacity[need->class];
+    double room = (double)(host->capacity[need->class] - host->used[need->class]);
+    double rest = room - servers * (double)need->value;
+    return (free_part){FS_MAX(room, 0) * unit, FS_MAX(rest, 0) * unit};
 }
 
-static double skew_growth(const fs_demand *demand, const fs_host_view *host, double servers)
+static double squared_gap_growth(const fs_demand *demand, const fs_host_view *host, double servers)
 {
-    double before[2];
-    double after[2];
-    double mix[2];
+    free_part parts[2];
     for (size_t k = 0; k < 2; k++) {
         const fs_amount *need = &demand->resources->items[demand->scarcest[k]];
         if (host->capacity[need->class] <= 0)
             return 0;
-        double unit = 1 / (double)host->capacity[need->class];
-        before[k] = FS_MIN((double)host->used[need->class] * unit, 1);
-        after[k] = FS_MIN(before[k] + servers * (double)need->value * unit, 1);
-        mix[k] = demand->per_class[demand->scarcest[k]].amount * unit;
+        parts[k] = free_part_of(host, need, servers);
     }
-    double was = before[0] * mix[1] - before[1] * mix[0];
-    double is = after[0] * mix[1] - after[1] * mix[0];
-    double mean = (mix[0] + mix[1]) / 2;
-    return (is * is - was * was) / (mean * mean);
+    double before = parts[0].before - parts[1].before;
+    double after = parts[0].after - parts[1].after;
+    return after * after - before * before;
 }
 
 static double cost_of(const fs_demand *demand, const fs_host_view *host, double servers)
 {
-    double before = after_adding(demand, host, 0).stranded;
-    free_room after = after_adding(demand, host, servers);
-    double imbalance = after.stranded * after.stranded - before * before;
+    double whole = 0;
+    double size = 0;
+    free_part left = {0, 0};
+    free_part fullest = {1, 1};
+    for (size_t i = 0; i < demand->resources->count; i++) {
+        const fs_amount *need = &demand->resources->items[i];
+        if (host->capacity[need->class] <= 0)
+            continue;
+        free_part part = free_part_of(host, need, servers);
+        double value = demand->per_class[i].unit_value * (double)host->capacity[need->class];
+        whole += value;
+        size += demand->per_class[i].unit_value * servers * (double)need->value;
+        left.before += value * part.before;
+        left.after += value * part.after;
+        fullest.before = FS_MIN(fullest.before, part.before);
+        fullest.after = FS_MIN(fullest.after, part.after);
+    }
+    double cost = host->occupied ? 0 : OPENING_COST;
+    if (size <= 0)
+        return cost;
+
+    /* Up to here, `size` and `left` are values and not yet fractions of the host. */
+    double stranded_before = left.before / whole - fullest.before;
+    double stranded_after = left.after / whole - fullest.after;
+    double charge = STRANDING_COST * (stranded_after - stranded_before);
     if (demand->contention > 0)
-        imbalance += demand->contention * skew_growth(demand, host, servers);
-    return after.left + IMBALANCE_COST * imbalance + (host->occupied ? 0 : OPENING_COST);
+        charge += GAP_COST * demand->contention * squared_gap_growth(demand, host, servers);
+    cost += left.after / whole + charge * whole / size;
+    return FS_MAX(FS_MIN(cost, MAX_COST), -MAX_COST);
 }
 
 /* How many such servers the host has room for, with fractions. */
@@ -163,7 +179,7 @@ fs_fit fs_fit_of(const fs_demand *demand, const fs_host_view *host)
     }
     fit.score = (uint64_t)host->expects_members << (FS_SCORE_BITS - 1) |
                 spare_classes(demand, host) << COST_BITS |
-                (uint64_t)((cost + COST_OFFSET) * COST_STEPS + 0.5);
+                (uint64_t)((cost + MAX_COST) * COST_STEPS + 0.5);
     return fit;
 }
 

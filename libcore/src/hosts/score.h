@@ -6,8 +6,9 @@
 
 /* One class of a server, among the hosts on offer. */
 typedef struct {
-    double amount; /* that they will have in use with the server */
-    double weight; /* how much the class matters; a server's weights add up to 1 */
+    double use;        /* the fraction of it that they will have in use with the server */
+    double weight;     /* that as a part of the sum over the server's classes */
+    double unit_value; /* of one core, MB or GPU: `use` divided by how many they have */
 } fs_class_demand;
 
 typedef struct {
