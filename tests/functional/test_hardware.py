@@ -5,6 +5,7 @@ import json
 import uuid
 
 from nova_fairshare.db import tables
+from nova_fairshare.nova_compat import trace
 from tests.testbed.client import Placement, until
 from tests.testbed.config import GPU_CLASS
 from tests.testbed.in_process import ledger
@@ -90,6 +91,8 @@ def test_an_alias_gpu_and_a_pinned_core_are_charged_as_nova_gives_them(cloud, ad
 
     until(lambda: len(charges()) == 2, "both charges")
     assert charges() == [-101_000_000, -2_000_000]
+    rows = [row for row in trace.rows(None) if row and row["project"] == "hardware"]
+    assert [row.get(GPU_CLASS) for row in rows] == [1, None]
 
 
 def test_a_pinned_server_counts_as_vcpu_or_pcpu_as_its_host_gives_it(cloud, admin, alice, operator):

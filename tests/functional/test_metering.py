@@ -13,7 +13,7 @@ from nova_fairshare import engine
 from nova_fairshare.db import records, tables
 from nova_fairshare.extra_specs import Terms
 from nova_fairshare.ledger import budgets
-from nova_fairshare.model import Account, Control, Entry, Host
+from nova_fairshare.model import Account, Control, Entry, Hardware, Host
 from nova_fairshare.nova_compat import cells
 from nova_fairshare.nova_compat.instance_actions import History, Step
 from nova_fairshare.observe import metering
@@ -90,7 +90,7 @@ def keep_books(lives, moments):
                 histories=lambda chosen, now=now: {
                     u: History([s for s in lives[u][1] if s.at <= now]) for u in chosen
                 },
-                demands=lambda _uuid, _server, flavor: ({"VCPU": flavor}, 1),
+                demands=lambda _uuid, _server, flavor: ({"VCPU": flavor}, Hardware(), 1),
             )
             with mock.patch.multiple(
                 metering, instance_actions=history, time=SimpleNamespace(time=lambda now=now: now)

@@ -59,6 +59,12 @@ def test_what_was_under_way_is_seen_through(upgraded):
     until(lambda: not ledger.rows(cloud, "requests"), "the queue to be empty")
     running = {cloud.parked, cloud.shelved, cloud.victim}
     until(lambda: Placement(cloud.placement_url).consumers() == running, "no allocation to leak")
+    until(
+        lambda: all(
+            row["flavor"] for row in ledger.rows(cloud, "meters") if row["server"] in running
+        ),
+        "the meters to be sized anew",
+    )
     # Each launch of 8 cores is charged once, whether before the upgrade or after it.
     ledger.wait_for_passes(cloud)
     assert balances(cloud) == {"lab": 92, "creator": 92, "shelver": 92, "borrower": 76}

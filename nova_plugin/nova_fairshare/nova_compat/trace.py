@@ -3,6 +3,7 @@
 import functools
 import json
 from collections.abc import Iterator
+from types import SimpleNamespace
 from typing import Any
 
 import sqlalchemy as sa
@@ -11,15 +12,18 @@ from nova import objects
 from nova.db.main import models
 
 from nova_fairshare import extra_specs
-from nova_fairshare.nova_compat import cells, instance_actions
+from nova_fairshare.model import total
+from nova_fairshare.nova_compat import cells, instance_actions, pci
 
 
 @functools.lru_cache(maxsize=1024)
-def _demands(flavors: str, is_volume_backed: bool) -> dict[str, Any]:
+def _demands(flavors: str, pci_requests: str | None, is_volume_backed: bool) -> dict[str, Any]:
     flavor = objects.Flavor.obj_from_primitive(json.loads(flavors)["cur"])
     terms = extra_specs.terms(flavor.extra_specs)
     spec = objects.RequestSpec(flavor=flavor, is_bfv=is_volume_backed)
+    wanted = pci.wanted(SimpleNamespace(**each) for each in json.loads(pci_requests or "[]"))
     return {
+        **total({first: count} for count, (first, *_) in wanted if "*" not in first),
         "price_factor": terms.price_factor,
         "preemptible": int(terms.preemptible),
         **instance_actions.resources(spec),
@@ -37,7 +41,7 @@ def _query(since: float | None) -> Any:
     )
     query = sa.select(
         *(it.created_at, it.launched_at, it.deleted_at, it.project_id, it.user_id, it.image_ref),
-        *(extra.flavor, began.label("began")),
+        *(extra.flavor, extra.pci_requests, began.label("began")),
     )
     query = query.join(extra, extra.instance_uuid == it.uuid).where(it.hidden.is_not(True))
     return query.where(it.created_at >= cells.moment(since)) if since else query
@@ -57,5 +61,5 @@ def rows(since: float | None) -> Iterator[dict[str, Any] | None]:
                     "lifetime": row.deleted_at and max(cells.seconds(row.deleted_at) - began, 0),
                     "project": row.project_id,
                     "user": row.user_id,
-                    **_demands(row.flavor, not row.image_ref),
+                    **_demands(row.flavor, row.pci_requests, not row.image_ref),
                 }

@@ -13,13 +13,14 @@ from dataclasses import dataclass, field
 
 from nova_fairshare import engine
 from nova_fairshare.db.entries import DAY
+from nova_fairshare.ledger import hardware
 from nova_fairshare.model import Control, Entry, Host, Meter
 from nova_fairshare.nova_compat import cells, instance_actions
 from nova_fairshare.nova_compat.instance_actions import History, Step
 
 # Where the record is incomplete, a server's state counts once it has been at rest for this long.
 SETTLED_SECONDS = 10
-ADOPTIONS_PER_PASS = 500  # of the servers that are older than the budgets
+ADOPTIONS_PER_PASS = 500  # of the servers that are older than the budgets, or are to be sized anew
 
 
 @dataclass
@@ -35,6 +36,7 @@ class _Tariffs:
     def __init__(self, policy: engine.Policy, hosts: Sequence[Host]) -> None:
         self._policy = policy
         self.aggregates = {host.service_host: tuple(host.aggregates) for host in hosts}
+        self.hosts = {host.service_host: host for host in hosts}
         self._quote = functools.cache(self._ask)
 
     def _ask(
@@ -104,11 +106,12 @@ class _Bill:
 
     def take(self, step: Step, server: cells.Server, tariffs: _Tariffs, is_free: bool) -> None:
         meter = self.meter
-        if step.host and meter.flavor != step.flavor:
+        if step.host and (meter.flavor, meter.host) != (step.flavor, step.host):
             meter.flavor = step.flavor
-            meter.resources, meter.price_factor = instance_actions.demands(
+            asked, wanted, meter.price_factor = instance_actions.demands(
                 meter.server, server, step.flavor
             )
+            meter.resources = hardware.given_on(tariffs.hosts.get(step.host), asked, wanted)
         meter.host = step.host
         self.set_tariff(step.at, tariffs.of(server, meter))
         if step.is_failure and meter.attempt:
@@ -195,6 +198,8 @@ def read(
     reading = Reading(now, metered_from, began if census.complete else until)
     present = _Tariffs(policy, hosts)
     past = _Tariffs(published, hosts) if published and control.metered_from else present
+    unsized = [uuid for uuid, meter in known.items() if meter.host and meter.flavor is None]
+    put_off = set(unsized[ADOPTIONS_PER_PASS:])
 
     for uuid in sorted(known.keys() | histories.keys()):
         server = census.servers.get(uuid) or census.deleted.get(uuid)
@@ -211,7 +216,7 @@ def read(
             bill.follow(history.steps if history else [], server, past, metered_from, now)
             if end:
                 bill.end(min(max(end, metered_from), now))
-            else:
+            elif uuid not in put_off:
                 _catch_up(bill, server, present, now)
         elif not server and census.complete:  # archived, so its end is unknown
             if not meter.ended:

@@ -26,3 +26,7 @@ def upgrade() -> None:
         op.execute(control.update().where(control.c[name].is_(None)).values({name: empty}))
     _add("claims", sa.Column("obstacle", sa.String(255)), sa.Column("moving", sa.String(36)))
     _add("preemptions", sa.Column("prior_lock", sa.String(8)), sa.Column("allocations", sa.JSON))
+    # A meter with no flavor is sized anew, this time with its server's PCI devices.
+    op.execute(sa.table("fairshare_meters", sa.column("flavor")).update().values(flavor=None))
+    notes = sa.table("fairshare_notes", sa.column("name"))
+    op.execute(notes.delete().where(notes.c.name == "eligible"))
