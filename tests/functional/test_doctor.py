@@ -193,3 +193,11 @@ def test_filters_that_the_cloud_relies_on_and_a_scheduler_that_does_not_answer(
     assert sorted(each.fields["filter"] for each in findings()) == dropped
     with mock.patch.object(rpc, "ask_scheduler", side_effect=oslo_messaging.NoSuchMethod("old")):
         assert [each.code for each in findings()] == ["scheduler_silent", *["filter_dropped"] * 3]
+
+
+def test_a_renamed_aggregate_is_not_taken_for_a_missing_one(cloud, admin):
+    admin.add_aggregate("before", ["h1"])
+    ledger.publish(cloud, pools={"p": {"aggregates": ["before"]}})
+    (aggregate,) = admin.call("GET", "/os-aggregates")["aggregates"]
+    admin.call("PUT", f"/os-aggregates/{aggregate['id']}", {"aggregate": {"name": "after"}})
+    assert problems() == []

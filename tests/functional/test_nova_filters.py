@@ -145,6 +145,19 @@ def test_numa_cells_are_judged_as_if_free_and_then_without_the_victim(cloud, adm
     assert list(stages(cloud)) == [victim]
 
 
+def test_the_old_cores_of_an_unconfirmed_resize_are_judged_as_free(cloud, admin, alice, lender):
+    specs = {"hw:cpu_policy": "dedicated", "fairshare:preemptible": "1"}
+    admin.add_flavor("pinned-spot4", 4, 512, specs)
+    admin.add_flavor("pinned4", 4, 512, {"hw:cpu_policy": "dedicated"})
+    admin.set_service("h3", status="disabled")
+    resized, _ = admin.boot("pinned-spot4"), admin.boot("pinned4")
+    admin.act(resized, "resize", {"flavorRef": "c8"})
+    admin.wait_for(resized, "VERIFY_RESIZE")
+
+    assert alice.host_of(alice.boot("pinned4")) == "h2"
+    assert admin.wait_for(resized, "ACTIVE")["OS-EXT-SRV-ATTR:host"] == "h1"
+
+
 def test_like_requests_back_off_together_and_go_on_together(cloud, admin, alice, bob, full):
     """Placement has room for them, but no NUMA cell has."""
     admin.delete(full["h2"])

@@ -1,5 +1,6 @@
 """Checks a deployment: the nova.conf that this process has read, and the running services."""
 
+import contextlib
 import time
 from collections.abc import Iterator
 
@@ -12,8 +13,8 @@ from nova_fairshare.conf import CONF
 from nova_fairshare.db import database, records, schema
 from nova_fairshare.engine import Document
 from nova_fairshare.nova_compat import checks, deployment, rpc
+from nova_fairshare.policy import aggregates, names
 from nova_fairshare.policy import file as policy_file
-from nova_fairshare.policy import names
 from nova_fairshare.waiting import vault
 
 AGGREGATE_WARNINGS = ("unknown_aggregate", "host_in_two_pools")
@@ -80,7 +81,10 @@ def check_policy() -> Iterator[Finding]:
             {"path": CONF.fairshare.policy_file},
         )
         return
-    for warning in policy.plan(deployment.hosts_by_aggregate())["warning_details"]:
+    known: aggregates.Known = {}
+    with contextlib.suppress(database.NotConfigured, *database.ERRORS):  # check_tables says so
+        known = database.Database(CONF).read(lambda db: records.note(db, aggregates.NOTE, {}))
+    for warning in policy.plan(deployment.hosts_by_aggregate(known))["warning_details"]:
         if warning["code"] in AGGREGATE_WARNINGS:
             fix = "Compare the policy with 'openstack aggregate list --long'."
             yield _from_warning("aggregate", warning, fix)

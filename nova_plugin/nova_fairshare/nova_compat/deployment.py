@@ -1,5 +1,6 @@
 """Facts about this installation of Nova, for `nova-fairshare doctor`."""
 
+from collections.abc import Mapping
 from importlib import metadata
 
 from nova import context as nova_context
@@ -57,11 +58,11 @@ def conductor_calls() -> int:
     return 4 * max(len(services), 2) * int(CONF.conductor.workers or 8)
 
 
-def hosts_by_aggregate() -> bytes:
-    """A snapshot that has only the hosts of Nova's aggregates."""
+def hosts_by_aggregate(names: Mapping[str, str]) -> bytes:
+    """A snapshot that has only the hosts of Nova's aggregates. `names` renames some, by UUID."""
     hosts: dict[str, list[str]] = {}
     for aggregate in objects.AggregateList.get_all(nova_context.get_admin_context()):
         for host in aggregate.hosts:
-            hosts.setdefault(host, []).append(aggregate.name)
+            hosts.setdefault(host, []).append(names.get(aggregate.uuid, aggregate.name))
     listed = [{"name": name, "aggregates": its, "capacity": {}} for name, its in hosts.items()]
     return engine.encode({"version": 1, "hosts": listed})

@@ -35,12 +35,15 @@ def _pool_of(device: Any) -> dict[str, Any]:
     return {**tags, **{key: getattr(device, key) for key in _POOL_KEYS}, "count": 1}
 
 
-def _free_devices(hosts: Sequence[HostState], of_servers: Collection[str] | None) -> None:
+def _free_devices(
+    hosts: Sequence[HostState], of_servers: Collection[tuple[str, str]] | None
+) -> None:
+    """All, or those of some servers, each with its node."""
     for cell, nodes in _by_cell(hosts).items():
         with cells.session_in(cell) as session:
             devices = pci.in_use(session, nodes)
         for device in devices:
-            if of_servers is None or device.instance_uuid in of_servers:
+            if of_servers is None or (device.instance_uuid, device.node) in of_servers:
                 pools, pool = nodes[device.node].pci_stats.pools, _pool_of(device)
                 alike = (each for each in pools if all(each.get(k) == pool[k] for k in _POOL_KEYS))
                 pools.append(pool | next(alike, {}) | {"count": 1})
@@ -60,26 +63,39 @@ def empty(hosts: Sequence[HostState]) -> None:
     _free_devices(hosts, None)
 
 
-def remove(hosts: Sequence[HostState], servers: Collection[str]) -> None:
-    """Those of the servers that are not on these hosts are passed over."""
+def _give_back(host: HostState, flavor: Any, numa_topology: Any) -> None:
+    host.free_ram_mb += flavor.memory_mb
+    host.free_disk_mb += (flavor.root_gb + flavor.ephemeral_gb) * 1024
+    host.vcpus_used -= flavor.vcpus
+    host.numa_topology = hardware.numa_usage_from_instance_numa(
+        host.numa_topology, numa_topology, free=True
+    )
+
+
+def remove(hosts: Sequence[HostState], consumers: Collection[str]) -> None:
+    """Each is a server, or the migration that holds the old room of an unconfirmed resize."""
+    gone, ids = set(), list(consumers)
     for host in hosts:
-        host.instances = {uuid: it for uuid, it in host.instances.items() if uuid not in servers}
-    wanted = {"uuid": list(servers), "deleted": False}
-    for cell, nodes in _by_cell(hosts).items() if servers else ():
-        with nova_context.target_cell(
-            nova_context.get_admin_context(), cells.mapping(cell)
-        ) as context:
-            found = objects.InstanceList.get_by_filters(
-                context, wanted, expected_attrs=["flavor", "numa_topology"]
+        host.instances = {uuid: it for uuid, it in host.instances.items() if uuid not in consumers}
+    admin = nova_context.get_admin_context()
+    for cell, nodes in _by_cell(hosts).items() if ids else ():
+        with nova_context.target_cell(admin, cells.mapping(cell)) as context:
+            resizes = objects.MigrationList.get_by_filters(
+                context, {"uuid": ids, "status": "finished"}
             )
-        for server in found:
-            if host := nodes.get(server.node):
-                flavor = server.flavor
-                host.free_ram_mb += flavor.memory_mb
-                host.free_disk_mb += (flavor.root_gb + flavor.ephemeral_gb) * 1024
-                host.vcpus_used -= flavor.vcpus
+            sources = {each.instance_uuid: each.source_node for each in resizes}
+            servers = objects.InstanceList.get_by_filters(
+                context,
+                {"uuid": [*ids, *sources], "deleted": False},
+                expected_attrs=["flavor", "numa_topology", "migration_context"],
+            )
+        for server in servers:
+            if server.uuid in consumers and (host := nodes.get(server.node)):
+                _give_back(host, server.flavor, server.numa_topology)
                 host.num_instances -= 1
-                host.numa_topology = hardware.numa_usage_from_instance_numa(
-                    host.numa_topology, server.numa_topology, free=True
-                )
-    _free_devices(hosts, servers)
+                gone.add((server.uuid, server.node))
+            if (host := nodes.get(sources.get(server.uuid, ""))) and server.migration_context:
+                _give_back(host, server.old_flavor, server.migration_context.old_numa_topology)
+                if host.nodename != server.node:
+                    gone.add((server.uuid, host.nodename))
+    _free_devices(hosts, gone)
