@@ -169,7 +169,9 @@ class Kinds:
         return {"of_request": self.of_request, "eligible": eligible, "sets": list(map(list, sets))}
 
     @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> "Kinds":
+    def from_json(cls, stored: dict[str, Any] | None) -> "Kinds":
+        if not stored:
+            return cls()
         sets = list(map(tuple, stored["sets"]))
         eligible = {
             kind: Eligible(**each | {"hosts": sets[each["hosts"]]})

@@ -75,6 +75,16 @@ def test_a_guarantee_of_alias_gpus_is_kept_and_taken_back(cloud, admin, alice, b
     assert sorted(bob.status(each) for each in spots) == ["ACTIVE", "SHELVED_OFFLOADED"]
 
 
+def test_a_guarantee_of_gpus_keeps_cores_on_their_host(cloud, admin, alice, bob):
+    groups = {"lab": {"guarantee": {GPU_CLASS: 2, "VCPU": 2}}}
+    ledger.publish(
+        cloud, groups={"lab": {"projects": ["a"]}}, pools={"default": {"groups": groups}}
+    )
+    admin.add_flavor("seven-cores", 7, 512)
+    bob.wait_for_reason(bob.create("seven-cores", {"site_not_on": ["h1", "h2"]}), "guarantee")
+    assert alice.host_of(alice.boot("a100")) == "h3"
+
+
 def test_an_alias_gpu_and_a_pinned_core_are_charged_as_nova_gives_them(cloud, admin):
     price = {GPU_CLASS: 100, "VCPU": 1, "PCPU": 10}
     credits = {"groups": {"*": {"budget": {"amount": 1000}}}}

@@ -120,7 +120,7 @@ def test_nova_is_asked_again_before_a_victim_is_taken(cloud, admin, alice, lende
 
 
 def test_while_the_scheduler_cannot_be_asked_requests_start_but_take_nothing(
-    cloud, admin, alice, lender
+    cloud, admin, alice, lender, operator
 ):
     spots = [boot_on(admin, host, "spot") for host in cloud.computes]
     with mock.patch.object(rpc, "ask_scheduler", side_effect=oslo_messaging.NoSuchMethod("old")):
@@ -128,8 +128,21 @@ def test_while_the_scheduler_cannot_be_asked_requests_start_but_take_nothing(
         alice.wait_for_reason(server, "capacity: no room")
         ledger.wait_for_passes(cloud)
         assert (reserved(cloud), stages(cloud)) == ([], {})
+        assert json.loads(operator("snapshot"))["waiting"][0]["may_preempt"] is False
         admin.delete(spots[0])
         alice.wait_for(server, "ACTIVE")
+
+
+def test_a_new_leader_keeps_a_reservation_although_the_scheduler_is_silent(
+    cloud, alice, lender, full
+):
+    alice.create("c8", {"site_not_on": ["h1", "h3"]})
+    until(lambda: reserved(cloud) == ["h2"], "the reservation")
+    cloud.stop_queue()
+    with mock.patch.object(rpc, "ask_scheduler", side_effect=oslo_messaging.MessagingTimeout("")):
+        cloud.start_queue()
+        ledger.wait_for_passes(cloud)
+        assert reserved(cloud) == ["h2"]
 
 
 def test_numa_cells_are_judged_as_if_free_and_then_without_the_victim(cloud, admin, alice, lender):

@@ -13,6 +13,7 @@ import prometheus_client
 import pytest
 import webob
 from keystonemiddleware import fixture
+from oslo_utils import timeutils
 
 from nova_fairshare import engine
 from nova_fairshare.api import app
@@ -156,7 +157,8 @@ def test_the_clouds_own_history_can_be_simulated(cloud, admin):
         if row["project"] == "'=historian"
     )
     assert own == [("1", "1", "0", True), ("8", "", "1", False)]
-    hosts = {"version": 1, "hosts": [{"name": "h", "capacity": {"VCPU": 9999, "VGPU": 99}}]}
+    capacity = {name: 10**9 for name in rows[0] if name.isupper()}  # also those of earlier tests
+    hosts = {"version": 1, "hosts": [{"name": "h", "capacity": capacity}]}
     result = engine.Policy(engine.EMPTY).simulate(json.dumps(hosts).encode(), trace.encode(), abs)
     assert (result["started"], result["skipped"]) == (len(rows), {})
 
@@ -183,3 +185,30 @@ def test_a_large_clouds_service_rests_until_something_changes(admin, alice, full
         admin.delete(full["h1"])
         alice.wait_for(waiting, "ACTIVE")
     admin.set_service("h2", status="disabled")  # ends the last rest
+
+
+def test_a_lower_max_wait_shows_and_a_snapshot_plans_as_the_live_round_does(
+    cloud, admin, alice, operator, override
+):
+    override("max_preemptions_per_hour", 0)
+    lender = {"lab": {"guarantee": {"VCPU": 8}, "lend": True}}
+    ledger.publish(
+        cloud, groups={"lab": {"projects": ["a"]}}, pools={"default": {"groups": lender}}
+    )
+    for spot in admin.create_many("spot", 3):
+        admin.wait_for(spot, "ACTIVE")
+    server = alice.create("c8")
+    alice.wait_for_reason(server, "capacity: no room")
+    override("max_wait", 3600)
+    cloud.stop_queue()
+    cloud.start_queue()
+
+    row = operator("explain", server, "--format", "json")
+    expires, submitted = (
+        timeutils.parse_isotime(row[key]) for key in ("expires_at", "submitted_at")
+    )
+    assert (expires - submitted).total_seconds() == 3600
+    policy = engine.Policy((cloud.folder / "fairshare.json").read_bytes())
+    snapshot = json.loads(operator("snapshot"))
+    assert policy.plan(engine.encode(snapshot))["preempt"] == []
+    assert len(policy.plan(engine.encode(snapshot | {"max_victims": 1}))["preempt"]) == 1

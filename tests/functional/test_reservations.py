@@ -53,3 +53,16 @@ def test_a_reservation_behind_a_server_that_never_ends_moves_on(cloud, alice, fu
     seen = set()
     until(lambda: seen.update(reserved(cloud)) or len(seen) == 3, "every host to have its turn", 30)
     assert seen == set(full)
+
+
+def test_three_large_requests_each_get_a_turn(cloud, alice, full):
+    ledger.publish(cloud, pools={"default": {"reserve_after": 0, "reserve_for": "1s"}})
+    waiting, seen = {alice.create("c8") for _ in range(3)}, set()
+
+    def have_all_had_one():
+        for each in json.loads(ledger.rows(cloud, "control")[0]["reservations"]):
+            seen.add(each["for"])
+            assert each.keys() == {"for", "pool", "age", "hosts", "tried"}  # all that 0.2 reads
+        return seen == waiting
+
+    until(have_all_had_one, "every request to have its turn", 30)

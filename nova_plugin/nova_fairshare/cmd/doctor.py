@@ -18,6 +18,10 @@ from nova_fairshare.policy import file as policy_file
 from nova_fairshare.waiting import vault
 
 AGGREGATE_WARNINGS = ("unknown_aggregate", "host_in_two_pools")
+FIXES = {
+    "guarantee_without_access": "Add the group to the pool's access list, or drop its guarantee.",
+    "guarantee_without_cores": "Add VCPU to that guarantee.",
+}
 ANSWER_SECONDS = 10
 
 
@@ -137,7 +141,8 @@ def _check_queue_service(connection: sa.Connection) -> Iterator[Finding]:
         )
     for warning in records.note(connection, "warning_details", []):
         if warning["code"] not in AGGREGATE_WARNINGS:  # check_policy finds those
-            yield _from_warning("capacity", warning, "Bring hosts back, or correct the policy.")
+            fix = FIXES.get(warning["code"], "Bring hosts back, or correct the policy.")
+            yield _from_warning("capacity", warning, fix)
 
 
 def check_ledger() -> Iterator[Finding]:

@@ -52,3 +52,7 @@ def advance(connection: sa.Connection, record: Preemption, **changes: Any) -> Pr
 def served(records: Iterable[Preemption]) -> set[str]:
     """The requests that servers have been taken for."""
     return {each.request for each in records if each.stage is PreemptionStage.TAKEN}
+
+
+def being_taken(records: Iterable[Preemption]) -> set[str]:
+    return {each.server for each in records if each.is_pending and each.token}

@@ -124,7 +124,9 @@ class Facts:
     paid: dict[str, float]  # per server
     leaving: dict[str, str]  # victim: request
     served: Collection[str]  # requests that servers have lately been taken for
+    being_taken: Collection[str]  # victims whose shelve or delete has begun
     max_victims: int
+    had_turn: Mapping[str, list[str]]  # per pool: requests whose reservations have run out
     behind_probes: Collection[str]
     paused_probes: Mapping[str, dict[str, float]]  # per pool: until when
 
@@ -180,7 +182,10 @@ class Facts:
                 ),
             ],
             waiting=[self._request(each, sets, groups, unowned) for each in waiting.values()],
-            reservations=reservations(self.control, unowned, self.now),
+            reservations=[
+                each | _present(had_turn=self.had_turn.get(each["pool"]))
+                for each in reservations(self.control, unowned, self.now)
+            ],
             history=_history(self.policy, self.usage, self.now),
             spent=self.spent,
             max_victims=self.max_victims,
@@ -195,6 +200,7 @@ class Facts:
             preemptible=allocation.preemptible or None,
             server_group=allocation.server_group if allocation.server_group in groups else None,
             leaving_for=self.leaving.get(allocation.consumer),
+            being_taken=allocation.consumer in self.being_taken or None,
         )
 
     def _may_preempt(self, it: Request, unowned: Mapping[str, list[Amounts]]) -> bool:

@@ -34,8 +34,13 @@ def publish(connection: sa.Connection, plan: Document, now: float) -> None:
             for name, pool in pools.items()
         },
         tallied_at=now,
-        reservations=plan["reservations"],
+        reservations=[
+            {key: each[key] for key in ("for", "pool", "age", "hosts", "tried")}
+            for each in plan["reservations"]
+        ],
     )
+    turns = {each["pool"]: each["had_turn"] for each in plan["reservations"] if "had_turn" in each}
+    records.set_notes(connection, had_turn=turns)  # only the next round needs these
 
 
 def read(

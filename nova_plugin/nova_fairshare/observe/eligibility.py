@@ -52,11 +52,17 @@ class Eligibility:
     def __init__(self) -> None:
         self.filters = FilterAnswers()
         self._stored: dict[tuple[Any, ...], tuple[str, Stored]] = {}
+        self._inherited: dict[str, Eligible] = {}
         self._hardware: dict[str, Hardware] = {}
         self._refusals: dict[str, dict[str, Refusal]] = {}  # per kind and host
         self._matches: dict[str, list[placement.Provider]] = {}
         self._generations: object = None
         self._asked_at = 0.0
+
+    def take_over(self, recorded: Kinds) -> None:
+        """The last leader's findings serve until the scheduler has answered this one, so that no
+        request loses its reservation or the room of its victims."""
+        self._inherited = {kind: it for kind, it in recorded.eligible.items() if it.is_confirmed}
 
     def hardware_of(self, kind: str) -> Hardware:
         return self._hardware[kind]
@@ -96,10 +102,16 @@ class Eligibility:
         eligible = {}
         for kind, (stored, alike) in kinds.items():
             answer = self.filters.answers.get(kind)
-            if answer or self.filters.is_scheduler_down:
+            if not answer and (inherited := self._inherited.get(kind)):
+                present = tuple(name for name in inherited.hosts if name in census.cell_of)
+                eligible[kind] = replace(inherited, hosts=present, is_complete=False)
+            elif answer or self.filters.is_scheduler_down:
                 found = work_out(self._shape(kind, alike[0].need, stored.hardware, answer))
                 is_stale = answer and kind in self.filters.stale
                 eligible[kind] = replace(found, is_complete=False) if is_stale else found
+        self._inherited = {
+            kind: it for kind, it in self._inherited.items() if kind in self.filters.stale
+        }
         return Kinds(of_request, eligible)
 
     def _forget(self, hosts: Sequence[Host], trees: providers.Trees) -> None:

@@ -75,9 +75,10 @@ class Observer:
         self.eligibility = Eligibility()
         self._allocations: list[Allocation] = []
 
-    def take_over(self, recorded: list[Allocation]) -> None:
+    def take_over(self, recorded: list[Allocation], kinds: Kinds) -> None:
         """Go on from another leader's allocations, some of which Placement does not show."""
         self._allocations = recorded
+        self.eligibility.take_over(kinds)
 
     def observe(self, records: Records, deleted_since: float) -> Observation:
         """The reads follow the path of a server: API database, cell, Placement. So if one shows

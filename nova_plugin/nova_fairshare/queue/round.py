@@ -62,6 +62,8 @@ def run(
         leaving=preemption_plan.leaving(victims),
         served=served,
         max_victims=preemption_plan.allowance(victims),
+        being_taken=preemptions.being_taken(victims),
+        had_turn=records.note(connection, "had_turn", {}),
         behind_probes=probes.behind,
         paused_probes=probes.paused,
     )

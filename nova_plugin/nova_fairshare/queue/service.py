@@ -17,6 +17,7 @@ from nova_fairshare.model import (
     Control,
     Hold,
     Host,
+    Kinds,
     Meter,
     PreemptionStage,
     ServerGroup,
@@ -55,6 +56,10 @@ def _read_records(db: sa.Connection) -> Records:
         preemptions=preemptions.recent(db, time.time()),
         meters=records.select(db, Meter),
     )
+
+
+def _read_last_pass(db: sa.Connection) -> tuple[list[Allocation], Kinds]:
+    return records.select(db, Allocation), Kinds.from_json(records.note(db, "kinds", None))
 
 
 def _read_control(db: sa.Connection) -> tuple[Control, engine.Policy | None]:
@@ -112,7 +117,7 @@ class QueueService:
             return False
         next_rest = idle.Rest(self._size) if idle.is_worthwhile(self._size) else None
         if control.leader != self.name:
-            self._observer.take_over(self.db.read(lambda db: records.select(db, Allocation)))
+            self._observer.take_over(*self.db.read(_read_last_pass))
         stored = self.db.read(_read_records)
         seen = self._observer.observe(stored, control.metered_until or time.time())
         seen = renames.apply(self.db, seen, published, policy)

@@ -127,7 +127,7 @@ def _admit(
     return Preferences(
         allowed=frozenset(allowed),
         pool_ranks={n: rank for rank, p in enumerate(answer["pools"]) if rank for n in nodes[p]},
-        upcoming=answer.get("planned", []) if candidate.group_members else [],
+        upcoming=answer.get("planned", []),
         avoid=answer.get("avoid", []),
     )
 
@@ -214,11 +214,13 @@ class _AdmitInput:
             described[host.name] = snapshot.host(host, used)
         return described
 
-    def ask(self, nodes: dict[str, list[str]]) -> engine.Document:
+    def ask(self, nodes: dict[str, list[str]], with_hosts: bool = False) -> engine.Document:
         control, now, candidate = self._control, self._now, self._candidate
         operation, group_members = candidate.operation, candidate.group_members
         contended = control.lease_until > now and requests.any_unstarted(self._connection)
-        needs_hosts = contended or group_members or (operation.count > 1 and len(nodes) > 1)
+        needs_hosts = (
+            with_hosts or contended or group_members or (operation.count > 1 and len(nodes) > 1)
+        )
         offered = [name for names in nodes.values() for name in names] if needs_hosts else []
         hosts = self._describe_hosts(offered)
         newer = [hold for hold in self._holds if not hold.counted]
@@ -255,7 +257,8 @@ class _AdmitInput:
             "reservations": snapshot.reservations(control, hosts, now) if contended else [],
             "waiting": [request],
         }
-        return self._policy.admit(engine.encode(document), engine.encode(offer))
+        answer = self._policy.admit(engine.encode(document), engine.encode(offer))
+        return self.ask(nodes, with_hosts=True) if answer.get("needs_hosts") else answer
 
     def take_holds(self, answer: engine.Document) -> None:
         candidate, count = self._candidate, self._candidate.operation.count

@@ -200,7 +200,7 @@ def snapshot(connection: sa.Connection) -> Document:
     """The cloud as the next round would see it."""
     now, meters = time.time(), records.select(connection, Meter)
     parked, victims = requests.select_all(connection), preemptions.recent(connection, now)
-    kinds = Kinds.from_json(records.note(connection, "kinds", Kinds().to_json()))
+    kinds = Kinds.from_json(records.note(connection, "kinds", None))
     probes = backoff.find_probes(parked, kinds, preemptions.served(victims), now)
     facts = Facts(
         policy=policy(connection),
@@ -218,6 +218,8 @@ def snapshot(connection: sa.Connection) -> Document:
         leaving=preemptions.leaving(victims),
         served=preemptions.served(victims),
         max_victims=records.note(connection, "max_victims", 0),
+        being_taken=preemptions.being_taken(victims),
+        had_turn=records.note(connection, "had_turn", {}),
         behind_probes=probes.behind,
         paused_probes=probes.paused,
     )
