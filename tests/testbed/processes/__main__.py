@@ -1,4 +1,4 @@
-"""python -m tests.testbed.processes up [stock] | down | restart NAME... | stop NAME..."""
+"""python -m tests.testbed.processes up [stock | galera] | down | restart NAME... | stop NAME..."""
 
 import os
 import shutil
@@ -8,7 +8,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 from tests.testbed.client import until
-from tests.testbed.processes import api, processes, settings
+from tests.testbed.processes import api, galera, processes, settings
 from tests.testbed.processes.processes import OTHERS, manage, run, start
 from tests.testbed.processes.settings import STATE, URLS
 
@@ -127,8 +127,8 @@ def restart(*names):
     start(*names)
 
 
-def up(is_stock=False):
-    began = time.monotonic()
+def up(kind=None):
+    began, is_stock = time.monotonic(), kind == "stock"
     down()
     shutil.rmtree(STATE, ignore_errors=True)
     (STATE / "logs").mkdir(parents=True)
@@ -141,6 +141,8 @@ def up(is_stock=False):
             threads.submit(each) for each in (set_up_keystone, set_up_nova, set_up_the_rest)
         ]:
             job.result()
+    if kind == "galera":
+        galera.replace_mariadb()
     print("Starting Placement, Glance, Neutron, Nova and nova-fairshare", flush=True)
     start("placement", "glance", "neutron", "nova-api")
     if is_stock:
@@ -148,6 +150,8 @@ def up(is_stock=False):
     else:
         start_fairshare()
     start("scheduler", "cell2-conductor", *settings.HOSTS)
+    if kind == "galera":
+        start("scheduler-2")
     seed()
     print(
         f"The cloud is up after {time.monotonic() - began:.0f} s. Its policy is in\n"

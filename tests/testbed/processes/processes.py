@@ -16,7 +16,7 @@ NOVA, OTHERS = NOVA_VENV / "bin", OTHERS_VENV / "bin"
 MARIADB = ["--no-defaults", f"--datadir={STATE}/mariadb", f"--user={getpass.getuser()}"]
 
 ENVIRONMENT = {
-    "PATH": f"{os.environ['PATH']}:/usr/sbin",
+    "PATH": f"{os.environ['PATH']}:/usr/sbin:{os.path.dirname(__file__)}",
     "HOME": STATE,
     "LANG": "C.UTF-8",
     "PYTHONPATH": f"{ROOT}:{ROOT}/nova_plugin:{STATE}/python",
@@ -46,19 +46,47 @@ def _nova(program):
     return [NOVA / program, "--config-file", STATE / "nova.conf"]
 
 
+def _galera(number, datadir):
+    group = f"127.0.0.1:{PORTS[f'group-{number}']}"
+    return [
+        "mariadbd",
+        *MARIADB,
+        f"--datadir={STATE}/{datadir}",
+        *_SERVING,
+        f"--port={PORTS[f'galera-{number}']}",
+        "--binlog-format=ROW",
+        "--innodb-autoinc-lock-mode=2",
+        "--wsrep-on=ON",
+        "--wsrep-provider=/usr/lib/galera/libgalera_smm.so",
+        f"--wsrep-node-name=galera-{number}",
+        f"--wsrep-node-address={group}",
+        "--wsrep-cluster-address=gcomm://"
+        + (f"127.0.0.1:{PORTS['group-1']}" if number > 1 else ""),
+        f"--wsrep-provider-options=gmcast.listen_addr=tcp://{group};"
+        f"ist.recv_addr=127.0.0.1:{PORTS[f'catch-up-{number}']}",
+        "--wsrep-sst-method=copied",  # the script wsrep_sst_copied
+    ]
+
+
+_SERVING = [
+    "--bind-address=127.0.0.1",
+    "--socket=mariadb.sock",
+    "--max-connections=500",
+    "--innodb-flush-log-at-trx-commit=2",
+]
+_SECOND = ["--config-file", STATE / "second.conf"]  # on Galera, it names the second node
 _CINDER = ["--config-file", STATE / "cinder.conf"]
 
 COMMANDS = {
     "mariadb": [
         "mariadbd",
         *MARIADB,
-        "--bind-address=127.0.0.1",
+        *_SERVING,
         f"--port={PORTS['mariadb']}",
-        "--socket=mariadb.sock",
         f"--init-file={STATE}/init.sql",
-        "--max-connections=500",
-        "--innodb-flush-log-at-trx-commit=2",
     ],
+    "galera-1": _galera(1, "mariadb"),
+    "galera-2": _galera(2, "galera-2"),
     "epmd": ["epmd"],
     "rabbitmq": ["/usr/lib/rabbitmq/bin/rabbitmq-server"],
     "keystone": _wsgi(OTHERS, "keystone.wsgi.api", "keystone"),
@@ -71,12 +99,13 @@ COMMANDS = {
     "nova-api": _wsgi(NOVA, "nova.wsgi.osapi_compute", "nova-api"),
     "fairshare-api": _wsgi(NOVA, "nova_fairshare.api.wsgi", "fairshare-api"),
     "scheduler": _nova("nova-scheduler"),
+    "scheduler-2": [*_nova("nova-scheduler"), *_SECOND],
     "conductor-1": _nova("fairshare-nova-conductor"),
-    "conductor-2": _nova("fairshare-nova-conductor"),
+    "conductor-2": [*_nova("fairshare-nova-conductor"), *_SECOND],
     "stock-conductor": _nova("nova-conductor"),
     "cell2-conductor": [*_nova("nova-conductor"), "--config-file", STATE / "cell2.conf"],
     "queue-1": [*_nova("nova-fairshare-queue"), "--config-file", STATE / "metrics.conf"],
-    "queue-2": _nova("nova-fairshare-queue"),
+    "queue-2": [*_nova("nova-fairshare-queue"), *_SECOND],
     **{
         host: [
             NOVA / "python",

@@ -13,9 +13,10 @@ OTHERS_VENV = ROOT / "build" / "venv-cloud"
 
 NAMES = (
     "mariadb epmd rabbitmq erlang keystone placement glance neutron nova-api fairshare-api metrics"
-    " cinder"
+    " cinder galera-2 group-1 group-2 catch-up-1 catch-up-2"
 )
 PORTS = {name: 25300 + number for number, name in enumerate(NAMES.split())}
+PORTS["galera-1"] = PORTS["mariadb"]  # which it replaces
 URLS = {name: f"http://127.0.0.1:{port}" for name, port in PORTS.items()}
 DATABASES = [
     "keystone",
@@ -138,6 +139,7 @@ def _write_nova(service_user, authtoken, is_stock):
             controller["fairshare_database"],
         )
     write_ini("nova.conf", common | controller)
+    write_ini("second.conf", {})
     write_ini("metrics.conf", {"fairshare": {"metrics_port": PORTS["metrics"]}})
     write_ini(
         "cell2.conf",
