@@ -24,12 +24,14 @@ def counters():
 
 
 @pytest.mark.parametrize("repetition", range(3))
-def test_90_parallel_creates_against_a_limit_of_10(physics, repetition):
+def test_90_parallel_creates_against_a_limit_of_10(admin, physics, repetition):
     ledger.limit_everyone(10)
     before = counters()
 
-    assert create_at_once(physics, 90) == {"ACTIVE": 10, "limit": 80}
+    states = create_at_once(physics, 90)
 
+    assert [each["fault"] for each in admin.list_all("status=ERROR")] == []
+    assert states == {"ACTIVE": 10, "limit": 80}
     assert len(api.placement().consumers()) == 10
     added = counters() - before
     print(dict(added))
