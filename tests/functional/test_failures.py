@@ -125,15 +125,18 @@ def test_a_lease_from_a_clock_that_is_ahead_blocks_no_standby(cloud):
     assert ledger.rows(cloud, "control")[0]["leader"] == cloud.queue.name
 
 
-def test_a_create_is_parked_without_the_lock_and_wakes_a_resting_leader(cloud, alice, monkeypatch):
-    """The filter and the conductor find the lock held, and the queue service does not."""
+@pytest.mark.parametrize("error", [database.Locked, exception.DBDeadlock])
+def test_a_create_is_parked_without_the_lock_and_wakes_a_resting_leader(
+    cloud, alice, monkeypatch, error
+):
+    """The conductor finds the lock held, or keeps losing it to another Galera node."""
     cloud.stop_queue()
     monkeypatch.setattr(service.idle, "SECONDS_PER_RECORD", 100)
     monkeypatch.setattr(service.idle.Rest, "goes_on", lambda _: True)
     cloud.start_queue()
     until(lambda: cloud.queue._rest, "the queue service to rest")
     with mock.patch.object(cloud.conductor.manager._database, "exclusively") as exclusively:
-        exclusively.side_effect = database.Locked
+        exclusively.side_effect = error
         server = alice.create("odd")
         alice.wait_for_reason(server, "capacity")
     assert exclusively.called

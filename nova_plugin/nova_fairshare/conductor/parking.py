@@ -19,6 +19,7 @@ from nova_fairshare.waiting.vault import Vault
 LOG = log.getLogger(__name__)
 
 LOCK_PATIENCE = 0.5  # seconds; the scheduler has waited already
+ROW_PATIENCE = 2
 
 
 def handle(db: database.Database, vault: Vault, create: schedule_and_build.Create) -> None:
@@ -156,9 +157,9 @@ def _store(db: database.Database, context: Any, request: Request, sealed: bytes)
     try:
         try:
             db.exclusively(insert, LOCK_PATIENCE)
-        except database.Locked:
+        except database.ERRORS:
             # The lock only makes the bounds exact, which is not worth a server in ERROR.
-            db.write(insert, LOCK_PATIENCE)
+            db.write(insert, ROW_PATIENCE)
     except Exception:
         if request.need.unshelve:
             reasons.clear(request.servers[0])

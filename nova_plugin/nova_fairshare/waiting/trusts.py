@@ -1,5 +1,6 @@
 """The life of a request's trust: made when it is parked, deleted when nothing needs it."""
 
+import contextlib
 import time
 import uuid
 from dataclasses import replace
@@ -10,14 +11,14 @@ from oslo_log import log
 
 from nova_fairshare import keystone
 from nova_fairshare.db import clock, records, requests
-from nova_fairshare.db.database import Database
+from nova_fairshare.db.database import ERRORS, Database
 from nova_fairshare.model import Request, Trust
 
 LOG = log.getLogger(__name__)
 
 SWEEP_INTERVAL = 600
 SWEEP_SECONDS_PER_PASS = 1
-LOCK_PATIENCE = 1
+LOCK_PATIENCE = 3
 
 
 def provide(db: Database, context: Any, request: Request) -> Request:
@@ -37,7 +38,8 @@ def provide(db: Database, context: Any, request: Request) -> Request:
     except keystone.ERRORS as error:
         LOG.warning("Waiting without a trust: %s", error, instance_uuid=request.id)
     else:
-        db.write(record, LOCK_PATIENCE)
+        with contextlib.suppress(*ERRORS):  # the trust is then found by its label
+            db.write(record, LOCK_PATIENCE)
         if made:
             return replace(request, trust=made)
     deadline = min(request.deadline, client.usable_until(context.auth_token))
