@@ -90,5 +90,5 @@ def test_requests_that_no_host_can_serve_hold_up_nobody(admin, physics):
     time.sleep(max(began + 60 - time.monotonic(), 0))
 
     failures = {row["id"]: row["failures"] for row in ledger.rows("requests")}
-    assert 1 <= failures[stuck[0]] <= 6
-    assert failures[stuck[1]] == 0
+    assert failures == dict.fromkeys(stuck, 0)
+    assert "NUMATopologyFilter" in physics.reason(stuck[0])
