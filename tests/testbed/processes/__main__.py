@@ -86,7 +86,7 @@ def set_up_the_rest():
     manage("placement-manage", "db", "sync")
 
 
-def seed():
+def seed(is_stock):
     glance, neutron = api.service("image"), api.service("network")
     image = {
         "name": "tiny",
@@ -113,9 +113,12 @@ def seed():
     until(have_reported, "the compute nodes", timeout=180)
     manage("nova-manage", "cell_v2", "discover_hosts")
     for aggregate in set(settings.HOSTS.values()):
-        nova.add_aggregate(
-            aggregate, [h for h, name in settings.HOSTS.items() if name == aggregate]
-        )
+        hosts = [host for host, name in settings.HOSTS.items() if name == aggregate]
+        nova.add_aggregate(aggregate, hosts, metadata={"site": aggregate})
+    if not is_stock:  # Nova's default filters would not heed these
+        nova.add_flavor("a100", 4, 4096, {"pci_passthrough:alias": "a100:1"})
+        nova.add_flavor("pinned8", 8, 4096, {"hw:cpu_policy": "dedicated"})
+        nova.add_flavor("annex16", 16, 16384, {"aggregate_instance_extra_specs:site": "annex"})
 
 
 def down():
@@ -152,7 +155,7 @@ def up(kind=None):
     start("scheduler", "cell2-conductor", *settings.HOSTS)
     if kind == "galera":
         start("scheduler-2")
-    seed()
+    seed(is_stock)
     print(
         f"The cloud is up after {time.monotonic() - began:.0f} s. Its policy is in\n"
         f"{STATE}/fairshare.json. Try:\n\n"

@@ -8,12 +8,17 @@ import io
 from nova.image import glance
 from nova.virt import fake
 
+from tests.testbed import hardware
 from tests.testbed.processes import settings
 
 
 class DownloadingDriver(fake.FakeDriverWithoutFakeNodes):
     vcpus = settings.HOST_SIZE["VCPU"]
     memory_mb = settings.HOST_SIZE["MEMORY_MB"]
+
+    def get_available_resource(self, nodename):
+        size = settings.HOST_SIZE | settings.HARDWARE.get(nodename, {})
+        return hardware.add_to(super().get_available_resource(nodename), size)
 
     def spawn(self, context, instance, *args, **kwargs):
         if instance.image_ref:

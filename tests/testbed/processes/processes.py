@@ -75,6 +75,7 @@ _SERVING = [
     "--innodb-flush-log-at-trx-commit=2",
 ]
 _SECOND = ["--config-file", STATE / "second.conf"]  # on Galera, it names the second node
+_SCHEDULER = [*_nova("nova-scheduler"), "--config-file", STATE / "scheduler.conf"]
 _CINDER = ["--config-file", STATE / "cinder.conf"]
 
 COMMANDS = {
@@ -98,8 +99,8 @@ COMMANDS = {
     "placement": _wsgi(NOVA, "placement.wsgi.api", "placement"),
     "nova-api": _wsgi(NOVA, "nova.wsgi.osapi_compute", "nova-api"),
     "fairshare-api": _wsgi(NOVA, "nova_fairshare.api.wsgi", "fairshare-api"),
-    "scheduler": _nova("nova-scheduler"),
-    "scheduler-2": [*_nova("nova-scheduler"), *_SECOND],
+    "scheduler": _SCHEDULER,
+    "scheduler-2": [*_SCHEDULER, *_SECOND],
     "conductor-1": _nova("fairshare-nova-conductor"),
     "conductor-2": [*_nova("fairshare-nova-conductor"), *_SECOND],
     "stock-conductor": _nova("nova-conductor"),

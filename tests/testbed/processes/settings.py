@@ -34,6 +34,17 @@ PRIVATE_DATABASES = ["fairshare", "cell2"]
 HOSTS = {"node1": "cluster", "node2": "cluster", "node3": "annex"}  # and their aggregates
 IN_CELL2 = "node3"
 HOST_SIZE = {"VCPU": 16, "MEMORY_MB": 65536}
+HARDWARE = {"node2": {"NUMA": 2}, "node3": {"PCI": 2}}
+# Only the scheduler has these settings, as with Kolla.
+FILTER_SCHEDULER = {
+    "available_filters": [
+        "nova.scheduler.filters.all_filters",
+        "tests.testbed.site_filter.SiteFilter",
+        "nova_fairshare.filters.FairShareFilter",
+    ],
+    "enabled_filters": f"{config.NOVA_FILTERS},SiteFilter,FairShareFilter",
+    "weight_classes": f"nova.scheduler.weights.all_weighers,{config.WEIGHERS}",
+}
 PROJECTS = ["physics", "biology", "chemistry"]  # each has a user of the same name
 
 
@@ -106,6 +117,7 @@ def _write_nova(service_user, authtoken, is_stock):
         "service_user": service_user | {"send_service_user_token": True},
         "notifications": {"notification_format": "unversioned"},
         "vnc": {"enabled": False},
+        "pci": config.PCI,
     }
     controller = {
         "api_database": {"connection": database_url("nova_api")},
@@ -116,14 +128,6 @@ def _write_nova(service_user, authtoken, is_stock):
         "quota": {"instances": -1, "cores": -1, "ram": -1},
         "scheduler": {"workers": 2},
         "conductor": {"workers": 1},
-        "filter_scheduler": {
-            "available_filters": [
-                "nova.scheduler.filters.all_filters",
-                "nova_fairshare.filters.FairShareFilter",
-            ],
-            "enabled_filters": f"{config.NOVA_FILTERS},FairShareFilter",
-            "weight_classes": f"nova.scheduler.weights.all_weighers,{config.WEIGHERS}",
-        },
         "fairshare": {
             "policy_file": STATE / "fairshare.json",
             "key_file": STATE / "fairshare.key",
@@ -133,13 +137,10 @@ def _write_nova(service_user, authtoken, is_stock):
         },
     }
     if is_stock:
-        del (
-            controller["filter_scheduler"],
-            controller["fairshare"],
-            controller["fairshare_database"],
-        )
+        del controller["fairshare"], controller["fairshare_database"]
     write_ini("nova.conf", common | controller)
     write_ini("second.conf", {})
+    write_ini("scheduler.conf", {} if is_stock else {"filter_scheduler": FILTER_SCHEDULER})
     write_ini("metrics.conf", {"fairshare": {"metrics_port": PORTS["metrics"]}})
     write_ini(
         "cell2.conf",
