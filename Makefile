@@ -30,8 +30,8 @@ need = @{ $(1); } >/dev/null 2>&1 || { echo "Installing the system packages: $(2
 	$(SUDO) apt-get update -qq && $(SUDO) env DEBIAN_FRONTEND=noninteractive \
 	apt-get install -qq -y $(2) >/dev/null; }
 
-.PHONY: all cloud cloud-down cloud-restart cloud-stop demo test test-core test-python test-nova
-.PHONY: test-slow test-azure test-system test-dist fuzz fuzz-replay dist install
+.PHONY: all cloud cloud-programs cloud-down cloud-restart cloud-stop demo test test-core test-python test-nova
+.PHONY: test-slow test-azure test-system test-galera test-dist fuzz fuzz-replay dist install
 .PHONY: bench bench-cloud lint format clean compiler linters
 
 .NOTPARALLEL:
@@ -60,9 +60,11 @@ test-nova: build/venv-nova-$(NOVA)/.installed all
 test-azure: all
 	AZURE_VMS=500 $(BIN)/pytest -q -s tests/functional/test_azure_trace.py
 
-cloud: all $(CLOUD_VENV)/.installed
+cloud-programs: all $(CLOUD_VENV)/.installed
 	$(call need,PATH=$$PATH:/usr/sbin command -v mariadbd,mariadb-server)
 	$(call need,test -x /usr/lib/rabbitmq/bin/rabbitmq-server,rabbitmq-server)
+
+cloud: cloud-programs
 	$(BIN)/python -m tests.testbed.processes up $(if $(STOCK),stock) || { $(MAKE) cloud-down; exit 1; }
 
 cloud-down: all
@@ -73,6 +75,11 @@ cloud-restart cloud-stop: all
 
 test-system: cloud
 	trap '$(MAKE) cloud-down' EXIT; $(BIN)/pytest -q -s tests/system
+
+test-galera: cloud-programs
+	$(call need,test -f /usr/lib/galera/libgalera_smm.so,galera-4)
+	trap '$(MAKE) cloud-down' EXIT; $(BIN)/python -m tests.testbed.processes up galera && \
+		$(BIN)/pytest -q -s tests/system/test_galera.py
 
 # The wheel in a new environment that has Nova and no checkout, and libcore as `install` leaves it.
 test-dist: dist

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+import time
 from unittest import mock
 
 import oslo_messaging
@@ -11,7 +12,9 @@ from oslo_db import exception
 
 from nova_fairshare.cmd import doctor, upgrade_check
 from nova_fairshare.conf import CONF
+from nova_fairshare.db import clock, tables
 from nova_fairshare.nova_compat import checks, deployment, rpc
+from nova_fairshare.waiting import reasons
 from tests.testbed import config
 from tests.testbed.in_process import ledger
 
@@ -201,3 +204,18 @@ def test_a_renamed_aggregate_is_not_taken_for_a_missing_one(cloud, admin):
     (aggregate,) = admin.call("GET", "/os-aggregates")["aggregates"]
     admin.call("PUT", f"/os-aggregates/{aggregate['id']}", {"aggregate": {"name": "after"}})
     assert problems() == []
+
+
+def test_a_clock_that_differs_and_a_request_that_a_conductor_cannot_open(cloud, alice, full):
+    alice.wait_for_reason(alice.create("c8"), "capacity")
+    cloud.stop_queue()
+    cloud.queue.db.write(
+        lambda db: db.execute(tables.requests.update().values(reason=reasons.WRONG_KEY))
+    )
+    with mock.patch.object(clock, "now", lambda: time.time() + 60):
+        found = {each.code: each.fields for each in findings()}
+    assert found == {
+        "no_queue_service": {},
+        "clock_differs": {"seconds": 60},
+        "wrong_key": {"requests": 1},
+    }

@@ -7,6 +7,7 @@ from unittest import mock
 
 import oslo_messaging
 import pytest
+import sqlalchemy as sa
 
 from nova_fairshare.db import tables
 from nova_fairshare.nova_compat import rpc
@@ -73,6 +74,34 @@ def test_the_reason_names_the_filter_and_the_answer_lasts_until_an_aggregate_cha
     opened = {"set_metadata": {"metadata": {"filter_tenant_id": "a"}}}
     admin.call("POST", f"/os-aggregates/{number}/action", opened)
     assert {alice.host_of(alice.wait_for(each, "ACTIVE")["id"]) for each in servers} == {"h2"}
+
+
+def test_a_request_that_breaks_a_filter_or_cannot_be_read_stops_no_other(
+    cloud, admin, alice, lender
+):
+    for host in cloud.computes:
+        boot_on(admin, host, "spot")
+    cloud.stop_queue()
+    breaking, unreadable = alice.create("c1", {"site_broken": "yes"}), alice.create("c2")
+    alice.wait_for_reason(unreadable, "queued")
+    (row,) = ledger.query(
+        cloud, f"SELECT spec FROM request_specs WHERE instance_uuid = '{unreadable}'"
+    )
+    later = json.dumps(json.loads(row["spec"]) | {"nova_object.version": "9.0"})
+    update = sa.text("UPDATE request_specs SET spec = :spec WHERE instance_uuid = :server")
+    cloud.queue.db.write(lambda db: db.execute(update, {"spec": later, "server": unreadable}))
+    try:
+        cloud.start_queue()
+        alice.wait_for_reason(breaking, "capacity: SiteFilter refuses")
+        until(
+            lambda: any(r["reason"].startswith("invalid") for r in ledger.rows(cloud, "requests")),
+            "a reason",
+        )
+        alice.boot("c8")
+    finally:
+        cloud.queue.db.write(
+            lambda db: db.execute(update, {"spec": row["spec"], "server": unreadable})
+        )
 
 
 def test_a_filter_that_goes_by_load_is_asked_with_exactly_the_victims_gone(

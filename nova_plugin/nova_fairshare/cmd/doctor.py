@@ -10,12 +10,12 @@ from nova_fairshare import keystone
 from nova_fairshare.cmd import doctor_scheduler
 from nova_fairshare.cmd.findings import Check, Finding
 from nova_fairshare.conf import CONF
-from nova_fairshare.db import database, records, schema
+from nova_fairshare.db import clock, database, records, requests, schema
 from nova_fairshare.engine import Document
 from nova_fairshare.nova_compat import checks, deployment, rpc
 from nova_fairshare.policy import aggregates, names
 from nova_fairshare.policy import file as policy_file
-from nova_fairshare.waiting import vault
+from nova_fairshare.waiting import reasons, vault
 
 AGGREGATE_WARNINGS = ("unknown_aggregate", "host_in_two_pools")
 FIXES = {
@@ -23,6 +23,7 @@ FIXES = {
     "guarantee_without_cores": "Add VCPU to that guarantee.",
 }
 ANSWER_SECONDS = 10
+MAX_CLOCK_OFFSET = 5
 
 
 def _from_warning(check: str, warning: Document, fix: str) -> Finding:
@@ -138,6 +139,17 @@ def _check_queue_service(connection: sa.Connection) -> Iterator[Finding]:
             "no_queue_service",
             "No queue service is running.",
             "Start nova-fairshare-queue, and see its log.",
+        )
+    if abs(offset := round(clock.now() - time.time())) > MAX_CLOCK_OFFSET:
+        problem = f"This host's clock differs from the database's by {abs(offset)} s."
+        yield Finding("clock", "clock_differs", problem, "Run NTP on both.", {"seconds": offset})
+    if count := sum(each.reason == reasons.WRONG_KEY for each in requests.select_all(connection)):
+        yield Finding(
+            "key",
+            "wrong_key",
+            f"A conductor cannot open {count} waiting request(s).",
+            "Give every conductor the same key_file, and restart it.",
+            {"requests": count},
         )
     for warning in records.note(connection, "warning_details", []):
         if warning["code"] not in AGGREGATE_WARNINGS:  # check_policy finds those

@@ -1,11 +1,13 @@
 """Queries on the record of preemptions."""
 
+import time
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
 import sqlalchemy as sa
 
+from nova_fairshare.db import clock
 from nova_fairshare.db.tables import preemptions as table
 from nova_fairshare.model import UNDER_WAY, Preemption, PreemptionStage
 
@@ -13,16 +15,18 @@ HOUR = 3600
 
 
 def _to_row(record: Preemption) -> dict[str, Any]:
-    return vars(record) | {"stage": record.stage.value}
+    return clock.to_database(vars(record) | {"stage": record.stage.value})
 
 
 def select(connection: sa.Connection, since: float) -> list[Preemption]:
     """Those that are under way, or were named or have failed since then, oldest first."""
+    since += clock.now() - time.time()
     is_under_way = table.c.stage.in_([stage.value for stage in UNDER_WAY])
     has_failed = (table.c.stage == PreemptionStage.FAILED.value) & (table.c.lease_until >= since)
     query = table.select().where(is_under_way | has_failed | (table.c.named_at >= since))
     rows = connection.execute(query.order_by(table.c.named_at, table.c.id)).mappings()
-    return [replace(Preemption(**row), stage=PreemptionStage(row["stage"])) for row in rows]
+    found = [replace(Preemption(**row), stage=PreemptionStage(row["stage"])) for row in rows]
+    return clock.to_host(found)
 
 
 def recent(connection: sa.Connection, now: float) -> list[Preemption]:

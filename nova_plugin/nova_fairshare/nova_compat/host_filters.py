@@ -72,6 +72,10 @@ def _load(context: Any, server: str) -> Spec:
     return spec
 
 
+class _FilterFailed(Exception):
+    """Has the filter's name. A bad hint can cause it, and so can an outage of what it reads."""
+
+
 def _run(filters: Sequence[Any], hosts: list[HostState], spec: Spec) -> tuple[list[HostState], str]:
     """The hosts that pass, or else the name of the filter that leaves none."""
     resources = request_specs.resources(spec)
@@ -83,12 +87,17 @@ def _run(filters: Sequence[Any], hosts: list[HostState], spec: Spec) -> tuple[li
     for each in filters if hosts else ():
         try:
             hosts = list(each.filter_all(hosts, spec) or ())
-        except Exception as error:  # as a bad hint can cause, and Nova would fail as well
-            LOG.info("%s fails: %r", type(each).__name__, error, instance_uuid=spec.instance_uuid)
-            hosts = []
+        except Exception as error:
+            raise _FilterFailed(type(each).__name__) from error
         if not hosts:
             return [], type(each).__name__
     return hosts, ""
+
+
+def _blame(error: Exception, server: str) -> str:
+    """Nova's own scheduling would fail as well. It must not spoil the answers for others."""
+    LOG.info("The request cannot be judged: %r", error.__cause__ or error, instance_uuid=server)
+    return str(error) if isinstance(error, _FilterFailed) else "Nova's scheduler"
 
 
 def _hosts_if_empty(hosts: Any, filters: Sequence[Any], context: Any, servers: list[str]) -> Answer:
@@ -107,14 +116,9 @@ def _hosts_if_empty(hosts: Any, filters: Sequence[Any], context: Any, servers: l
             answers[server] = _judge(filters, states, running, _load(context, server))
         except exception.RequestSpecNotFound:
             continue  # deleted just now
-        except exception.NovaException as error:
-            answers[server] = {
-                "hosts": [],
-                "refused_by": "a request filter",
-                "requires": [],
-                "forbids": [],
-            }
-            LOG.info("No host: %s", error, instance_uuid=server)
+        except Exception as error:
+            failed = {"refused_by": _blame(error, server), "is_error": True}
+            answers[server] = {"hosts": [], "requires": [], "forbids": [], **failed}
         if time.monotonic() > until:
             break
     judged = [host.nodename for host in states]
@@ -168,7 +172,6 @@ def _refusals(
                 refused[server] = name
             else:
                 manager.SchedulerManager._consume_selected_host(host, spec, instance_uuid=server)
-        except (KeyError, exception.NovaException) as error:
-            LOG.info("No host: %r", error, instance_uuid=server)
-            refused[server] = "Nova's scheduler"
+        except Exception as error:
+            refused[server] = _blame(error, server)
     return refused

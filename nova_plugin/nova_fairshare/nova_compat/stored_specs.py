@@ -9,11 +9,14 @@ import sqlalchemy as sa
 from nova import context as nova_context
 from nova import objects
 from nova.db.api import api, models
+from oslo_log import log
 from oslo_utils import uuidutils
 
 from nova_fairshare import hints
 from nova_fairshare.model import Hardware
 from nova_fairshare.nova_compat import cells, request_specs
+
+LOG = log.getLogger(__name__)
 
 # These differ between like requests. libcore judges server groups itself.
 _OWN = ("id", "instance_uuid", "num_instances", "instance_group")
@@ -23,6 +26,9 @@ class Stored(NamedTuple):
     digest: str  # the same for requests that Nova's filters cannot tell apart
     hardware: Hardware
     named_servers: tuple[str, ...]
+
+
+UNREADABLE = Stored("unreadable", Hardware(), ())
 
 
 def named_servers(spec: request_specs.Spec) -> tuple[str, ...]:
@@ -59,7 +65,14 @@ def read(servers: Iterable[str]) -> Iterator[tuple[str, Stored]]:
         with api.context_manager.reader.using(nova_context.get_admin_context()) as session:
             rows = session.execute(query).all()
         for server, text in rows:
-            if (digest := _digest(text)) not in known:
-                spec = objects.RequestSpec.obj_from_primitive(json.loads(text))
-                known[digest] = Stored(digest, request_specs.hardware(spec), named_servers(spec))
-            yield server, known[digest]
+            try:
+                if (digest := _digest(text)) not in known:
+                    spec = objects.RequestSpec.obj_from_primitive(json.loads(text))
+                    known[digest] = Stored(
+                        digest, request_specs.hardware(spec), named_servers(spec)
+                    )
+            except Exception:
+                LOG.exception("The RequestSpec cannot be read", instance_uuid=server)
+                yield server, UNREADABLE
+            else:
+                yield server, known[digest]

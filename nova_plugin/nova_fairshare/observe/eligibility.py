@@ -20,6 +20,7 @@ from nova_fairshare.observe.filter_answers import Answer, FilterAnswers, Questio
 NO_SUCH_HOST = "capacity: no host has the zone, aggregates and traits that the request needs"
 NO_HOST_PASSES = "capacity: {} refuses every host that the request could use"
 NO_VICTIMS_HELP = "capacity: {} would refuse the request even with servers preempted for it"
+UNREADABLE = "invalid: the queue service cannot read Nova's record of the request; see its log"
 
 # Traits and aggregates change a provider's generation, but so does every allocation.
 PLACEMENT_SECONDS = 5
@@ -93,6 +94,7 @@ class Eligibility:
                 ),
             )
             for kind, (stored, alike) in kinds.items()
+            if stored is not stored_specs.UNREADABLE
         }
         self.filters.refresh(questions)
 
@@ -102,7 +104,9 @@ class Eligibility:
         eligible = {}
         for kind, (stored, alike) in kinds.items():
             answer = self.filters.answers.get(kind)
-            if not answer and (inherited := self._inherited.get(kind)):
+            if kind not in questions:
+                eligible[kind] = Eligible((), alike[0].need.resources, UNREADABLE)
+            elif not answer and (inherited := self._inherited.get(kind)):
                 present = tuple(name for name in inherited.hosts if name in census.cell_of)
                 eligible[kind] = replace(inherited, hosts=present, is_complete=False)
             elif answer or self.filters.is_scheduler_down:
@@ -159,7 +163,7 @@ class Eligibility:
             (*need.forbids, *forbids),
             tuple(need.resources.items()),
             wanted,
-            answer and answer._replace(inputs=None, asked_at=0),
+            answer and answer._replace(inputs=None, expires_at=0),
             tuple((host, each.by) for host, each in self._refusals.get(kind, {}).items()),
         )
 

@@ -23,6 +23,7 @@ WAIT_SECONDS = 2  # that a pass waits for a call
 SILENCE_SECONDS = 10  # after which the scheduler counts as down
 POLL_SECONDS = 2  # between calls that only ask whether it has restarted or an aggregate has changed
 MAX_AGE = 300  # for filters that read something else
+ERROR_SECONDS = 20  # for a filter that has failed
 
 
 class Question(NamedTuple):
@@ -37,7 +38,7 @@ class Answer(NamedTuple):
     refused_by: str
     queries: tuple[tuple[str, ...], tuple[str, ...]]  # as `Need.requires` and `Need.forbids`
     inputs: object
-    asked_at: float
+    expires_at: float
 
 
 class _Call:
@@ -93,17 +94,17 @@ class FilterAnswers:
             for kind, question in questions.items()
             if not (known := self.answers.get(kind))
             or known.inputs != (question.inputs, self._scheduler_inputs)
-            or now - known.asked_at > MAX_AGE
+            or now > known.expires_at
         }
 
     def _choose(self, questions: Mapping[str, Question]) -> dict[str, Question]:
         """Projects take turns, so that one with many kinds delays no other."""
 
-        def asked_at(kind: str) -> float:
-            return self.answers[kind].asked_at if kind in self.answers else -math.inf
+        def expires_at(kind: str) -> float:
+            return self.answers[kind].expires_at if kind in self.answers else -math.inf
 
         lines = defaultdict(list)
-        for kind in sorted(self.stale, key=asked_at):
+        for kind in sorted(self.stale, key=expires_at):
             lines[questions[kind].project].append(kind)
         turns = itertools.zip_longest(*sorted(lines.values(), key=len))
         chosen = itertools.islice(filter(None, itertools.chain(*turns)), KINDS_PER_CALL)
@@ -134,5 +135,5 @@ class FilterAnswers:
                     found["refused_by"],
                     (tuple(found["requires"]), tuple(found["forbids"])),
                     (question.inputs, self._scheduler_inputs),
-                    call.began,
+                    call.began + (ERROR_SECONDS if found.get("is_error") else MAX_AGE),
                 )

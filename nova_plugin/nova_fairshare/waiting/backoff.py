@@ -16,7 +16,7 @@ MAX_PAUSE = 60
 SECONDS_PER_FAILED_REQUEST = 2
 LAPSE_SECONDS = 2 * MAX_PAUSE  # a probe that has got no turn by then holds back the others no more
 
-REASON = "capacity: Nova found no valid host for a like request, so they are tried one at a time"
+REASON = "capacity: the last try of a like request failed, so they are tried one at a time"
 
 
 def _pause(failures: int) -> int:
