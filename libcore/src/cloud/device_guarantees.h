@@ -21,7 +21,7 @@ typedef struct fs_device {
 
 /* A request that had too few slots beside the devices, and the state of the pool at that time. */
 typedef struct fs_device_refusal {
-    const fs_request *request;
+    const fs_request_state *request;
     size_t version;
     fs_view first_view;
 } fs_device_refusal;

@@ -189,15 +189,28 @@ int64_t *fs_devices_slots(const fs_pool *pool, const fs_request_state *request, 
     return slots;
 }
 
-/* Where to remember a refusal that holds for every request of the same size and hosts. NULL if it
- * depends on more: a server group, a reservation, or a guarantee of the request's own. */
+/* Whether the guarantees keep the same from both requests, whichever groups they are of. */
+static bool are_restricted_alike(const fs_pool *pool, const fs_request_state *a,
+                                 const fs_request_state *b)
+{
+    for (size_t i = 0; i < pool->device_count; i++)
+        for (fs_view view = pool->first_view; view < FS_VIEWS; view++) {
+            idle_devices of_a;
+            idle_devices of_b;
+            bool restricts = find_idle(pool, a, &pool->devices[i], view, &of_a);
+            if (restricts != find_idle(pool, b, &pool->devices[i], view, &of_b) ||
+                (restricts && !is_same(&of_a, &of_b)))
+                return false;
+        }
+    return true;
+}
+
+/* Where to remember a refusal for later requests of the same size and hosts. NULL if it depends on
+ * a server group or a reservation. */
 static fs_device_refusal *refusal_for(const fs_pool *pool, const fs_request_state *request)
 {
     if (request->server_group || pool->reservation.request == request)
         return NULL;
-    for (const fs_group_usage *at = pool->usages[request->owner->group]; at; at = at->parent)
-        if (at->terms->guarantee.count)
-            return NULL;
     uint64_t hash =
         fs_amounts_hash(&request->facts->spec.resources, (uint64_t)request->facts->count);
     return &pool->device_refusals[hash % FS_DEVICE_REFUSALS];
@@ -208,13 +221,15 @@ bool fs_devices_allow(const fs_pool *pool, const fs_request_state *request, fs_w
     fs_device_refusal *last =
         pool->device_count && when == FS_NOW ? refusal_for(pool, request) : NULL;
     if (last && last->request && last->version == pool->version &&
-        last->first_view == pool->first_view && fs_requests_alike(last->request, request->facts))
+        last->first_view == pool->first_view &&
+        fs_requests_alike(last->request->facts, request->facts) &&
+        are_restricted_alike(pool, last->request, request))
         return false;
     const int64_t *slots = fs_devices_slots(pool, request, when);
     int64_t missing = slots ? request->missing : 0;
     for (size_t place = 0; place < pool->own.count && missing > 0; place++)
         missing -= slots[place];
     if (last && missing > 0)
-        *last = (fs_device_refusal){request->facts, pool->version, pool->first_view};
+        *last = (fs_device_refusal){request, pool->version, pool->first_view};
     return missing <= 0;
 }
