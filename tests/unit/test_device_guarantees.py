@@ -1,6 +1,7 @@
 """The cores that are kept beside guaranteed GPUs, and the requests that they hold up."""
 
 import time
+import timeit
 
 from nova_fairshare import engine
 
@@ -24,14 +25,30 @@ def request(name, project, cores, count=1):
     return {"id": name, "project": project, "resources": {"VCPU": cores}, "count": count}
 
 
+def least_seconds(function):
+    return min(timeit.repeat(function, timer=time.process_time, number=1, repeat=3))
+
+
 def test_like_requests_of_guaranteed_groups_share_one_look_at_the_hosts():
     policy = policy_with({"ml": {"PGPU": 2000, "VCPU": 2000}, "web": {"VCPU": 8}})
 
     def seconds(project):
         waiting = [request(f"r{n}", project, 8) for n in range(4000)]
         snapshot = snapshot_of([(8, 1)] * 2000, waiting)
-        began = time.process_time()
         assert not policy.plan(snapshot)["start"]
-        return time.process_time() - began
+        return least_seconds(lambda: policy.plan(snapshot))
 
     assert seconds("web") < 5 * seconds("other")
+
+
+def test_hosts_without_devices_add_little_to_a_round():
+    """Each start makes the next large request look at the hosts again."""
+    hosts = [(8, 1)] * 10 + [(2, 0)] * 10000
+    waiting = [request(f"r{n:04}", "web", 8 if n % 2 else 2) for n in range(8000)]
+
+    def seconds(guarantee):
+        policy, snapshot = policy_with({"ml": guarantee}), snapshot_of(hosts, waiting)
+        assert len(policy.plan(snapshot)["start"]) >= 4000
+        return least_seconds(lambda: policy.plan(snapshot))
+
+    assert seconds({"PGPU": 10, "VCPU": 80}) < 4 * seconds({"VCPU": 80})

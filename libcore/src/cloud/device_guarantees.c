@@ -47,6 +47,17 @@ static fs_per_device most_per_device(const fs_pool *pool, size_t device, size_t 
     return most;
 }
 
+static bool list_hosts(const fs_pool *pool, fs_device *device)
+{
+    device->hosts = FS_NEW(pool->cloud->arena, const fs_host *, pool->own.count);
+    for (size_t place = 0; device->hosts && place < pool->own.count; place++) {
+        const fs_host *host = &pool->cloud->hosts[pool->own.hosts[place]];
+        if (host->capacity[device->class] && host->facts->up)
+            device->hosts[device->host_count++] = host;
+    }
+    return device->hosts != NULL;
+}
+
 bool fs_device_guarantees_find(fs_pool *pool)
 {
     if (!pool->policy->has_guarantees)
@@ -67,8 +78,11 @@ bool fs_device_guarantees_find(fs_pool *pool)
             device.needs[device.need_count] = most_per_device(pool, c, class);
             device.need_count += device.needs[device.need_count].amount > 0;
         }
-        if (device.need_count)
-            pool->devices[pool->device_count++] = device;
+        if (!device.need_count)
+            continue;
+        if (!list_hosts(pool, &device))
+            return false;
+        pool->devices[pool->device_count++] = device;
     }
     return true;
 }

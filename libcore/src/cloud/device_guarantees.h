@@ -17,6 +17,8 @@ typedef struct fs_device {
     size_t class;
     size_t need_count;
     fs_per_device needs[FS_HOST_CLASSES];
+    size_t host_count;
+    const fs_host **hosts; /* that are up and have the device */
 } fs_device;
 
 /* A request that had too few slots beside the devices, and the state of the pool at that time. */

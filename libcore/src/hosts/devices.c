@@ -78,16 +78,6 @@ static int64_t usable(const idle_devices *idle, const fs_host *host, const fs_am
     return FS_MAX(count, 0);
 }
 
-static fs_host *host_at(const fs_pool *pool, size_t place)
-{
-    return &pool->cloud->hosts[pool->own.hosts[place]];
-}
-
-static bool has_device(const fs_host *host, const fs_device *device)
-{
-    return host->capacity[device->class] && host->facts->up;
-}
-
 /* The most servers, up to `slots`, that leave `least` usable devices on the host. */
 static int64_t most_servers(const idle_devices *idle, const fs_host *host,
                             const fs_amounts *resources, int64_t slots, int64_t least,
@@ -107,24 +97,25 @@ static int64_t most_servers(const idle_devices *idle, const fs_host *host,
 /* The request may make as many devices unusable as the guarantees can spare. If too few are usable
  * already, room that comes free beside a free device is saved up. The servers of a multi-create
  * share what can be spared, in the order of the hosts. */
-static void narrow(const fs_pool *pool, const fs_request_state *request, const idle_devices *idle,
-                   fs_when when, int64_t *slots)
+static void narrow(const fs_request_state *request, const idle_devices *idle, fs_when when,
+                   int64_t *slots)
 {
     const fs_amounts *resources = &request->facts->spec.resources;
+    const fs_device *device = idle->device;
     int64_t total = 0;
-    for (size_t place = 0; place < pool->own.count; place++)
-        if (has_device(host_at(pool, place), idle->device))
-            total += usable(idle, host_at(pool, place), resources, 0, false);
+    for (size_t i = 0; i < device->host_count; i++)
+        total += usable(idle, device->hosts[i], resources, 0, false);
     int64_t spare = FS_MAX(total, idle->idle_before) - idle->idle;
     bool saves_up = total < idle->idle && !spare;
     bool is_on_one_host =
         request->missing == 1 || (fs_server_group_is_strict(request->server_group) &&
                                   fs_server_group_affinity(request->server_group) > 0);
-    for (size_t place = 0; place < pool->own.count; place++) {
-        const fs_host *host = host_at(pool, place);
-        if (!slots[place] || !has_device(host, idle->device))
+    for (size_t i = 0; i < device->host_count; i++) {
+        const fs_host *host = device->hosts[i];
+        size_t place = host->place;
+        if (!slots[place])
             continue;
-        size_t class = idle->device->class;
+        size_t class = device->class;
         int64_t before = saves_up ? host->capacity[class] - host->used[class]
                                   : usable(idle, host, resources, 0, false);
         /* Nova's word is about room, and says nothing of what is beside the devices. */
@@ -157,18 +148,21 @@ bool fs_devices_restrict(const fs_pool *pool, const fs_request_state *request)
 bool fs_devices_on(const fs_host *host)
 {
     for (size_t i = 0; i < host->pool->device_count; i++)
-        if (has_device(host, &host->pool->devices[i]))
+        if (host->capacity[host->pool->devices[i].class] && host->facts->up)
             return true;
     return false;
 }
 
-int64_t *fs_devices_slots(const fs_pool *pool, const fs_request_state *request, fs_when when)
+/* The slots that the hosts have if no device is guaranteed. */
+static void count_slots(const fs_pool *pool, const fs_request_state *request, fs_when when,
+                        const fs_shape *shape, int64_t *slots)
 {
-    if (pool->cloud->is_partial || !fs_devices_restrict(pool, request))
-        return NULL;
-    int64_t *slots = pool->device_slots;
-    for (size_t place = 0; place < pool->own.count; place++)
-        slots[place] = 0;
+    if (shape) {
+        for (size_t place = 0; place < pool->own.count; place++)
+            slots[place] = FS_MIN(FS_MAX(shape->slots[place], 0), request->missing);
+        return;
+    }
+    memset(slots, 0, pool->own.count * sizeof *slots);
     const fs_host_set *set = fs_hosts_allowed(pool, request);
     fs_server_group_load_counts(request->server_group);
     for (size_t i = 0; i < set->count; i++) {
@@ -176,17 +170,31 @@ int64_t *fs_devices_slots(const fs_pool *pool, const fs_request_state *request, 
         if (host->pool == pool)
             slots[host->place] = fs_host_slots(host, request, when);
     }
+}
+
+static int64_t *find_slots(const fs_pool *pool, const fs_request_state *request, fs_when when,
+                           const fs_shape *shape)
+{
+    if (pool->cloud->is_partial || !fs_devices_restrict(pool, request))
+        return NULL;
+    int64_t *slots = pool->device_slots;
+    count_slots(pool, request, when, shape, slots);
     for (size_t i = 0; i < pool->device_count; i++) {
         idle_devices idle;
         idle_devices done = {0};
         for (fs_view view = pool->first_view; view < FS_VIEWS; view++)
             if (find_idle(pool, request, &pool->devices[i], view, &idle) &&
                 !is_same(&idle, &done)) {
-                narrow(pool, request, &idle, when, slots);
+                narrow(request, &idle, when, slots);
                 done = idle;
             }
     }
     return slots;
+}
+
+int64_t *fs_devices_slots(const fs_pool *pool, const fs_request_state *request, fs_when when)
+{
+    return find_slots(pool, request, when, NULL);
 }
 
 /* Whether the guarantees keep the same from both requests, whichever groups they are of. */
@@ -216,7 +224,8 @@ static fs_device_refusal *refusal_for(const fs_pool *pool, const fs_request_stat
     return &pool->device_refusals[hash % FS_DEVICE_REFUSALS];
 }
 
-bool fs_devices_allow(const fs_pool *pool, const fs_request_state *request, fs_when when)
+bool fs_devices_allow(const fs_pool *pool, const fs_request_state *request, fs_when when,
+                      const fs_shape *shape)
 {
     fs_device_refusal *last =
         pool->device_count && when == FS_NOW ? refusal_for(pool, request) : NULL;
@@ -225,7 +234,7 @@ bool fs_devices_allow(const fs_pool *pool, const fs_request_state *request, fs_w
         fs_requests_alike(last->request->facts, request->facts) &&
         are_restricted_alike(pool, last->request, request))
         return false;
-    const int64_t *slots = fs_devices_slots(pool, request, when);
+    const int64_t *slots = find_slots(pool, request, when, shape);
     int64_t missing = slots ? request->missing : 0;
     for (size_t place = 0; place < pool->own.count && missing > 0; place++)
         missing -= slots[place];

@@ -2,6 +2,7 @@
 #ifndef FS_HOSTS_DEVICES_H
 #define FS_HOSTS_DEVICES_H
 
+#include "hosts/index.h"
 #include "hosts/room.h"
 
 /* Whether such a guarantee restricts where the request may go. It looks at no host. */
@@ -15,7 +16,9 @@ bool fs_devices_on(const fs_host *host);
  * judged as if it alone were empty. */
 int64_t *fs_devices_slots(const fs_pool *pool, const fs_request_state *request, fs_when when);
 
-/* Whether those slots are enough for the request. */
-bool fs_devices_allow(const fs_pool *pool, const fs_request_state *request, fs_when when);
+/* Whether those slots are enough for the request. `shape` saves a look at each host. It is NULL
+ * unless the index is up to date and its slots are the request's. */
+bool fs_devices_allow(const fs_pool *pool, const fs_request_state *request, fs_when when,
+                      const fs_shape *shape);
 
 #endif

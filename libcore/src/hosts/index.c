@@ -24,7 +24,6 @@ typedef struct shape_index {
     fs_demand demand;
     size_t seen;    /* how many of the pool's changes */
     uint64_t *tree; /* node n has the children 2n and 2n + 1; a key is a score, then a place */
-    int32_t *slots; /* per host; negated if it is reserved */
 } shape_index;
 
 struct fs_shapes {
@@ -47,7 +46,7 @@ static void count_slots(fs_shape *shape, int32_t slots, int64_t times)
 static void score_host(const fs_pool *pool, shape_index *index, size_t place)
 {
     uint64_t *leaf = &index->tree[pool->own.count + place];
-    int32_t *slots = &index->slots[place];
+    int32_t *slots = &index->shape.slots[place];
     *leaf = NO_ROOM;
     if (*slots == EXCLUDED)
         return;
@@ -113,11 +112,11 @@ static shape_index *new_index(fs_pool *pool, const fs_request *request)
     if (!index || !per_class || !tree || !slots)
         return NULL;
     cloud->indexed_hosts += pool->own.count;
-    *index = (shape_index){.set = request->hosts,
+    *index = (shape_index){.shape.slots = slots,
+                           .set = request->hosts,
                            .demand = {cloud->classes, resources, .per_class = per_class},
                            .seen = pool->changes,
-                           .tree = tree,
-                           .slots = slots};
+                           .tree = tree};
     for (size_t place = 0; place < pool->own.count; place++)
         slots[place] = EXCLUDED;
     const fs_host_set *set = request->hosts ? request->hosts : &pool->own;

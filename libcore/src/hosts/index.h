@@ -11,6 +11,7 @@ typedef struct fs_shape {
     int64_t now;        /* how many fit on the hosts that are not reserved, */
     int64_t reserved;   /* and on those that are */
     fs_host *best_host; /* of the former, or NULL */
+    int32_t *slots;     /* by place; below 0 if the host is reserved or not in the set */
 } fs_shape;
 
 /* The shape of the request as if it had no server group. NULL if it has no index: there are too

@@ -44,11 +44,16 @@ bool fs_hosts_fit(fs_pool *pool, const fs_request_state *request, fs_when when)
     return missing <= 0;
 }
 
-/* The index's best host, if the index applies to the request. */
-static fs_host *indexed_host(fs_pool *pool, const fs_request_state *request)
+/* NULL unless the index alone tells where the request may go now. */
+static const fs_shape *plain_shape(fs_pool *pool, const fs_request_state *request)
 {
     bool is_plain = !request->server_group && pool->reservation.request != request;
-    const fs_shape *shape = is_plain ? fs_shape_of(pool, request) : NULL;
+    return is_plain ? fs_shape_of(pool, request) : NULL;
+}
+
+static fs_host *indexed_host(fs_pool *pool, const fs_request_state *request)
+{
+    const fs_shape *shape = plain_shape(pool, request);
     return shape ? shape->best_host : NULL;
 }
 
@@ -63,7 +68,9 @@ static bool is_clear_of_devices(fs_pool *pool, const fs_request_state *request)
 
 bool fs_hosts_spare_devices(fs_pool *pool, const fs_request_state *request, fs_when when)
 {
-    return is_clear_of_devices(pool, request) || fs_devices_allow(pool, request, when);
+    return is_clear_of_devices(pool, request) ||
+           fs_devices_allow(pool, request, when,
+                            when == FS_NOW ? plain_shape(pool, request) : NULL);
 }
 
 static int64_t expected_members(const fs_request_state *request)

@@ -77,7 +77,7 @@ static bool is_enough(const search *it)
         return false;
     if (it->pool->device_count)
         it->round->effort -= (int64_t)it->pool->own.count / 16;
-    return fs_devices_allow(it->pool, it->request, FS_NOW);
+    return fs_devices_allow(it->pool, it->request, FS_NOW, NULL);
 }
 
 static void branch(search *it, size_t from, victim_cost so_far)
@@ -203,7 +203,8 @@ static const fs_group_usage *only_limit(const search *it)
             !fs_committed_allows(it->pool, leaf, NULL, c, more))
             return NULL;
     }
-    return verdict.need && fs_devices_allow(it->pool, it->request, FS_NOW) ? verdict.usage : NULL;
+    return verdict.need && fs_devices_allow(it->pool, it->request, FS_NOW, NULL) ? verdict.usage
+                                                                                 : NULL;
 }
 
 static bool free_the_totals(search *it)
