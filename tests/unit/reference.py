@@ -209,9 +209,9 @@ class Pool:
     def per_device(self, name):
         return max(
             Fraction(min(self.written(terms, name) or 0, self.capacity[name]), devices)
-            if (devices := self.written(terms, DEVICE))
+            if (devices := self.written(terms, DEVICE)) and (group == "*" or self.can_enter(group))
             else 0
-            for terms in self.settings["groups"].values()
+            for group, terms in self.settings["groups"].items()
         )
 
     def usable_devices(self, host, needs, request, servers):

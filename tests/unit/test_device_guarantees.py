@@ -52,3 +52,10 @@ def test_hosts_without_devices_add_little_to_a_round():
         return least_seconds(lambda: policy.plan(snapshot))
 
     assert seconds({"PGPU": 10, "VCPU": 80}) < 4 * seconds({"VCPU": 80})
+
+
+def test_a_guarantee_without_access_keeps_no_cores_beside_the_devices_of_another():
+    guarantees = {"ml": {"PGPU": 4, "VCPU": 4}, "out": {"PGPU": 1, "VCPU": 8}, "web": {"VCPU": 40}}
+    policy = policy_with(guarantees, access=["ml", "web"])
+    plan = policy.plan(snapshot_of([(32, 4), (16, 0)], [request("r", "web", 28)]))
+    assert [each["hosts"] for each in plan["start"]] == [["h0"]]

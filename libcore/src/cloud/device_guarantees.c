@@ -33,6 +33,14 @@ const char *fs_device_without_cores(const fs_terms *terms)
     return device;
 }
 
+/* "*" names no group, and counts as usable. */
+static bool is_usable(const fs_pool *pool, const fs_terms *terms)
+{
+    const fs_policy *policy = pool->cloud->policy;
+    const fs_group *group = FS_FIND(policy->groups, policy->group_count, terms->name);
+    return !group || fs_group_can_enter(pool, group);
+}
+
 static fs_per_device most_per_device(const fs_pool *pool, size_t device, size_t class)
 {
     fs_per_device most = {class, 0, 1};
@@ -41,7 +49,7 @@ static fs_per_device most_per_device(const fs_pool *pool, size_t device, size_t 
         fs_wide devices = fs_guarantee_stated(pool, terms, device);
         fs_wide amount = devices > 0 ? fs_guarantee_stated(pool, terms, class) : 0;
         amount = FS_MIN(amount, pool->capacity[class]);
-        if (amount > 0 && amount * most.devices > most.amount * devices)
+        if (amount > 0 && amount * most.devices > most.amount * devices && is_usable(pool, terms))
             most = (fs_per_device){class, (int64_t)amount, (int64_t)devices};
     }
     return most;

@@ -39,27 +39,31 @@ fs_wide fs_guarantee_stated(const fs_pool *pool, const fs_terms *terms, size_t c
     return whole ? (fs_wide)partner->value * pool->capacity[class] / whole : 0;
 }
 
-bool fs_group_can_enter(const fs_pool *pool, const fs_group_usage *usage)
+static bool is_at_or_below(const fs_group *group, const fs_group *top)
 {
-    if (usage->has_access || !usage->group->has_children)
-        return usage->has_access;
+    while (group && group != top)
+        group = group->parent;
+    return group != NULL;
+}
+
+bool fs_group_can_enter(const fs_pool *pool, const fs_group *group)
+{
     const fs_policy *policy = pool->cloud->policy;
     const fs_names *access = &pool->policy->access;
     for (size_t i = 0; i < access->count; i++) {
-        const fs_group *group = FS_FIND(policy->groups, policy->group_count, access->items[i]);
-        while (group && group != usage->group)
-            group = group->parent;
-        if (group)
+        const fs_group *listed = FS_FIND(policy->groups, policy->group_count, access->items[i]);
+        if (is_at_or_below(listed, group) || is_at_or_below(group, listed))
             return true;
     }
-    return false;
+    return !access->given;
 }
 
 static fs_wide usable_amount(const fs_pool *pool, const fs_group_usage *usage, size_t class)
 {
     const fs_cloud *cloud = pool->cloud;
     bool exists = usage->index < cloud->policy->group_count || cloud->presence[usage->index];
-    return usage->terms->guarantee.count && exists && fs_group_can_enter(pool, usage)
+    return usage->terms->guarantee.count && exists &&
+                   (usage->has_access || fs_group_can_enter(pool, usage->group))
                ? fs_guarantee_stated(pool, usage->terms, class)
                : FS_UNSTATED;
 }

@@ -9,7 +9,7 @@ fs_wide fs_guarantee_stated(const fs_pool *pool, const fs_terms *terms, size_t c
 #define FS_UNSTATED (-1)
 
 /* Whether the pool's `access` admits the group or one below it. */
-bool fs_group_can_enter(const fs_pool *pool, const fs_group_usage *usage);
+bool fs_group_can_enter(const fs_pool *pool, const fs_group *group);
 
 /* Works out every guarantee in the pool. Fails only for lack of memory. */
 bool fs_guarantees_set(fs_pool *pool);

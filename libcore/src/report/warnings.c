@@ -114,7 +114,7 @@ static bool warn_of_no_access(const fs_pool *pool, const fs_group_usage *usage,
     const char *group = usage->group->name;
     const char *name = pool->policy->name;
     return !usage->terms->guarantee.count || !strcmp(usage->terms->name, "*") ||
-           fs_group_can_enter(pool, usage) ||
+           fs_group_can_enter(pool, usage->group) ||
            warn(warnings, "guarantee_without_access",
                 json_sprintf("%s has no access to %s, so its guarantee there keeps no room", group,
                              name),
