@@ -59,3 +59,9 @@ def test_a_guarantee_without_access_keeps_no_cores_beside_the_devices_of_another
     policy = policy_with(guarantees, access=["ml", "web"])
     plan = policy.plan(snapshot_of([(32, 4), (16, 0)], [request("r", "web", 28)]))
     assert [each["hosts"] for each in plan["start"]] == [["h0"]]
+
+
+def test_the_reason_says_why_the_room_is_held():
+    policy = policy_with({"ml": {"PGPU": 4, "VCPU": 16}})
+    [wait] = policy.plan(snapshot_of([(32, 4), (16, 0)], [request("r", "web", 32)]))["wait"]
+    assert wait["detail"].endswith("guaranteed devices, such as GPUs, keep their cores and memory")

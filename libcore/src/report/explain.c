@@ -61,7 +61,9 @@ static json_t *explain_room(const fs_request_state *request, const fs_verdict *v
                             verdict->usage->group->name,
                             verdict->usage->limit[verdict->need->class], verdict->need->name, pool);
     if (verdict->is_for_devices)
-        return json_sprintf("the room in %s is held beside the devices of a guarantee", pool);
+        return json_sprintf("the room in %s is held so that guaranteed devices, such as GPUs, keep "
+                            "their cores and memory",
+                            pool);
     if (verdict->cause == FS_RESERVED)
         return json_sprintf("the room in %s is being saved up for a request that has waited long",
                             pool);
