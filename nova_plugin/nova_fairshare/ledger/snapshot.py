@@ -132,8 +132,8 @@ class Facts:
 
     @functools.cached_property
     def contenders(self) -> dict[str, Request]:
-        """With what their hosts would give them. One that was parked after the observation has no
-        hosts yet, and gets the next round."""
+        """The requests in this round, with the resources that their hosts would give them. One
+        that was parked after the observation has no hosts yet, and gets the next round."""
         found = {}
         for each in self.requests:
             is_out = each.over_quota or each.on_hold or each.id in self.behind_probes

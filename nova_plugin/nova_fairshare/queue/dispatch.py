@@ -1,4 +1,4 @@
-"""Carries out what the rounds decide: sends replays, minds Nova's quota, and shows reasons."""
+"""Carries out what the rounds decide: sends replays, checks Nova's quota, and shows reasons."""
 
 import time
 import uuid

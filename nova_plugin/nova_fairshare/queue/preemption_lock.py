@@ -1,4 +1,4 @@
-"""Keeps a victim's user from putting off its end, by a lock that lasts until it has been taken.
+"""Locks a victim until it is shelved or deleted, so that its user cannot delay that.
 
 The lock that the server had is recorded first, so that it is put back even after a crash.
 """

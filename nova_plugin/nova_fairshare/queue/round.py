@@ -108,7 +108,7 @@ def _keep_books(
 def _settle_requests(
     connection: sa.Connection, seen: Observation, served: set[str], now: float
 ) -> tuple[list[Request], backoff.Probes]:
-    """Those that are behind a probe give back any room that they have not used yet."""
+    """Requests that wait while a similar one is retried give back their unused room."""
     parked = {each.id: each for each in requests.select_all(connection)}
     for request, paused in list(backoff.forgiven(parked.values(), seen.kinds, now)):
         parked[request.id] = requests.advance(connection, request, paused=paused) or request

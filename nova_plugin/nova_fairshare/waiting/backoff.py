@@ -98,7 +98,7 @@ def find_probes(
 def forgiven(
     requests: Iterable[Request], kinds: Kinds, now: float
 ) -> Iterator[tuple[Request, dict[str, float]]]:
-    """Once a request has started in a pool, its likes lose the pauses there that are over."""
+    """Once a request starts in a pool, similar requests forget their expired pauses there."""
     for line in _alike(requests, kinds):
         pools = {each.pool for each in line if each.stage is Stage.STARTED}
         for each in line:
