@@ -81,7 +81,7 @@ class Hold:
     price_factor: float = 1
     paid: float = 0
     server_group: str | None = None
-    counted: bool = field(default=False, compare=False)  # in the tallies
+    counted: bool = field(default=False, compare=False)  # in the totals
 
 
 @dataclass(frozen=True)
@@ -236,7 +236,7 @@ class Request:
 
 
 @dataclass(frozen=True)
-class Tally:
+class GroupTotals:
     """One entry of the last plan: a group in a pool, or the credits of a user or a group."""
 
     kind: str  # "pools", "users" or "groups"

@@ -6,7 +6,7 @@ Nova wrecks a running server if it is asked to build it again. Four things preve
 2. Only servers that still have a BuildRequest and no cell are touched.
 3. The filter lets the scheduler allocate only for the token that is current, and only once.
 4. Nothing is created until the same token moves the request on to BUILDING, from which it is never
-   replayed. A conductor that has stalled and lost its lease fails at that step, or, if it was past
+   replayed. A conductor that has stalled and timed out fails at that step, or, if it was past
    it, stops before it hands a server to a cell.
 """
 
@@ -47,10 +47,10 @@ class Replayer:
         self._tasks = tasks
 
     def handle(self, request_id: str, token: str) -> None:
-        """If this raises, the lease runs out and the queue service takes the request back."""
+        """If this raises, the attempt times out and the queue service takes the request back."""
         request = self._db.read(lambda connection: requests.get(connection, request_id))
         if request and request.stage is Stage.SENT and request.token == token:
-            request = self._lease(request, Stage.SCHEDULING)
+            request = self._go_on(request, Stage.SCHEDULING)
         else:
             request = None
         if not request:
@@ -65,7 +65,8 @@ class Replayer:
     def _advance(self, request: Request, **changes: Any) -> Request | None:
         return self._db.write(lambda connection: requests.advance(connection, request, **changes))
 
-    def _lease(self, request: Request, stage: Stage) -> Request | None:
+    def _go_on(self, request: Request, stage: Stage) -> Request | None:
+        """Move to the stage with a new timeout. None if the request has been taken back."""
         seconds = CONF.fairshare.replay_timeout + BUILD_SECONDS_PER_SERVER * len(request.servers)
         return self._advance(request, stage=stage, lease_until=time.time() + seconds)
 
@@ -78,13 +79,13 @@ class Replayer:
         self._advance(request, stage=Stage.PLANNED, token=None, lease_until=None, fault=fault)
 
     def _release(self, request: Request, servers: list[str]) -> bool:
-        """Give back what the scheduler has allocated. False if this attempt has lost its lease.
+        """Give back what the scheduler has allocated. False if this attempt has timed out.
 
-        Placement is read before the lease is checked, so a server that had no allocation then is
+        Placement is read before the timeout is checked, so a server that had no allocation then is
         left alone, however long this process stalls afterwards.
         """
         left = placement.allocated(servers)
-        if not self._lease(request, Stage.SCHEDULING):
+        if not self._go_on(request, Stage.SCHEDULING):
             return False
         placement.release(left)
         return True
@@ -116,13 +117,15 @@ class Replayer:
         except keystone.AccessLost as lost:
             self._give_up(request, str(lost))
         except VaultError as error:
-            LOG.error("The request cannot be opened: %s", error, instance_uuid=request.id)
+            LOG.error("The request cannot be decrypted: %s", error, instance_uuid=request.id)
             if self._wait_again(
                 request, reason=reasons.WRONG_KEY, **backoff.after_failure(request)
             ):
                 reasons.show(request, reasons.WRONG_KEY)
         except Exception:
-            LOG.exception("The request cannot be opened", instance_uuid=request.id)
+            LOG.exception(
+                "The request cannot be loaded, or gets no token", instance_uuid=request.id
+            )
             self._wait_again(request, **backoff.after_failure(request))
         else:
             return loaded
@@ -145,16 +148,16 @@ class Replayer:
             except schedule_and_build.Timeout:
                 raise shelving.Superseded from None  # the scheduler may yet allocate
             except Exception:
-                if self._lease(request, Stage.SCHEDULING):
+                if self._go_on(request, Stage.SCHEDULING):
                     raise
                 raise shelving.Superseded from None
-            if not (building := self._lease(request, Stage.BUILDING)):
+            if not (building := self._go_on(request, Stage.BUILDING)):
                 raise shelving.Superseded
             current = building
             return selections
 
         try:
-            if self._lease(request, Stage.SCHEDULING):
+            if self._go_on(request, Stage.SCHEDULING):
                 attempt = [request.id, str(request.token)]
                 shelving.replay_unshelve(
                     self._tasks,
@@ -197,7 +200,7 @@ class Replayer:
         try:
             selections = create.select_hosts_again(request.id, str(request.token))
         except schedule_and_build.Timeout:
-            raise  # the scheduler may yet allocate, so keep the holds for the whole lease
+            raise  # the scheduler may yet allocate, so keep the holds until the timeout
         except Exception as error:
             if schedule_and_build.is_no_valid_host(error):
                 LOG.info("Nova found no host; waiting again", instance_uuid=request.id)
@@ -211,7 +214,7 @@ class Replayer:
             self._undo(request, create, over_quota=True)
 
     def _build(self, request: Request, create: schedule_and_build.Create, selections: Any) -> None:
-        building = self._lease(request, Stage.BUILDING)
+        building = self._go_on(request, Stage.BUILDING)
         if not building:
             LOG.warning("This replay took too long and was given up", instance_uuid=request.id)
             return
@@ -233,8 +236,8 @@ class Replayer:
         self._db.write(lambda connection: requests.mark_started(connection, building, until))
 
     def _still_builds(self, request: Request) -> bool:
-        """An outage of the ledger is no reason to abandon a build while its lease lasts."""
+        """An outage of the ledger is no reason to abandon a build before it has timed out."""
         try:
-            return bool(self._lease(request, Stage.BUILDING))
+            return bool(self._go_on(request, Stage.BUILDING))
         except database.ERRORS:
             return time.time() < (request.lease_until or 0)

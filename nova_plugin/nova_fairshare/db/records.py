@@ -23,7 +23,7 @@ _TABLES: dict[type, sa.Table] = {
     model.Hold: tables.holds,
     model.Usage: tables.usage,
     model.Trust: tables.trusts,
-    model.Tally: tables.tallies,
+    model.GroupTotals: tables.totals,
     model.Note: tables.notes,
     model.ServerGroup: tables.server_groups,
     model.Account: tables.accounts,
@@ -140,7 +140,7 @@ def set_notes(connection: sa.Connection, **values: Any) -> None:
 
 
 def count_holds(connection: sa.Connection, except_for: Collection[str]) -> None:
-    """Mark the holds as counted in the tallies, except those of some requests."""
+    """Mark the holds as counted in the totals, except those of some requests."""
     holds = tables.holds
     is_counted = holds.c.request.is_(None) | holds.c.request.not_in(list(except_for))
     connection.execute(holds.update().where(~holds.c.counted, is_counted).values(counted=True))

@@ -122,7 +122,7 @@ requests = _table(
     sa.Index("fairshare_requests_project", "project"),
 )
 
-tallies = _table(
+totals = _table(
     "tallies",
     sa.Column("name", _NAME, primary_key=True),
     sa.Column("kind", sa.String(8), primary_key=True),

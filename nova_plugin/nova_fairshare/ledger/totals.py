@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from nova_fairshare.db import records
 from nova_fairshare.engine import Document, Policy
-from nova_fairshare.model import Control, Hold, Need, Tally
+from nova_fairshare.model import Control, GroupTotals, Hold, Need
 
 
 def _steady(figures: Document) -> Document:
@@ -19,13 +19,13 @@ def _steady(figures: Document) -> Document:
 def publish(connection: sa.Connection, plan: Document, now: float) -> None:
     pools = plan["pools"]
     rows = [
-        Tally("pools", pool, name, _steady(figures))
+        GroupTotals("pools", pool, name, _steady(figures))
         for pool in pools
         for name, figures in pools[pool]["groups"].items()
     ]
     for kind, holders in plan["credits"].items():
-        rows += (Tally(kind, "", name, figures) for name, figures in holders.items())
-    records.replace_all(connection, Tally, rows)
+        rows += (GroupTotals(kind, "", name, figures) for name, figures in holders.items())
+    records.replace_all(connection, GroupTotals, rows)
     records.set_control(
         connection,
         capacity={name: pool["capacity"] for name, pool in pools.items()},
@@ -55,7 +55,7 @@ def read(
     names = {name for project, user in owners for name in (*policy.lineage(project), user) if name}
     pools = {name: figures | {"groups": {}} for name, figures in control.totals.items()}
     credits: Document = {"users": {}, "groups": {}}
-    for row in records.select(connection, Tally, name=names):
+    for row in records.select(connection, GroupTotals, name=names):
         (pools[row.pool]["groups"] if row.pool else credits[row.kind])[row.name] = row.figures
     age = math.ceil(max(now - control.tallied_at, 0))
     return {"pools": pools, "credits": credits, "age": age}

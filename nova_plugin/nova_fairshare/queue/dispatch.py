@@ -152,7 +152,10 @@ class Dispatcher:
                     reasons.show(request, reason)
                     self._advance(request, reason=reason)
                 except Exception:
-                    LOG.exception("The reason cannot be shown", instance_uuid=request.servers[0])
+                    LOG.exception(
+                        "The reason cannot be written to the server's properties",
+                        instance_uuid=request.servers[0],
+                    )
                     self._unshown[request.id] = now + REASON_RETRY_SECONDS
                 shown += len(request.servers)
                 if shown >= MAX_REASONS_PER_PASS:

@@ -71,7 +71,10 @@ class PreemptionCheck:
             has_room = providers.has_room(self._seen.trees[host.provider], parts[host.name], gone)
             if by := by_filters.get(server) or ("" if has_room else "Placement"):
                 LOG.info(
-                    "Not preempting on %s, which %s refuses", host.name, by, instance_uuid=server
+                    "Nothing is preempted on %s, because %s would refuse the request there",
+                    host.name,
+                    by,
+                    instance_uuid=server,
                 )
                 self._eligibility.note_refusal(kind, host, by)
                 refused.add(host.name)

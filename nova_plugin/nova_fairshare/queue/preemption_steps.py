@@ -146,9 +146,11 @@ class Preemptor:
         try:
             victim.take(token, record.deletes)
         except shelving.MESSAGE_ERRORS:
-            raise  # it may have been sent, so leave it to the lease
+            raise  # it may have been sent, so wait for the timeout
         except Exception:
-            LOG.exception("Nova would not take the server", instance_uuid=record.server)
+            LOG.exception(
+                "Nova refused to shelve or delete the victim", instance_uuid=record.server
+            )
             if not victim.is_shelved:
                 self._give_up(calling, restart=False)
 

@@ -63,12 +63,14 @@ def _settle(
 
 
 def _changes(request: Request, gone: set[str], now: float, max_wait: int) -> dict[str, Any]:
-    """Take a request back when its lease ends, drop deleted servers, and end a long wait."""
+    """Take a request back when its attempt times out, drop deleted servers, and end a long wait."""
     changes: dict[str, Any] = {}
     if request.lease_until is not None:
         if request.lease_until > now:
             return {}
-        LOG.warning("The lease ran out while %s", request.stage.value, instance_uuid=request.id)
+        LOG.warning(
+            "The replay timed out at the stage %s", request.stage.value, instance_uuid=request.id
+        )
         changes = {"stage": Stage.PLANNED, "token": None, "lease_until": None}
         if request.stage in NEVER_AGAIN:
             return changes | {"fault": NEVER_AGAIN[request.stage]}

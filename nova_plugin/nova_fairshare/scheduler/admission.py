@@ -108,7 +108,9 @@ def _admit(
     if is_replay and (request := next((hold.request for hold in own if hold.request), None)):
         planned = [hold for hold in taken if hold.request == request]
         if planned[0].resources != candidate.need.resources:
-            raise Refused("these hosts would give other resources than the round has admitted")
+            raise Refused(
+                "the hosts would give it other resource classes than the round has planned"
+            )
         holds.renew(connection, planned, time.time())
         return _follow_plan(control, planned, nodes[planned[0].pool])
 
@@ -133,7 +135,7 @@ def _admit(
 
 
 def _is_live_replay(connection: sa.Connection, attempt: list[str] | None) -> bool:
-    """A replay that has lost its lease must not allocate: its servers may be running by now."""
+    """A replay that has timed out must not allocate: its servers may be running by now."""
     if not attempt:
         return False
     request = requests.get(connection, attempt[0])
@@ -150,7 +152,7 @@ def _follow_plan(control: Control, taken: list[Hold], nodes: list[str]) -> Prefe
 
 
 class _AdmitInput:
-    """The facts for one call of `fs_admit`. Most need no hosts, only tallies."""
+    """The facts for one call of `fs_admit`. Most need no hosts, only totals."""
 
     def __init__(
         self,

@@ -15,6 +15,7 @@ from nova_fairshare.ledger.snapshot import Facts
 from nova_fairshare.model import (
     Account,
     Allocation,
+    GroupTotals,
     Hold,
     Host,
     Kinds,
@@ -22,7 +23,6 @@ from nova_fairshare.model import (
     Request,
     ServerGroup,
     Stage,
-    Tally,
     Usage,
 )
 from nova_fairshare.policy import names
@@ -111,8 +111,8 @@ def queue(connection: sa.Connection, project: str | None) -> list[Document]:
 
 
 def _in_tree_order(
-    children: dict[str | None, list[Tally]], above: list[str]
-) -> Iterator[tuple[Tally, list[str]]]:
+    children: dict[str | None, list[GroupTotals]], above: list[str]
+) -> Iterator[tuple[GroupTotals, list[str]]]:
     for row in sorted(children.pop(above[-1] if above else None, ()), key=lambda each: each.name):
         yield row, [*above, row.name]
         yield from _in_tree_order(children, [*above, row.name])
@@ -120,8 +120,8 @@ def _in_tree_order(
 
 def shares(connection: sa.Connection) -> list[Document]:
     """The tree of groups in each pool that has hosts, as of the last round."""
-    pools: dict[str, dict[str | None, list[Tally]]] = defaultdict(lambda: defaultdict(list))
-    for row in records.select(connection, Tally, kind=["pools"]):
+    pools: dict[str, dict[str | None, list[GroupTotals]]] = defaultdict(lambda: defaultdict(list))
+    for row in records.select(connection, GroupTotals, kind=["pools"]):
         pools[row.pool][row.figures["parent"]].append(row)
     totals = records.control(connection).totals
     keys = (
@@ -160,14 +160,15 @@ def credits(
     """Of these "users" and "groups", or of all that the policy names or that have used any."""
     published, now = policy(connection), time.time()
     among = {"name": [name for _, name in holders]} if holders is not None else {}
-    tallies = {
-        (t.kind, t.name): t.figures for t in records.select(connection, Tally, pool=[""], **among)
+    figures = {
+        (t.kind, t.name): t.figures
+        for t in records.select(connection, GroupTotals, pool=[""], **among)
     }
     accounts = {(a.kind, a.name): a for a in records.select(connection, Account, **among)}
     if holders is None:
         listed = published.document.get("credits", {}).get("users", {})
         holders = sorted(
-            {*tallies, *accounts, *(("users", u.strip().lower()) for u in listed if u != "*")}
+            {*figures, *accounts, *(("users", u.strip().lower()) for u in listed if u != "*")}
         )
     running = records.note(connection, "running", {})
     age = max(int(now - records.control(connection).tallied_at), 0)
@@ -175,7 +176,7 @@ def credits(
     for kind, name in holders:
         if not (terms := published.terms_of(kind, name)):
             continue
-        in_use = tallies.get((kind, name), terms)["in_use"]
+        in_use = figures.get((kind, name), terms)["in_use"]
         row = {"kind": kind[:-1], "name": name, "in_use": in_use, "cap": terms["cap"]}
         row |= dict.fromkeys(("budget", "balance", "charge", "refill", "next_refill"))
         if budget := terms["budget"]:
