@@ -135,6 +135,7 @@ class Hardware:
     devices: tuple[tuple[int, tuple[str, ...]], ...] = ()  # per PCI alias: count, class patterns
     unpinned: int | None = None  # the VCPU of a pinned server on a host that has no PCPU
     parts: tuple[tuple[str, int], ...] = ()  # amounts that must each come from one provider
+    pcpu_traits: tuple[str, ...] = ()  # required or forbidden only where it gets PCPU
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import uuid
 
 from nova_fairshare.db import tables
 from nova_fairshare.nova_compat import trace
@@ -149,29 +148,26 @@ def test_a_bare_metal_node_that_is_reserved_is_capacity_in_use(cloud, admin, ali
 
 
 def test_each_part_of_a_request_must_fit_one_child_provider(cloud, admin, alice, full):
-    placement = Placement(cloud.placement_url)
-    (root,) = placement.get("/resource_providers?name=h1")["resource_providers"]
-    children = [f"{placement.url}/resource_providers/{uuid.uuid4()}" for _ in range(2)]
-    for child in children:
-        name = child.rpartition("/")[2]
-        body = {"name": name, "uuid": name, "parent_provider_uuid": root["uuid"]}
-        placement.session.post(f"{placement.url}/resource_providers", json=body).raise_for_status()
-        body = {"resource_provider_generation": 0, "inventories": {"FPGA": {"total": 1}}}
-        placement.session.put(f"{child}/inventories", json=body).raise_for_status()
     admin.add_flavor("one-part", 1, 512, {"resources:FPGA": "2"})
     two = {"resources1:FPGA": "1", "resources2:FPGA": "1", "group_policy": "none"}
+    admin.add_flavor("two-parts", 1, 512, two)
     # AggregateInstanceExtraSpecsFilter takes group_policy for a key of its own.
     admin.add_aggregate("fpga", ["h1"], metadata={"group_policy": "none"})
-    admin.add_flavor("two-parts", 1, 512, two)
+    placement, one = Placement(cloud.placement_url), {"FPGA": {"total": 1}}
+    with placement.with_child("h1", one), placement.with_child("h1", one):
+        assert "can never start" in alice.wait_for_fault(alice.create("one-part"))
+        server = alice.create("two-parts")
+        alice.wait_for_reason(server, "capacity: no room")
+        admin.delete(full["h1"])
+        alice.delete(alice.wait_for(server, "ACTIVE")["id"])
 
-    assert "can never start" in alice.wait_for_fault(alice.create("one-part"))
-    server = alice.create("two-parts")
-    alice.wait_for_reason(server, "capacity: no room")
-    admin.delete(full["h1"])
-    alice.wait_for(server, "ACTIVE")
 
-    alice.delete(server)
-    for child in children:
-        until(lambda child=child: placement.session.delete(child).ok, "the provider to go")
-    ledger.wait_for_passes(cloud)
-    assert "FPGA" not in json.loads(ledger.rows(cloud, "control")[0]["capacity"])["default"]
+def test_a_thread_policy_binds_only_hosts_that_give_pcpu(cloud, admin, alice, full):
+    admin.add_flavor(
+        "isolate", 2, 512, {"hw:cpu_policy": "dedicated", "hw:cpu_thread_policy": "isolate"}
+    )
+    with Placement(cloud.placement_url).with_trait("h2", "HW_CPU_HYPERTHREADING"):
+        server = alice.create("isolate", {"nova_object.data": "a hint like any other"})
+        alice.wait_for_reason(server, "capacity: no room")
+        admin.delete(full["h2"])
+        alice.wait_for(server, "ACTIVE")

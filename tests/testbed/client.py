@@ -2,6 +2,7 @@
 
 import contextlib
 import time
+import uuid
 
 import requests
 
@@ -51,6 +52,21 @@ class Placement:
             yield
         finally:
             toggle()
+
+    @contextlib.contextmanager
+    def with_child(self, host, inventories, traits=()):
+        (root,) = self.get(f"/resource_providers?name={host}")["resource_providers"]
+        name = str(uuid.uuid4())
+        child = f"{self.url}/resource_providers/{name}"
+        body = {"name": name, "uuid": name, "parent_provider_uuid": root["uuid"]}
+        self.session.post(f"{self.url}/resource_providers", json=body).raise_for_status()
+        for trait in traits:
+            self.session.put(f"{self.url}/traits/{trait}").raise_for_status()
+        for generation, part in enumerate(({"inventories": inventories}, {"traits": list(traits)})):
+            body = {"resource_provider_generation": generation, **part}
+            self.session.put(f"{child}/{next(iter(part))}", json=body).raise_for_status()
+        yield
+        until(lambda: self.session.delete(child).ok, "the provider to be free")
 
     def consumers(self):
         return {

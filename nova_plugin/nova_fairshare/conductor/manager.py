@@ -28,3 +28,6 @@ class FairShareConductor(conductor.HookedConductor):
 
     def _on_replay(self, request_id: str, token: str) -> None:
         Replayer(self._database, self._vault, self.compute_task_mgr).handle(request_id, token)
+
+    def _on_check(self, request_id: str) -> bool:
+        return Replayer(self._database, self._vault, self.compute_task_mgr).could_start(request_id)

@@ -62,6 +62,16 @@ class Replayer:
         else:
             self._start(request)
 
+    def could_start(self, request_id: str) -> bool:
+        """Before servers are preempted for it. If not, it ends or pauses, as in a replay."""
+        request = self._db.read(lambda connection: requests.get(connection, request_id))
+        if not request or request.stage is not Stage.WAITING:
+            return False
+        if request.need.unshelve:
+            return request.need.preempted or bool(self._open_context(request))
+        create = self._open_create(request)
+        return bool(create and create.servers and self._has_its_network(request, create))
+
     def _advance(self, request: Request, **changes: Any) -> Request | None:
         return self._db.write(lambda connection: requests.advance(connection, request, **changes))
 
@@ -131,13 +141,26 @@ class Replayer:
             return loaded
         return None
 
+    def _open_context(self, request: Request) -> Any:
+        return self._open(request, schedule_and_build.load_context, lambda loaded: loaded)
+
+    def _open_create(self, request: Request) -> Any:
+        return self._open(
+            request,
+            lambda dumped: schedule_and_build.load(self._tasks, dumped, request.servers),
+            lambda loaded: loaded.context,
+        )
+
+    def _has_its_network(self, request: Request, create: schedule_and_build.Create) -> bool:
+        if fault := create.network_fault():
+            self._give_up(request, f"The request's network changed while it waited. {fault}")
+        return not fault
+
     def _unshelve(self, request: Request) -> None:
         """Nova's own method runs to its end only if this attempt wins BUILDING after scheduling."""
         if request.need.preempted:
             context = shelving.service_context(keystone.own_credentials())
-        elif not (
-            context := self._open(request, schedule_and_build.load_context, lambda loaded: loaded)
-        ):
+        elif not (context := self._open_context(request)):
             return
         server, current = request.servers[0], request
 
@@ -181,19 +204,13 @@ class Replayer:
             self._wait_again(request, **backoff.after_failure(request))
 
     def _start(self, request: Request) -> None:
-        create = self._open(
-            request,
-            lambda dumped: schedule_and_build.load(self._tasks, dumped, request.servers),
-            lambda loaded: loaded.context,
-        )
-        if not create:
+        if not (create := self._open_create(request)):
             return
         build_requests.forget_deleted(set(request.servers) - set(create.servers))
         if not create.servers:
             self._wait_again(request)  # the queue service will find that it is cancelled
             return
-        if fault := create.network_fault():
-            self._give_up(request, f"The request's network changed while it waited. {fault}")
+        if not self._has_its_network(request, create):
             return
         if not self._release(request, create.servers):  # left by an attempt that was cut short
             return

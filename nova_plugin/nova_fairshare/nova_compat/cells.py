@@ -79,6 +79,10 @@ class Server(NamedTuple):
         return bool(self.state == vm_states.STOPPED)
 
     @property
+    def failed(self) -> bool:
+        return bool(self.state == vm_states.ERROR)
+
+    @property
     def rescued(self) -> bool:
         return bool(self.state == vm_states.RESCUED)
 

@@ -46,6 +46,9 @@ class HookedConductor(manager.ConductorManager):
     def _on_replay(self, request_id: str, token: str) -> None:
         raise NotImplementedError
 
+    def _on_check(self, request_id: str) -> bool:
+        raise NotImplementedError
+
     def _stop_listening(self) -> None:
         listener, self._listener = self._listener, None
         if listener:
@@ -54,7 +57,7 @@ class HookedConductor(manager.ConductorManager):
 
     def post_start_hook(self) -> None:
         super().post_start_hook()
-        self._listener = rpc.listen(self._on_replay)
+        self._listener = rpc.listen(self._on_replay, self._on_check)
 
     # Nova calls one or the other of these on stopping, depending on its release.
 

@@ -115,18 +115,42 @@ def resources(spec: Spec) -> Amounts:
     return dict(utils.ResourceRequest.from_request_spec(spec).merged_resources())
 
 
+def _traits(request: Any) -> set[str]:
+    return {*request.all_required_traits, *request.get_request_group(None).forbidden_traits}
+
+
 def hardware(spec: Spec) -> Hardware:
     devices = pci.wanted(_get(_get(spec, "pci_requests"), "requests") or ())
     try:
         asked = utils.ResourceRequest.from_request_spec(spec)
     except exception.NovaException:  # the server is older than one of Nova's rules for flavors
         return Hardware(devices)
-    unpinned = None
+    unpinned, traits = None, set()
     if asked.cpu_pinning_requested:
         second_try = utils.ResourceRequest.from_request_spec(spec, enable_pinning_translate=False)
         unpinned = second_try.merged_resources().get("VCPU")
+        traits = _traits(asked) - _traits(second_try)
     parts = (part for group in asked._rg_by_id.values() for part in group.resources.items())
-    return Hardware(devices, unpinned, tuple(sorted(parts, reverse=True)))
+    return Hardware(devices, unpinned, tuple(sorted(parts, reverse=True)), tuple(sorted(traits)))
+
+
+def mend_devices(spec: Spec, server: Any) -> bool:
+    """Give the spec its server's PCI requests, which Nova forgets to do when it reverts a resize.
+
+    Returns whether they differed.
+    """
+
+    def aliases(thing: Any) -> list[tuple[str, int]]:
+        requests = _get(thing.pci_requests, "requests") or ()
+        return sorted((each.alias_name, each.count) for each in requests if each.alias_name)
+
+    if "pci_requests" not in spec or not server.pci_requests or aliases(spec) == aliases(server):
+        return False
+    spec.pci_requests = server.pci_requests.obj_clone()
+    for request in spec.pci_requests.requests:
+        for wanted in request.spec:
+            wanted.pop("rp_uuids", None)  # those of its last host
+    return True
 
 
 def has_numa_or_pci(spec: Spec) -> bool:
@@ -221,6 +245,7 @@ def operation(spec: Spec) -> Operation:
             context, spec.instance_uuid, ["flavor", "pci_requests"]
         )
     if server.vm_state == vm_states.SHELVED_OFFLOADED:
+        mend_devices(spec, server)
         return Operation()
     is_resize = server.task_state == task_states.RESIZE_PREP and server.flavor.id != spec.flavor.id
     before = spec.obj_clone()

@@ -20,20 +20,30 @@ def send(request_id: str, token: str) -> None:
     client.cast(nova_context.get_admin_context(), "replay", request_id=request_id, token=token)
 
 
+def ask_conductor(request_id: str, timeout: int) -> bool:
+    """Whether a replay of the request would get as far as the scheduler."""
+    client = rpc.get_client(oslo_messaging.Target(topic=TOPIC, version=VERSION))
+    context = nova_context.get_admin_context()
+    return bool(client.prepare(timeout=timeout).call(context, "could_start", request_id=request_id))
+
+
 class _Endpoint:
     target = oslo_messaging.Target(version=VERSION)
 
-    def __init__(self, handle: Callable[[str, str], None]) -> None:
-        self._handle = handle
+    def __init__(self, handle: Callable[[str, str], None], check: Callable[[str], bool]) -> None:
+        self._handle, self._check = handle, check
+
+    def could_start(self, context: Any, request_id: str) -> bool:
+        return self._check(request_id)
 
     def replay(self, context: Any, request_id: str, token: str) -> None:
         self._handle(request_id, token)
 
 
-def listen(handle: Callable[[str, str], None]) -> Any:
+def listen(handle: Callable[[str, str], None], check: Callable[[str], bool]) -> Any:
     """Return a started oslo.messaging server."""
     target = oslo_messaging.Target(topic=TOPIC, server=CONF.host)
-    server = rpc.get_server(target, [_Endpoint(handle)])
+    server = rpc.get_server(target, [_Endpoint(handle, check)])
     server.start()
     return server
 

@@ -160,13 +160,29 @@ class Victim:
             _api().reboot(self._context, self._it, "HARD")
 
     def spec(self) -> request_specs.Spec:
-        return objects.RequestSpec.get_by_instance_uuid(self._context, self._it.uuid)
+        spec = _mended_spec(self._context, self._it)
+        if "pci_requests" in spec and spec.pci_requests:
+            spec.requested_resources = []
+            spec.generate_request_groups_from_pci_requests()  # as Nova will at the unshelve
+        return spec
+
+
+def _mended_spec(context: Any, instance: Any) -> request_specs.Spec:
+    """The stored one, which the queue service and the scheduler's answers go by."""
+    spec = objects.RequestSpec.get_by_instance_uuid(context, instance.uuid)
+    if request_specs.mend_devices(spec, instance):
+        spec.save()
+    return spec
 
 
 def run_unshelve(
     tasks: Any, context: Any, instance: Any, spec: request_specs.Spec, around: Callable[[Any], Any]
 ) -> None:
     """Nova's own unshelve, with its call of the scheduler passed through `around`."""
+    with contextlib.suppress(Gone), _in_cell(instance.uuid) as in_cell:
+        current = objects.Instance.get_by_uuid(in_cell, instance.uuid, ["pci_requests"])
+        if request_specs.mend_devices(spec, current):
+            _mended_spec(in_cell, current)
     hooked = copy.copy(tasks)
     hooked._schedule_instances = lambda *args, **kwargs: around(
         lambda: tasks._schedule_instances(*args, **kwargs)
@@ -216,6 +232,8 @@ def replay_unshelve(
             if last.request_id.startswith(ours):
                 instance.task_state = None
                 instance.save(expected_task_state=[task_states.UNSHELVING])
+        instance.locked = False  # in this copy only: Nova took the call before any later lock
+        instance.obj_reset_changes(["locked"])
         api = copy.copy(_api())
         api.compute_task_api = _LocalTasks(run)
         api.unshelve(in_cell, instance)

@@ -40,7 +40,7 @@ def named_servers(spec: request_specs.Spec) -> tuple[str, ...]:
 
 def _digest(text: str) -> str:
     def fields(found: dict[str, Any]) -> Any:
-        if "nova_object.data" not in found:
+        if not isinstance(found.get("nova_object.data"), dict):
             return found
         return {
             k: v

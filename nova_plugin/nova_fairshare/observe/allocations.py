@@ -12,6 +12,12 @@ from nova_fairshare.observe import victims
 from nova_fairshare.observe.providers import Provider
 
 
+def _why_it_failed(record: Preemption) -> str:
+    if record.token:
+        return "Nova failed to shelve it"
+    return "its tasks did not end" if record.due_at else "Nova's filters would refuse its return"
+
+
 class Owners:
     def __init__(
         self,
@@ -26,7 +32,7 @@ class Owners:
         self._factors = {hold.server: hold.price_factor for hold in holds}
         self._named = {each.server: each for each in preemptions if each.is_pending}
         self._failed = {
-            each.server: "Nova failed to shelve it" if each.token else "its tasks did not end"
+            each.server: _why_it_failed(each)
             for each in preemptions
             if each.stage is PreemptionStage.FAILED
         }

@@ -177,10 +177,17 @@ class Eligibility:
     ) -> list[Host]:
         """It errs towards too many: any provider in a host's tree may meet a requirement."""
         roots = {host.provider for host in hosts}
+
+        def exempt(query: str) -> set[str]:
+            wanted = shape.hardware
+            if wanted.unpinned and query.removeprefix("required=") in wanted.pcpu_traits:
+                return {host.provider for host in hosts if hardware.has_no_pcpu(host)}
+            return set()
+
         for query in shape.requires:
-            roots &= {provider.root for provider in self._ask(query)}
+            roots &= {provider.root for provider in self._ask(query)} | exempt(query)
         for query in shape.forbids:
-            roots -= {provider.uuid for provider in self._ask(query)}
+            roots -= {provider.uuid for provider in self._ask(query)} - exempt(query)
         return [
             host
             for host in hosts

@@ -41,7 +41,7 @@ def reprieved(records: Iterable[Preemption], servers: Mapping[str, Server]) -> s
 
 
 def obstacle(server: Server, record: Preemption | None) -> str | None:
-    if server.state not in cells.SHELVABLE:
+    if server.state not in cells.SHELVABLE and not (server.failed and deletes(server, record)):
         return f"Nova shelves no server in the state {server.state}"
     return None if deletes(server, record) else server.obstacle
 

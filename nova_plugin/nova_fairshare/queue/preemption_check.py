@@ -1,9 +1,11 @@
 """Asks Nova whether it would take each preempting request, with exactly the victims gone."""
 
+import enum
 import functools
 import time
 from collections import defaultdict
 
+import oslo_messaging
 from oslo_log import log
 
 from nova_fairshare.db import database, preemptions, requests
@@ -18,18 +20,42 @@ LOG = log.getLogger(__name__)
 ANSWER_SECONDS = 10
 
 
+class Verdict(enum.Enum):
+    GO_ON = enum.auto()
+    WAIT = enum.auto()
+    NO_RETURN = enum.auto()  # the filters would refuse the victim's unshelve on every host
+
+
+def _could_return(victim: Preemption) -> bool:
+    answers = rpc.ask_scheduler("hosts", servers=[victim.server])["answers"]
+    return bool(answers.get(victim.server, {}).get("hosts"))
+
+
 class PreemptionCheck:
-    """For one pass. It asks at most once, and not while the ledger's lock is held.
+    """For one pass, and never while the ledger's lock is held.
 
     The next round plans without a host that Nova has refused, and so spares the victims on it.
     """
 
     def __init__(self, db: database.Database, seen: Observation, eligibility: Eligibility) -> None:
         self._db, self._seen, self._eligibility = db, seen, eligibility
+        self._could_start = functools.cache(lambda it: rpc.ask_conductor(it, ANSWER_SECONDS))
 
-    def allows(self, victim: Preemption) -> bool:
+    def judge(self, victim: Preemption) -> Verdict:
         """Whether the victim may get its notice, or be taken."""
-        return victim.request in self._accepted
+        if victim.request not in self._accepted:
+            return Verdict.WAIT
+        if victim.prior_lock is not None:  # it is being taken, and only its task has yet to end
+            return Verdict.GO_ON
+        try:
+            if not self._could_start(victim.request):
+                return Verdict.WAIT
+            is_shelve = not victim.deletes and victim.server in victim.leaving
+            return Verdict.NO_RETURN if is_shelve and not _could_return(victim) else Verdict.GO_ON
+        except oslo_messaging.MessagingException as error:
+            LOG.warning("Nothing is preempted while Nova cannot be asked: %r", error)
+            self._accepted.clear()
+            return Verdict.WAIT
 
     @functools.cached_property
     def _accepted(self) -> set[str]:

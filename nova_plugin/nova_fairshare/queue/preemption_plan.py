@@ -23,9 +23,7 @@ _CAUSES = {"guarantee": "is owed its guarantee", "share": "is further below its 
 
 def allowance(records: Sequence[Preemption]) -> int:
     """How many more servers may be named now."""
-    named = sum(
-        each.stage not in (PreemptionStage.SPARING, PreemptionStage.SPARED) for each in records
-    )
+    named = sum(each.is_pending or bool(each.token) for each in records)
     return (
         max(int(CONF.fairshare.max_preemptions_per_hour) - named, 0)
         if CONF.fairshare.enforce

@@ -20,6 +20,7 @@ from nova_fairshare.nova_compat import cells, shelving
 from nova_fairshare.nova_compat.shelving import DUE_KEY, NOTICE_KEY, Victim
 from nova_fairshare.observe import victims
 from nova_fairshare.queue import preemption_lock
+from nova_fairshare.queue.preemption_check import Verdict
 from nova_fairshare.views.columns import timestamp
 from nova_fairshare.waiting import describe
 
@@ -60,11 +61,16 @@ class Preemptor:
     def __init__(self, db: database.Database) -> None:
         self._db = db
 
-    def run(self, allows: Callable[[Preemption], bool]) -> None:
-        """`allows` is asked before a server gets its notice, and again before it is taken."""
+    def run(self, judge: Callable[[Preemption], Verdict]) -> None:
+        """`judge` is asked before a server gets its notice, and again before it is taken."""
         for record in self._db.read(lambda db: preemptions.select(db, time.time())):
             try:
-                if record.stage in UNDER_WAY and (not _is_about_to_act(record) or allows(record)):
+                verdict = judge(record) if _is_about_to_act(record) else Verdict.GO_ON
+                if verdict is Verdict.NO_RETURN:
+                    self._close(record, PreemptionStage.FAILED, due_at=None)
+                elif verdict is Verdict.WAIT:
+                    self._unlock(record)
+                elif record.stage in UNDER_WAY:
                     self._step(record)
             except shelving.Gone:
                 self._advance(
@@ -90,10 +96,16 @@ class Preemptor:
             shelving.mark(record.server, {DUE_KEY: timestamp(due), NOTICE_KEY: notice})
             self._advance(record, due_at=due, prior_lock=None, lease_until=None)
 
-    def _close(self, record: Preemption, stage: PreemptionStage) -> None:
+    def _unlock(self, record: Preemption) -> None:
+        """Its user is not kept locked out while nothing can be done."""
+        if record.prior_lock is not None:
+            preemption_lock.put_back(record)
+            self._advance(record, prior_lock=None, lease_until=None)
+
+    def _close(self, record: Preemption, stage: PreemptionStage, **changes: Any) -> None:
         shelving.mark(record.server, {DUE_KEY: None, NOTICE_KEY: None})
         preemption_lock.put_back(record)
-        self._advance(record, stage=stage, lease_until=time.time())
+        self._advance(record, stage=stage, lease_until=time.time(), **changes)
         LOG.info("Not preempted after all (%s)", stage.value, instance_uuid=record.server)
 
     def _begin(self, named: Preemption) -> None:

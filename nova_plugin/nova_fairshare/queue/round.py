@@ -147,7 +147,8 @@ def _keep_room(connection: sa.Connection, facts: Facts, plan: engine.Document) -
         entry = wanted.get(request.id, {})
         if entry.get("kept") != request.kept:
             records.delete(connection, Hold, (h for h in facts.holds if h.request == request.id))
-            if requests.advance(connection, request, kept=entry.get("kept")) and entry:
+            pool = entry.get("pool", request.pool)
+            if requests.advance(connection, request, kept=entry.get("kept"), pool=pool) and entry:
                 _take_holds(connection, facts, request, entry["pool"], entry["kept"])
 
 

@@ -148,7 +148,7 @@ class QueueService:
             self._note(outcome, stored, now)
         is_busy = self._dispatcher.run() or self._observer.eligibility.filters.has_backlog
         if outcome or any(each.is_pending for each in stored.preemptions):
-            self._preemptor.run(PreemptionCheck(self.db, seen, self._observer.eligibility).allows)
+            self._preemptor.run(PreemptionCheck(self.db, seen, self._observer.eligibility).judge)
         parked = {each.id for each in stored.requests}
         is_busy |= self._sweeper.run(stored.trusts, parked, seen.busy)
 

@@ -107,7 +107,8 @@ def _admit(
     own = [hold for hold in taken if hold.server == candidate.server]
     if is_replay and (request := next((hold.request for hold in own if hold.request), None)):
         planned = [hold for hold in taken if hold.request == request]
-        if planned[0].resources != candidate.need.resources:
+        # At an unshelve, Nova adds what the server's ports ask for.
+        if not planned[0].resources.items() <= candidate.need.resources.items():
             raise Refused(
                 "the hosts would give it other resource classes than the round has planned"
             )
