@@ -78,7 +78,7 @@ def test_installed_on_a_full_cloud_the_ledger_is_right_after_one_pass(full):
 
 def test_requests_that_no_host_can_serve_hold_up_nobody(admin, physics):
     numa, trait = uuid.uuid4().hex, uuid.uuid4().hex
-    admin.add_flavor(numa, 16, 1024, {"hw:numa_nodes": "2"})
+    admin.add_flavor(numa, 16, 1024, {"hw:numa_nodes": "4"})  # no host has so many
     admin.add_flavor(trait, 16, 1024, {"trait:HW_CPU_X86_AVX512F": "required"})
     began = time.monotonic()
     stuck = physics.create(numa), physics.create(trait)
