@@ -9,14 +9,16 @@ if __name__ == "__main__":
     application = importlib.import_module(module).application
 
     import waitress
-    from waitress.channel import HTTPChannel
+    from waitress.task import WSGITask
 
-    # waitress 3.0 can flush a buffer from two threads at once, which garbles a response.
-    def flush_alone(channel, do_close=True, flush=HTTPChannel._flush_some):
-        with channel.outbuf_lock:
-            return flush(channel, do_close)
+    # Nova's scheduler reaches Placement before it forks. If that connection were kept open, its
+    # workers would share it and get each other's answers. uWSGI closes each one too.
+    def execute_and_close(task, execute=WSGITask.execute):
+        task.request.headers["CONNECTION"] = "close"
+        execute(task)
 
-    HTTPChannel._flush_some = flush_alone
+    if module.startswith("placement"):
+        WSGITask.execute = execute_and_close
 
     # With more threads, Placement's pool of database connections runs dry.
     waitress.serve(application, host="127.0.0.1", port=int(port), threads=6, connection_limit=500)
