@@ -146,3 +146,43 @@ def test_without_arrivals_preemption_goes_in_no_circle():
             snapshot = clouds.carry_out(plan, snapshot)
         else:
             pytest.fail(f"seed {seed} does not settle")
+
+
+def test_a_share_takes_nothing_that_a_sibling_could_take_back_by_guarantee():
+    """If b took d's core, c would take b's for their parent's guarantee, and d would take c's."""
+
+    def claim(name, cores, memory, **more):
+        resources = {"VCPU": cores, "MEMORY_MB": memory}
+        return {"id": name, "project": name[0], "user": "u", "resources": resources} | more
+
+    policy = {
+        "version": 1,
+        "groups": {"parent": {}, "c": {"parent": "parent"}, "d": {"parent": "parent"}},
+        "pools": {"default": {"groups": {"parent": {"guarantee": {"MEMORY_MB": "10%"}}}}},
+    }
+    with_device = {"VCPU": 1, "MEMORY_MB": 8, "CUSTOM_FPGA": 1}
+    snapshot = {
+        "version": 1,
+        "hosts": [
+            {"name": "h0", "capacity": {"VCPU": 8, "MEMORY_MB": 32, "CUSTOM_FPGA": 2}},
+            {"name": "h1", "capacity": {"VCPU": 16}},
+        ],
+        "servers": [
+            claim("a1", 2, 8, host="h0"),
+            claim("b1", 1, 2, host="h0"),
+            claim("b2", 9, 0, host="h1"),
+            claim("c1", 1, 8, host="h0", resources=with_device),
+            claim("d1", 1, 8, host="h0", preemptible=True),
+            claim("f1", 3, 5, host="h0"),
+            claim("f2", 5, 1, host="h1"),
+        ],
+        "waiting": [
+            claim("b3", 1, 0, count=3, waited=600),
+            claim("b4", 1, 2, preemptible=True),
+            claim("c2", 1, 0, preemptible=True),
+        ],
+    }
+    assert not run_round(policy, snapshot)["preempt"]
+
+    policy["pools"]["default"]["groups"]["parent"]["guarantee"]["VCPU"] = 1
+    assert victims(run_round(policy, snapshot)) == {"d1": "b4"}

@@ -4,9 +4,10 @@
  *   A covered request takes a server with less cover. A guarantee that a parent only inherits is
  *     the lesser cover, so an idle sibling shields no borrower from a guarantee's owner.
  *   If neither is covered, the request's group must stand better now and no worse afterwards, and
- *     the victim's group must still reach its guarantee.
+ *     the victim's group must still reach its guarantee, in each lacking class that it gives up.
  *
- * So no victim has the right to take its room straight back, and equals never evict each other.
+ * So neither a victim nor another request under its guarantee gains the right to take the room
+ * straight back, and equals never evict each other.
  */
 #include "round/entitlement.h"
 
@@ -103,6 +104,17 @@ static bool reaches_guarantee(const fs_pool *pool, const fs_group_usage *usage)
     return !has_one;
 }
 
+static bool keeps_guarantee(const fs_shortage *shortage, const fs_group_usage *usage,
+                            const fs_amounts *given_up)
+{
+    for (size_t i = 0; i < given_up->count; i++) {
+        size_t c = given_up->items[i].class;
+        if (shortage->lacking[c] && usage->used[c] < usage->guarantee[c])
+            return false;
+    }
+    return reaches_guarantee(shortage->pool, usage);
+}
+
 static int compare_standings(const fs_pool *pool, const fs_group_usage *a,
                              const fs_request *request, const fs_group_usage *b)
 {
@@ -131,7 +143,7 @@ bool fs_entitlement_try(const fs_shortage *shortage, fs_preemptible *server)
     if (!our_cover && !their_cover) {
         is_fair = compare_standings(pool, ours, request, theirs) <= 0;
         for (const fs_group_usage *at = their_leaf; is_fair && at != top; at = at->parent)
-            is_fair = reaches_guarantee(pool, at);
+            is_fair = keeps_guarantee(shortage, at, &server->spec->resources);
     }
     if (is_fair && (!server->leaving_for || server->leaving_for == shortage->request))
         server->is_for_guarantee = our_cover || (server->leaving_for && server->is_for_guarantee);
