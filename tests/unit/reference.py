@@ -256,7 +256,21 @@ class Pool:
         total = sum(usable(host, servers=0) for host in self.hosts)
         spare = max(total, idle_before) - idle
         saves_up = total < idle and not spare
-        for host in sorted(h for h in self.hosts if self.hosts[h]["capacity"][DEVICE]):
+
+        def loss_per_server(host):
+            losses = [
+                usable(host, servers=0) - usable(host, servers=n) for n in range(slots[host] + 1)
+            ]
+            return Fraction(losses[-1], sum(map(bool, losses)) or 1)
+
+        hosts = sorted(h for h in self.hosts if self.hosts[h]["capacity"][DEVICE])
+        left = self.spend(request, dict(slots), hosts, usable, spare, saves_up)
+        if sum(left.values()) < request["count"]:
+            hosts.sort(key=loss_per_server)
+        self.spend(request, slots, hosts, usable, spare, saves_up)
+
+    def spend(self, request, slots, hosts, usable, spare, saves_up):
+        for host in hosts:
             taken = self.used(DEVICE, lambda server, host=host: server["host"] == host)
             free = self.hosts[host]["capacity"][DEVICE] - taken
             before = free if saves_up else usable(host, servers=0)
@@ -264,6 +278,7 @@ class Pool:
                 slots[host] -= 1
             if request["count"] > 1 and not saves_up:
                 spare -= before - usable(host, servers=slots[host])
+        return slots
 
     def admits(self, request, ever=False):
         return bool(

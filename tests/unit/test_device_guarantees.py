@@ -3,6 +3,8 @@
 import time
 import timeit
 
+import pytest
+
 from nova_fairshare import engine
 
 
@@ -65,3 +67,16 @@ def test_the_reason_says_why_the_room_is_held():
     policy = policy_with({"ml": {"PGPU": 4, "VCPU": 16}})
     [wait] = policy.plan(snapshot_of([(32, 4), (16, 0)], [request("r", "web", 32)]))["wait"]
     assert wait["detail"].endswith("guaranteed devices, such as GPUs, keep their cores and memory")
+
+
+@pytest.mark.parametrize(
+    ("hosts", "count", "expected"),
+    [
+        ([(16, 4), (16, 2), (16, 2), (16, 1), (16, 1), (8, 0)], 4, ["h1", "h2", "h3", "h4"]),
+        ([(32, 4), (16, 2), (16, 2)], 3, ["h0", "h1", "h2"]),
+    ],
+)
+def test_a_multi_create_takes_the_hosts_where_it_costs_the_fewest_devices(hosts, count, expected):
+    policy = policy_with({"ml": {"PGPU": 4, "VCPU": 16}})
+    plan = policy.plan(snapshot_of(hosts, [request("r", "web", 16, count)]))
+    assert [sorted(each["hosts"]) for each in plan["start"]] == [expected]

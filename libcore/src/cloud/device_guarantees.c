@@ -63,7 +63,8 @@ static bool list_hosts(const fs_pool *pool, fs_device *device)
         if (host->capacity[device->class] && host->facts->up)
             device->hosts[device->host_count++] = host;
     }
-    return device->hosts != NULL;
+    device->losses = FS_NEW(pool->cloud->arena, fs_device_loss, device->host_count);
+    return device->hosts && device->losses;
 }
 
 bool fs_device_guarantees_find(fs_pool *pool)

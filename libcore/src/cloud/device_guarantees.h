@@ -13,12 +13,20 @@ typedef struct {
     int64_t amount, devices;
 } fs_per_device;
 
+/* A multi-create would make `lost` of the host's devices unusable, for `servers` more than it could
+ * put there without any loss. */
+typedef struct {
+    const fs_host *host;
+    int64_t lost, servers;
+} fs_device_loss;
+
 typedef struct fs_device {
     size_t class;
     size_t need_count;
     fs_per_device needs[FS_HOST_CLASSES];
     size_t host_count;
-    const fs_host **hosts; /* that are up and have the device */
+    const fs_host **hosts;  /* that are up and have the device */
+    fs_device_loss *losses; /* room for sorting those */
 } fs_device;
 
 /* A request that had too few slots beside the devices, and the state of the pool at that time. */

@@ -8,6 +8,7 @@
 #include "cloud/guarantee.h"
 #include "cloud/server_groups.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 /* What the guarantees of one device class still need once the request has started. */
@@ -94,11 +95,55 @@ static int64_t most_servers(const idle_devices *idle, const fs_host *host,
     return low;
 }
 
+static bool fits_in_host_order(const fs_pool *pool, const fs_request_state *request,
+                               const idle_devices *idle, int64_t spare, const int64_t *slots)
+{
+    const fs_amounts *resources = &request->facts->spec.resources;
+    int64_t missing = request->missing;
+    for (size_t place = 0; place < pool->own.count; place++)
+        missing -= slots[place];
+    for (size_t i = 0; i < idle->device->host_count && missing <= 0; i++) {
+        const fs_host *host = idle->device->hosts[i];
+        int64_t all = FS_MIN(slots[host->place], fs_host_room(host, resources, FS_NOW));
+        int64_t before = usable(idle, host, resources, 0, false);
+        int64_t servers = most_servers(idle, host, resources, all, before - spare, false);
+        missing += slots[host->place] - servers;
+        spare -= before - usable(idle, host, resources, servers, false);
+    }
+    return missing <= 0;
+}
+
+static int compare_losses(const void *left, const void *right)
+{
+    const fs_device_loss *a = left;
+    const fs_device_loss *b = right;
+    int order = FS_ORDER((fs_wide)a->lost * b->servers, (fs_wide)b->lost * a->servers);
+    return order ? order : FS_ORDER(a->host->place, b->host->place);
+}
+
+/* The device's hosts, first those where a server makes the fewest devices unusable. */
+static const fs_device_loss *sort_by_loss(const idle_devices *idle, const fs_amounts *resources,
+                                          const int64_t *slots)
+{
+    const fs_device *device = idle->device;
+    for (size_t i = 0; i < device->host_count; i++) {
+        const fs_host *host = device->hosts[i];
+        int64_t all = FS_MIN(slots[host->place], fs_host_room(host, resources, FS_NOW));
+        int64_t before = usable(idle, host, resources, 0, false);
+        int64_t harmless = most_servers(idle, host, resources, all, before, false);
+        device->losses[i] = (fs_device_loss){
+            host, before - usable(idle, host, resources, all, false), FS_MAX(all - harmless, 1)};
+    }
+    qsort(device->losses, device->host_count, sizeof *device->losses, compare_losses);
+    return device->losses;
+}
+
 /* The request may make as many devices unusable as the guarantees can spare. If too few are usable
  * already, room that comes free beside a free device is saved up. The servers of a multi-create
- * share what can be spared, in the order of the hosts. */
-static void narrow(const fs_request_state *request, const idle_devices *idle, fs_when when,
-                   int64_t *slots)
+ * share what can be spared, in the order of the hosts. If that leaves them too few slots, the hosts
+ * where they cost the fewest devices come first. */
+static void narrow(const fs_pool *pool, const fs_request_state *request, const idle_devices *idle,
+                   fs_when when, int64_t *slots)
 {
     const fs_amounts *resources = &request->facts->spec.resources;
     const fs_device *device = idle->device;
@@ -110,8 +155,12 @@ static void narrow(const fs_request_state *request, const idle_devices *idle, fs
     bool is_on_one_host =
         request->missing == 1 || (fs_server_group_is_strict(request->server_group) &&
                                   fs_server_group_affinity(request->server_group) > 0);
+    bool shares_spare = !is_on_one_host && when != FS_EVER && !saves_up;
+    const fs_device_loss *sorted = NULL;
+    if (shares_spare && spare && !fits_in_host_order(pool, request, idle, spare, slots))
+        sorted = sort_by_loss(idle, resources, slots);
     for (size_t i = 0; i < device->host_count; i++) {
-        const fs_host *host = device->hosts[i];
+        const fs_host *host = sorted ? sorted[i].host : device->hosts[i];
         size_t place = host->place;
         if (!slots[place])
             continue;
@@ -124,7 +173,7 @@ static void narrow(const fs_request_state *request, const idle_devices *idle, fs
                                     before - spare, when == FS_EVER);
         if (is_on_one_host && slots[place] < request->missing)
             slots[place] = 0;
-        else if (!is_on_one_host && when != FS_EVER && !saves_up)
+        else if (shares_spare)
             spare -= before - usable(idle, host, resources, slots[place], false);
     }
 }
@@ -185,7 +234,7 @@ static int64_t *find_slots(const fs_pool *pool, const fs_request_state *request,
         for (fs_view view = pool->first_view; view < FS_VIEWS; view++)
             if (find_idle(pool, request, &pool->devices[i], view, &idle) &&
                 !is_same(&idle, &done)) {
-                narrow(request, &idle, when, slots);
+                narrow(pool, request, &idle, when, slots);
                 done = idle;
             }
     }
