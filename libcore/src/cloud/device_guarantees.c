@@ -38,7 +38,7 @@ static bool is_usable(const fs_pool *pool, const fs_terms *terms)
 {
     const fs_policy *policy = pool->cloud->policy;
     const fs_group *group = FS_FIND(policy->groups, policy->group_count, terms->name);
-    return !group || fs_group_can_enter(pool, group);
+    return !group || fs_guarantee_usability(pool, group, terms) == FS_USABLE;
 }
 
 static fs_per_device most_per_device(const fs_pool *pool, size_t device, size_t class)

@@ -46,7 +46,7 @@ static bool is_at_or_below(const fs_group *group, const fs_group *top)
     return group != NULL;
 }
 
-bool fs_group_can_enter(const fs_pool *pool, const fs_group *group)
+static bool can_enter(const fs_pool *pool, const fs_group *group)
 {
     const fs_policy *policy = pool->cloud->policy;
     const fs_names *access = &pool->policy->access;
@@ -58,12 +58,54 @@ bool fs_group_can_enter(const fs_pool *pool, const fs_group *group)
     return !access->given;
 }
 
+static bool is_limited_to_zero(const fs_pool *pool, const fs_group *group, const char *class)
+{
+    for (; group; group = group->parent) {
+        const fs_quantities *limits = &fs_policy_terms(pool->policy, group)->limit;
+        const fs_quantity *limit = FS_FIND(limits->items, limits->count, class);
+        if (limit && !limit->value)
+            return true;
+    }
+    return false;
+}
+
+static bool guarantees(const fs_terms *terms, const char *class)
+{
+    const fs_quantity *named = FS_FIND(terms->guarantee.items, terms->guarantee.count, class);
+    return named && named->value;
+}
+
+/* Servers with pinned cores need no VCPU, and bare metal needs neither cores nor memory. */
+static bool is_under_zero_limit(const fs_pool *pool, const fs_group *group, const fs_terms *terms)
+{
+    if (!guarantees(terms, "VCPU") && !guarantees(terms, "MEMORY_MB"))
+        return false;
+    if (is_limited_to_zero(pool, group, "MEMORY_MB"))
+        return true;
+    if (!is_limited_to_zero(pool, group, "VCPU"))
+        return false;
+    size_t pinned = fs_class_find(&pool->cloud->snapshot->classes, "PCPU");
+    return pinned == pool->cloud->classes || !pool->capacity[pinned] ||
+           is_limited_to_zero(pool, group, "PCPU") ||
+           (guarantees(terms, "VCPU") && !guarantees(terms, "PCPU"));
+}
+
+fs_usability fs_guarantee_usability(const fs_pool *pool, const fs_group *group,
+                                    const fs_terms *terms)
+{
+    if (!can_enter(pool, group))
+        return FS_WITHOUT_ACCESS;
+    if (!group->is_inhabited)
+        return FS_WITHOUT_PROJECTS;
+    return is_under_zero_limit(pool, group, terms) ? FS_UNDER_ZERO_LIMIT : FS_USABLE;
+}
+
 static fs_wide usable_amount(const fs_pool *pool, const fs_group_usage *usage, size_t class)
 {
     const fs_cloud *cloud = pool->cloud;
     bool exists = usage->index < cloud->policy->group_count || cloud->presence[usage->index];
     return usage->terms->guarantee.count && exists &&
-                   (usage->has_access || fs_group_can_enter(pool, usage->group))
+                   fs_guarantee_usability(pool, usage->group, usage->terms) == FS_USABLE
                ? fs_guarantee_stated(pool, usage->terms, class)
                : FS_UNSTATED;
 }

@@ -8,8 +8,15 @@
 fs_wide fs_guarantee_stated(const fs_pool *pool, const fs_terms *terms, size_t class);
 #define FS_UNSTATED (-1)
 
-/* Whether the pool's `access` admits the group or one below it. */
-bool fs_group_can_enter(const fs_pool *pool, const fs_group *group);
+/* A guarantee keeps room only if some project can use it. */
+typedef enum {
+    FS_USABLE,
+    FS_WITHOUT_ACCESS,   /* the pool admits neither the group nor one below it */
+    FS_WITHOUT_PROJECTS, /* in the group or below it */
+    FS_UNDER_ZERO_LIMIT, /* on the cores or the memory that its servers would need */
+} fs_usability;
+fs_usability fs_guarantee_usability(const fs_pool *pool, const fs_group *group,
+                                    const fs_terms *terms);
 
 /* Works out every guarantee in the pool. Fails only for lack of memory. */
 bool fs_guarantees_set(fs_pool *pool);

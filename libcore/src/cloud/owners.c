@@ -47,7 +47,8 @@ static size_t add_project(fs_owners *owners, const char *project)
     if (fs_name_table_add(&owners->projects, 0, project, &number)) {
         const fs_group *declared = fs_policy_find_group(policy, project);
         if (!declared)
-            owners->own_groups[owners->group_count - policy->group_count].name = project;
+            owners->own_groups[owners->group_count - policy->group_count] =
+                (fs_group){.name = project, .is_inhabited = true};
         owners->project_groups[number] =
             declared ? (size_t)(declared - policy->groups) : add_group(owners);
     }

@@ -14,6 +14,7 @@ typedef struct fs_group {
     int depth; /* 0 at the top */
     bool has_children;
     bool has_projects;
+    bool is_inhabited; /* false if `projects` is an empty list here, or in every leaf below */
 } fs_group;
 
 /* What one group gets in one pool. */

@@ -77,6 +77,15 @@ static bool check_group(const fs_node *node, fs_group *group)
     return true;
 }
 
+/* A leaf without the key `projects` stands for the project of its own name. */
+static void mark_inhabited(fs_policy *policy, const fs_node *node, const fs_group *leaf)
+{
+    if (leaf->has_children || (!leaf->has_projects && FS_KEY(node, "projects")->json))
+        return;
+    for (const fs_group *at = leaf; at; at = at->parent)
+        policy->groups[at - policy->groups].is_inhabited = true;
+}
+
 static bool check_projects(fs_policy *policy, const fs_node *groups)
 {
     const char *twice = FS_SORT(policy->projects, policy->project_count);
@@ -109,6 +118,8 @@ static bool read_groups(fs_policy *policy, const fs_node *node)
     for (fs_group *group = policy->groups; group < end; group++)
         if (!check_group(FS_KEY(node, group->name), group))
             return false;
+    for (fs_group *group = policy->groups; group < end; group++)
+        mark_inhabited(policy, FS_KEY(node, group->name), group);
     return check_projects(policy, node);
 }
 

@@ -108,16 +108,26 @@ static bool warn_of_shortfall(const fs_pool *pool, const fs_group_usage *usage,
 }
 
 /* "*" is for those who may enter, so only a guarantee under the group's own name is a mistake. */
-static bool warn_of_no_access(const fs_pool *pool, const fs_group_usage *usage,
-                              const lists *warnings)
+static bool warn_of_unusable(const fs_pool *pool, const fs_group_usage *usage,
+                             const lists *warnings)
 {
+    static const struct {
+        const char *code, *cause;
+    } kinds[] = {
+        [FS_WITHOUT_ACCESS] = {"guarantee_without_access", "has no access to"},
+        [FS_WITHOUT_PROJECTS] = {"guarantee_without_projects", "has no projects to use"},
+        [FS_UNDER_ZERO_LIMIT] = {"guarantee_under_zero_limit",
+                                 "is limited to no cores or no memory in"},
+    };
+    if (!usage->terms->guarantee.count || !strcmp(usage->terms->name, "*"))
+        return true;
     const char *group = usage->group->name;
     const char *name = pool->policy->name;
-    return !usage->terms->guarantee.count || !strcmp(usage->terms->name, "*") ||
-           fs_group_can_enter(pool, usage->group) ||
-           warn(warnings, "guarantee_without_access",
-                json_sprintf("%s has no access to %s, so its guarantee there keeps no room", group,
-                             name),
+    fs_usability usability = fs_guarantee_usability(pool, usage->group, usage->terms);
+    return usability == FS_USABLE ||
+           warn(warnings, kinds[usability].code,
+                json_sprintf("%s %s %s, so its guarantee there keeps no room", group,
+                             kinds[usability].cause, name),
                 json_pack("{s:s, s:s}", "group", group, "pool", name));
 }
 
@@ -145,7 +155,7 @@ bool fs_warnings_write(const fs_cloud *cloud, json_t *sentences, json_t *details
          pool++)
         for (size_t g = 0; pool->policy->has_guarantees && g < cloud->owners.group_count; g++)
             if (pool->usages[g] && !(warn_of_shortfall(pool, pool->usages[g], warnings) &&
-                                     warn_of_no_access(pool, pool->usages[g], warnings)))
+                                     warn_of_unusable(pool, pool->usages[g], warnings)))
                 return false;
     for (size_t p = 0; p < cloud->policy->pool_count; p++)
         if (!warn_of_bare_devices(&cloud->policy->pools[p], warnings))
