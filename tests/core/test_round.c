@@ -280,6 +280,12 @@ static const struct {
            ASK("small", "a", 16, ", 'hosts': ['h']")),
      "{'wait': [{'id': 'large', 'detail': 'the aggregates of p have no hosts just now'}, {'id': 'listed'}],"
      " 'refuse': [{'id': 'none'}, {'id': 'over'}, {'id': 'small'}]}"},
+    {"a request waits for a pool that has lost the hosts of one aggregate, but not for a whole one",
+     V1("'pools': {'default': {'aggregates': ['small', 'big']}, 'whole': {'aggregates': ['x', 'y']}}"),
+     CLOUD(HOST("h", 8, ", 'aggregates': ['small']") "," HOST("i", 8, ", 'aggregates': ['x', 'y']"), "",
+           ASK("large", "a", 16, "") "," ASK("pinned", "a", 16, ", 'pool': 'whole'")),
+     "{'wait': [{'id': 'large', 'detail': 'an aggregate of default has no hosts just now'}],"
+     " 'refuse': [{'id': 'pinned'}]}"},
     {"soft anti-affinity spreads before it packs",
      NO_POLICY,
      V1("'hosts': [" HOST("h", 8, "") "," HOST("i", 8, "") "],"

@@ -5,6 +5,21 @@ int64_t *fs_cloud_new_amounts(const fs_cloud *cloud, size_t arrays)
     return FS_NEW(cloud->arena, int64_t, arrays * cloud->classes);
 }
 
+const bool *fs_cloud_mark_aggregates(const fs_cloud *cloud)
+{
+    const fs_policy *policy = cloud->policy;
+    bool *has_host = FS_NEW(cloud->arena, bool, policy->aggregate_count);
+    for (size_t h = 0; has_host && h < cloud->snapshot->host_count; h++) {
+        const fs_names *names = &cloud->snapshot->hosts[h].aggregates;
+        for (size_t i = 0; i < names->count; i++) {
+            const fs_link *link = fs_policy_find_aggregate(policy, names->items[i]);
+            if (link)
+                has_host[link - policy->aggregates] = true;
+        }
+    }
+    return has_host;
+}
+
 void fs_host_changed(const fs_host *host)
 {
     fs_pool *pool = host->pool;

@@ -156,12 +156,17 @@ typedef struct fs_cloud {
     struct fs_share_demand *share_demands; /* room for fs_shares_find() */
     const fs_group_user **server_owners;   /* as the snapshot's servers */
     int64_t *presence;                     /* per group: its running and waiting servers */
-    bool is_partial; /* the snapshot leaves out hosts that the request may use */
+    bool is_partial;                /* the snapshot leaves out hosts that the request may use */
+    const bool *aggregate_has_host; /* from fs_cloud_mark_aggregates(), once it is needed */
     size_t preemptibles_made;
     size_t indexed_hosts; /* over all shapes, to bound their memory */
 } fs_cloud;
 
 int64_t *fs_cloud_new_amounts(const fs_cloud *cloud, size_t arrays);
+
+/* Whether each of the policy's `aggregates` has a host, at the first link of its name. NULL for
+ * lack of memory. */
+const bool *fs_cloud_mark_aggregates(const fs_cloud *cloud);
 
 /* Call this after any change to a host, so that the index of hosts catches up. */
 void fs_host_changed(const fs_host *host);

@@ -54,7 +54,10 @@ static json_t *explain_room(const fs_request_state *request, const fs_verdict *v
     if (request->stage == FS_PREEMPTING)
         return json_sprintf("preempting servers to make room for %s in %s", wanted, pool);
     if (verdict->cause == FS_POOL_EMPTY)
-        return json_sprintf("the aggregates of %s have no hosts just now", pool);
+        return json_sprintf(verdict->pool->own.count
+                                ? "an aggregate of %s has no hosts just now"
+                                : "the aggregates of %s have no hosts just now",
+                            pool);
     if (verdict->need)
         return json_sprintf("the rest of %s's limit of %" PRId64
                             " %s in %s is held for another group's guarantee",

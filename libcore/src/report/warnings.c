@@ -26,17 +26,9 @@ static bool warn(const lists *warnings, const char *code, json_t *text, json_t *
 static bool warn_of_empty_aggregates(const fs_cloud *cloud, const lists *warnings)
 {
     const fs_policy *policy = cloud->policy;
-    bool *has_host = FS_NEW(cloud->arena, bool, policy->aggregate_count);
+    const bool *has_host = fs_cloud_mark_aggregates(cloud);
     if (!has_host)
         return false;
-    for (size_t h = 0; h < cloud->snapshot->host_count; h++) {
-        const fs_names *names = &cloud->snapshot->hosts[h].aggregates;
-        for (size_t i = 0; i < names->count; i++) {
-            const fs_link *link = fs_policy_find_aggregate(policy, names->items[i]);
-            if (link)
-                has_host[link - policy->aggregates] = true;
-        }
-    }
     for (const fs_pool_policy *pool = policy->pools; pool < policy->pools + policy->pool_count;
          pool++)
         for (size_t i = 0; i < pool->aggregates.count; i++) {

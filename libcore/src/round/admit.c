@@ -183,11 +183,26 @@ static bool is_list_too_small(const fs_cloud *cloud, const fs_request_state *req
     return set && missing > 0;
 }
 
+static bool may_regain_hosts(const fs_pool *pool)
+{
+    fs_cloud *cloud = pool->cloud;
+    const fs_names *names = &pool->policy->aggregates;
+    if (!names->count || !pool->own.count)
+        return names->count > 0;
+    if (!cloud->aggregate_has_host)
+        cloud->aggregate_has_host = fs_cloud_mark_aggregates(cloud);
+    for (size_t i = 0; cloud->aggregate_has_host && i < names->count; i++) {
+        const fs_link *link = fs_policy_find_aggregate(cloud->policy, names->items[i]);
+        if (!cloud->aggregate_has_host[link - cloud->policy->aggregates])
+            return true;
+    }
+    return false;
+}
+
 fs_verdict fs_admit_empty_pool(fs_pool *pool, const fs_request_state *request)
 {
-    if (pool->own.count || !pool->policy->aggregates.count ||
-        is_list_too_small(pool->cloud, request) || !fs_group_user_open(pool, request->owner) ||
-        check_policy(pool, request, FS_EVER).cause)
+    if (!may_regain_hosts(pool) || is_list_too_small(pool->cloud, request) ||
+        !fs_group_user_open(pool, request->owner) || check_policy(pool, request, FS_EVER).cause)
         return FS_NO_VERDICT;
     return (fs_verdict){FS_POOL_EMPTY, FS_NOW, .pool = pool};
 }

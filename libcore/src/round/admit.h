@@ -15,7 +15,7 @@ typedef enum {
     FS_NO_ROOM,
     FS_RESERVED,
     FS_GUARANTEED_TO_OTHERS,
-    FS_POOL_EMPTY, /* its aggregates have no hosts just now */
+    FS_POOL_EMPTY, /* one of its aggregates has no hosts just now */
     FS_NO_ACCESS,
     FS_NO_HOSTS, /* the request's hint or hosts rule the pool out */
 } fs_cause;
@@ -46,8 +46,8 @@ bool fs_admit_is_short(const fs_pool *pool, const fs_request_state *request, con
  * guarantee. */
 bool fs_lacks_room(const fs_verdict *verdict);
 
-/* For a pool whose aggregates have no hosts: FS_POOL_EMPTY if the request could enter it once they
- * return. Otherwise FS_NO_VERDICT. It opens the records that it needs. */
+/* For a pool with an aggregate that has no hosts: FS_POOL_EMPTY if the request could enter it once
+ * they return. Otherwise FS_NO_VERDICT. It opens the records that it needs. */
 fs_verdict fs_admit_empty_pool(fs_pool *pool, const fs_request_state *request);
 
 /* Keeps in `kept` the refusal to report. Start it at FS_NO_VERDICT. */
