@@ -110,6 +110,7 @@ class Pool:
     def reclaim_for(self, request):
         path, cores = self.path(request), request["resources"]["VCPU"] * request["count"]
         fitting = [g for g in path if self.use_of(g, "VCPU") + cores <= self.guarantee(g, "VCPU")]
+        fitting += (group for group in path if self.is_inside(group, request))
         if all(
             self.within_limit(group, request, ever=False) or set(path[depth + 1 :]) & set(fitting)
             for depth, group in enumerate(path)

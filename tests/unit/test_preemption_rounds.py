@@ -186,3 +186,18 @@ def test_a_share_takes_nothing_that_a_sibling_could_take_back_by_guarantee():
 
     policy["pools"]["default"]["groups"]["parent"]["guarantee"]["VCPU"] = 1
     assert victims(run_round(policy, snapshot)) == {"d1": "b4"}
+
+
+@pytest.mark.parametrize(("cores", "expected"), [(8, {"borrower": "r"}), (9, {})])
+def test_a_guarantee_of_cores_comes_back_under_a_parents_limit_on_disk(cores, expected):
+    groups = {"dept": {}, "lab": {"parent": "dept"}, "students": {"parent": "dept"}}
+    terms = {"dept": {"limit": {"DISK_GB": 100}}, "lab": {"guarantee": {"VCPU": 8}, "lend": True}}
+    policy = {"version": 1, "groups": groups, "pools": {"default": {"groups": terms}}}
+    server = {"id": "borrower", "project": "students", "host": "h", "preemptible": True}
+    snapshot = {
+        "version": 1,
+        "hosts": [{"name": "h", "capacity": {"VCPU": 64, "DISK_GB": 640}}],
+        "servers": [server | {"resources": {"VCPU": 1, "DISK_GB": 100}}],
+        "waiting": [{"id": "r", "project": "lab", "resources": {"VCPU": cores, "DISK_GB": 10}}],
+    }
+    assert victims(run_round(policy, snapshot)) == expected

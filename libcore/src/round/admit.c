@@ -29,13 +29,15 @@ static fs_cause check_limit(const fs_pool *pool, const fs_group_usage *leaf,
                                                                : FS_GUARANTEED_TO_OTHERS;
 }
 
-static bool is_guaranteed_below(const fs_group_usage *leaf, const fs_group_usage *top, size_t class,
-                                int64_t more)
+/* A request that is inside a guarantee is owed room in the classes that it does not name, too. */
+static bool is_guaranteed_below(const fs_pool *pool, const fs_request_state *request,
+                                const fs_group_usage *top, size_t class, int64_t more)
 {
+    const fs_group_usage *leaf = pool->usages[request->owner->group];
     for (const fs_group_usage *at = leaf; at != top; at = at->parent)
         if (at->used[class] + more <= at->guarantee[class])
             return true;
-    return false;
+    return fs_is_covered(pool, request, top);
 }
 
 /* Reports the lowest limit that binds the request, or else the highest that owes it room. */
@@ -58,7 +60,8 @@ static void check_limits(const fs_request_state *request, fs_verdict *verdict)
             verdict->usage = usage;
             verdict->need = need;
             verdict->is_owed =
-                verdict->when != FS_EVER && is_guaranteed_below(leaf, usage, need->class, more);
+                verdict->when != FS_EVER &&
+                is_guaranteed_below(verdict->pool, request, usage, need->class, more);
             if (!verdict->is_owed)
                 return;
         }
