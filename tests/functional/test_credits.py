@@ -56,7 +56,7 @@ def test_a_cap_buys_less_in_the_dear_pool_and_nothing_binds_the_free_one(cloud, 
     dear, cheap = {"fairshare:pool": "dear"}, {"fairshare:pool": "cheap"}
     first = alice.boot("c1", dear)
     second = alice.create("c1", dear)
-    assert "user a-user would pass its cap of 3" in alice.wait_for_reason(second, "credits")
+    assert "user a-user would use 6 of 3 credits" in alice.wait_for_reason(second, "credits")
     for server in bob.create_many("c1", 3, cheap):
         bob.wait_for(server, "ACTIVE")
     bob.wait_for_reason(bob.create("c1", cheap), "credits")

@@ -54,3 +54,17 @@ def test_any_decimal_price_is_charged_as_written():
 def test_a_bad_price_names_the_cause(price, cause):
     with pytest.raises(ValueError, match=f"pools.default.price.*{cause}"):
         cost(price, {})
+
+
+def test_a_request_over_a_cap_is_told_how_much_its_user_would_use():
+    credits = {"users": {"*": {"in_use": 40}}}
+    policy = {"version": 1, "pools": {"default": {"price": {"VCPU": 1}}}, "credits": credits}
+    claim = {"project": "a", "user": "alice"}
+    snapshot = {
+        "version": 1,
+        "hosts": [{"name": "h", "capacity": {"VCPU": 64}}],
+        "servers": [claim | {"id": "s", "host": "h", "resources": {"VCPU": 36}}],
+        "waiting": [claim | {"id": "r", "resources": {"VCPU": 4}, "count": 2}],
+    }
+    [wait] = engine.Policy(engine.encode(policy)).plan(engine.encode(snapshot))["wait"]
+    assert wait["detail"] == "user alice would use 44 of 40 credits in default"

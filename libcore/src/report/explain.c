@@ -40,10 +40,12 @@ static json_t *explain_credits(const fs_verdict *verdict)
         return json_sprintf(
             "what is left of %s%s's budget does not cover %s in %s", kind, balance->name,
             balance->terms->charge == FS_AT_LAUNCH ? "the launch" : "one more hour", pool);
-    return json_sprintf(verdict->when == FS_EVER
-                            ? "the request alone is over %s%s's cap of %.15g credits in %s"
-                            : "%s%s would pass its cap of %.15g credits in use in %s",
-                        kind, balance->name, (double)balance->terms->in_use / FS_MILLION, pool);
+    double cap = (double)balance->terms->in_use / FS_MILLION;
+    if (verdict->when == FS_EVER)
+        return json_sprintf("the request alone is over %s%s's cap of %.15g credits in %s", kind,
+                            balance->name, cap, pool);
+    return json_sprintf("%s%s would use %.15g of %.15g credits in %s", kind, balance->name,
+                        verdict->would_use / FS_MILLION, cap, pool);
 }
 
 static json_t *explain_room(const fs_request_state *request, const fs_verdict *verdict)

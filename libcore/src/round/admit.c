@@ -82,7 +82,9 @@ static void check_credits(const fs_request_state *request, fs_verdict *verdict)
     while (!verdict->cause &&
            (verdict->balance = fs_group_user_next_balance(request->owner, verdict->balance))) {
         const fs_credit_balance *balance = verdict->balance;
-        if (more > 0 && fs_balance_over_cap(balance, more + (ever ? 0 : balance->in_use)))
+        fs_wide would_use = more + (ever ? 0 : balance->in_use);
+        verdict->would_use = (double)would_use;
+        if (more > 0 && fs_balance_over_cap(balance, would_use))
             verdict->cause = FS_OVER_CAP;
         else if (!ever && fs_balance_over_budget(balance, more, due))
             verdict->cause = FS_OVER_BUDGET;

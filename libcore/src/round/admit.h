@@ -27,6 +27,7 @@ typedef struct {
     const fs_group_usage *usage;      /* whose limit or access */
     const fs_amount *need;            /* in which class */
     const fs_credit_balance *balance; /* whose credits */
+    double would_use;                 /* of them with the request, in millionths */
     bool is_for_devices;              /* the room on the hosts is kept beside guaranteed devices */
     bool is_owed;                     /* the limit blocks room that is guaranteed to the request */
 } fs_verdict;
