@@ -111,14 +111,30 @@ static void move_back(const fs_kept *moved, fs_host **saved)
     fs_kept_place(moved);
 }
 
-static bool find_room_for(const fs_kept *moved)
+/* Returns the index of a request that has no room, or else their count. */
+static size_t place_in_order(const fs_kept *moved)
 {
     for (size_t i = 0; i < moved->count; i++)
-        fs_kept_try_hosts(moved->requests[i]);
+        if (moved->requests[i]->missing)
+            fs_kept_try_hosts(moved->requests[i]);
     for (size_t i = 0; i < moved->count; i++)
         if (moved->requests[i]->missing && !fs_kept_try_anywhere(moved->pool, moved->requests[i]))
-            return false;
-    return true;
+            return i;
+    return moved->count;
+}
+
+/* A request that can go nowhere else may have lost its hosts to one that can, so it gets a second
+ * try in which it comes first. */
+static bool find_room_for(const fs_kept *moved, fs_host **saved)
+{
+    size_t misfit = place_in_order(moved);
+    if (misfit == moved->count || misfit == 0)
+        return misfit == moved->count;
+    move_back(moved, saved);
+    fs_kept_unplace(moved);
+    if (!fs_kept_try_hosts(moved->requests[misfit]))
+        return false;
+    return place_in_order(moved) == moved->count;
 }
 
 /* Guaranteed devices depend on all hosts, so only then are the hosts tried again. */
@@ -162,7 +178,7 @@ static bool try_to_spare(const fs_kept *kept, fs_preemptible *victim, fs_kept *m
     fs_preemptible_set_taken(victim, false);
     if (totals_allow(victim->leaving_for)) {
         lift_from(kept, victim->host, moved, saved);
-        if (find_room_for(moved) && fs_kept_all_fit(kept)) {
+        if (find_room_for(moved, saved) && fs_kept_all_fit(kept)) {
             fs_preemptible_unassign(victim);
             return true;
         }
