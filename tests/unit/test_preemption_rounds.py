@@ -92,7 +92,8 @@ def test_the_victims_are_enough_and_none_can_be_spared():
 
 def test_nothing_changes_while_the_victims_have_notice():
     moves_aside = 445  # a victim is spared if one request leaves its host to another
-    for seed in (*SEEDS, moves_aside):
+    starts_at_once = 527  # a request needs no victim to leave, while a lender waits
+    for seed in (*SEEDS, moves_aside, starts_at_once):
         policy, snapshot = cloud(seed)
         first = plan = run_round(policy, snapshot)
         for _ in range(3):

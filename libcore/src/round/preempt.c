@@ -135,6 +135,9 @@ static void preempt_in(fs_kept *kept)
     }
     fs_kept_set_victims_taken(kept, false);
     fs_kept_unplace(kept);
+    /* Their room leaves the waiting lenders' alone, so they start as the next round would have it.
+     */
+    fs_lenders_resume(pool);
     if (!pool->cloud->arena->failed)
         fs_kept_start_ready(kept);
     for (size_t g = 0; g < groups; g++)
