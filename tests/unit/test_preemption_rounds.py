@@ -2,8 +2,10 @@
 
 import copy
 import functools
+import json
 import random
 from collections import Counter
+from pathlib import Path
 
 import pytest
 
@@ -139,8 +141,10 @@ def test_a_cancelled_request_costs_no_other_victim_once_the_first_is_being_taken
 
 def test_without_arrivals_preemption_goes_in_no_circle():
     """The victims queue again, and may preempt in their turn."""
-    for seed in SEEDS:
-        policy, snapshot = cloud(seed)
+    found = json.loads(Path(__file__).with_name("circle.json").read_text())
+    inputs = {seed: cloud(seed) for seed in SEEDS}
+    inputs["circle.json"] = found["policy"], found["snapshot"]
+    for seed, (policy, snapshot) in inputs.items():
         for _ in range(30):
             plan = run_round(policy, snapshot)
             if not plan["start"] and not plan["preempt"]:
