@@ -107,7 +107,7 @@ static bool warn_of_unusable(const fs_pool *pool, const fs_group_usage *usage,
         const char *code, *cause;
     } kinds[] = {
         [FS_WITHOUT_ACCESS] = {"guarantee_without_access", "has no access to"},
-        [FS_WITHOUT_PROJECTS] = {"guarantee_without_projects", "has no projects to use"},
+        [FS_WITHOUT_PROJECTS] = {"guarantee_without_projects", "has no projects in"},
         [FS_UNDER_ZERO_LIMIT] = {"guarantee_under_zero_limit",
                                  "is limited to no cores or no memory in"},
     };
