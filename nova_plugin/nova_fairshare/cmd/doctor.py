@@ -20,6 +20,8 @@ from nova_fairshare.waiting import reasons, vault
 AGGREGATE_WARNINGS = ("unknown_aggregate", "host_in_two_pools")
 FIXES = {
     "guarantee_without_access": "Add the group to the pool's access list, or drop its guarantee.",
+    "guarantee_without_projects": "Give the group a project, or drop its guarantee.",
+    "guarantee_under_zero_limit": "Raise that limit, or drop the guarantee.",
     "guarantee_without_cores": "Add VCPU to that guarantee.",
 }
 ANSWER_SECONDS = 10
