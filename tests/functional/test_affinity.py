@@ -18,6 +18,7 @@ def in_parallel(admin, count, hints):
 
 
 @pytest.mark.parametrize("policy", ["soft-affinity", "affinity"])
+@pytest.mark.slow
 def test_four_servers_land_on_one_host_however_they_are_created(cloud, admin, alice, policy):
     """h3 has room for two of them, h2 for all four, and h1 is empty."""
     fillers = [

@@ -95,6 +95,7 @@ def test_upgrade_check_needs_no_service_and_tells_a_crash_from_a_failure(cloud, 
         assert upgrade_check.run(as_json=False) == 255
 
 
+@pytest.mark.slow
 def test_both_commands_as_a_program_runs_them(cloud, tmp_path):
     more = tmp_path / "more.conf"
     program = "import sys; from nova_fairshare.cmd.main import main; sys.exit(main())"

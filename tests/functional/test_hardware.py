@@ -3,6 +3,8 @@
 import contextlib
 import json
 
+import pytest
+
 from nova_fairshare.db import tables
 from nova_fairshare.nova_compat import trace
 from tests.testbed.client import Placement, until
@@ -53,6 +55,7 @@ def test_an_alias_gpu_is_counted_limited_and_waited_for(cloud, alice, bob, opera
     alice.wait_for(second, "ACTIVE")
 
 
+@pytest.mark.slow
 def test_a_guarantee_of_alias_gpus_is_kept_and_taken_back(cloud, admin, alice, bob, override):
     override("preempt_notice", 0)
     cloud.queue.db.write(lambda db: db.execute(tables.preemptions.delete()))
@@ -74,6 +77,7 @@ def test_a_guarantee_of_alias_gpus_is_kept_and_taken_back(cloud, admin, alice, b
     assert sorted(bob.status(each) for each in spots) == ["ACTIVE", "SHELVED_OFFLOADED"]
 
 
+@pytest.mark.slow
 def test_a_guarantee_of_gpus_keeps_cores_on_their_host(cloud, admin, alice, bob):
     groups = {"lab": {"guarantee": {GPU_CLASS: 2, "VCPU": 2}}}
     ledger.publish(
@@ -104,6 +108,7 @@ def test_an_alias_gpu_and_a_pinned_core_are_charged_as_nova_gives_them(cloud, ad
     assert [row.get(GPU_CLASS) for row in rows] == [1, None]
 
 
+@pytest.mark.slow
 def test_a_pinned_server_counts_as_vcpu_or_pcpu_as_its_host_gives_it(cloud, admin, alice, operator):
     limit(cloud, VCPU=2)
     alice.boot("pinned2")
@@ -120,6 +125,7 @@ def test_a_pinned_server_counts_as_vcpu_or_pcpu_as_its_host_gives_it(cloud, admi
         until(lambda: second not in Placement(cloud.placement_url).consumers(), "the delete")
 
 
+@pytest.mark.slow
 def test_a_bare_metal_node_that_is_reserved_is_capacity_in_use(cloud, admin, alice, operator):
     admin.add_flavor("metal", 1, 512, {"resources:CUSTOM_METAL": "1"})
     free, reserved = {"total": 1, "reserved": 0}, {"total": 1, "reserved": 1}
@@ -147,6 +153,7 @@ def test_a_bare_metal_node_that_is_reserved_is_capacity_in_use(cloud, admin, ali
         until(lambda: not Placement(cloud.placement_url).consumers(), "the delete")
 
 
+@pytest.mark.slow
 def test_each_part_of_a_request_must_fit_one_child_provider(cloud, admin, alice, full):
     admin.add_flavor("one-part", 1, 512, {"resources:FPGA": "2"})
     two = {"resources1:FPGA": "1", "resources2:FPGA": "1", "group_policy": "none"}
@@ -162,6 +169,7 @@ def test_each_part_of_a_request_must_fit_one_child_provider(cloud, admin, alice,
         alice.delete(alice.wait_for(server, "ACTIVE")["id"])
 
 
+@pytest.mark.slow
 def test_a_thread_policy_binds_only_hosts_that_give_pcpu(cloud, admin, alice, full):
     admin.add_flavor(
         "isolate", 2, 512, {"hw:cpu_policy": "dedicated", "hw:cpu_thread_policy": "isolate"}

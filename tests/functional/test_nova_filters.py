@@ -76,6 +76,7 @@ def test_the_reason_names_the_filter_and_the_answer_lasts_until_an_aggregate_cha
     assert {alice.host_of(alice.wait_for(each, "ACTIVE")["id"]) for each in servers} == {"h2"}
 
 
+@pytest.mark.slow
 def test_a_request_that_breaks_a_filter_or_cannot_be_read_stops_no_other(
     cloud, admin, alice, lender
 ):
@@ -120,6 +121,7 @@ def test_a_filter_that_goes_by_load_is_asked_with_exactly_the_victims_gone(
     assert "shelve" in admin.actions(alone)
 
 
+@pytest.mark.slow
 def test_nova_is_asked_again_before_a_victim_is_taken(cloud, admin, alice, lender, override):
     override("preempt_notice", 3600)
     victim = boot_on(admin, "h1", "spot")
@@ -148,6 +150,7 @@ def test_nova_is_asked_again_before_a_victim_is_taken(cloud, admin, alice, lende
     assert admin.actions(victim) == ["create"]
 
 
+@pytest.mark.slow
 def test_while_the_scheduler_cannot_be_asked_requests_start_but_take_nothing(
     cloud, admin, alice, lender, operator
 ):
@@ -162,6 +165,7 @@ def test_while_the_scheduler_cannot_be_asked_requests_start_but_take_nothing(
         alice.wait_for(server, "ACTIVE")
 
 
+@pytest.mark.slow
 def test_a_new_leader_keeps_a_reservation_although_the_scheduler_is_silent(
     cloud, alice, lender, full
 ):
@@ -174,6 +178,7 @@ def test_a_new_leader_keeps_a_reservation_although_the_scheduler_is_silent(
         assert reserved(cloud) == ["h2"]
 
 
+@pytest.mark.slow
 def test_numa_cells_are_judged_as_if_free_and_then_without_the_victim(cloud, admin, alice, lender):
     admin.add_flavor(
         "pinned-spot", 4, 512, {"hw:cpu_policy": "dedicated", "fairshare:preemptible": "1"}
@@ -187,6 +192,7 @@ def test_numa_cells_are_judged_as_if_free_and_then_without_the_victim(cloud, adm
     assert list(stages(cloud)) == [victim]
 
 
+@pytest.mark.slow
 def test_the_old_cores_of_an_unconfirmed_resize_are_judged_as_free(cloud, admin, alice, lender):
     specs = {"hw:cpu_policy": "dedicated", "fairshare:preemptible": "1"}
     admin.add_flavor("pinned-spot4", 4, 512, specs)
@@ -200,6 +206,7 @@ def test_the_old_cores_of_an_unconfirmed_resize_are_judged_as_free(cloud, admin,
     assert admin.wait_for(resized, "ACTIVE")["OS-EXT-SRV-ATTR:host"] == "h1"
 
 
+@pytest.mark.slow
 def test_like_requests_back_off_together_and_go_on_together(cloud, admin, alice, bob, full):
     """Placement has room for them, but no NUMA cell has."""
     admin.delete(full["h2"])

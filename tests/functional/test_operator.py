@@ -144,6 +144,7 @@ def test_the_api_pages_and_keeps_projects_apart(waiting):
         assert get("", "/healthcheck") == {"status": "ok"}
 
 
+@pytest.mark.slow
 def test_the_clouds_own_history_can_be_simulated(cloud, admin):
     user = admin.acting_as("=historian")
     user.delete(user.boot("gpu"))

@@ -3,6 +3,8 @@
 import json
 from collections import Counter, defaultdict
 
+import pytest
+
 from tests.testbed.client import until
 from tests.testbed.in_process import ledger
 
@@ -12,6 +14,7 @@ def reserved(cloud):
     return [host for each in found for host in each["hosts"]]
 
 
+@pytest.mark.slow
 def test_a_whole_host_comes_free_under_a_stream_of_small_servers(cloud, admin, alice, bob):
     ledger.publish(cloud, pools={"default": {"reserve_after": "1s"}})
     running = defaultdict(list)

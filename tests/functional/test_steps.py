@@ -3,6 +3,8 @@
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from tests.testbed.client import Nova, Placement, until
 from tests.testbed.in_process import ledger
 from tests.testbed.in_process.launch import launch
@@ -37,6 +39,7 @@ def test_packing_weigher_alone_packs_and_lets_server_groups_act(tmp_path):
         )
 
 
+@pytest.mark.slow
 def test_packing_weigher_alone_keeps_ordinary_servers_off_a_host_with_free_gpus(tmp_path):
     with launch(
         tmp_path, {"h0": HOSTS["h0"], "gpus": HOSTS["h0"] | {"PCI": 2}}, "packing"
@@ -47,6 +50,7 @@ def test_packing_weigher_alone_keeps_ordinary_servers_off_a_host_with_free_gpus(
         assert [nova.host_of(nova.boot("c2")) for _ in range(5)] == ["h0"] * 4 + ["gpus"]
 
 
+@pytest.mark.slow
 def test_packing_weigher_alone_finds_room_for_a_whole_group(tmp_path):
     with launch(tmp_path, HOSTS, "packing") as cloud:
         nova = connect(cloud)
