@@ -21,7 +21,9 @@ from nova_fairshare.conf import CONF
 from nova_fairshare.observe import idle
 from nova_fairshare.observe.observer import Observer
 from nova_fairshare.policy import file as policy_file
+from nova_fairshare.queue.service import QueueService
 from nova_fairshare.views import metrics
+from tests.testbed import config
 from tests.testbed.client import until
 from tests.testbed.in_process import ledger
 
@@ -87,6 +89,22 @@ def test_a_name_that_keystone_does_not_know_is_shown_until_it_is_corrected(cloud
     ):
         assert shown("fysics") == (["Keystone has no project 'fysics', which the policy names"], 1)
         assert shown("physics") == ([], None)
+
+
+def test_a_standby_that_takes_over_knows_a_project_that_was_renamed_meanwhile(cloud):
+    standby, ids = QueueService(), {"physics": "f" * 32}
+    with mock.patch.object(policy_file, "look_up", lambda _, text: ids.get(text)):
+        config.write_policy(
+            cloud.folder, {"version": 1, "groups": {"lab": {"projects": ["physics"]}}}
+        )
+        until(lambda: b"f" * 32 in ledger.rows(cloud, "control")[0]["policy"], "the project's id")
+        ids.clear()
+        cloud.stop_queue()
+        try:
+            standby.run_pass()
+        finally:
+            standby.db.exclusively(standby._resign)
+    assert b"f" * 32 in ledger.rows(cloud, "control")[0]["policy"]
 
 
 def test_hold_promote_release_and_cancel(admin, full, waiting, operator):

@@ -69,6 +69,11 @@ class Resolver:
         self._asked_at: dict[tuple[str, str], float] = {}
         self._down_until = -math.inf
 
+    def take_over(self, names: Names) -> None:
+        """Learn what another leader has found since this process started."""
+        for kind, known in self.names.items():
+            known.update(names.get(kind, {}))
+
     def refresh(self, policy: Policy, find: Callable[[str, str], str | None]) -> None:
         now, wanted = time.monotonic(), set(mentioned(policy.document))
         self._asked_at = {key: at for key, at in self._asked_at.items() if key in wanted}

@@ -112,6 +112,8 @@ class QueueService:
         control, published = self.db.read(_read_control)
         if self._lease.is_anothers(control):
             return False
+        if control.leader != self.name:
+            self._file.resolver.take_over(self.db.read(lambda db: records.note(db, "names", {})))
         policy = self._file.read(published)
         if self._is_resting(control, policy):
             return False
