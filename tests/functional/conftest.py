@@ -59,6 +59,7 @@ def cloud(started):
         admin.set_service(host, status="enabled", forced_down=False)
     ledger.publish(started)
     ledger.wait_until_empty(started)
+    started.sync_scheduler()
 
 
 @pytest.fixture

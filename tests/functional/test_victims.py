@@ -157,7 +157,8 @@ def test_a_resize_and_a_revert_during_the_notice_do_not_renew_it(
     ledger.wait_for_passes(cloud)
     owed = alice.create("c8")
     notice = bob.wait_for_notice(server, "to be shelved")
-    bob.act(server, "resize", {"flavorRef": "c4"})
+    admin.add_flavor("smaller", 4, 512)  # more memory could be refused for Alice's guarantee
+    bob.act(server, "resize", {"flavorRef": "smaller"})
     bob.wait_for(server, "VERIFY_RESIZE")
     ledger.wait_for_passes(cloud)
     bob.act(server, "revertResize")

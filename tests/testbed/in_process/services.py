@@ -186,6 +186,14 @@ class Cloud:
         manager, admin = self.computes[host].manager, context.get_admin_context()
         manager._destroy_evacuated_instances(admin, manager._get_nodes(admin))
 
+    def sync_scheduler(self):
+        """What each compute service does every two minutes. Until then, the scheduler may list
+        servers that have left a host."""
+        admin, hosts = context.get_admin_context(), self.scheduler.manager.host_manager
+        for host in self.computes:
+            servers = objects.InstanceList.get_uuids_by_host(admin, host)
+            hosts.sync_instance_info(admin, host, servers)
+
     def set_inventory(self, host, **inventory):
         """Have the host's driver report these classes too."""
         CloudDriver.sizes[host] = CloudDriver.sizes[host] | {"inventory": inventory}
