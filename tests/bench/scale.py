@@ -136,12 +136,9 @@ def when_idle(cloud, ask):
         for _ in range(20):
             time.sleep(0.5)
             cloud.build_sent("new")
-        if ask("take_figures")["cpu"] - before < 1:
-            return not ask("owes_a_forecast")
-        for command in ("stop", "skip_showing", "run"):
-            ask(command)
-        return False
+        return ask("take_figures")["cpu"] - before < 1 and not ask("owes_a_forecast")
 
+    ask("skip_showing")
     until(lambda: is_quiet() and is_quiet(), "the service to catch up", 1800)
     before = ask("take_figures")["cpu"]
     time.sleep(IDLE_SECONDS)

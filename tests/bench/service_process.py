@@ -84,7 +84,7 @@ class Commands:
     def __init__(self):
         self._db = database.Database(CONF)
         self._db.write(schema.upgrade)
-        self._locked, self._sent, self._stop = [], [], threading.Event()
+        self._locked, self._sent = [], []
         rpc.send = lambda *_: self._sent.append(time.time())  # the driver plays the conductor
 
     def create_schemas(self):
@@ -147,28 +147,28 @@ class Commands:
         from nova_fairshare.observe.recorder import Recorder  # the old release has none
 
         Recorder._audit_cells = lambda *_, **__: None
-        self._stop.clear()
-        self._thread = threading.Thread(target=self._service.run, args=[self._stop])
-        self._thread.start()
-
-    def stop(self):
-        self._stop.set()
-        self._thread.join()
+        threading.Thread(target=self._service.run, args=[threading.Event()]).start()
 
     def skip_showing(self):
-        """Count the reasons and estimates as shown. Writing them to Nova takes many minutes."""
+        """From now on, count the reasons and estimates as shown. Writing them to Nova takes many
+        minutes."""
         leader, table = self._service._leader, tables.requests
-        shown = {}
-        for unshown in leader._dispatcher._unshown:
-            shown |= unshown
-            unshown.clear()
-        leader._estimates._shown |= {id: at for id, at in leader._estimates._unshown.items() if at}
-        leader._estimates._unshown.clear()
         update = table.update().where(table.c.id == sa.bindparam("request"))
-        if rows := [{"request": request, "reason": reason} for request, reason in shown.items()]:
-            self._db.write(lambda db: db.execute(update, rows))
-        for request in leader.parked.among(shown):
-            leader.parked.put(request.id, dataclasses.replace(request, reason=shown[request.id]))
+
+        def show_all():
+            shown, estimates = {}, leader._estimates
+            for unshown in leader._dispatcher._unshown:
+                shown |= unshown
+                unshown.clear()
+            estimates._shown |= {id: at for id, at in estimates._unshown.items() if at}
+            estimates._unshown.clear()
+            if rows := [{"request": id, "reason": reason} for id, reason in shown.items()]:
+                self._db.write(lambda db: db.execute(update, rows))
+            for it in leader.parked.among(shown):
+                leader.parked.put(it.id, dataclasses.replace(it, reason=shown[it.id]))
+            return False
+
+        leader._dispatcher.show_next = show_all
 
     def owes_a_forecast(self):
         return self._service._leader._forecaster._has_changed
