@@ -31,6 +31,8 @@
 #define LONG_QUEUE 256
 #define FEW_KINDS 64
 #define FEW_STEPS 16
+#define AHEAD 4
+#define CACHE_LINE 64
 
 /* A line's hope in a pool. */
 enum { UNKNOWN, HOPELESS, QUEUED };
@@ -83,6 +85,14 @@ typedef struct fs_pool_queue {
     uint32_t fitting_kinds[FS_KIND_BITS];
     size_t version; /* of the pool when all those were last tried */
 } pool_queue;
+
+/* The records of a long queue lie far apart, and waiting for one takes longer than using it. GCC
+ * drops the call unless it is inlined. */
+static inline __attribute__((always_inline)) void prefetch(const void *record, size_t size)
+{
+    for (size_t at = 0; record && at < size; at += CACHE_LINE)
+        __builtin_prefetch((const char *)record + at);
+}
 
 static bool is_better(const node *a, const node *b)
 {
@@ -482,9 +492,13 @@ bool fs_queues_add_all(fs_queues *queues, size_t count)
         qsort(all + first, ends[u] - first, sizeof *all, compare_arrivals);
         if (first < ends[u] && !note_change(queues, all[first].request->owner))
             return false;
-        for (size_t i = first; i < ends[u]; i++)
+        for (size_t i = first; i < ends[u]; i++) {
+            const fs_request_state *later = all[FS_MIN(i + AHEAD, count - 1)].request;
+            prefetch(later, sizeof *later);
+            prefetch(&cloud->snapshot->requests[later - cloud->requests], sizeof(fs_request));
             if (!add(queues, all[i].request))
                 return false;
+        }
     }
     return true;
 }
