@@ -190,6 +190,12 @@ typedef struct fs_pool {
 
 typedef enum { FS_WAITING, FS_STARTED, FS_PREEMPTING, FS_FAILED } fs_stage;
 
+/* The pool that a request has preferred, with the pool's `version` and the cloud's `easings`. */
+typedef struct {
+    fs_pool *pool;
+    size_t version, easings;
+} fs_pool_choice;
+
 /* A request while it is being decided. */
 typedef struct fs_request_state {
     const fs_request *facts;
@@ -210,6 +216,7 @@ typedef struct fs_request_state {
 
     struct fs_reservation *reservation;
     struct fs_booking_state *booking; /* whose room it is to start in */
+    fs_pool_choice choice;
 
     /* What a resized or moved server has now. */
     const fs_pool *from_pool;
@@ -252,6 +259,7 @@ typedef struct fs_cloud {
     double now;     /* the cloud's clock, in seconds; 0 at the snapshot */
     double epoch;   /* the Unix time at which it shows 0 */
     int64_t effort; /* grows with the work that is done */
+    size_t easings; /* grows whenever a request may start in a pool where it could not */
     size_t booking_count;
     struct fs_booking_state *bookings; /* the policy's, then the snapshot's */
     struct fs_booking_state **bookings_by_id;

@@ -10,6 +10,13 @@
 #include "round/restore.h"
 #include "round/resume.h"
 
+/* Says that a request may now be able to start where it could not. */
+static void ease(fs_round *round)
+{
+    round->needs_rewind = true;
+    round->cloud->easings++;
+}
+
 /* The pool's best request that can start there now. Use only grows during a round, so a request
  * that is passed over could not start later in it either, unless a reservation ends, its lender
  * stops lending, or a guarantee of devices comes to keep less. */
@@ -23,14 +30,14 @@ static fs_request_state *next_request(fs_round *round, fs_pool *pool)
         if (!verdict.cause)
             return request;
         if (fs_lacks_room(&verdict) && fs_lenders_reclaim(pool, request))
-            round->needs_rewind = true;
+            ease(round);
         else
             fs_queues_pass_over(round->queues, pool);
     }
 }
 
 /* The request's first choice among the pools where it can start, which include `best`. */
-static fs_pool *preferred_pool(const fs_round *round, const fs_request_state *request,
+static fs_pool *find_preferred(const fs_round *round, const fs_request_state *request,
                                fs_pool *best)
 {
     const fs_cloud *cloud = round->cloud;
@@ -54,16 +61,33 @@ static fs_pool *preferred_pool(const fs_round *round, const fs_request_state *re
     return best;
 }
 
+/* Starts only make the other pools less attractive, so a choice stands until its own pool changes.
+ * A server group's members, and credits, reach across pools. */
+static fs_pool *preferred_pool(const fs_round *round, fs_request_state *request, fs_pool *best)
+{
+    const fs_cloud *cloud = round->cloud;
+    fs_pool_choice *last = &request->choice;
+    if (!last->pool || last->version != last->pool->version || last->easings != cloud->easings ||
+        request->server_group ||
+        (!cloud->are_pools_alike && fs_admit_pool(last->pool, request, FS_NOW).cause)) {
+        best = find_preferred(round, request, best);
+        *last = (fs_pool_choice){best, best->version, cloud->easings};
+    }
+    return last->pool;
+}
+
 static bool start(fs_round *round, fs_pool *pool, fs_request_state *request)
 {
     if (!fs_hosts_place(pool, request))
         return false;
     fs_round_started(round, request);
-    round->needs_rewind |= pool->device_count > 0 || request->facts->is_probe;
-    round->needs_rewind |= fs_held_back_end(round->cloud, request);
+    if (fs_held_back_end(round->cloud, request) || pool->device_count || request->facts->is_probe)
+        ease(round);
     fs_pool *reopened = fs_reservation_end(round, request);
-    if (reopened)
+    if (reopened) {
+        round->cloud->easings++;
         fs_queues_rewind(round->queues, reopened, FS_STARTABLE);
+    }
     return !round->cloud->arena->failed;
 }
 
@@ -99,7 +123,7 @@ static bool start_reserved(fs_round *round, fs_pool *pool)
         if (verdict.cause == FS_GUARANTEED_TO_OTHERS && pool->reclaimers) {
             fs_held_back_end(round->cloud, request);
             fs_reservation_release(it);
-            round->needs_rewind = true;
+            ease(round);
             break;
         }
     }
@@ -125,7 +149,7 @@ static bool start_all(fs_round *round)
     fs_pool *pools = round->cloud->pools;
     fs_pool *end = pools + round->cloud->policy->pool_count;
     const fs_request_state *before = NULL;
-    for (round->needs_rewind = true; before != round->last_started || round->needs_rewind;) {
+    for (ease(round); before != round->last_started || round->needs_rewind;) {
         for (fs_pool *pool = pools; round->needs_rewind && pool < end; pool++)
             fs_queues_rewind(round->queues, pool, FS_STARTABLE);
         round->needs_rewind = false;
