@@ -1,5 +1,6 @@
 """`nova-fairshare db sync`, and what the tables give back."""
 
+import gc
 import time
 from unittest import mock
 
@@ -11,6 +12,7 @@ from oslo_config import cfg
 
 from nova_fairshare import model
 from nova_fairshare.db import database, records, requests, schema, tables
+from nova_fairshare.queue.lease import Lease
 
 
 def write_conf(folder, *groups):
@@ -150,3 +152,11 @@ def test_any_text_is_stored_in_ascii_and_comes_back_the_same(db, text):
     assert db.read(requests.select_all) == [request]
     row = db.read(lambda connection: connection.execute(tables.requests.select()).one())
     assert (row.reason + row.fault).isascii()
+
+
+def test_a_leader_collects_no_garbage_under_the_lock_and_resumes_after_a_failure(db):
+    lease = Lease(db, "leader")
+    assert lease.lead(db.read(records.control).epoch, lambda *_: gc.isenabled()) is False
+    with pytest.raises(ZeroDivisionError):
+        lease.lead(db.read(records.control).epoch, lambda *_: 1 / 0)
+    assert gc.isenabled()

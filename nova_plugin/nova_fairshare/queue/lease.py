@@ -1,6 +1,7 @@
 """The lease that makes one queue service the leader."""
 
 import contextlib
+import gc
 import time
 from collections.abc import Callable, Iterator
 
@@ -62,4 +63,8 @@ class Lease:
             records.set_control(connection, epoch=epoch + 1, leader=self._name, lease_until=until)
             return result
 
-        return self._db.exclusively(as_leader)
+        gc.disable()  # in a large cloud, a collection takes far longer than the work under the lock
+        try:
+            return self._db.exclusively(as_leader)
+        finally:
+            gc.enable()
