@@ -1,5 +1,6 @@
 """Making, seeing and deleting bookings and drains, and what they keep others from."""
 
+import re
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -46,6 +47,7 @@ def test_a_booking_binds_the_filter_at_once_and_is_private(cloud, api, bob):
     assert (made["own"], made["may_delete"], made["state"]) == (True, True, "waiting")
     assert (made["price"], made["duration"], len(made["windows"])) == (24, HOUR, 3)
     assert (made["hosts"], made["at_risk"], made["pool"]) == (None, False, "default")
+    assert made["at_end"] == "shelve"
 
     endless = bob.create("c1")
     bob.wait_for_reason(endless, "queued")
@@ -244,6 +246,24 @@ def test_a_drain_lists_who_stays_and_keeps_others_off(cloud, admin, bob, operato
 
 
 @slow
+def test_an_evacuation_takes_a_drained_host_only_if_no_other_will_do(cloud, admin, bob, operator):
+    fullest = bob.host_of(bob.boot("c4"))
+    ledger.wait_for_passes(cloud)
+    operator("drain", fullest, "--from", in_seconds(HOUR), "--for", "4h")
+    server = bob.boot("c1")
+    hosts = [bob.host_of(server)]
+    for _ in range(2):
+        admin.set_service(hosts[-1], forced_down=True)
+        admin.act(server, "evacuate", {})
+        until(lambda: bob.host_of(server) != hosts[-1], "the evacuation")
+        admin.wait_for(server, "SHUTOFF")
+        hosts.append(bob.host_of(server))
+    assert hosts.index(fullest) == 2
+    for host in hosts[:2]:
+        cloud.clean_up_evacuations(host)
+
+
+@slow
 def test_a_replay_keeps_off_a_drained_host(cloud, admin, alice, full, operator):
     server = alice.create("c4")
     alice.wait_for_reason(server, "capacity")
@@ -314,6 +334,7 @@ def test_a_users_limit_binds_the_filter_and_an_exempt_group_passes_all(cloud, ad
 def test_the_client_and_the_command_show_names_and_local_times(cloud, named):  # noqa: F811
     lab = {"group": "course", "count": 1, "resources": C4, "from": in_seconds(HOUR), "for": "1h"}
     pool = {"groups": MAY_BOOK | {"course": MAY_BOOK["*"]}, "bookings": {"lab": lab}}
+    lab["at_end"] = "delete"
     ledger.publish(cloud, groups={"course": {"projects": [PHYSICS]}}, pools={"default": pool})
     day = in_seconds(2 * 86400)[:10]
     create = f"booking create --from {day}T9:00 --for 3h --time-zone asia/tokyo --count 3"
@@ -331,7 +352,9 @@ def test_the_client_and_the_command_show_names_and_local_times(cloud, named):  #
         assert all(each in listed for each in ("default/lab", "biology", "run")), listed
     assert "biology" not in named.openstack("physics", "booking list --long")
     assert "biology" not in named.operator("booking list --project physics")
-    assert "course" in named.openstack("physics", "booking show default/lab")
+    shown = named.openstack("physics", "booking show default/lab")
+    assert "course" in shown
+    assert re.search(r"at_end +\| delete", shown), shown
     with pytest.raises(exceptions.CommandError, match="in the policy"):
         named.openstack("admin", "booking delete lab")
     named.openstack("biology", "booking delete run")

@@ -77,6 +77,7 @@ ONE = [
     Column("risk", "risk", if_any=True),
     Column("price", "price", credits, if_any=True),
     Column("made_by", "made_by", long=True),
+    Column("at_end", "at_end", if_any=True),
 ]
 IN_THE_WAY = Column("in_the_way", "in_the_way", _listed, "in_the_way_name", if_any=True)
 AT_RISK = [

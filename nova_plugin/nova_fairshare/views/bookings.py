@@ -101,6 +101,7 @@ def _row(
         "duration": round(entry["until"] - entry["from"]),
         "repeat": None if repeats == "never" else repeats,
         "repeat_until": None if repeats == "never" else asked.get("until"),
+        "at_end": (asked.get("at_end") or "shelve").lower() if entry["group"] else None,
         "price": entry["cost"] / MILLION if entry["user"] and entry["cost"] else None,
         "windows": _windows(policy, asked, now) if with_windows else [],
     }
