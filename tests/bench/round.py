@@ -191,7 +191,7 @@ def report_shapes(hosts=10_000):
     for name, change in SHAPES.items():
         policy, snapshot = map(json.loads, texts)
         change(policy, snapshot)
-        took = processor_seconds(policy, engine.encode(snapshot), runs=1)
+        took = processor_seconds(policy, engine.encode(snapshot))
         print(f"  {name}: {took / plain:.1f} x", flush=True)
 
 
