@@ -13,6 +13,7 @@ import pytest
 from keystoneauth1 import adapter, session, token_endpoint
 from keystonemiddleware import fixture
 from oslo_config import cfg
+from oslo_messaging._metrics.client import oslo_messaging_metrics
 
 from nova_fairshare import directory
 from nova_fairshare.api import app
@@ -40,6 +41,8 @@ def named(cloud, tmp_path, capsys):
         files = [cloud.conf_file, str(tmp_path / "keystone.conf")]
         conf = cfg.ConfigOpts()
         conf.register_opts(OPTIONS, "fairshare")
+        # Up to Nova 33, oslo.messaging adds these only to the global options, which wsgi.py uses.
+        conf.register_opts(oslo_messaging_metrics, "oslo_messaging_metrics")
         conf([], default_config_files=files)
         for_reasons = directory.Directory(conf)
         stack.enter_context(mock.patch.object(reasons, "_keystone", lambda: for_reasons))
