@@ -37,13 +37,13 @@ class Watcher:
         self._close("")
 
     def watch_cells(self, stop: threading.Event) -> None:
-        """On a thread of its own, since a cell may hang. No server in cell0 has room."""
+        """On a thread of its own, since a cell may hang."""
         looked_at, watched = 0.0, set[str]()
         while not stop.wait(INTERVAL):
             if self.is_urgent or not 0 < time.time() - looked_at < CONF.fairshare.poll_interval:
                 since = min(max(looked_at, time.time() - cells.OVERLAP), time.time())
                 query, looked_at = cells.lately_changed(since - WINDOW), time.time()
-                for cell in (each for each in self.cells or () if not each.is_cell0()):
+                for cell in self.cells or ():
                     watched.add(cell.uuid)
                     self._look(cell.uuid, functools.partial(cells.engine_of, cell), query)
         for name in watched:
