@@ -333,8 +333,8 @@ def test_a_users_limit_binds_the_filter_and_an_exempt_group_passes_all(cloud, ad
 @slow
 def test_the_client_and_the_command_show_names_and_local_times(cloud, named):  # noqa: F811
     lab = {"group": "course", "count": 1, "resources": C4, "from": in_seconds(HOUR), "for": "1h"}
-    pool = {"groups": MAY_BOOK | {"course": MAY_BOOK["*"]}, "bookings": {"lab": lab}}
     lab["at_end"] = "delete"
+    pool = {"groups": MAY_BOOK | {"course": MAY_BOOK["*"]}, "bookings": {"lab": lab}}
     ledger.publish(cloud, groups={"course": {"projects": [PHYSICS]}}, pools={"default": pool})
     day = in_seconds(2 * 86400)[:10]
     create = f"booking create --from {day}T9:00 --for 3h --time-zone asia/tokyo --count 3"

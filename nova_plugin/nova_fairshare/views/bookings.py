@@ -73,7 +73,7 @@ def _ignored(policy: Policy, booking: Booking, now: float) -> Document | None:
     ahead = max(now, booking.settled_until) + SECONDS_SHOWN
     for start, end in bookings.windows(policy, booking.asked, now, ahead):
         kept = {"from": start, "until": end, "state": "waiting", "hosts": [], "cost": 0}
-        return {"user": None} | bookings.described(policy, booking) | kept
+        return {"user": None, "at_end": None} | bookings.described(policy, booking) | kept
     return None
 
 
@@ -94,14 +94,13 @@ def _row(
     repeats = asked.get("repeat", "never").lower()
     return {
         **{key: entry[key] for key in ("id", "user", "group", "pool", "hosts", "state")},
-        **{key: entry[key] if entry["group"] else None for key in ("count", "resources")},
+        **{key: entry[key] if entry["group"] else None for key in ("count", "resources", "at_end")},
         **{key: asked.get(key) for key in ("description", "time_zone")},
         "from": timestamp(entry["from"]),
         "until": timestamp(entry["until"]),
         "duration": round(entry["until"] - entry["from"]),
         "repeat": None if repeats == "never" else repeats,
         "repeat_until": None if repeats == "never" else asked.get("until"),
-        "at_end": (asked.get("at_end") or "shelve").lower() if entry["group"] else None,
         "price": entry["cost"] / MILLION if entry["user"] and entry["cost"] else None,
         "windows": _windows(policy, asked, now) if with_windows else [],
     }
