@@ -90,7 +90,7 @@ typedef struct fs_pool_queue {
  * drops the call unless it is inlined. */
 static inline __attribute__((always_inline)) void prefetch(const void *record, size_t size)
 {
-    for (size_t at = 0; record && at < size; at += CACHE_LINE)
+    for (size_t at = 0; at < size; at += CACHE_LINE)
         __builtin_prefetch((const char *)record + at);
 }
 

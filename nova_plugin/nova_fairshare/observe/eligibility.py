@@ -71,8 +71,8 @@ class Eligibility:
         self.kinds = Kinds()
         self.members: dict[str, set[str]] = {}  # the requests of each kind
         self.changed: set[str] = set()  # kinds; its reader empties it
-        self.is_surer = False  # some are complete again, and otherwise the same
         self.sorted: set[str] = set()  # requests that have got a kind; the same
+        self.has_rechecked = False  # some kind's hosts have all been checked again, with no change
         self._parked, self._unsorted = parked, parked.watch()
         self._unread: set[str] = set()  # requests that had no RequestSpec
         self._keys: dict[str, tuple[Any, ...]] = {}  # per request: its kind stays while this does
@@ -163,7 +163,7 @@ class Eligibility:
             if old is new or old == new:
                 continue
             if old and new and replace(old, is_complete=new.is_complete) == new:
-                self.is_surer |= new.is_complete
+                self.has_rechecked |= new.is_complete
             else:
                 self.changed.add(kind)
         self.kinds = Kinds(self.kinds.of_request, eligible)

@@ -231,8 +231,8 @@ class Leader:
             or eligibility.changed
             or eligibility.sorted
         )
-        if eligibility.is_surer:  # a hopeless request may now be ended, but no estimate moves
-            self._next_round, eligibility.is_surer = 0, False
+        if eligibility.has_rechecked:  # a hopeless request may now be ended, but no estimate moves
+            self._next_round, eligibility.has_rechecked = 0, False
         if not self._has_changed and time.time() < self._next_round:
             if sweep:
                 self._lead(lambda db, _: rounds.forget_changes(db))
