@@ -8,10 +8,10 @@ from keystonemiddleware import fixture
 from oslo_config import cfg
 
 from nova_fairshare.api import app
+from nova_fairshare.changes import booking_changes
 from nova_fairshare.conf import OPTIONS
 from nova_fairshare.db import records, tables
 from nova_fairshare.ledger.bookings import Calendar
-from nova_fairshare.views import booking_changes
 from nova_fairshare.views.columns import timestamp
 from tests.functional import terms
 from tests.testbed.client import until

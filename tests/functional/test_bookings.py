@@ -9,10 +9,11 @@ from unittest import mock
 import pytest
 from osc_lib import exceptions
 
+from nova_fairshare.changes import booking_changes
 from nova_fairshare.db import terms
 from nova_fairshare.nova_compat import rpc
 from nova_fairshare.queue.round import Rounds
-from nova_fairshare.views import booking_changes, metrics
+from nova_fairshare.views import metrics
 from tests.functional import bookings, replaying
 from tests.functional import terms as shared
 from tests.functional.bookings import C4, HOUR, MAY_BOOK, SHORT, body, book, in_seconds

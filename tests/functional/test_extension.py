@@ -8,9 +8,9 @@ import pytest
 
 from nova_fairshare import hints
 from nova_fairshare.api import throttle
+from nova_fairshare.changes import extension
 from nova_fairshare.db import terms
 from nova_fairshare.osc import base
-from nova_fairshare.views import extension
 from tests.functional import bookings
 from tests.functional import terms as shared
 from tests.functional.terms import move_end, shown, term_of, wait_for_stage

@@ -15,10 +15,10 @@ from keystonemiddleware import fixture
 from oslo_config import cfg
 from oslo_messaging._metrics.client import oslo_messaging_metrics
 
-from nova_fairshare import directory
 from nova_fairshare.api import app
 from nova_fairshare.cmd import doctor, main, with_nova
 from nova_fairshare.conf import OPTIONS
+from nova_fairshare.identity import directory
 from nova_fairshare.osc import base
 from nova_fairshare.waiting import reasons
 from tests.functional import bookings, terms

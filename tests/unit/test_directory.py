@@ -3,7 +3,7 @@
 import pytest
 from oslo_config import cfg
 
-from nova_fairshare import directory
+from nova_fairshare.identity import directory
 from tests.testbed.directory import Keystone, id_of
 
 

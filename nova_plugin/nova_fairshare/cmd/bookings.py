@@ -8,11 +8,12 @@ import socket
 
 import sqlalchemy as sa
 
+from nova_fairshare.changes import booking_changes
 from nova_fairshare.cmd import common
 from nova_fairshare.db import records
 from nova_fairshare.engine import Document
 from nova_fairshare.model import Host
-from nova_fairshare.views import booking_changes, booking_columns, bookings, tables
+from nova_fairshare.views import booking_columns, bookings, tables
 
 
 def _nodes(connection: sa.Connection, given: list[str]) -> list[str]:

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 
 import sqlalchemy as sa
 
-from nova_fairshare import keystone
 from nova_fairshare.cmd import doctor_scheduler
 from nova_fairshare.cmd.findings import Check, Finding
 from nova_fairshare.conf import CONF
 from nova_fairshare.db import clock, database, records, requests, schema
 from nova_fairshare.engine import Document
+from nova_fairshare.identity import keystone
 from nova_fairshare.nova_compat import checks, deployment, rpc
 from nova_fairshare.policy import aggregates, names
 from nova_fairshare.policy import file as policy_file

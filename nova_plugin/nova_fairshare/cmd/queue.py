@@ -4,10 +4,11 @@ import argparse
 
 import sqlalchemy as sa
 
+from nova_fairshare.changes import queue_changes
 from nova_fairshare.cmd import common
 from nova_fairshare.engine import Document
 from nova_fairshare.model import Request
-from nova_fairshare.views import changes, columns, queue, tables, unresolved
+from nova_fairshare.views import columns, queue, tables, unresolved
 from nova_fairshare.views.advice import ADVICE
 
 _DONE = {"cancel": "Cancelled", "hold": "Holding", "release": "Released", "promote": "Promoted"}
@@ -23,7 +24,7 @@ def _find(args: argparse.Namespace, text: str) -> tuple[str, Request]:
     project = common.transact(db, lambda _: args.project and namer.project(args.project))
 
     def request_of(connection: sa.Connection, server: str) -> Request | None:
-        return changes.request_of(connection, server, project)
+        return queue_changes.request_of(connection, server, project)
 
     def read(connection: sa.Connection) -> tuple[str, Request]:
         try:
@@ -58,8 +59,8 @@ def change(args: argparse.Namespace) -> None:
     def write(connection: sa.Connection) -> None:
         for request in chosen.values():
             try:
-                changes.apply(connection, request, args.action)
-            except changes.TooLate:
+                queue_changes.apply(connection, request, args.action)
+            except queue_changes.TooLate:
                 name = names.get(request.servers[0], request.servers[0])
                 raise common.Failure(f"{name!r} is already being started or ended") from None
 

@@ -8,9 +8,10 @@ import socket
 
 import sqlalchemy as sa
 
+from nova_fairshare.changes import extension
 from nova_fairshare.cmd import common
 from nova_fairshare.db import clock, records, terms
-from nova_fairshare.views import extension, term_columns
+from nova_fairshare.views import term_columns
 from nova_fairshare.views import terms as term_rows
 
 

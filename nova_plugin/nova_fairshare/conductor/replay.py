@@ -16,9 +16,9 @@ from typing import Any
 
 from oslo_log import log
 
-from nova_fairshare import keystone
 from nova_fairshare.conf import CONF
 from nova_fairshare.db import database, requests
+from nova_fairshare.identity import keystone
 from nova_fairshare.model import Request, Stage
 from nova_fairshare.nova_compat import (
     build_requests,

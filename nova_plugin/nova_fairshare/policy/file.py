@@ -2,8 +2,9 @@
 
 from oslo_log import log
 
-from nova_fairshare import engine, keystone
+from nova_fairshare import engine
 from nova_fairshare.conf import CONF
+from nova_fairshare.identity import keystone
 from nova_fairshare.policy import names
 
 LOG = log.getLogger(__name__)

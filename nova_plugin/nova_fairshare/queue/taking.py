@@ -13,9 +13,9 @@ from typing import Any, Generic, TypeVar
 import sqlalchemy as sa
 from oslo_log import log
 
-from nova_fairshare import keystone
 from nova_fairshare.conf import CONF
 from nova_fairshare.db import database, terms
+from nova_fairshare.identity import keystone
 from nova_fairshare.model import Preemption
 from nova_fairshare.nova_compat import locks, shelving
 from nova_fairshare.nova_compat.cells import ADMIN_LOCK

@@ -16,10 +16,10 @@ from typing import Any
 import sqlalchemy as sa
 from oslo_log import log
 
-from nova_fairshare import keystone
 from nova_fairshare.conf import CONF
 from nova_fairshare.db import clock, database, preemptions, requests, terms
 from nova_fairshare.db.terms import Term, TermStage
+from nova_fairshare.identity import keystone
 from nova_fairshare.model import Stage
 from nova_fairshare.nova_compat import cells, launches, shelving
 from nova_fairshare.observe import victims

@@ -9,9 +9,9 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 import sqlalchemy as sa
 from oslo_config import cfg
 
-from nova_fairshare import directory
 from nova_fairshare.db import database, records
 from nova_fairshare.engine import Document
+from nova_fairshare.identity import directory
 from nova_fairshare.nova_compat import server_names
 from nova_fairshare.views import queue, rows, tables
 from nova_fairshare.views.advice import ADVICE

@@ -2,8 +2,8 @@
 
 import functools
 
-from nova_fairshare import directory
 from nova_fairshare.conf import CONF
+from nova_fairshare.identity import directory
 from nova_fairshare.model import Request
 from nova_fairshare.nova_compat import build_requests, shelving, text
 

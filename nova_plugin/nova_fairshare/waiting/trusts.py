@@ -10,9 +10,9 @@ from typing import Any
 import sqlalchemy as sa
 from oslo_log import log
 
-from nova_fairshare import keystone
 from nova_fairshare.db import clock, records, requests
 from nova_fairshare.db.database import ERRORS, Database
+from nova_fairshare.identity import keystone
 from nova_fairshare.model import Request, Trust
 from nova_fairshare.nova_compat import build_requests, cells
 from nova_fairshare.waiting.parked import Parked

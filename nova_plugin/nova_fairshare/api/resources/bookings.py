@@ -5,8 +5,9 @@ from nova_fairshare.api.call import Call
 from nova_fairshare.api.errors import Refusal
 from nova_fairshare.api.routing import FILTERS, MEMBER, READER, Route, Rule
 from nova_fairshare.api.throttle import Throttle
+from nova_fairshare.changes import booking_changes
 from nova_fairshare.engine import Document
-from nova_fairshare.views import booking_changes, bookings, rows, unresolved
+from nova_fairshare.views import bookings, rows, unresolved
 from nova_fairshare.views.filters import Filter
 
 SEE = Rule("booking", READER, "See the project's bookings, and when room is booked by others.")

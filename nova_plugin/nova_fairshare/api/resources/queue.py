@@ -7,9 +7,10 @@ from oslo_utils import timeutils
 from nova_fairshare.api.call import Call, bad_parameter
 from nova_fairshare.api.errors import Refusal
 from nova_fairshare.api.routing import ADMIN, FILTERS, MEMBER, PAGING, READER, Route, Rule
+from nova_fairshare.changes import queue_changes
 from nova_fairshare.engine import Document
 from nova_fairshare.model import Request
-from nova_fairshare.views import changes, queue, unresolved
+from nova_fairshare.views import queue, unresolved
 
 SEE = Rule("queue", READER, "See the project's waiting servers.")
 CHANGES = {
@@ -25,11 +26,11 @@ def _find(call: Call, text: str) -> tuple[str, Request]:
     missing, project = Refusal(404, "not_waiting", "No such server is waiting."), call.scope()
     try:
         server = call.names.server(
-            text, project, lambda db, it: changes.request_of(db, it, project)
+            text, project, lambda db, it: queue_changes.request_of(db, it, project)
         )
     except unresolved.Unknown:
         raise missing from None
-    if not (request := call.read(lambda db: changes.request_of(db, server, call.reach))):
+    if not (request := call.read(lambda db: queue_changes.request_of(db, server, call.reach))):
         raise missing
     call.authorize(request.need.project, request.need.user, missing)
     return server, request
@@ -54,10 +55,12 @@ def show(call: Call, server: str) -> Document:
 def change(action: str, call: Call, server: str) -> Document:
     """A multi-create is one request, so the answer lists all the servers that have changed."""
     _, request = _find(call, server)
-    fault = changes.BY_USER if request.need.project == call.project else changes.BY_OPERATOR
+    fault = (
+        queue_changes.BY_USER if request.need.project == call.project else queue_changes.BY_OPERATOR
+    )
     try:
-        call.write(lambda db: changes.apply(db, request, action, fault))
-    except changes.TooLate:
+        call.write(lambda db: queue_changes.apply(db, request, action, fault))
+    except queue_changes.TooLate:
         raise Refusal(409, "too_late", "The request is already being started or ended.") from None
     call.record(f"{action} the request of {', '.join(request.servers)}")
     return {"servers": call.names.add([{"server": each} for each in request.servers])}

@@ -5,10 +5,11 @@ from nova_fairshare.api.call import Call
 from nova_fairshare.api.errors import Refusal
 from nova_fairshare.api.routing import MEMBER, PAGING, READER, Route, Rule
 from nova_fairshare.api.throttle import Throttle
+from nova_fairshare.changes import extension
 from nova_fairshare.db import terms
 from nova_fairshare.engine import Document
-from nova_fairshare.views import extension, unresolved
 from nova_fairshare.views import terms as term_rows
+from nova_fairshare.views import unresolved
 
 SEE = Rule("server", READER, "See the terms of the project's servers.")
 EXTEND = Rule("server:extend", MEMBER, "Give a server a later end.")

@@ -1,0 +1,1 @@
+"""What the commands and the API change: waiting requests, terms and bookings."""

@@ -1,0 +1,1 @@
+"""What we ask of Keystone: tokens, trusts and names."""
