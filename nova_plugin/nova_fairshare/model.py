@@ -159,6 +159,8 @@ class Need:
     not_before: int | None = None  # by the database's clock, as is `ends_at`
     keeps_term: bool = False  # as a preempted server always does
     ends_at: float | None = None  # of the term that it keeps
+    last_at_end: str | None = None  # of the term that the server has, or had when it was shelved
+    ports: list[Any] = field(default_factory=list)  # as `Hardware.ports`
 
     @property
     def group(self) -> str | None:
@@ -167,7 +169,8 @@ class Need:
     @property
     def constraints(self) -> tuple[str | None, ...]:
         """The same for all requests that may use the same hosts."""
-        return self.cell, self.service_host, self.node, *self.requires, None, *self.forbids
+        place = self.cell, self.service_host, self.node
+        return *place, repr(self.ports), *self.requires, None, *self.forbids
 
 
 @dataclass(frozen=True)
@@ -178,6 +181,7 @@ class Hardware:
     unpinned: int | None = None  # the VCPU of a pinned server on a host that has no PCPU
     parts: tuple[tuple[str, int], ...] = ()  # amounts that must each come from one provider
     pcpu_traits: tuple[str, ...] = ()  # required or forbidden only where it gets PCPU
+    ports: tuple[tuple[str, int, tuple[str, ...]], ...] = ()  # as `parts`, with required traits
 
 
 @dataclass(frozen=True)

@@ -48,7 +48,7 @@ class Superseded(BaseException):
 
 
 @functools.cache
-def _api() -> Any:
+def nova_api() -> Any:
     return compute_api.API()
 
 
@@ -57,7 +57,7 @@ def service_context(credentials: dict[str, Any]) -> Any:
 
 
 @contextlib.contextmanager
-def _in_cell(server: str, context: Any = None) -> Iterator[Any]:
+def in_cell(server: str, context: Any = None) -> Iterator[Any]:
     context = context or nova_context.get_admin_context()
     try:
         cell = objects.InstanceMapping.get_by_instance_uuid(context, server).cell_mapping
@@ -69,13 +69,13 @@ def _in_cell(server: str, context: Any = None) -> Iterator[Any]:
         raise Gone from None
 
 
-def _load(context: Any, server: str) -> Any:
+def load(context: Any, server: str) -> Any:
     wanted = ["flavor", "metadata", "system_metadata", "info_cache", "numa_topology"]
     return objects.Instance.get_by_uuid(context, server, wanted)
 
 
 def cell_of(server: str) -> str:
-    with _in_cell(server) as context:
+    with in_cell(server) as context:
         return str(context.cell_uuid)
 
 
@@ -107,7 +107,7 @@ def is_host_up(server: cells.Server) -> bool:
 
 def user_of(server: str) -> str | None:
     """Also of a server that has just been deleted."""
-    with contextlib.suppress(Gone), _in_cell(server) as context:
+    with contextlib.suppress(Gone), in_cell(server) as context:
         deleted_too = context.elevated(read_deleted="yes")
         return str(objects.Instance.get_by_uuid(deleted_too, server, []).user_id)
     return None
@@ -115,14 +115,14 @@ def user_of(server: str) -> str | None:
 
 def marks(server: str) -> dict[str, str]:
     """Only to spare a write: a user can edit them."""
-    with contextlib.suppress(Gone), _in_cell(server) as context:
+    with contextlib.suppress(Gone), in_cell(server) as context:
         return dict(db.instance_metadata_get(context, server))
     return {}
 
 
 def mark(server: str, values: dict[str, str | None]) -> None:
     """Set or remove keys of the server's metadata, which `server show` and the guest can read."""
-    with contextlib.suppress(Gone), _in_cell(server) as context:
+    with contextlib.suppress(Gone), in_cell(server) as context:
         for key, value in values.items():
             if value is None:
                 db.instance_metadata_delete(context, server, key)
@@ -145,8 +145,8 @@ class Victim:
     """A server as it is now, to be acted on with the service's own credentials."""
 
     def __init__(self, server: str, context: Any = None) -> None:
-        with _in_cell(server, context) as self._context:
-            self._it = _load(self._context, server)
+        with in_cell(server, context) as self._context:
+            self._it = load(self._context, server)
         self.is_idle = not self._it.task_state
         self.user: str = self._it.user_id
         self.is_stopped = self._it.vm_state == vm_states.STOPPED
@@ -158,25 +158,25 @@ class Victim:
         """Start to end its rescue or to confirm its resize, unless Nova cannot just now."""
         with contextlib.suppress(*_NOT_NOW):
             if self._it.vm_state == vm_states.RESCUED:
-                _api().unrescue(self._context, self._it)
+                nova_api().unrescue(self._context, self._it)
             else:
-                _api().confirm_resize(self._context, self._it)
+                nova_api().confirm_resize(self._context, self._it)
 
     def take(self, token: str, deletes: bool) -> None:
         """Delete it, shelve it, or offload it if it is shelved."""
         self._context.request_id = f"req-{token}"
-        api = copy.copy(_api())
+        api = copy.copy(nova_api())
         api.image_api = _OwnedImages(api.image_api, token, self._it.project_id)
         if self.is_shelved:
             api.shelve_offload(self._context, self._it)
         elif deletes:
-            _api().delete(self._context, self._it)
+            nova_api().delete(self._context, self._it)
         else:
             api.shelve(self._context, self._it)
 
     def stop(self, token: str) -> None:
         self._context.request_id = f"req-{token}"
-        _api().stop(self._context, self._it)
+        nova_api().stop(self._context, self._it)
 
     def results(self, token: str) -> list[str | None]:
         """Of what its host has begun for that call; None for a step that still runs."""
@@ -204,22 +204,22 @@ class Victim:
             self._it.save(expected_task_state=list(_FIRST_TASKS))
         if not self._it.task_state and self._it.system_metadata.get("shelved_image_id") != token:
             with contextlib.suppress(exception.ImageNotFound):
-                _api().image_api.delete(self._context, token)
+                nova_api().image_api.delete(self._context, token)
 
     def restart(self) -> None:
         """Nova powers a server off before the snapshot, and leaves it off if that fails."""
         with contextlib.suppress(exception.InstanceInvalidState):
-            _api().reboot(self._context, self._it, "HARD")
+            nova_api().reboot(self._context, self._it, "HARD")
 
     def spec(self) -> request_specs.Spec:
-        spec = _mended_spec(self._context, self._it)
+        spec = mended_spec(self._context, self._it)
         if "pci_requests" in spec and spec.pci_requests:
             spec.requested_resources = []
             spec.generate_request_groups_from_pci_requests()  # as Nova will at the unshelve
         return spec
 
 
-def _mended_spec(context: Any, instance: Any) -> request_specs.Spec:
+def mended_spec(context: Any, instance: Any) -> request_specs.Spec:
     """The stored one, which the queue service and the scheduler's answers go by."""
     spec = objects.RequestSpec.get_by_instance_uuid(context, instance.uuid)
     if request_specs.mend_devices(spec, instance):
@@ -231,10 +231,10 @@ def run_unshelve(
     tasks: Any, context: Any, instance: Any, spec: request_specs.Spec, around: Callable[[Any], Any]
 ) -> None:
     """Nova's own unshelve, with its call of the scheduler passed through `around`."""
-    with contextlib.suppress(Gone), _in_cell(instance.uuid) as in_cell:
-        current = objects.Instance.get_by_uuid(in_cell, instance.uuid, ["pci_requests"])
+    with contextlib.suppress(Gone), in_cell(instance.uuid) as targeted:
+        current = objects.Instance.get_by_uuid(targeted, instance.uuid, ["pci_requests"])
         if request_specs.mend_devices(spec, current):
-            _mended_spec(in_cell, current)
+            mended_spec(targeted, current)
     hooked = copy.copy(tasks)
     hooked._schedule_instances = lambda *args, **kwargs: around(
         lambda: tasks._schedule_instances(*args, **kwargs)
@@ -276,16 +276,16 @@ def replay_unshelve(
         run_unshelve(tasks, context, instance, spec, schedule)
 
     ours = f"req-{server[:8]}"  # tells a task that an earlier attempt left from the user's own
-    with _in_cell(server, context) as in_cell:
-        in_cell.request_id = ours + attempt[1][8:]
-        instance = _load(in_cell, server)
+    with in_cell(server, context) as targeted:
+        targeted.request_id = ours + attempt[1][8:]
+        instance = load(targeted, server)
         if instance.task_state == task_states.UNSHELVING:
-            (last,) = objects.InstanceActionList.get_by_instance_uuid(in_cell, server, 1)
+            (last,) = objects.InstanceActionList.get_by_instance_uuid(targeted, server, 1)
             if last.request_id.startswith(ours):
                 instance.task_state = None
                 instance.save(expected_task_state=[task_states.UNSHELVING])
         instance.locked = False  # in this copy only: Nova took the call before any later lock
         instance.obj_reset_changes(["locked"])
-        api = copy.copy(_api())
+        api = copy.copy(nova_api())
         api.compute_task_api = _LocalTasks(run)
-        api.unshelve(in_cell, instance)
+        api.unshelve(targeted, instance)
