@@ -62,6 +62,8 @@ static json_t *decide(const fs_round *round, const fs_server *server, int64_t as
                       fmax(server->ends_in, 0));
     fs_latest_end latest =
         fs_extension_latest(round, run, most == FS_UNLIMITED ? FS_MAX_DURATION : (double)most);
+    if (cloud->arena->failed)
+        return NULL;
     double possible = fmax(fmax(floor(latest.end), server->ends_in), 0);
     /* With no maximum, as long as possible is one more default term. */
     double wanted = asked ? (double)asked : possible;

@@ -15,7 +15,7 @@
 
 #define HOUR 3600
 #define YEAR (366L * 24 * HOUR)
-#define HORIZON (10 * YEAR)
+#define HORIZON (10 * YEAR) /* bounds the work for a budget that refills daily */
 
 static int64_t own_part(const fs_credit_account *account)
 {
@@ -85,7 +85,7 @@ static void pay_debt(fs_credit_account *account, int64_t at)
     spend(account, at, INT64_MAX, -own_part(account));
 }
 
-static int64_t next_change(const fs_credit_account *account)
+int64_t fs_account_next_change(const fs_credit_account *account)
 {
     int64_t next = account->budget.next_refill;
     for (size_t i = 0; i < account->grant_count; i++) {
@@ -125,7 +125,7 @@ static void make_changes(fs_credit_account *account, int64_t at)
 
 void fs_account_advance(fs_credit_account *account, int64_t until)
 {
-    for (int64_t at; (at = next_change(account)) <= until && at != INT64_MAX;)
+    for (int64_t at; (at = fs_account_next_change(account)) <= until && at != INT64_MAX;)
         make_changes(account, at);
 }
 
@@ -168,7 +168,7 @@ int64_t fs_account_runs_out(fs_credit_account *account, int64_t now, int64_t per
             return at;
         if (is_sustained(account, at, per_hour))
             break;
-        next = FS_MIN(next_change(account), now + HORIZON);
+        next = FS_MIN(fs_account_next_change(account), now + HORIZON);
         int64_t charge = fs_budget_accrue(per_hour, at, next);
         if (charge > balance)
             return at + (int64_t)((fs_wide)balance * HOUR / per_hour);

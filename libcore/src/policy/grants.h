@@ -39,6 +39,9 @@ typedef struct {
     void *context;
 } fs_credit_account;
 
+/* The next refill, or start or end of a grant; or else INT64_MAX. */
+int64_t fs_account_next_change(const fs_credit_account *account);
+
 /* Applies the refills, and the starts and ends of grants, that are due by `until`. */
 void fs_account_advance(fs_credit_account *account, int64_t until);
 

@@ -1,6 +1,7 @@
 #include "round/extension.h"
 
 #include "base/sorted.h"
+#include "cloud/budget.h"
 #include "cloud/charge.h"
 #include "cloud/claims.h"
 #include "cloud/credits.h"
@@ -9,11 +10,9 @@
 #include "cloud/terms.h"
 #include "hosts/claim_totals.h"
 #include "hosts/soonest.h"
-#include "policy/budget_periods.h"
+#include "round/limit_wait.h"
 
 #include <math.h>
-
-#define MAX_PERIODS 400 /* of a budget, that are looked at */
 
 static void bound(fs_latest_end *latest, double end, fs_bound_by by,
                   const fs_credit_balance *balance)
@@ -101,36 +100,18 @@ static void bound_by_limits(const fs_run *run, fs_latest_end *latest)
             bound_by_savings(at->savings, FS_ABSENT, at->terms->in_use - at->in_use, run, latest);
 }
 
-/* When an hourly budget runs out, if the servers that it pays for stay. */
-static double runs_out(const fs_cloud *cloud, const fs_credit_balance *balance)
-{
-    const fs_credit_terms *terms = balance->terms;
-    double per_second = (double)balance->in_use / 3600;
-    double left = (double)(terms->budget - balance->spent);
-    double time = 0;
-    for (int period = 0; period < MAX_PERIODS; period++) {
-        int64_t refill = cloud->epoch > 0
-                             ? fs_refill_after(terms->refill, (int64_t)(cloud->epoch + time + 0.5))
-                             : FS_UNLIMITED;
-        double next = refill == FS_UNLIMITED ? INFINITY : (double)refill - cloud->epoch;
-        if (left < per_second * (next - time))
-            return time + fmax(left, 0) / per_second;
-        left = fmax(left - per_second * (next - time), (double)terms->budget);
-        time = next;
-    }
-    return INFINITY;
-}
-
 static void bound_by_budgets(const fs_run *run, fs_latest_end *latest)
 {
     if (!fs_run_cost(run) || run->pool->usages[run->owner->group]->group->is_exempt)
         return;
     for (const fs_credit_balance *it = NULL; (it = fs_group_user_next_balance(run->owner, it));)
         if (fs_balance_has_budget(it, FS_BY_THE_HOUR) && it->in_use > 0)
-            bound(latest, floor(runs_out(run->pool->cloud, it)), FS_BY_BUDGET, it);
+            bound(latest, fs_budget_runs_out(run->pool->cloud, it), FS_BY_BUDGET, it);
 }
 
-/* Whether the round would serve the request before it served the server again. */
+/* Whether the round would serve the request before it served the server again. Of equal standings
+ * the longer wait wins, which is the request's. A request that holds back others under a limit or a
+ * cap comes first whatever its size. */
 static bool is_better_placed(const fs_run *run, const fs_request_state *request)
 {
     const fs_pool *pool = run->pool;
@@ -152,7 +133,11 @@ static bool is_better_placed(const fs_run *run, const fs_request_state *request)
     if (is_covered || fs_is_covered(pool, request, ours->parent))
         return !is_covered;
     fs_ratio with_request = fs_standing(pool, theirs, request->facts);
-    return fs_ratio_compare(&with_request, fs_standing_now(pool, ours)) < 0;
+    fs_ratio our_standing = fs_standing(pool, ours, NULL);
+    fs_ratio their_standing = fs_standing(pool, theirs, NULL);
+    return fs_ratio_compare(&their_standing, &our_standing) < 0 &&
+           (fs_ratio_compare(&with_request, &our_standing) <= 0 ||
+            (request->has_savings && !request->reservation));
 }
 
 static bool uses_what_total_lacks(const fs_run *run, const fs_request_state *request)
@@ -197,12 +182,54 @@ static double first_missed(fs_run *run, const fs_request_state *request)
     return first;
 }
 
+static bool is_over_budget(const fs_pool *pool, const fs_request_state *request)
+{
+    const fs_request *facts = request->facts;
+    int64_t cost = fs_cost(&pool->policy->price, &facts->spec);
+    fs_wide due = (fs_wide)fs_budget_due(cost, facts->spec.paid) * facts->count;
+    for (const fs_credit_balance *at = NULL; (at = fs_group_user_next_balance(request->owner, at));)
+        if (fs_balance_over_budget(at, (fs_wide)cost * facts->count, due))
+            return true;
+    return false;
+}
+
+/* The request that the rest of the limit or the cap is saved for, or NULL. */
+static const fs_request_state *saved_for(const fs_verdict *verdict)
+{
+    const fs_saving *list = verdict->limited ? verdict->limited->savings : NULL;
+    if (!verdict->limited)
+        list = verdict->cause == FS_OVER_CAP ? verdict->balance->savings : verdict->usage->savings;
+    while (list && list->is_reserved)
+        list = list->next_in_list;
+    return list ? list->request : NULL;
+}
+
+/* When the request would be within its limits and caps, if that needs the server's end. A request
+ * that is held back for another waits as long as the other does. */
+static double missed_under_limits(const fs_run *run, const fs_request_state *request,
+                                  const fs_verdict *verdict, fs_ending_runs *ending, double horizon)
+{
+    fs_pool *pool = run->pool;
+    const fs_request_state *first = verdict->is_held_back ? saved_for(verdict) : request;
+    if (!first || !fs_queues_has(pool, first) || is_over_budget(pool, request))
+        return INFINITY;
+    if (!ending->runs)
+        *ending = fs_ending_runs_list(pool->cloud);
+    double time = fs_limit_wait(ending, pool, first, NULL, horizon);
+    bool is_needed =
+        !isinf(time) && time >= run->end && fs_limit_wait(ending, pool, first, run, horizon) > time;
+    return is_needed ? time : INFINITY;
+}
+
 static void bound_by_shares(const fs_round *round, fs_run *run, fs_latest_end *latest)
 {
     const fs_lines *lines = &round->queues->lines;
     fs_pool *pool = run->pool;
+    double lag = fs_end_lag(pool->cloud, run->yields);
+    fs_ending_runs ending = {0};
     for (size_t i = 0; !run->is_down && i < lines->user_count; i++)
-        for (const fs_line *line = lines->users[i]->lines; line; line = line->next) {
+        for (const fs_line *line = lines->users[i]->lines; line && latest->end + lag > run->end;
+             line = line->next) {
             const fs_request_state *request = line->first;
             while (request && request->reservation && !request->reservation->claim.has_no_date)
                 request = request->behind;
@@ -210,7 +237,10 @@ static void bound_by_shares(const fs_round *round, fs_run *run, fs_latest_end *l
                 continue;
             fs_verdict verdict = fs_admit_pool(pool, request, FS_NOW);
             if (fs_lacks_room(&verdict))
-                bound(latest, first_missed(run, request) - fs_end_lag(pool->cloud, run->yields),
+                bound(latest, first_missed(run, request) - lag, FS_BY_SHARE, NULL);
+            if (verdict.need || verdict.cause == FS_OVER_CAP)
+                bound(latest,
+                      missed_under_limits(run, request, &verdict, &ending, latest->end + lag) - lag,
                       FS_BY_SHARE, NULL);
         }
 }

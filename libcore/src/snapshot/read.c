@@ -2,6 +2,7 @@
 
 #include "base/sorted.h"
 #include "snapshot/read_claims.h"
+#include "snapshot/read_grants.h"
 #include "snapshot/read_history.h"
 #include "snapshot/read_rows.h"
 
@@ -381,7 +382,7 @@ bool fs_snapshot_read(fs_snapshot *snapshot, const fs_policy *policy, fs_text te
                                  "hosts, host_sets, server_groups, servers, waiting, "
                                  "reservations, history, spent, capacity, max_victims, names, "
                                  "forecast, known_totals, templates, bookings, booked, "
-                                 "carried, time_zones") &&
+                                 "carried, time_zones, grants") &&
            fs_node_version(&root) && read_times(snapshot, &root) &&
            read_hosts(snapshot, FS_KEY(&root, "hosts")) &&
            fs_rows_read_hosts(&rows, snapshot, FS_KEY(&root, "hosts")) &&
@@ -393,6 +394,7 @@ bool fs_snapshot_read(fs_snapshot *snapshot, const fs_policy *policy, fs_text te
            fs_node_flag(FS_KEY(&root, "forecast"), &snapshot->forecast) &&
            read_known_totals(snapshot, FS_KEY(&root, "known_totals")) &&
            fs_snapshot_read_history(snapshot, policy, &root) &&
+           fs_snapshot_read_grants(snapshot, FS_KEY(&root, "grants")) &&
            fs_snapshot_read_claims(snapshot, policy, &root) &&
            read_capacities(snapshot, policy, FS_KEY(&root, "capacity")) &&
            fs_node_whole(FS_KEY(&root, "max_victims"), 0, FS_MAX_AMOUNT, &snapshot->max_victims);

@@ -3,11 +3,13 @@
 #define FS_SNAPSHOT_SNAPSHOT_H
 
 #include "base/ratio.h"
+#include "policy/grants.h"
 #include "policy/policy.h"
 
 #define FS_HOST_BITS 20
 #define FS_MAX_HOSTS 1000000
 #define FS_MAX_WAITING_SERVERS 1000000
+#define FS_MAX_GRANTS 1000 /* per holder; looking ahead at a budget grows with their square */
 #define FS_MAX_PRICE_FACTOR 1e6
 
 typedef struct {
@@ -179,6 +181,18 @@ typedef struct {
     int64_t millionths;
 } fs_spending;
 
+/* The dated grants of one user or group. */
+typedef struct {
+    const char *name;
+    size_t count;
+    fs_grant *grants;
+} fs_grant_holder;
+
+typedef struct {
+    size_t count;
+    fs_grant_holder *items;
+} fs_grant_holders;
+
 /* Whatever has a name or an id is sorted by it. The names belong to `json`. */
 typedef struct {
     json_t *json;
@@ -201,6 +215,7 @@ typedef struct {
     double *rests_for; /* per pool of the policy: seconds until it may drain again */
     fs_average *averages;
     fs_spending *spendings;
+    fs_grant_holders user_grants, group_grants;
     fs_amounts *capacities; /* per pool of the policy; `items` is NULL unless stated */
     int64_t max_victims;    /* how many more servers a round may name for preemption */
     double now;             /* Unix time, or 0 if it is not given */

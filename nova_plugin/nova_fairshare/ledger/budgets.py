@@ -36,6 +36,14 @@ def play(
     )
 
 
+def run_up(account: Account, dated: Iterable[Grant], amount: int, now: int) -> Entry:
+    """The charge for what servers have run up since their last entries. It is dated before any
+    refill or change of a grant that is due, as it will be."""
+    due = (account.next_refill, *(each.due_at for each in dated))
+    at = min([now, *(each - 1 for each in due if each)])
+    return Entry(account.kind, account.name, at, "charge", -min(amount, MAX_BALANCE))
+
+
 def shelves_when_empty(policy: Policy, holder: Holder) -> bool:
     return (policy.budget_of(*holder) or {}).get("when_empty") == "shelve"
 
@@ -184,3 +192,31 @@ def spent(accounts: Iterable[Account], running: dict[str, Counter[str]]) -> Docu
         amount = each.budget - each.balance + running[each.kind][each.name]
         result[each.kind][each.name] = min(amount, 2 * MAX_BALANCE) / MILLION
     return result
+
+
+def dated_grants(
+    accounts: Iterable[Account],
+    dated: Mapping[Holder, list[Grant]],
+    running: dict[str, Counter[str]],
+    now: int,
+) -> Document:
+    """As a snapshot has them, beside `spent` of the same accounts and running charges."""
+    result: Document = {"users": {}, "groups": {}}
+    for account in accounts:
+        if not (given := dated.get((account.kind, account.name))):
+            continue
+        charge = run_up(account, given, running[account.kind][account.name], now)
+        states = zip(given, play(account, given, [charge])["grants"], strict=True)
+        result[account.kind][account.name] = [
+            _as_in_snapshot(replace(grant, **state))
+            for grant, state in states
+            if state["stage"] != grants.OVER
+        ]
+    return result
+
+
+def _as_in_snapshot(grant: Grant) -> Document:
+    until = {"until": grant.ends_at} if grant.ends_at else {}
+    if grant.stage == grants.COMING:
+        return {"credits": grant.amount / MILLION, "from": grant.starts_at} | until
+    return {"credits": grant.left / MILLION} | until

@@ -10,7 +10,7 @@ from nova_fairshare.db import entries, grants, low_budgets, records
 from nova_fairshare.db.grants import Grant, Holder
 from nova_fairshare.engine import MILLION, Document
 from nova_fairshare.ledger import budgets
-from nova_fairshare.model import Account, Entry
+from nova_fairshare.model import Account
 from nova_fairshare.views import rows
 from nova_fairshare.views.columns import timestamp
 
@@ -40,12 +40,8 @@ def _outlook(
     row: Document, account: Account, dated: list[Grant], per_hour: int, now: int
 ) -> Document:
     """What servers have run up since their last entries is spent first, as it will be."""
-    run_up = min(
-        round(account.balance / MILLION - row["balance"], 6) * MILLION, budgets.MAX_BALANCE
-    )
-    due = (account.next_refill, *(each.due_at for each in dated))
-    at = min([now, *(each - 1 for each in due if each)])
-    charge = Entry(account.kind, account.name, at, "charge", -round(run_up))
+    run_up = round(round(account.balance / MILLION - row["balance"], 6) * MILLION)
+    charge = budgets.run_up(account, dated, run_up, now)
     answer = budgets.play(account, dated, [charge], now=now, per_hour=min(per_hour, _MAX_INTEGER))
     return {
         "runs_out_at": answer["runs_out"] and timestamp(answer["runs_out"]),
