@@ -70,6 +70,9 @@ typedef struct {
     const fs_server_group *server_group;
 } fs_server_spec;
 
+/* What the latest term of a server that is unshelved or resized said about its end. */
+typedef enum { FS_IS_NEW, FS_WAS_TO_BE_KEPT, FS_WAS_TO_BE_DELETED } fs_last_term;
+
 typedef struct {
     fs_server_spec spec;
     int64_t count;
@@ -87,9 +90,10 @@ typedef struct {
     bool keeps_term;        /* it has one already, */
     double ends_in;         /* with this much left, which may be infinite */
     bool cannot_be_shelved; /* so only a delete frees its room at the end */
-    double not_before;      /* Unix time, or 0 */
-    bool is_probe;          /* it only asks when it would start */
-    bool is_row;            /* of a packed snapshot */
+    fs_last_term last_term;
+    double not_before; /* Unix time, or 0 */
+    bool is_probe;     /* it only asks when it would start */
+    bool is_row;       /* of a packed snapshot */
 } fs_request;
 
 typedef struct {
@@ -101,6 +105,7 @@ typedef struct {
     fs_at_end at_end;           /* as given with its term; FS_DELETE leaves it to the policy */
     bool has_at_end;
     const char *booking; /* whose room it has started in, or NULL */
+    bool outstays;       /* it started in a member's booking that is over or has been deleted */
     bool is_leaving;
     bool being_taken;              /* its notice has run out, and it cannot be spared any more */
     const fs_request *leaving_for; /* NULL if that request has gone */
