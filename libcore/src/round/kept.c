@@ -1,6 +1,5 @@
 #include "round/kept.h"
 
-#include "base/sorted.h"
 #include "cloud/charge.h"
 #include "cloud/preemptible.h"
 #include "cloud/server_groups.h"
@@ -9,6 +8,7 @@
 #include "round/entitlement.h"
 #include "round/held_back.h"
 #include "round/reserve.h"
+#include "round/victims.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -216,16 +216,6 @@ static bool try_to_spare(const fs_kept *kept, fs_preemptible *victim, fs_kept *m
     return false;
 }
 
-/* Those that have had no notice yet come first, and those that are being taken last. Then the
- * largest. */
-static int compare_victims(const void *left, const void *right)
-{
-    const fs_preemptible *a = *(fs_preemptible *const *)left;
-    const fs_preemptible *b = *(fs_preemptible *const *)right;
-    int order = FS_ORDER(a->was_named + a->being_taken, b->was_named + b->being_taken);
-    return order ? order : fs_preemptible_compare(left, right);
-}
-
 void fs_kept_spare_victims(const fs_kept *kept)
 {
     fs_preemptible **victims = kept->scratch;
@@ -236,7 +226,7 @@ void fs_kept_spare_victims(const fs_kept *kept)
         for (fs_preemptible *it = kept->requests[i]->victims; it; it = it->next_victim)
             victims[count++] = it;
     }
-    qsort(victims, count, sizeof *victims, compare_victims);
+    qsort(victims, count, sizeof *victims, fs_victims_compare_to_spare);
     fs_kept moved = {.pool = kept->pool,
                      .requests = FS_NEW(kept->round->arena, fs_request_state *, kept->count)};
     fs_host **saved = FS_NEW(kept->round->arena, fs_host *, servers);

@@ -265,6 +265,14 @@ static bool free_the_totals(search *it)
     return take_best(it);
 }
 
+int fs_victims_compare_to_spare(const void *left, const void *right)
+{
+    const fs_preemptible *a = *(fs_preemptible *const *)left;
+    const fs_preemptible *b = *(fs_preemptible *const *)right;
+    int order = FS_ORDER(a->was_named + a->being_taken, b->was_named + b->being_taken);
+    return order ? order : fs_preemptible_compare(left, right);
+}
+
 void fs_victims_release(fs_request_state *request)
 {
     while (request->victims) {

@@ -12,4 +12,8 @@ bool fs_victims_find(fs_round *round, fs_pool *pool, fs_request_state *request,
 /* Puts the request's victims back, and leaves it with none. */
 void fs_victims_release(fs_request_state *request);
 
+/* The order in which victims are spared, for qsort() on pointers. Servers that have had no notice
+ * come first, and servers whose shelve has begun come last. Within each, the largest is first. */
+int fs_victims_compare_to_spare(const void *left, const void *right);
+
 #endif
