@@ -5,6 +5,9 @@ VENV := .venv
 BIN := $(VENV)/bin
 CLOUD_VENV := build/venv-cloud
 DASHBOARD_VENV := build/venv-dashboard
+GUEST_FILES := build/guests
+GUEST_PACKAGES := qemu-system-x86 qemu-utils libvirt-daemon libvirt-daemon-driver-qemu libvirt-dev \
+	genisoimage syslinux syslinux-common mtools fdisk e2fsprogs kmod iproute2
 PREFIX ?= /usr/local
 LIBDIR ?= $(PREFIX)/lib
 FUZZ_SECONDS ?= 60
@@ -24,6 +27,10 @@ PYTHON_FLAGS = -DPy_LIMITED_API=0x030A0000 \
 	-isystem $(shell $(BIN)/python -c "import sysconfig; print(sysconfig.get_path('include'))")
 PYTEST := $(BIN)/pytest -q -n 3 --dist worksteal --show-capture=stderr
 SANITIZE := -g -O1 -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all
+# With GUESTS=1 the cloud has real guests. That needs root, and a network namespace of this name.
+NETNS := nova-fairshare
+IN_CLOUD = $(if $(GUESTS),ip netns exec $(NETNS)) env GUESTS=$(GUESTS)
+CLOUD = $(IN_CLOUD) $(BIN)/python -m tests.testbed.processes
 
 # $(call need,COMMAND,PACKAGES) installs the Debian or Ubuntu packages unless the command succeeds.
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
@@ -34,8 +41,13 @@ need = @{ $(1); } >/dev/null 2>&1 || { echo "Installing the system packages: $(2
 .PHONY: all cloud cloud-programs cloud-down cloud-restart cloud-stop demo test test-core test-python test-nova
 .PHONY: test-slow test-azure test-system test-galera test-monitoring test-dist fuzz fuzz-replay dist install
 .PHONY: horizon test-dashboard bench bench-cloud lint format clean compiler linters mariadb
+.PHONY: fuzzer guest-programs guest-network test-guests test-guests-quick
 
+# Only compilers run side by side, in a make of their own.
+COMPILE = $(MAKE) --no-print-directory --silent --jobs $(shell nproc) COMPILING=1
+ifndef COMPILING
 .NOTPARALLEL:
+endif
 
 all: $(VENV)/.package
 
@@ -44,8 +56,10 @@ demo: all
 
 test: test-core test-python
 
-test-core: build/test-core
-	CK_DEFAULT_TIMEOUT=60 $<
+test-core: compiler
+	$(call need,pkg-config --exists check,check)
+	$(COMPILE) build/test-core
+	CK_DEFAULT_TIMEOUT=60 build/test-core
 
 test-python: all
 	$(PYTEST) -m "not slow"
@@ -69,23 +83,41 @@ mariadb:
 cloud-programs: all $(CLOUD_VENV)/.installed mariadb
 	$(call need,test -x /usr/lib/rabbitmq/bin/rabbitmq-server,rabbitmq-server)
 
-cloud: cloud-programs
-	$(BIN)/python -m tests.testbed.processes up $(if $(STOCK),stock) || { $(MAKE) cloud-down; exit 1; }
+guest-programs:
+	$(call need,dpkg -s $(GUEST_PACKAGES),--no-install-recommends $(GUEST_PACKAGES))
+
+guest-network: guest-programs
+	test -e /run/netns/$(NETNS) || ip netns add $(NETNS)
+	ip -n $(NETNS) link set lo up
+
+cloud: cloud-programs $(if $(GUESTS),$(GUEST_FILES)/counter.qcow2 $(GUEST_FILES)/python guest-network)
+	$(CLOUD) up $(if $(STOCK),stock) || { $(MAKE) cloud-down; exit 1; }
 	$(if $(HORIZON),$(MAKE) horizon)
 
 # Adds Horizon to the cloud that is up. `make cloud HORIZON=1` does both.
 horizon: $(DASHBOARD_VENV)/.installed
-	$(BIN)/python -m tests.testbed.processes restart horizon
+	$(CLOUD) restart horizon
 	@$(BIN)/python -m tests.testbed.processes.greet_horizon
 
+# These act on the cloud that is up, of either kind.
+horizon cloud-down cloud-restart cloud-stop: \
+	GUESTS = $(and $(wildcard build/cloud/instances),$(wildcard /run/netns/$(NETNS)),1)
+
 cloud-down: all
-	$(BIN)/python -m tests.testbed.processes down
+	$(CLOUD) down
+	$(if $(GUESTS),ip netns delete $(NETNS))
 
 cloud-restart cloud-stop: all
-	$(BIN)/python -m tests.testbed.processes $(@:cloud-%=%) $(WHAT)
+	$(CLOUD) $(@:cloud-%=%) $(WHAT)
 
 test-system: cloud
 	trap '$(MAKE) cloud-down' EXIT; $(BIN)/pytest -q -s tests/system
+
+test-guests test-guests-quick: GUESTS = 1
+test-guests-quick: MARKS = not slow
+test-guests test-guests-quick:
+	trap '$(MAKE) cloud-down' EXIT; $(MAKE) cloud GUESTS=1 && \
+		$(IN_CLOUD) $(BIN)/pytest -q -s -m "$(MARKS)" tests/guests
 
 # It leaves a screenshot of every page in build/screenshots.
 test-dashboard: $(DASHBOARD_VENV)/.installed cloud-programs
@@ -95,7 +127,7 @@ test-dashboard: $(DASHBOARD_VENV)/.installed cloud-programs
 
 test-galera: cloud-programs
 	$(call need,test -f /usr/lib/galera/libgalera_smm.so,galera-4)
-	trap '$(MAKE) cloud-down' EXIT; $(BIN)/python -m tests.testbed.processes up galera && \
+	trap '$(MAKE) cloud-down' EXIT; $(CLOUD) up galera && \
 		$(BIN)/pytest -q -s tests/system/test_galera.py
 
 # Grafana's queries and the alert rules, on a real Prometheus.
@@ -107,13 +139,18 @@ test-monitoring: all
 test-dist: dist
 	$(BIN)/python -m tests.packaging $(PYTHON)
 
-fuzz: build/fuzz
-	for reader in $(FUZZERS); do mkdir -p build/corpus/$$reader && FUZZ=$$reader $< -timeout=20 \
-		-max_total_time=$(FUZZ_SECONDS) -max_len=4096 -dict=tests/fuzz/words.dict \
+fuzzer: compiler
+	$(call need,clang --version,clang)
+	$(call need,ls $$(clang -print-resource-dir)/lib/*/libclang_rt.fuzzer*,libclang-rt-dev)
+	$(COMPILE) build/fuzz
+
+fuzz: fuzzer
+	for reader in $(FUZZERS); do mkdir -p build/corpus/$$reader && FUZZ=$$reader build/fuzz \
+		-timeout=20 -max_total_time=$(FUZZ_SECONDS) -max_len=4096 -dict=tests/fuzz/words.dict \
 		-artifact_prefix=build/ build/corpus/$$reader tests/fuzz/$$reader || exit; done
 
-fuzz-replay: build/fuzz
-	for reader in $(FUZZERS); do FUZZ=$$reader $< tests/fuzz/$$reader/* || exit; done
+fuzz-replay: fuzzer
+	for reader in $(FUZZERS); do FUZZ=$$reader build/fuzz tests/fuzz/$$reader/* || exit; done
 
 bench: bench-round bench-plugins bench-simulator bench-scale bench-commands bench-usage bench-cloud
 
@@ -199,20 +236,33 @@ $(DASHBOARD_VENV)/.installed: tests/dashboard/requirements.txt pyproject.toml | 
 		$(@D)/lib/python*/site-packages/openstack_dashboard/local/enabled/
 	@touch $@
 
-build/test-core: $(CORE) $(HEADERS) $(CORE_TESTS) tests/core/support.h | compiler
-	$(call need,pkg-config --exists check,check)
-	@mkdir -p build
-	$(CC) $(C_FLAGS) $(SANITIZE) -DFS_CHUNK=0 -Wl,--wrap=calloc,--wrap=realloc -o $@ $(CORE) $(CORE_TESTS) \
-		$$(pkg-config --cflags --libs check jansson) -lm
+# Only the compute services get libvirt's binding.
+$(GUEST_FILES)/python: | $(VENV)/.tools guest-programs
+	$(BIN)/pip install --quiet --target $@ libvirt-python
+
+$(GUEST_FILES)/counter.qcow2: $(addprefix tests/testbed/processes/guests/,make_image init) | guest-programs
+	$(SUDO) apt-get update -qq
+	@mkdir -p $(@D)
+	$< $@
+
+build/checked/%.o: %.c Makefile
+	mkdir -p $(@D)
+	$(CC) $(C_FLAGS) $(SANITIZE) -DFS_CHUNK=0 -MMD -MP -c -o $@ $< $$(pkg-config --cflags check jansson)
+
+build/test-core: $(patsubst %.c,build/checked/%.o,$(CORE) $(CORE_TESTS))
+	$(CC) $(SANITIZE) -Wl,--wrap=calloc,--wrap=realloc -o $@ $^ $$(pkg-config --libs check jansson) -lm
 
 build/libfairshare.so.0: $(CORE) $(HEADERS) | compiler
 	@mkdir -p build
 	$(CC) -std=c11 -O2 $(CFLAGS) $(INCLUDES) -shared -fPIC -fvisibility=hidden -DFS_SHARED \
 		-Wl,-soname,$(@F) -o $@ $(CORE) $(LDFLAGS) $$(pkg-config --cflags --libs jansson) -lm
 
-build/fuzz: $(CORE) $(HEADERS) tests/fuzz/fuzz.c | compiler
-	$(call need,clang --version,clang)
-	$(call need,ls $$(clang -print-resource-dir)/lib/*/libclang_rt.fuzzer*,libclang-rt-dev)
-	@mkdir -p build
-	clang $(C_FLAGS) $(SANITIZE) -fsanitize=fuzzer -DFS_CHUNK=0 -o $@ $(CORE) tests/fuzz/fuzz.c \
-		$$(pkg-config --cflags --libs jansson) -lm
+build/fuzzed/%.o: %.c Makefile
+	mkdir -p $(@D)
+	clang $(C_FLAGS) $(SANITIZE) -fsanitize=fuzzer-no-link -DFS_CHUNK=0 -MMD -MP -c -o $@ $< \
+		$$(pkg-config --cflags jansson)
+
+build/fuzz: $(patsubst %.c,build/fuzzed/%.o,$(CORE) tests/fuzz/fuzz.c)
+	clang $(SANITIZE) -fsanitize=fuzzer -o $@ $^ $$(pkg-config --libs jansson) -lm
+
+-include $(wildcard $(C_SOURCES:%.c=build/checked/%.d) $(C_SOURCES:%.c=build/fuzzed/%.d))

@@ -65,6 +65,11 @@ def set_up_nova():
     manage("nova-manage", "cell_v2", "create_cell", "--name", "cell1")
     manage("nova-manage", "db", "sync")
     start("rabbitmq")
+    if settings.IN_CELL2 in settings.HOSTS:
+        set_up_cell2()
+
+
+def set_up_cell2():
     control = ["rabbitmqctl", "/usr/lib/rabbitmq/bin/rabbitmqctl"]
     run(*control, "await_startup")
     run(*control, "add_vhost", "cell2")
@@ -86,39 +91,58 @@ def set_up_the_rest():
     manage("placement-manage", "db", "sync")
 
 
-def seed(is_stock):
-    glance, neutron = api.service("image"), api.service("network")
+def add_image(name, disk_format, data):
+    glance = api.service("image")
     image = {
-        "name": "tiny",
+        "name": name,
         "visibility": "public",
-        "disk_format": "raw",
+        "disk_format": disk_format,
         "container_format": "bare",
     }
     path = f"/v2/images/{glance.post('/v2/images', json=image).json()['id']}/file"
-    glance.put(path, data=bytes(4096), headers={"Content-Type": "application/octet-stream"})
+    glance.put(path, data=data, headers={"Content-Type": "application/octet-stream"})
+
+
+def seed_for_guests(nova):
+    add_image("counter", "qcow2", (settings.GUEST_FILES / "counter.qcow2").read_bytes())
+    for cores in (1, 2):
+        nova.add_flavor(f"c{cores}", cores, 128)
+    nova.add_flavor("spot1", 1, 128, {"fairshare:preemptible": "true"})
+
+
+def seed_for_fake_hosts(nova, is_stock):
+    for cores in (1, 2, 4, 8, 16):
+        nova.add_flavor(f"c{cores}", cores, 1024 * cores)
+    nova.add_flavor("spot16", 16, 16384, {"fairshare:preemptible": "true"})
+    if not is_stock:  # Nova's default filters would not heed these
+        nova.add_flavor("a100", 4, 4096, {"pci_passthrough:alias": "a100:1"})
+        nova.add_flavor("pinned8", 8, 4096, {"hw:cpu_policy": "dedicated"})
+        nova.add_flavor("annex16", 16, 16384, {"aggregate_instance_extra_specs:site": "annex"})
+
+
+def seed(is_stock):
+    add_image("tiny", "raw", bytes(4096))
+    neutron = api.service("network")
     body = {"network": {"name": "shared", "shared": True}}
     network = neutron.post("/v2.0/networks", json=body).json()["network"]["id"]
     subnet = {"network_id": network, "cidr": "192.0.2.0/24", "ip_version": 4}
     neutron.post("/v2.0/subnets", json={"subnet": subnet})
 
     nova, placement = api.nova("admin"), api.placement()
-    for cores in (1, 2, 4, 8, 16):
-        nova.add_flavor(f"c{cores}", cores, 1024 * cores)
-    nova.add_flavor("spot16", 16, 16384, {"fairshare:preemptible": "true"})
+    if settings.HAS_GUESTS:
+        seed_for_guests(nova)
+    else:
+        seed_for_fake_hosts(nova, is_stock)
 
     def have_reported():
         found = placement.get("/resource_providers?resources=VCPU:1")["resource_providers"]
         return len(found) == len(settings.HOSTS)
 
-    until(have_reported, "the compute nodes", timeout=180)
+    until(have_reported, "the compute nodes", timeout=300)
     manage("nova-manage", "cell_v2", "discover_hosts")
     for aggregate in set(settings.HOSTS.values()):
         hosts = [host for host, name in settings.HOSTS.items() if name == aggregate]
         nova.add_aggregate(aggregate, hosts, metadata={"site": aggregate})
-    if not is_stock:  # Nova's default filters would not heed these
-        nova.add_flavor("a100", 4, 4096, {"pci_passthrough:alias": "a100:1"})
-        nova.add_flavor("pinned8", 8, 4096, {"hw:cpu_policy": "dedicated"})
-        nova.add_flavor("annex16", 16, 16384, {"aggregate_instance_extra_specs:site": "annex"})
 
 
 def down():
@@ -152,15 +176,21 @@ def up(kind=None):
         start("stock-conductor")
     else:
         start_fairshare()
-    start("scheduler", "cell2-conductor", *settings.HOSTS)
+    if settings.IN_CELL2 in settings.HOSTS:
+        start("cell2-conductor")
+    start("scheduler", *settings.HOSTS)
     if kind == "galera":
         start("scheduler-2")
     seed(is_stock)
+    client, server = f"{OTHERS}/openstack", "--flavor c16 --image tiny --network shared"
+    if settings.HAS_GUESTS:
+        client = f"ip netns exec nova-fairshare {client}"
+        server = "--flavor c1 --image counter --no-network"
     print(
         f"The cloud is up after {time.monotonic() - began:.0f} s. Its policy is in\n"
         f"{STATE}/fairshare.json. Try:\n\n"
         f"  export OS_CLIENT_CONFIG_FILE={STATE}/clouds.yaml OS_CLOUD=physics\n"
-        f"  {OTHERS}/openstack server create --flavor c16 --image tiny --network shared vm"
+        f"  {client} server create {server} vm"
     )
 
 

@@ -1,4 +1,4 @@
-"""Reads the fairshare tables, and publishes policies."""
+"""Reads the fairshare tables, publishes policies, and makes the database and the queue fail."""
 
 import contextlib
 import functools
@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from tests.testbed import config
 from tests.testbed.client import until
-from tests.testbed.processes import settings
+from tests.testbed.processes import processes, settings
 
 CELLS = ("nova", "cell2")  # their databases
 
@@ -88,3 +88,11 @@ def publish(**policy):
 
 def limit_everyone(cores):
     publish(pools={"default": {"groups": {"*": {"limit": {"VCPU": cores}}}}})
+
+
+def kill_the_queue_when(probe, what, timeout=120, interval=0.005):
+    """The lease is ended by hand only to save the half minute until it would run out."""
+    until(probe, what, timeout, interval)
+    processes.stop(*processes.QUEUES)
+    execute("UPDATE fairshare.fairshare_control SET lease_until = 0")
+    processes.start("queue-1")

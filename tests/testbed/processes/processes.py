@@ -10,10 +10,12 @@ import subprocess
 import psutil
 
 from tests.testbed.client import until
+from tests.testbed.processes import settings
 from tests.testbed.processes.settings import HOSTS, NOVA_VENV, OTHERS_VENV, PORTS, ROOT, STATE
 
 NOVA, OTHERS = NOVA_VENV / "bin", OTHERS_VENV / "bin"
 HORIZON = ROOT / "build" / "venv-dashboard" / "bin"
+LIBVIRT_HOST = ROOT / "tests" / "testbed" / "processes" / "guests" / "host"
 MARIADB = ["--no-defaults", f"--datadir={STATE}/mariadb", f"--user={getpass.getuser()}"]
 
 ENVIRONMENT = {
@@ -45,6 +47,14 @@ def _wsgi(venv, module, name):
 
 def _nova(program):
     return [NOVA / program, "--config-file", STATE / "nova.conf"]
+
+
+def _compute(host):
+    conf = f"--config-file={STATE}/{host}.conf"
+    if not settings.HAS_GUESTS:
+        return [NOVA / "python", "-m", "tests.testbed.processes.compute", conf]
+    with_libvirt = ["env", f"PYTHONPATH={settings.GUEST_FILES}/python", NOVA / "nova-compute"]
+    return [LIBVIRT_HOST, host, settings.ADDRESSES[host], STATE, *with_libvirt, conf]
 
 
 def _galera(number, datadir):
@@ -109,18 +119,11 @@ COMMANDS = {
     "cell2-conductor": [*_nova("nova-conductor"), "--config-file", STATE / "cell2.conf"],
     "queue-1": [*_nova("nova-fairshare-queue"), "--config-file", STATE / "metrics.conf"],
     "queue-2": [*_nova("nova-fairshare-queue"), *_SECOND],
-    **{
-        host: [
-            NOVA / "python",
-            "-m",
-            "tests.testbed.processes.compute",
-            f"--config-file={STATE}/{host}.conf",
-        ]
-        for host in HOSTS
-    },
+    **{host: _compute(host) for host in HOSTS},
 }
-CONDUCTORS = ("conductor-1", "conductor-2")
-QUEUES = ("queue-1", "queue-2")
+# Guests need the processor more than standbys do.
+CONDUCTORS = ("conductor-1",) if settings.HAS_GUESTS else ("conductor-1", "conductor-2")
+QUEUES = ("queue-1",) if settings.HAS_GUESTS else ("queue-1", "queue-2")
 CINDER = ("cinder", "cinder-scheduler", "cinder-volume")  # only the tests start these
 
 

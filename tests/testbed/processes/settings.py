@@ -1,6 +1,7 @@
 """Where the cloud lives, and the configuration of its services."""
 
 import json
+import os
 import secrets
 from pathlib import Path
 
@@ -10,6 +11,8 @@ ROOT = Path(__file__).parents[3]
 STATE = ROOT / "build" / "cloud"
 NOVA_VENV = ROOT / ".venv"
 OTHERS_VENV = ROOT / "build" / "venv-cloud"
+HAS_GUESTS = bool(os.environ.get("GUESTS"))  # under libvirt and QEMU, not the fake hypervisor
+GUEST_FILES = ROOT / "build" / "guests"
 
 NAMES = (
     "mariadb epmd rabbitmq erlang keystone placement glance neutron nova-api fairshare-api metrics"
@@ -33,6 +36,9 @@ PRIVATE_DATABASES = ["fairshare", "cell2"]
 
 HOSTS = {"node1": "cluster", "node2": "cluster", "node3": "annex"}  # and their aggregates
 IN_CELL2 = "node3"
+if HAS_GUESTS:
+    del HOSTS[IN_CELL2]
+ADDRESSES = {host: f"127.0.0.{number}" for number, host in enumerate(HOSTS, 11)}  # for libvirt
 SHELVE_TIME = 10
 HOST_SIZE = {"VCPU": 16, "MEMORY_MB": 65536}
 HARDWARE = {"node2": {"NUMA": 2}, "node3": {"PCI": 2}}
@@ -103,6 +109,30 @@ def write_keystone(token_seconds=3600):
     )
 
 
+def _with_libvirt(host, sections):
+    own = {
+        "compute_driver": "libvirt.LibvirtDriver",
+        "my_ip": ADDRESSES[host],
+        "instances_path": STATE / "instances",
+        "force_config_drive": True,
+        "shutdown_timeout": 180,  # an emulated guest on a busy machine is slow
+    }
+    return sections | {
+        "DEFAULT": sections["DEFAULT"] | own,
+        "compute": {"cpu_shared_set": "0-1"},  # two cores, whatever the machine has
+        "libvirt": {
+            "virt_type": "qemu",
+            "cpu_mode": "none",
+            "live_migration_inbound_addr": ADDRESSES[host],
+        },
+        "nova_sys_admin": {
+            "helper_command": f"{NOVA_VENV}/bin/privsep-helper --config-file {STATE}/{host}.conf"
+        },
+        "oslo_concurrency": {"lock_path": STATE / host / "locks"},
+        "pci": {},
+    }
+
+
 def _write_nova(service_user, authtoken, is_stock):
     common = {
         "DEFAULT": {
@@ -127,7 +157,7 @@ def _write_nova(service_user, authtoken, is_stock):
         "keystone_authtoken": authtoken,
         "api": {"response_validation": "ignore"},
         "quota": {"instances": -1, "cores": -1, "ram": -1},
-        "scheduler": {"workers": 2},
+        "scheduler": {"workers": 1 if HAS_GUESTS else 2},
         "conductor": {"workers": 1},
         "fairshare": {
             "policy_file": STATE / "fairshare.json",
@@ -164,7 +194,10 @@ def _write_nova(service_user, authtoken, is_stock):
             "ram_allocation_ratio": 1.0,
             "vif_plugging_timeout": 0,
         }
-        write_ini(f"{host}.conf", common | {"DEFAULT": common["DEFAULT"] | own})
+        sections = common | {"DEFAULT": common["DEFAULT"] | own}
+        write_ini(f"{host}.conf", _with_libvirt(host, sections) if HAS_GUESTS else sections)
+    names = {"localhost": "127.0.0.1", **ADDRESSES}
+    (STATE / "hosts").write_text("".join(f"{address} {name}\n" for name, address in names.items()))
 
 
 def write_all(is_stock):

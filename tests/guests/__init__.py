@@ -1,0 +1,1 @@
+"""Tests on real guests under libvirt and QEMU: `make test-guests`."""
