@@ -1,4 +1,4 @@
-"""The records of the ledger and the queue. Times are seconds since the epoch."""
+"""The records of the ledger and the queue. Times are Unix seconds, by `db/clock.py`."""
 
 import enum
 from collections.abc import Iterable
@@ -54,7 +54,7 @@ class Host:
 class End(NamedTuple):
     """Of a server's term."""
 
-    at: float  # by the database's clock
+    at: float
     at_end: str
 
 
@@ -156,7 +156,7 @@ class Need:
     time_limit: int | None = None  # as its user has asked
     max_time_limit: int | None = None  # of its flavor
     shelvable: bool = True  # by its flavor
-    not_before: int | None = None  # by the database's clock, as is `ends_at`
+    not_before: int | None = None
     keeps_term: bool = False  # as a preempted server always does
     ends_at: float | None = None  # of the term that it keeps
     last_at_end: str | None = None  # of the term that the server has, or had when it was shelved

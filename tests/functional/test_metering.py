@@ -102,7 +102,7 @@ def keep_books(lives, moments, dated=(), prepaid=None):
             with (
                 mock.patch.object(instance_actions, "histories", histories),
                 mock.patch.object(sizes.Sizes, "of", size_of),
-                mock.patch.object(metering, "time", SimpleNamespace(time=lambda now=now: now)),
+                mock.patch.object(metering, "clock", SimpleNamespace(passed=lambda now=now: now)),
             ):
                 cuts = grants.changes_due(connection, now)
                 reading = metering.read(

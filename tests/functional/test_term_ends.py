@@ -10,12 +10,13 @@ import pytest
 from nova import exception
 from nova.compute import rpcapi
 
-from nova_fairshare.db import clock, tables, terms
+from nova_fairshare.db import tables, terms
 from nova_fairshare.nova_compat import locks, notifications, rpc, shelving
 from nova_fairshare.queue import taking
 from nova_fairshare.queue.timekeeper import Timekeeper
 from tests.functional import terms as shared
 from tests.functional.test_victims import add_encrypted_volume, in_cell, lock_of, set_task
+from tests.testbed import clocks
 from tests.testbed.client import Nova, until
 from tests.testbed.in_process import ledger, services
 
@@ -258,23 +259,14 @@ def test_one_wrong_clock_ends_nothing_early(cloud, bob):
     before = [stage(cloud, told, "notice"), stage(cloud, untold, "running")]
     cloud.stop_queue()
     week = 7 * 86400
-    fast = mock.Mock(wraps=time, time=lambda: time.time() + week)
-    controller = [mock.patch.object(each, "time", fast) for each in (clock, terms, taking)]
-    sql = "strftime('%Y-%m-%d %H:%M:%f', 'now', '+7 days')"
-    for wrong in (controller, [mock.patch.dict(clock._NOW, sqlite=sql)]):
+    for ahead in ({"host": week}, {"database": week}, {"host": week, "database": week}):
         keeper = new_timekeeper(cloud)
-        with contextlib.ExitStack() as patches:
-            for patch in (mock.patch.multiple(clock, _ahead=0, _measured_at=0), *wrong):
-                patches.enter_context(patch)
+        with clocks.wrong(**ahead):
             for _ in range(3):
                 keeper.run()
-            assert abs(clock.ahead()) == pytest.approx(week, abs=5)
         assert [shared.term_of(cloud, each, CAUSE) for each in (told, untold)] == before
 
-    with contextlib.ExitStack() as patches:
-        for patch in (*controller, mock.patch.dict(clock._NOW, sqlite=sql)):
-            patches.enter_context(patch)
-        patches.enter_context(mock.patch.multiple(clock, _ahead=0, _measured_at=0))
+    with clocks.advanced(week):
         for _ in range(3):
             keeper.run()
     assert shared.term_of(cloud, told, CAUSE).ends_at > time.time() + week + 3500

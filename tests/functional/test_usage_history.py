@@ -215,11 +215,11 @@ def world(cloud, admin, override, tmp_path):
     def changed_in_this_test(*arguments):
         return {cell: found - earlier for cell, found in changed_since(*arguments).items()}
 
-    clock = SimpleNamespace(time=lambda: made.now, monotonic=time.monotonic)
+    clock = SimpleNamespace(passed=lambda: made.now, latest=time.time)
     with (
         mock.patch.object(ComputeTaskManager, "_schedule_instances", schedule_slowly),
         mock.patch.object(archive, "changed_since", changed_in_this_test),
-        mock.patch.multiple(recorder, time=clock, BATCH=3),
+        mock.patch.multiple(recorder, clock=clock, BATCH=3),
         mock.patch.object(DbDriver, "is_up", return_value=True),
     ):
         yield made

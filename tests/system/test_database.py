@@ -10,7 +10,7 @@ import pytest
 import sqlalchemy as sa
 from oslo_config import cfg
 
-from nova_fairshare.db import database, records, requests
+from nova_fairshare.db import clock, database, records, requests
 from nova_fairshare.model import Need, Request, Stage
 from tests.testbed.client import until
 from tests.testbed.processes import api, ledger, processes, settings
@@ -141,7 +141,7 @@ def test_a_lease_is_written_by_the_clock_of_the_database():
     real, db = time.time, connect()
     with processes.stopped(*processes.QUEUES):
         with mock.patch.object(time, "time", lambda: real() + 3600):
-            db.exclusively(lambda it: records.set_control(it, lease_until=time.time() + 5))
+            db.exclusively(lambda it: records.set_control(it, lease_until=clock.now() + 5))
         assert ledger.rows("control")[0]["lease_until"] == pytest.approx(real() + 5, abs=2)
 
 

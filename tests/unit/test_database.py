@@ -11,7 +11,7 @@ from alembic.runtime import migration
 from oslo_config import cfg
 
 from nova_fairshare import model
-from nova_fairshare.db import database, records, requests, schema, tables
+from nova_fairshare.db import clock, database, records, requests, schema, tables
 from nova_fairshare.queue.lease import Lease
 
 
@@ -121,7 +121,7 @@ def clock_ahead_by(seconds):
 @pytest.mark.parametrize(("writer", "reader"), [(3600, 0), (-3600, 0), (0, 3600), (-600, 600)])
 def test_hosts_whose_clocks_differ_agree_on_what_time_is_left(db, writer, reader):
     def write(connection):
-        soon = time.time() + 20
+        soon = clock.now() + 20
         request = model.Request("r", ["r"], NEED, soon, soon, paused={"p": soon})
         requests.insert(connection, request, b"")
         requests.advance(connection, request, lease_until=soon)
@@ -137,7 +137,7 @@ def test_hosts_whose_clocks_differ_agree_on_what_time_is_left(db, writer, reader
         assert request == requests.get(connection, "r")
         times = [request.submitted_at, request.deadline, request.lease_until, request.paused["p"]]
         times += [hold.taken_at, records.control(connection).lease_until]
-        return [each - time.time() for each in times]
+        return [each - clock.now() for each in times]
 
     with clock_ahead_by(writer):
         db.write(write)

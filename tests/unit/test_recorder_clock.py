@@ -1,7 +1,6 @@
 """The record of runs goes on from the right place when a clock has been wrong."""
 
 import time
-from types import SimpleNamespace
 from unittest import mock
 
 import pytest
@@ -23,10 +22,9 @@ def sweep(tmp_path):
 
     def run(own, databases):
         with (
-            mock.patch.object(
-                recorder, "time", SimpleNamespace(time=lambda: own, monotonic=time.monotonic)
+            mock.patch.multiple(
+                clock, passed=lambda: min(own, databases), latest=lambda: max(own, databases)
             ),
-            mock.patch.object(clock, "now", return_value=databases),
             mock.patch.object(archive, "changed_since", return_value={"c": set()}) as changed,
             mock.patch.object(archive, "living", return_value=[]),
         ):

@@ -4,7 +4,6 @@ import contextlib
 import gzip
 import json
 import sqlite3
-import time
 from pathlib import Path
 from unittest import mock
 
@@ -41,9 +40,7 @@ def test_every_balance_stays_the_same(path, tmp_path):
     sums = db.read(lambda it: list(entries.daily_sums(it)))
     later = max(it.at for it in books) + CONF.fairshare.keep_detail + 2 * DAY
     with (
-        mock.patch.object(time, "time", lambda: later),
-        mock.patch.object(retention.clock, "now", lambda: later),
-        mock.patch.object(retention.clock, "follow"),
+        mock.patch.object(retention.clock, "passed", lambda: later),
     ):
         finish(retention.Retention(db))
     folded = db.read(lambda it: records.select(it, Entry))

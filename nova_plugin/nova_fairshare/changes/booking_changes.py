@@ -1,6 +1,5 @@
 """Makes and deletes bookings, for the API and the operator's command. libcore decides."""
 
-import time
 import uuid
 from collections.abc import Callable
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from nova_fairshare import zones
-from nova_fairshare.db import records
+from nova_fairshare.db import clock, records
 from nova_fairshare.engine import Document
 from nova_fairshare.ledger.bookings import Calendar
 from nova_fairshare.ledger.snapshot import Facts
@@ -41,7 +40,7 @@ def _tidied(asked: Document) -> Document:
         given["time_zone"] = "UTC" if zone.upper() == "UTC" else zones.find(zone)
         if not given["time_zone"]:
             raise Invalid(f"time_zone: {zone!r} is not a known zone, such as 'Europe/Zurich'")
-    return given | ({"from": int(time.time())} if str(given.get("from")).lower() == "now" else {})
+    return given | ({"from": int(clock.now())} if str(given.get("from")).lower() == "now" else {})
 
 
 def _ask(facts: Facts, asked: Document) -> Document:

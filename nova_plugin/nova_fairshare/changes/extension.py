@@ -95,7 +95,7 @@ def _premises(connection: sa.Connection) -> object:
 def _check_spare_is_followed(connection: sa.Connection, host: str | None) -> None:
     """Only a round tells the filter that an extension has used up a booked host's spare room."""
     is_booked = any(host in each["hosts"] for each in records.note(connection, "booked", []))
-    if is_booked and records.control(connection).lease_until < time.time():
+    if is_booked and records.control(connection).lease_until < clock.now():
         detail = "Its host is booked, and the queue service is down. No term ends until it is back."
         raise Refused("busy", f"{detail} Try again then.")
 

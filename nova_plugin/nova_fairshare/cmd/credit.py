@@ -12,7 +12,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from nova_fairshare.cmd import common
-from nova_fairshare.db import entries, grants, meters, records
+from nova_fairshare.db import clock, entries, grants, meters, records
 from nova_fairshare.db.grants import Holder
 from nova_fairshare.engine import MILLION, Document
 from nova_fairshare.ledger import budgets
@@ -143,7 +143,7 @@ def grant(args: argparse.Namespace) -> None:
         raise common.Failure("give a user or a group")
 
     def write(connection: sa.Connection) -> list[Document]:
-        policy, now = rows.policy(connection), int(time.time())
+        policy, now = rows.policy(connection), int(clock.passed())
         if not policy.budget_of(*holder):
             raise common.Failure(f"the policy gives the {holder[0][:-1]} {typed!r} no budget")
         if not args.new and holder not in map(credits.holder_of, rows.credits(connection, None)):
@@ -187,7 +187,7 @@ def revoke(args: argparse.Namespace) -> None:
     """The queue service enters the end, once it has charged what has run until then."""
 
     def write(connection: sa.Connection) -> str:
-        now = int(time.time())
+        now = int(clock.passed())
         found = grants.get(connection, args.number) if 0 < args.number < 2**63 else None
         if not found:
             raise common.Failure(f"there is no grant {args.number}; see 'credit grants'")

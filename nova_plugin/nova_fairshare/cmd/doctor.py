@@ -135,7 +135,7 @@ def check_tables() -> Iterator[Finding]:
 
 
 def _check_queue_service(connection: sa.Connection) -> Iterator[Finding]:
-    if records.control(connection).lease_until < time.time():
+    if records.control(connection).lease_until < clock.now():
         yield Finding(
             "queue",
             "no_queue_service",

@@ -66,7 +66,7 @@ def pause(args: argparse.Namespace) -> None:
 def resume(args: argparse.Namespace) -> None:
     def write(connection: sa.Connection) -> None:
         if terms.pause(connection):
-            terms.renew_notices(connection, ending_by=terms.start())
+            terms.renew_notices(connection, ending_by=clock.latest())
             records.set_notes(connection, pause={})
 
     common.transact(common.connect(args), write, locked=True)

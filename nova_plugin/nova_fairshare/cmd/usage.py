@@ -1,13 +1,12 @@
 """nova-fairshare usage."""
 
 import argparse
-import time
 from collections.abc import Callable
 
 import sqlalchemy as sa
 
 from nova_fairshare.cmd import common
-from nova_fairshare.db import runs, usage_cursor
+from nova_fairshare.db import clock, runs, usage_cursor
 from nova_fairshare.db.usage_sums import Question
 from nova_fairshare.engine import Document
 from nova_fairshare.views import rows, usage, usage_columns
@@ -42,7 +41,7 @@ def _warn_of_gaps(connection: sa.Connection, question: Question, of_runs: bool) 
     if of_runs and cursor.folded_until > max(question.since, cursor.recorded_from):
         common.warn(f"runs that ended before {timestamp(cursor.folded_until)} are only in the sums")
     oldest = min(each["until"] for each in cursor.cells.values())
-    if oldest < min(question.until, time.time() - STALE_SECONDS):
+    if oldest < min(question.until, clock.now() - STALE_SECONDS):
         common.warn(
             f"usage is complete only until {timestamp(oldest)}, "
             "because nova-fairshare-queue or a cell has been down since"

@@ -47,7 +47,7 @@ def handle(db: database.Database, vault: Vault, create: schedule_and_build.Creat
     except Exception as error:
 
         def prepare() -> tuple[Request, bytes]:
-            since = schedule_and_build.submitted_at(create.context)
+            since = describe.submitted_at(create.context)
             request = describe.request(create.servers[0], create.servers, spec, given_hints, since)
             return request, vault.seal(create.dump())
 
@@ -80,7 +80,7 @@ def handle_unshelve(
         reasons.clear(server)
 
     def prepare() -> tuple[Request, bytes]:
-        now = schedule_and_build.submitted_at(context)
+        now = describe.submitted_at(context)
         if earlier and earlier.need.preempted:
             again = describe.preempted_return(spec, earlier.submitted_at)
             return replace(again, need=replace(again.need, ends_at=earlier.need.ends_at)), b""
@@ -190,7 +190,7 @@ def _store(db: database.Database, context: Any, request: Request, sealed: bytes)
     if sealed:
         request = trusts.provide(db, context, request)
     need = request.need
-    if need.not_before and need.not_before - clock.ahead() >= request.deadline:
+    if need.not_before and need.not_before >= request.deadline:
         raise _TooLong(
             f"Without a Keystone trust the request cannot wait until its {hints.NOT_BEFORE}, "
             f"but only until {hints.as_text(request.deadline)}."

@@ -10,14 +10,13 @@ Nova wrecks a running server if it is asked to build it again. Four things preve
    it, stops before it hands a server to a cell.
 """
 
-import time
 from collections.abc import Callable
 from typing import Any
 
 from oslo_log import log
 
 from nova_fairshare.conf import CONF
-from nova_fairshare.db import database, requests
+from nova_fairshare.db import clock, database, requests
 from nova_fairshare.identity import keystone
 from nova_fairshare.model import Request, Stage
 from nova_fairshare.nova_compat import (
@@ -78,7 +77,7 @@ class Replayer:
     def _go_on(self, request: Request, stage: Stage) -> Request | None:
         """Move to the stage with a new timeout. None if the request has been taken back."""
         seconds = CONF.fairshare.replay_timeout + BUILD_SECONDS_PER_SERVER * len(request.servers)
-        return self._advance(request, stage=stage, lease_until=time.time() + seconds)
+        return self._advance(request, stage=stage, lease_until=clock.now() + seconds)
 
     def _wait_again(self, request: Request, **changes: Any) -> Request | None:
         """The holds stay until the next round, so that no newcomer gets the room first."""
@@ -200,7 +199,7 @@ class Replayer:
         except Exception:
             LOG.exception("The unshelve failed", instance_uuid=server)
         if current.stage is Stage.BUILDING:
-            until = time.time() + CONF.fairshare.start_timeout
+            until = clock.now() + CONF.fairshare.start_timeout
             self._advance(current, stage=Stage.STARTED, lease_until=until)
         else:
             self._wait_again(request, **backoff.after_failure(request))
@@ -251,7 +250,7 @@ class Replayer:
         finally:
             if not self._still_builds(building):
                 fail_build.undo_late_build(create.servers)
-        until = time.time() + CONF.fairshare.start_timeout
+        until = clock.now() + CONF.fairshare.start_timeout
         self._db.write(lambda connection: requests.mark_started(connection, building, until))
 
     def _still_builds(self, request: Request) -> bool:
@@ -259,4 +258,4 @@ class Replayer:
         try:
             return bool(self._go_on(request, Stage.BUILDING))
         except database.ERRORS:
-            return time.time() < (request.lease_until or 0)
+            return clock.now() < (request.lease_until or 0)

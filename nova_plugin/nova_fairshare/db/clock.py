@@ -1,76 +1,79 @@
-"""One clock for all hosts: the database's.
+"""One clock for all hosts: the database's. Every time that is stored or compared is by it.
 
-Leases and deadlines are written by one host and read by another. So they are stored by the
-database's clock, and converted on the way in and out. All other code compares them with its own
-`time.time()`.
+Any clock can be wrong, the database's too. So what cannot be undone waits for `passed()`.
 """
 
 import datetime
 import time
-from dataclasses import replace
-from typing import Any, TypeVar
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
-Record = TypeVar("Record")
-
-PRECISION = 1  # seconds; clocks that agree this well are left alone
+PRECISION = 1  # seconds; where the clocks agree this well, this host's gives the fractions
 MEASURE_INTERVAL = 5
+LEAP = 60  # NTP mends less than this, so a larger step forward may be a fault,
+DOUBT_SECONDS = 3600  # and an operator has this long to set the clock back
 
-_TIMES = {
-    *("lease_until", "tallied_at", "submitted_at", "deadline", "paused"),
-    *("taken_at", "started_at", "named_at", "due_at"),
-}
 _NOW = {
     "mysql": "UTC_TIMESTAMP(6)",
     "mariadb": "UTC_TIMESTAMP(6)",
     "sqlite": "strftime('%Y-%m-%d %H:%M:%f', 'now')",
 }
 
-_ahead = 0.0  # how far the database's clock is ahead of this host's
-_measured_at = 0.0
+
+class _Reading(NamedTuple):
+    """Each clock is kept as its lead over `time.monotonic()`, which never jumps."""
+
+    at: float
+    host: float
+    database: float
+    trusted: float  # the database's, before any leap that is still in doubt
+    trusted_at: float
+
+
+_last: _Reading | None = None
 
 
 def follow(connection: sa.Connection) -> None:
-    """Compare the clocks now and then, and at once when this host's has jumped."""
-    global _ahead, _measured_at
-    before = time.time()
-    if abs(before - _measured_at) < MEASURE_INTERVAL or connection.dialect.name not in _NOW:
+    """Read the database's clock now and then, and at once when this host's has jumped."""
+    global _last
+    last, before = _last, time.monotonic()
+    host = time.time() - before
+    is_fresh = last and before - last.at < MEASURE_INTERVAL and abs(host - last.host) < PRECISION
+    if is_fresh or connection.dialect.name not in _NOW:
         return
     query = sa.select(sa.literal_column(_NOW[connection.dialect.name], sa.DateTime))
     theirs = connection.execute(query).scalar_one().replace(tzinfo=datetime.timezone.utc)
-    _measured_at = time.time()
-    least, most = theirs.timestamp() - _measured_at, theirs.timestamp() - before
-    if least - PRECISION <= 0 <= most + PRECISION:
-        _ahead = 0
-    elif not least - PRECISION <= _ahead <= most + PRECISION:
-        _ahead = most
+    least, most = theirs.timestamp() - time.monotonic(), theirs.timestamp() - before
+    known = (host, last.database) if last else (host,)
+    database = next((it for it in known if least - PRECISION <= it <= most + PRECISION), most)
+    if last and database > last.trusted + LEAP and before < last.trusted_at + DOUBT_SECONDS:
+        _last = last._replace(at=before, host=host, database=database)
+    else:
+        _last = _Reading(before, host, database, database, before)
 
 
 def now() -> float:
-    """By the database's clock, for a time that is stored outside a record."""
-    return time.time() + _ahead
+    """Until the first transaction, this host's time."""
+    return time.monotonic() + _last.database if _last else time.time()
 
 
-def ahead() -> float:
-    return _ahead
+def passed() -> float:
+    """The time that has surely come, since this host's clock says so too. The database may be on
+    this host, so a leap of both clocks counts only once it has lasted."""
+    return min(time.monotonic() + _last.trusted, time.time()) if _last else time.time()
 
 
-def _shift(value: Any, seconds: float) -> Any:
-    """None and 0 mean that there is no such time."""
-    if isinstance(value, dict):
-        return {key: _shift(each, seconds) for key, each in value.items()}
-    return value and value + seconds
+def latest() -> float:
+    """The later of the two clocks. A term or a notice that counts from this is never short."""
+    return max(now(), time.time())
 
 
-def to_database(row: dict[str, Any]) -> dict[str, Any]:
-    if not _ahead:
-        return row
-    return row | {name: _shift(row[name], _ahead) for name in _TIMES & row.keys()}
+def from_host(moment: float) -> float:
+    """Converts a time by this host's clock."""
+    return moment + _last.database - _last.host if _last else moment
 
 
-def to_host(records: list[Record]) -> list[Record]:
-    if not _ahead or not records or not (names := _TIMES & vars(records[0]).keys()):
-        return records
-    stored: list[Any] = records
-    return [replace(it, **{n: _shift(getattr(it, n), -_ahead) for n in names}) for it in stored]
+def setting() -> float:
+    """A number that changes by as much as the clock jumps, and not as time passes."""
+    return now() - time.monotonic()

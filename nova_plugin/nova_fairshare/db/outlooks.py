@@ -11,7 +11,7 @@ from nova_fairshare.model import Outlook
 class Ahead(NamedTuple):
     position: int | None
     position_in: str | None  # the pool
-    expected_at: int | None  # by the database's clock
+    expected_at: int | None
     kind: str | None  # as in `Kinds`
 
 

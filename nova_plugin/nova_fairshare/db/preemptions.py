@@ -1,13 +1,11 @@
 """Queries on the record of preemptions."""
 
-import time
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
 import sqlalchemy as sa
 
-from nova_fairshare.db import clock
 from nova_fairshare.db.tables import preemptions as table
 from nova_fairshare.model import UNDER_WAY, Preemption, PreemptionStage
 
@@ -24,15 +22,13 @@ _RECENT = (
 
 
 def _to_row(record: Preemption) -> dict[str, Any]:
-    return clock.to_database(vars(record) | {"stage": record.stage.value})
+    return vars(record) | {"stage": record.stage.value}
 
 
 def select(connection: sa.Connection, since: float) -> list[Preemption]:
     """Those that are under way, or were named or have failed since then, oldest first."""
-    since += clock.now() - time.time()
     rows = connection.execute(_RECENT, {"since": since}).mappings()
-    found = [replace(Preemption(**row), stage=PreemptionStage(row["stage"])) for row in rows]
-    return clock.to_host(found)
+    return [replace(Preemption(**row), stage=PreemptionStage(row["stage"])) for row in rows]
 
 
 def recent(connection: sa.Connection, now: float) -> list[Preemption]:

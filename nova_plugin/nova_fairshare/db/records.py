@@ -1,7 +1,6 @@
 """Queries on the control row, and on the tables whose rows are plain records."""
 
 import functools
-import time
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import fields, replace
 from typing import Any, TypeVar
@@ -44,17 +43,17 @@ def control(connection: sa.Connection) -> Control:
 
 def to_control(row: Sequence[Any]) -> Control:
     """A lease that ends later than any could was written by a wrong clock, and binds nobody."""
-    (found,) = clock.to_host([Control(*row)])
-    is_credible = found.lease_until < time.time() + LEASE_SECONDS + 5 * clock.PRECISION
+    found = Control(*row)
+    is_credible = found.lease_until < clock.now() + LEASE_SECONDS + 5 * clock.PRECISION
     return found if is_credible else replace(found, lease_until=0)
 
 
 def set_control(connection: sa.Connection, **values: Any) -> None:
-    connection.execute(_SET_CONTROL, clock.to_database(values))
+    connection.execute(_SET_CONTROL, values)
 
 
 def extend_lease(connection: sa.Connection, leader: str) -> None:
-    values = clock.to_database({"lease_until": time.time() + LEASE_SECONDS})
+    values = {"lease_until": clock.now() + LEASE_SECONDS}
     connection.execute(tables.control.update().filter_by(leader=leader).values(values))
 
 
@@ -82,7 +81,7 @@ def _deletion(table: sa.Table) -> sa.Delete:
 
 
 def _records(make: Callable[..., Record], rows: Iterable[Any]) -> list[Record]:
-    return clock.to_host([make(*row) for row in rows])
+    return [make(*row) for row in rows]
 
 
 def select(
@@ -97,7 +96,7 @@ def select(
 
 
 def insert(connection: sa.Connection, kind: type[Record], records: Iterable[Record]) -> None:
-    if rows := [clock.to_database(vars(record)) for record in records]:
+    if rows := [vars(record) for record in records]:
         connection.execute(_INSERTS[kind], rows)
 
 

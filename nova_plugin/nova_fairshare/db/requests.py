@@ -8,7 +8,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from nova_fairshare.db import clock, tables
+from nova_fairshare.db import tables
 from nova_fairshare.db.tables import requests as table
 from nova_fairshare.model import Need, Request, Stage
 
@@ -38,7 +38,7 @@ def _to_request(*row: Any) -> Request:
 
 
 def _read(connection: sa.Connection, query: sa.Select[Any]) -> list[Request]:
-    return clock.to_host([_to_request(*row) for row in connection.execute(query)])
+    return [_to_request(*row) for row in connection.execute(query)]
 
 
 def _to_json(need: Need) -> dict[str, Any]:
@@ -48,7 +48,7 @@ def _to_json(need: Need) -> dict[str, Any]:
 
 def _to_row(request: Request) -> dict[str, Any]:
     return {
-        **clock.to_database(vars(request)),
+        **vars(request),
         "reason": _to_ascii(request.reason),
         "fault": _to_ascii(request.fault),
         "need": _to_json(request.need),
@@ -85,7 +85,7 @@ def select_some(connection: sa.Connection, wanted: Iterable[str]) -> list[Reques
     found, left = list[Request](), iter(wanted)
     while batch := list(itertools.islice(left, _BATCH)):
         found += (_to_request(*row) for row in connection.execute(_SOME, {"ids": batch}))
-    return oldest_first(clock.to_host(found))
+    return oldest_first(found)
 
 
 def select_page(connection: sa.Connection, after: str, size: int) -> list[Request]:

@@ -8,7 +8,6 @@ end on the server, gives the whole notice, and carries it out.
 """
 
 import enum
-import time
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -88,19 +87,9 @@ class Term:
         return self.stage is TermStage.TAKING and bool(self.token)
 
 
-def now() -> float:
-    """Nothing is due until both this host's clock and the database's say so."""
-    return min(clock.now(), time.time())
-
-
-def start() -> float:
-    """A term or a notice counts from the later of the two clocks, since either may be wrong."""
-    return max(clock.now(), time.time())
-
-
 def _read(connection: sa.Connection, query: sa.Select[Any]) -> list[Term]:
     rows = connection.execute(query).mappings()
-    return clock.to_host([Term(**{**row, "stage": TermStage(row["stage"])}) for row in rows])
+    return [Term(**{**row, "stage": TermStage(row["stage"])}) for row in rows]
 
 
 def _where(*conditions: Any) -> sa.Select[Any]:
@@ -108,7 +97,7 @@ def _where(*conditions: Any) -> sa.Select[Any]:
 
 
 def _to_row(term: Term) -> dict[str, Any]:
-    return clock.to_database(vars(term) | {"stage": term.stage.value})
+    return vars(term) | {"stage": term.stage.value}
 
 
 def _stamp(connection: sa.Connection) -> int:
@@ -170,7 +159,7 @@ def servers(connection: sa.Connection) -> set[str]:
 def due(connection: sa.Connection, limit: int) -> list[Term]:
     """The index on `next_at` is the heap of due times, so this costs the same for any number."""
     return _read(
-        connection, _where(table.c.next_at <= now()).order_by(table.c.next_at).limit(limit)
+        connection, _where(table.c.next_at <= clock.passed()).order_by(table.c.next_at).limit(limit)
     )
 
 
@@ -178,7 +167,7 @@ def run_out(connection: sa.Connection, limit: int, yields: bool) -> list[Term]:
     """Those whose notice has run out, longest ago first."""
     query = _where(
         table.c.stage == TermStage.NOTICE.value,
-        table.c.ends_at <= now(),
+        table.c.ends_at <= clock.passed(),
         table.c.next_at.is_(None),
         table.c.at_end == YIELD if yields else table.c.at_end != YIELD,
     )

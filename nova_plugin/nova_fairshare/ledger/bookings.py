@@ -1,13 +1,12 @@
 """The stored bookings, and the room that the last round has found for all bookings."""
 
-import time
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 import sqlalchemy as sa
 
 from nova_fairshare import engine
-from nova_fairshare.db import records
+from nova_fairshare.db import clock, records
 from nova_fairshare.engine import Document, Policy
 from nova_fairshare.model import Booking, Control, Note
 
@@ -88,7 +87,7 @@ class Calendar:
         """Under the lock. What was known of a window's use is kept until that has been charged."""
         notes = {BOOKED: (self.booked, old.booked), IN_THE_WAY: (self.in_the_way, old.in_the_way)}
         records.put_notes(connection, {name: it for name, (it, was) in notes.items() if it != was})
-        now, present = time.time(), {(each["id"], each["from"]) for each in self.booked}
+        now, present = clock.passed(), {(each["id"], each["from"]) for each in self.booked}
         used = {
             each["id"]: last_use(each, now)
             for each in old.booked
@@ -105,7 +104,7 @@ class Calendar:
 
     def delete(self, connection: sa.Connection, booking: Booking) -> None:
         """Likewise. The row stays until the queue service has charged for it."""
-        now = int(time.time())
+        now = int(clock.passed())
         records.put(connection, Booking, [replace(booking, deleted_at=now, settle_at=now)])
         others = [each for each in self.booked if each["id"] != booking.id]
         self._change(connection, replace(self, booked=others))

@@ -4,8 +4,6 @@ Each slice is one short transaction under the usage cursor's lock, and touches o
 ledger has done with. So the job may be killed anywhere, and two may run at once.
 """
 
-import time
-
 import sqlalchemy as sa
 from oslo_log import log
 
@@ -24,8 +22,7 @@ BATCH = 1000
 def _fold(connection: sa.Connection, keep: int) -> bool:
     """Returns whether there may be more."""
     cursor = usage_cursor.read(connection)
-    # By the earlier of two clocks, since a wrong one would fold for good what was to be kept.
-    before = int(min(time.time(), clock.now()) - keep) // DAY * DAY
+    before = int(clock.passed() - keep) // DAY * DAY
     # The recorder takes whatever has ended before `folded_until` as recorded.
     read_until = min((each["until"] for each in cursor.cells.values()), default=0)
     runs_before = max(min(before, (read_until - DAY) // DAY * DAY), cursor.folded_until)

@@ -1,7 +1,6 @@
 """Writes the ledger's records in the snapshot format that libcore reads."""
 
 import functools
-import time
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -69,10 +68,6 @@ def with_paid(allocation: Allocation, paid: Mapping[str, float]) -> Allocation:
     return replace(allocation, paid=paid[allocation.consumer]) if is_known else allocation
 
 
-def _by_own_clock(moment: float | None) -> float | None:
-    return moment and moment - clock.ahead()
-
-
 def server(allocation: Allocation) -> Document:
     """With `ends_at`, as in a packed row, and with `booking` as in the allocation."""
     return _common(
@@ -82,7 +77,7 @@ def server(allocation: Allocation) -> Document:
         paid=allocation.paid,
         preemptible=allocation.preemptible or None,
         server_group=allocation.server_group,
-        ends_at=_by_own_clock(allocation.ends_at),
+        ends_at=allocation.ends_at,
         at_end=allocation.at_end,
         booking=allocation.booking,
     )
@@ -90,7 +85,7 @@ def server(allocation: Allocation) -> Document:
 
 def _in_booked_room(booking: Document | None, booked: Collection[str]) -> Document:
     """Once the window is over, or the booking deleted, it is a server like any other."""
-    if not booking or booking["id"] not in booked or booking["until"] <= time.time():
+    if not booking or booking["id"] not in booked or booking["until"] <= clock.now():
         return {}
     return {"booking": booking["id"]}
 
@@ -135,7 +130,7 @@ def request(request_id: str, need: Need, count: int, **more: Any) -> Document:
         max_time_limit=need.max_time_limit,
         cut_time_limit=(need.unshelve and bool(need.time_limit)) or None,
         shelvable=None if need.shelvable else False,
-        not_before=_by_own_clock(need.not_before),
+        not_before=need.not_before,
     )
 
 

@@ -44,7 +44,7 @@ def term_of(hold: Hold) -> Term | None:
     common: Document = {
         "cause": terms.SIBLINGS if hold.sibling else cause,
         "project": hold.project,
-        "since": hold.taken_at + clock.ahead(),
+        "since": hold.taken_at,
     }
     return Term(hold.server, **common | hold.term)
 

@@ -1,7 +1,6 @@
 """The last plan's totals, a row per group, so that the filter reads only the few that it needs."""
 
 import math
-import time
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -54,7 +53,7 @@ class Published:
                 digests.append(entry if isinstance(entry, int) else entry[0])
                 if not isinstance(entry, int):
                     rows[key] = GroupTotals(*key, entry[1])
-        at = int(now + clock.now() - time.time())
+        at = int(now)
         for kind, holders in plan["credits"].items():
             for name, figures in holders.items():
                 present.add(key := (kind, "", name))

@@ -1,12 +1,12 @@
 """Turns Placement's allocations into allocations: whose each is, and on what terms."""
 
-import time
 from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
 from nova_fairshare.conf import CONF
+from nova_fairshare.db import clock
 from nova_fairshare.ledger import time_limits
 from nova_fairshare.model import Allocation, Amounts, Hold, Host, Preemption, PreemptionStage, total
 from nova_fairshare.nova_compat import build_requests, cells, placement
@@ -65,7 +65,7 @@ class Owners:
         """Whether a round may name the server, and what stands in the way of taking it."""
         server, record = self._as_victim(uuid), self._named.get(uuid)
         if record and record.token:
-            is_stuck = time.time() > (record.lease_until or 0) + CONF.fairshare.start_timeout
+            is_stuck = clock.now() > (record.lease_until or 0) + CONF.fairshare.start_timeout
             return True, "its host has not finished taking it" if is_stuck else None
         if server.node != host:  # a resize or its revert may be under way
             return bool(record) and victims.may_confirm(server, record), None

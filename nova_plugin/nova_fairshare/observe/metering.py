@@ -8,11 +8,11 @@ this runs.
 import copy
 import functools
 import itertools
-import time
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from nova_fairshare import engine
+from nova_fairshare.db import clock
 from nova_fairshare.db.entries import DAY
 from nova_fairshare.db.grants import Holder
 from nova_fairshare.ledger import hardware
@@ -234,13 +234,13 @@ def read(
 ) -> Reading:
     """What has happened is priced by the policy that was in force. `policy` applies from now."""
     if not policy.has_budgets and control.metered_from is None:
-        return Reading(int(time.time()))
-    began = int(time.time())
+        return Reading(int(clock.passed()))
+    began = int(clock.passed())
     metered_from, until = control.metered_from or began, control.metered_until or began
     known = {meter.server: meter for meter in meters}
     histories = instance_actions.histories(_choose(census, known, until))
     known_sizes = sizes.Sizes(census.deleted | census.servers)
-    now = int(time.time())
+    now = int(clock.passed())
     reading = Reading(now, metered_from, began if census.complete else until)
     present = _Tariffs(policy, hosts, prepaid)
     past = _Tariffs(published, hosts, prepaid) if published and control.metered_from else present

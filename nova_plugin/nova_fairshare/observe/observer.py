@@ -3,10 +3,10 @@
 What a failed pass has learned is kept, so the next one goes on from there.
 """
 
-import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
+from nova_fairshare.db import clock
 from nova_fairshare.model import Allocation, Hold, Host, Kinds, Preemption, Request, Stage
 from nova_fairshare.nova_compat import build_requests, cells
 from nova_fairshare.nova_compat.census import Cells
@@ -288,7 +288,7 @@ def _is_in_progress(
     """Whether Nova is still working on the hold's server."""
     patience = ORPHANED_SIBLING_SECONDS if hold.sibling else ORPHANED_SECONDS
     may_yet_allocate = hold.server in unscheduled and (
-        hold.server in requested or time.time() - hold.taken_at <= patience
+        hold.server in requested or clock.now() - hold.taken_at <= patience
     )
     if hold.sibling:
         return may_yet_allocate

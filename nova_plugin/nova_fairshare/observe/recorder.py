@@ -47,7 +47,7 @@ def _batches(uuids: Collection[str]) -> Iterator[list[str]]:
 
 def _set_back(cursor: Cursor, began: int) -> dict[str, Any]:
     """A cursor that is ahead of both clocks would pass over all that happens until then."""
-    now = max(time.time(), clock.now())
+    now = clock.latest()
     if not cursor.recorded_from <= began <= now < cursor.recorded_until - INTERVAL:
         return {}
     since = max(began - LOOK_BACK, cursor.recorded_from)
@@ -105,8 +105,8 @@ class Recorder:
 
     def _sweep_cells(self) -> Slices[None]:
         signs = self._db.read(_read_signs)
-        # By the earlier of two clocks: reading a change twice does no harm, and skipping one does.
-        began = int(min(time.time(), clock.now()))
+        # Reading a change twice does no harm, and skipping one does.
+        began = int(clock.passed())
         is_idle = signs == self._signs
         if not (labels := self._labels if is_idle else self._db.read(_read_labels)):
             return
@@ -171,7 +171,7 @@ class Recorder:
             cursor, latest = self._db.read(
                 lambda db: (usage_cursor.read(db), runs.latest(db, uuids))
             )
-            now, servers = int(time.time()), archive.find(uuids, in_cells)
+            now, servers = int(clock.passed()), archive.find(uuids, in_cells)
             chosen = {
                 uuid: server
                 for uuid, server in servers.items()

@@ -5,9 +5,9 @@ server. It is looked up at once, and then less and less often.
 """
 
 import math
-import time
 from collections.abc import Callable, Collection, Iterable
 
+from nova_fairshare.db import clock
 from nova_fairshare.nova_compat import placement
 from nova_fairshare.observe.providers import Providers
 
@@ -29,11 +29,11 @@ class Unsettled:
 
     def add(self, consumers: Iterable[str]) -> None:
         """Those that have just been read."""
-        soon = time.time() + FIRST_PAUSE, 2 * FIRST_PAUSE
+        soon = clock.now() + FIRST_PAUSE, 2 * FIRST_PAUSE
         self._next.update({each: soon for each in consumers if each not in self._next})
 
     def due(self) -> set[str]:
-        now = time.time()
+        now = clock.now()
         return {consumer for consumer, (when, _) in self._next.items() if when <= now}
 
     def look_up(
@@ -62,7 +62,7 @@ class Unsettled:
             providers.read(uuid)
 
     def put_off(self, due: Iterable[str], is_settled: Callable[[str], bool]) -> None:
-        now = time.time()
+        now = clock.now()
         for consumer in due:
             _, pause = self._next.pop(consumer, (0, FIRST_PAUSE))
             if not is_settled(consumer):

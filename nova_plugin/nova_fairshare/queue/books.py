@@ -1,13 +1,12 @@
 """The leader's copy of the meters. A pass moves on only those whose servers have changed."""
 
 import itertools
-import time
 from collections import Counter
 from dataclasses import replace
 
 import sqlalchemy as sa
 
-from nova_fairshare.db import grants, records
+from nova_fairshare.db import clock, grants, records
 from nova_fairshare.db.entries import DAY
 from nova_fairshare.engine import Document, Policy
 from nova_fairshare.ledger import budgets
@@ -32,7 +31,7 @@ class Meters:
         self._next_terms: object = None
         self._terms: object = None  # all meters are moved on when these change
         self._add(records.select(connection, Meter))
-        self._cuts = grants.changes_due(connection, int(time.time()) + DAY)
+        self._cuts = grants.changes_due(connection, int(clock.passed()) + DAY)
         self._cut_until = 0  # the latest reading has cut all meters for the grants due by then
 
     def read(
@@ -51,9 +50,9 @@ class Meters:
             self._places = hash(
                 frozenset((h.service_host, *h.aggregates) for h in seen.hosts.values())
             )
-        terms = policy, self._places, time.time() // DAY
+        terms = policy, self._places, clock.passed() // DAY
         is_whole, archived = terms != self._terms, {}
-        self._cut_until = now = int(time.time())
+        self._cut_until = now = int(clock.passed())
         if policy.has_budgets or control.metered_from is not None:
             servers |= seen.changed_servers
             servers.update(uuid for uuid, it in self._prepaid.items() if prepaid.end_of(it) <= now)

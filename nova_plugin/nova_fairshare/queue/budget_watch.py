@@ -34,7 +34,7 @@ class _Change(NamedTuple):
 
 
 def _find(connection: sa.Connection) -> list[_Change]:
-    now, accounts = int(time.time()), records.select(connection, Account)
+    now, accounts = int(clock.passed()), records.select(connection, Account)
     if not accounts or not (policy := records.policy(connection, records.control(connection))):
         return []
     run_up = budgets.accrued_by(meters.hourly(connection), now)
@@ -80,7 +80,7 @@ def _apply(change: _Change, connection: sa.Connection) -> bool:
         return False  # since it was read; the next look sees to it
     before = low_budgets.select(connection, [name]).get(holder)
     notice = max(change.grace, CONF.fairshare.preempt_notice)
-    ends_at = clock.now() + notice
+    ends_at = clock.latest() + notice
     shelves_at = ((before and before.shelves_at) or int(ends_at)) if change.servers else None
     budgets.set_low(connection, [LowBudget(kind, name, sorted(change.servers), shelves_at)])
     if not change.is_low:

@@ -8,7 +8,7 @@ from typing import Any
 from oslo_log import log
 
 from nova_fairshare.conf import CONF
-from nova_fairshare.db import database, requests
+from nova_fairshare.db import clock, database, requests
 from nova_fairshare.model import IN_FLIGHT, Need, Request, Stage
 from nova_fairshare.nova_compat import quota, rpc
 from nova_fairshare.queue.round import Decision
@@ -98,7 +98,7 @@ class Dispatcher:
                 over_quota.add(_shape(request))
                 continue
             token = str(uuid.uuid4())
-            lease_until = time.time() + CONF.fairshare.replay_timeout
+            lease_until = clock.now() + CONF.fairshare.replay_timeout
             if self._advance(request, stage=Stage.SENT, token=token, lease_until=lease_until):
                 rpc.send(request.id, token)
                 in_flight.append(request)

@@ -54,13 +54,13 @@ class Forecaster:
         """Return whether there is more to do right now."""
         if (has_more := next(self._steps, None)) is not None:
             return has_more
-        if not self._facts or time.time() < self.due_at:
+        if not self._facts or clock.now() < self.due_at:
             return False
         self._steps, self._facts, self._has_changed = self._run(self._facts), None, False
         return True
 
     def _run(self, facts: Facts) -> Iterator[bool]:
-        text, began = facts.encode(), time.time()
+        text, began = facts.encode(), time.monotonic()
         self._ended_at, self._seconds = float("inf"), 0
         try:
             if len(text) < QUICK_BYTES:
@@ -75,10 +75,9 @@ class Forecaster:
                 answer = call.result()
             yield from self._record(facts, json.loads(answer))
         finally:
-            self._ended_at, self._seconds = time.time(), max(time.time() - began, 0)
+            self._ended_at, self._seconds = clock.now(), max(time.monotonic() - began, 0)
 
     def _record(self, facts: Facts, plan: dict[str, Any]) -> Iterator[bool]:
-        planned_at = facts.now + clock.now() - time.time()
         answers = {each["id"]: each for each in (*plan["wait"], *plan["refuse"])}
         found: dict[str, dict[str, list[Any]]] = defaultdict(dict)
         for number, request in enumerate(list(self._parked.by_id.values()), 1):
@@ -89,7 +88,7 @@ class Forecaster:
             ahead = outlooks.Ahead(
                 answer.get("position") or None,
                 answer.get("position_in"),
-                None if wait is None else round(planned_at + wait),
+                None if wait is None else round(facts.now + wait),
                 facts.kinds.of_request.get(request.id),
             )
             found[request.need.project][request.id] = list(ahead)

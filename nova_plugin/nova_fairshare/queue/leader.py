@@ -5,7 +5,6 @@ epoch in the control row shows. Otherwise a new `Leader` reads everything again.
 """
 
 import math
-import time
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -58,7 +57,7 @@ class Leader:
         wake: Callable[[], None],
     ) -> None:
         self._db, self._lease, self._observer = db, lease, observer
-        self._control, self._epoch, self._ahead = control, control.epoch, clock.ahead()
+        self._control, self._epoch, self._clock = control, control.epoch, clock.setting()
         self._rounds = db.read(Rounds)
         self.parked, ledger = self._rounds.parked, self._rounds.ledger
         observer.take_over(
@@ -85,8 +84,8 @@ class Leader:
         self.size, self.warnings = 0, list[str]()
 
     def is_current(self, control: Control) -> bool:
-        """The times in memory are by this host's clock, so they are wrong once that has jumped."""
-        return control.epoch == self._epoch and abs(clock.ahead() - self._ahead) < clock.PRECISION
+        """The due times in memory are wrong once the clock has jumped."""
+        return control.epoch == self._epoch and abs(clock.setting() - self._clock) < clock.PRECISION
 
     @property
     def due_at(self) -> float:
@@ -114,7 +113,7 @@ class Leader:
         """Return whether this service leads."""
         self._has_changed |= control.writes != self._writes
         self._control, self._writes = control, control.writes
-        self._read_at = time.time()
+        self._read_at = clock.now()
         shared = self._db.read(lambda connection: self._read(connection, policy, sweep))
         if not self._renames or self._renames.policies != (published, policy):
             self._renames = Renames(self._db, published, policy)
@@ -122,7 +121,7 @@ class Leader:
             shared.holds,
             [group.id for group in shared.groups],
             shared.preemptions,
-            control.metered_until or time.time(),
+            control.metered_until or clock.passed(),
             self._ends,
         )
         seen = self._observer.observe(known, self._renames, sweep, sweep and self._has_hopeless)
@@ -233,7 +232,7 @@ class Leader:
         )
         if eligibility.has_rechecked:  # a hopeless request may now be ended, but no estimate moves
             self._next_round, eligibility.has_rechecked = 0, False
-        if not self._has_changed and time.time() < self._next_round:
+        if not self._has_changed and clock.now() < self._next_round:
             if sweep:
                 self._lead(lambda db, _: rounds.forget_changes(db))
             return None
@@ -292,4 +291,4 @@ class Leader:
         is_busy |= seen.eligibility.filters.has_backlog or bool(self._changed_requests)
         is_busy |= any(each.stage is Stage.PLANNED for each in self.parked.others())
         pause = CONF.fairshare.poll_interval if is_preempting else math.inf
-        self._next_pass = time.time() + (BUSY_INTERVAL if is_busy else pause)
+        self._next_pass = clock.now() + (BUSY_INTERVAL if is_busy else pause)

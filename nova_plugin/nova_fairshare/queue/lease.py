@@ -2,13 +2,12 @@
 
 import contextlib
 import gc
-import time
 from collections.abc import Callable, Iterator
 
 import sqlalchemy as sa
 from oslo_log import log
 
-from nova_fairshare.db import database, heartbeat, records
+from nova_fairshare.db import clock, database, heartbeat, records
 from nova_fairshare.model import Control
 
 LOG = log.getLogger(__name__)
@@ -24,7 +23,7 @@ class Lease:
         self._is_failing = False
 
     def is_anothers(self, control: Control) -> bool:
-        return control.leader != self._name and control.lease_until > time.time()
+        return control.leader != self._name and control.lease_until > clock.now()
 
     @contextlib.contextmanager
     def kept(self) -> Iterator[None]:
@@ -59,7 +58,7 @@ class Lease:
                 return None
             with database.kept_alive(connection, HUNG_SECONDS):
                 result = work(connection, control)
-            until = time.time() + records.LEASE_SECONDS
+            until = clock.now() + records.LEASE_SECONDS
             records.set_control(connection, epoch=epoch + 1, leader=self._name, lease_until=until)
             return result
 

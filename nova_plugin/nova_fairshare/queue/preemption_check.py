@@ -2,13 +2,12 @@
 
 import enum
 import functools
-import time
 from collections import defaultdict
 
 import oslo_messaging
 from oslo_log import log
 
-from nova_fairshare.db import database, preemptions, requests
+from nova_fairshare.db import clock, database, preemptions, requests
 from nova_fairshare.model import Preemption, PreemptionStage, Request, Stage
 from nova_fairshare.nova_compat import rpc
 from nova_fairshare.observe import providers
@@ -87,7 +86,7 @@ class PreemptionCheck:
         return could_return(
             [
                 each.server
-                for each in self._db.read(lambda db: preemptions.select(db, time.time()))
+                for each in self._db.read(lambda db: preemptions.select(db, clock.now()))
                 if is_about_to_act(each) and _is_shelved(each) and each.prior_lock is None
                 if self._is_wanted(each)
             ]
@@ -104,7 +103,7 @@ class PreemptionCheck:
             and not (each.over_quota or each.on_hold)
             and self._seen.kinds.get(each.id)
         ]
-        recent = self._db.read(lambda db: preemptions.select(db, time.time()))
+        recent = self._db.read(lambda db: preemptions.select(db, clock.now()))
         try:
             refused = self._find_refusals(preempting, list(preemptions.leaving(recent)))
         except Exception as error:

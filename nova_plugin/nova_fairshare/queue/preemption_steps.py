@@ -1,7 +1,6 @@
 """Carries out preemptions: gives notice, takes the server, and queues its return."""
 
 import functools
-import time
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -10,7 +9,7 @@ import sqlalchemy as sa
 from oslo_log import log
 
 from nova_fairshare.conf import CONF
-from nova_fairshare.db import preemptions, records, requests, terms
+from nova_fairshare.db import clock, preemptions, records, requests, terms
 from nova_fairshare.ledger import time_limits
 from nova_fairshare.model import UNDER_WAY, Allocation, Preemption, PreemptionStage
 from nova_fairshare.nova_compat import cells, notifications, shelving
@@ -57,7 +56,7 @@ def _notify(event: str, record: Preemption, user: str | None) -> None:
 class Preemptor(taking.Taker[Preemption]):
     def run(self, judge: Callable[[Preemption], Verdict]) -> None:
         """`judge` is asked before a server gets its notice, and again before it is taken."""
-        under_way = self._db.read(lambda db: preemptions.select(db, time.time()))
+        under_way = self._db.read(lambda db: preemptions.select(db, clock.now()))
         is_paused = bool(under_way) and self._db.read(terms.is_paused)
         for record in under_way:
             try:
@@ -113,7 +112,7 @@ class Preemptor(taking.Taker[Preemption]):
         if not _is_as_named(record, server := self._look_at(record)):
             return
         taking.put_back_lock(record)
-        due = time.time() + CONF.fairshare.preempt_notice
+        due = clock.now() + CONF.fairshare.preempt_notice
         shelving.mark(record.server, {DUE_KEY: timestamp(due), NOTICE_KEY: _notice(record, due)})
         if noticed := self._advance(record, due_at=due, prior_lock=None, lease_until=None):
             _notify("notice", noticed, server.user)
@@ -127,7 +126,7 @@ class Preemptor(taking.Taker[Preemption]):
     def _close(self, record: Preemption, stage: PreemptionStage, **changes: Any) -> None:
         shelving.mark(record.server, {DUE_KEY: None, NOTICE_KEY: None})
         taking.put_back_lock(record)
-        self._advance(record, stage=stage, lease_until=time.time(), **changes)
+        self._advance(record, stage=stage, lease_until=clock.now(), **changes)
         LOG.info("Not preempted after all (%s)", stage.value, instance_uuid=record.server)
 
     def _begin(self, named: Preemption) -> None:
@@ -137,7 +136,7 @@ class Preemptor(taking.Taker[Preemption]):
             return
         server = self._look_at(record)
         is_ready = not server.task and _is_as_named(record, server)
-        is_late = time.time() > (record.lease_until or 0)
+        is_late = clock.now() > (record.lease_until or 0)
         if is_ready and (server.rescued or server.resizing):
             taking.with_token(record.server).make_shelvable()
         elif is_ready and record.server in record.leaving and (is_late or self._has_moved(record)):

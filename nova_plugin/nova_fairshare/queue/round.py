@@ -6,7 +6,6 @@ room that has come free without also seeing the holds of the requests that get i
 
 import functools
 import math
-import time
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
@@ -16,7 +15,7 @@ import sqlalchemy as sa
 
 from nova_fairshare import engine
 from nova_fairshare.conf import CONF
-from nova_fairshare.db import preemptions, records, requests
+from nova_fairshare.db import clock, preemptions, records, requests
 from nova_fairshare.ledger import booking_charges, budgets, holds, snapshot, time_limits, totals
 from nova_fairshare.ledger.bookings import Calendar
 from nova_fairshare.ledger.host_rows import HostRows
@@ -53,7 +52,7 @@ class Shared:
             taken,
             records.select(db, ServerGroup),
             records.select(db, Account) if policy.has_budgets else [],
-            preemptions.recent(db, time.time()),
+            preemptions.recent(db, clock.now()),
         )
 
 
@@ -107,7 +106,7 @@ class Rounds:
     def decide(
         self, control: Control, policy: engine.Policy, seen: Observation, shared: Shared
     ) -> Decision:
-        now, parked, paid = time.time(), self.parked, self.meters.paid
+        now, parked, paid = clock.now(), self.parked, self.meters.paid
         difference = self.ledger.compare(policy, seen, paid, now)
         self._host_rows.update(difference.hosts, difference.allocations)
         victims, running = shared.preemptions, budgets.accrued_by(self.meters.hourly, int(now))
@@ -323,7 +322,7 @@ class Rounds:
             "max_wait": CONF.fairshare.max_wait,
             "warnings": plan["warnings"],
             "warning_details": plan["warning_details"],
-            "round": {"seconds": time.time() - decision.began, "corrections": corrections},
+            "round": {"seconds": clock.now() - decision.began, "corrections": corrections},
         }
 
 

@@ -2,7 +2,6 @@
 
 import math
 import threading
-import time
 import uuid
 from collections.abc import Callable
 from typing import Any
@@ -12,7 +11,7 @@ from oslo_log import log
 
 from nova_fairshare import engine
 from nova_fairshare.conf import CONF
-from nova_fairshare.db import records, schema
+from nova_fairshare.db import clock, records, schema
 from nova_fairshare.db.database import Database
 from nova_fairshare.ledger.retention import Retention
 from nova_fairshare.model import Control
@@ -84,14 +83,14 @@ class QueueService:
             thread.start()
         next_sweep = 0.0
         while not stop.is_set():
-            began = time.time()
+            began = clock.now()
             self._woken.clear()
             try:
                 # A clock that is set back must not put off the sweep.
                 sweep = not began < next_sweep <= began + 2 * MAX_SWEEP_INTERVAL + 10
                 self.run_pass(sweep)
-                next_sweep = time.time() + self._sweep_interval() if sweep else next_sweep
-                self._between_passes(next_sweep, (time.time() - began) / 4, stop)
+                next_sweep = clock.now() + self._sweep_interval() if sweep else next_sweep
+                self._between_passes(next_sweep, (clock.now() - began) / 4, stop)
             except Exception:
                 LOG.exception("A pass failed")
                 stop.wait(FAILURE_INTERVAL * CONF.fairshare.poll_interval)
@@ -109,11 +108,11 @@ class QueueService:
     def _between_passes(self, next_sweep: float, spare: float, stop: threading.Event) -> None:
         """Work on what is only shown until the next pass is due, and in any case for a moment."""
         leader = self._leader if self._is_leading else None
-        at_least = time.time() + max(spare, SPARE_SECONDS)
+        at_least = clock.now() + max(spare, SPARE_SECONDS)
         until = min(next_sweep, leader.due_at if leader else math.inf)
         while not stop.is_set():
             has_more = leader and leader.show_more()
-            now = time.time()
+            now = clock.now()
             if not has_more:
                 shown_at = leader.shown_due_at if leader else math.inf
                 pause = min(min(until, shown_at) - now, MAX_SWEEP_INTERVAL + 2)
@@ -134,7 +133,7 @@ class QueueService:
     def _keep_time(self) -> float:
         """Not while passes hang or fail, for then its policy may be out of date."""
         leader, control = self._leader, self.db.read(records.control)
-        is_ours = control.leader == self.name and control.lease_until > time.time()
+        is_ours = control.leader == self.name and control.lease_until > clock.now()
         is_current = is_ours and control.policy_digest == self._policy.digest
         if leader and is_current and leader.timekeeper.run():
             return min(float(CONF.fairshare.poll_interval), BUSY_INTERVAL)
@@ -147,11 +146,11 @@ class QueueService:
         leader = self._leader if self._is_leading else None
         self._watcher.cells = self._observer.cells.mappings if leader else None
         self._watcher.is_urgent = bool(leader and leader.parked.by_id)
-        until = time.time() + SPARE_SECONDS * 5
+        until = clock.now() + SPARE_SECONDS * 5
         while (
             sweep
             and leader
-            and time.time() < until
+            and clock.now() < until
             and not self._woken.is_set()
             and leader.show_more()
         ):

@@ -1,6 +1,5 @@
 """Keeps a request that libcore rejects as input from stopping the round."""
 
-import time
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 from oslo_log import log
 
 from nova_fairshare import engine
+from nova_fairshare.db import clock
 from nova_fairshare.ledger import snapshot
 from nova_fairshare.ledger.snapshot import Facts
 from nova_fairshare.model import Request
@@ -65,7 +65,7 @@ def _reason(error: ValueError) -> str:
 def _fault(policy: engine.Policy, request: Request) -> str | None:
     alone = snapshot.request(request.id, request.need, len(request.servers))
     try:
-        policy.plan(engine.encode({"version": 1, "now": time.time(), "waiting": [alone]}))
+        policy.plan(engine.encode({"version": 1, "now": clock.now(), "waiting": [alone]}))
     except ValueError as error:
         fault = f"The request can never start. {_reason(error)}"
         LOG.warning("%s", fault, instance_uuid=request.servers[0])

@@ -6,7 +6,6 @@ that it had is recorded first, so that it is put back even after a crash.
 """
 
 import abc
-import time
 import uuid
 from typing import Any, Generic, TypeVar
 
@@ -14,7 +13,7 @@ import sqlalchemy as sa
 from oslo_log import log
 
 from nova_fairshare.conf import CONF
-from nova_fairshare.db import database, terms
+from nova_fairshare.db import clock, database, terms
 from nova_fairshare.identity import keystone
 from nova_fairshare.model import Preemption
 from nova_fairshare.nova_compat import locks, shelving
@@ -72,7 +71,7 @@ class Taker(abc.ABC, Generic[Record]):
 
     def _lock(self, record: Record) -> Record | None:
         """None if an operator has locked the server, or if the record has moved on."""
-        deadline = record.lease_until or time.time() + TASK_SECONDS
+        deadline = record.lease_until or clock.now() + TASK_SECONDS
         server = shelving.look_at(record.server)
         if server.lock != ADMIN_LOCK:
             if not (locking := self._advance(record, prior_lock=server.lock, lease_until=deadline)):
@@ -96,7 +95,7 @@ class Taker(abc.ABC, Generic[Record]):
         def begin(connection: sa.Connection) -> Record | None:
             if not record.token and terms.is_paused(connection):
                 return None
-            lease_until = time.time() + CONF.fairshare.replay_timeout
+            lease_until = clock.now() + CONF.fairshare.replay_timeout
             return self._store(connection, record, token=token, lease_until=lease_until, **changes)
 
         if not (calling := self._db.exclusively(begin)):
@@ -124,7 +123,7 @@ class Taker(abc.ABC, Generic[Record]):
                 self._on_taken(record, victim)
             return
         results = victim.results(token)
-        is_late = time.time() > (record.lease_until or 0)
+        is_late = clock.now() > (record.lease_until or 0)
         if results:
             # The state must be newer than the results that it is judged with.
             victim = Victim(record.server)

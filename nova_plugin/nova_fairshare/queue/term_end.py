@@ -1,7 +1,6 @@
 """Ends a term whose notice has run out: deletes the server, shelves it, or else stops it."""
 
 import math
-import time
 from typing import Any
 
 import sqlalchemy as sa
@@ -58,7 +57,7 @@ class Ender(taking.Taker[Term]):
             else:
                 self._advance(term, stage=TermStage.LIFTED, prior_lock=None)
         except Exception:
-            if not term.token and time.time() > (term.lease_until or math.inf):
+            if not term.token and clock.now() > (term.lease_until or math.inf):
                 self.close(term, TermStage.FAILED, None, obstacle="the queue service failed at it")
             raise
 
@@ -92,7 +91,7 @@ class Ender(taking.Taker[Term]):
             self._advance(term, at_end=terms.SHELVE, deletes=False)
         elif is_restarted(term, server):
             self._advance(term, **BACK_TO_RUNNING)
-        elif time.time() > (term.lease_until or 0) and is_busy(server):
+        elif clock.now() > (term.lease_until or 0) and is_busy(server):
             self.close(term, TermStage.FAILED, server.user, obstacle=BUSY)
         elif server.task:
             return

@@ -1,9 +1,8 @@
 """What becomes of a term, given its server as Nova has it now. Nothing here ends a server."""
 
-import time
 from typing import Any
 
-from nova_fairshare.db import terms
+from nova_fairshare.db import clock, terms
 from nova_fairshare.db.terms import Term, TermStage
 from nova_fairshare.nova_compat import cells
 from nova_fairshare.observe import victims
@@ -23,7 +22,7 @@ def notice_at(term: Term) -> float:
 
 
 def _retry_at(term: Term) -> float:
-    return term.named_at + RETRY_SECONDS - time.time() + terms.now()
+    return term.named_at + RETRY_SECONDS - clock.now() + clock.passed()
 
 
 def next_at(term: Term) -> float | None:
@@ -33,7 +32,9 @@ def next_at(term: Term) -> float | None:
     if term.stage is TermStage.RUNNING:
         return notice_at(term)
     if term.stage in terms.OVERDUE:
-        return retry if (retry := _retry_at(term)) > terms.now() else terms.now() + RETRY_SECONDS
+        return (
+            retry if (retry := _retry_at(term)) > clock.passed() else clock.passed() + RETRY_SECONDS
+        )
     if term.stage is TermStage.ENDED and term.deletes:
         return (term.ended_at or 0) + KEEP_DELETED_SECONDS
     return None
@@ -42,7 +43,7 @@ def next_at(term: Term) -> float | None:
 def changes(term: Term, server: cells.Server | None) -> Changes:
     """For a term that is not being taken, and a server that no preemption has locked."""
     if not server:
-        is_kept = term.stage is TermStage.ENDED and terms.now() < (next_at(term) or 0)
+        is_kept = term.stage is TermStage.ENDED and clock.passed() < (next_at(term) or 0)
         return {} if is_kept else _LIFTED
     if server.building or (server.offloaded and server.busy) or term.stage is TermStage.LIFTED:
         return {}
@@ -60,7 +61,7 @@ def changes(term: Term, server: cells.Server | None) -> Changes:
     elif term.stage in terms.OVERDUE:
         is_hopeless = term.stage is TermStage.STOPPED and victims.obstacle_to_shelve(server)
         is_idle_now = term.obstacle == term_end.BUSY and not term_end.is_busy(server)
-        is_due = is_idle_now or (_retry_at(term) <= terms.now() + 1 and not is_hopeless)
+        is_due = is_idle_now or (_retry_at(term) <= clock.passed() + 1 and not is_hopeless)
         return found | ({"stage": TermStage.NOTICE} if is_due else {})
     if term.stage is TermStage.NOTICE and term.ended_at:
         return found  # a second try, which keeps its obstacle until it is over

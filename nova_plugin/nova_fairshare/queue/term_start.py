@@ -87,7 +87,7 @@ def adopt(db: database.Database, cloud: Cloud, without_term: Collection[str]) ->
                     term,
                     stage=TermStage.RUNNING,
                     seconds=limit["time_limit"],
-                    ends_at=int(terms.start()) + 1 + limit["time_limit"],
+                    ends_at=int(clock.latest()) + 1 + limit["time_limit"],
                     since=now,
                     asked=own["asked"],
                     flavor_max=own["flavor_max"],

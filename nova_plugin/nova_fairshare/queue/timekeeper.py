@@ -49,7 +49,7 @@ def _look_at(server: str) -> cells.Server | None:
 
 def _allowance(connection: sa.Connection) -> int:
     """Endings count for a minute, and while they are under way unless they are stuck."""
-    stuck_since = time.time() - CONF.fairshare.start_timeout
+    stuck_since = clock.now() - CONF.fairshare.start_timeout
     under_way = (
         t for t in terms.in_stages(connection, TermStage.TAKING) if t.named_at > stuck_since
     )
@@ -87,7 +87,7 @@ class Timekeeper:
         self._watching_since = math.inf
         self._grounds: object = None  # on which any server may be due a term, or lose it
         self._is_paused = True  # the last leader may have been
-        self._clock_offset = terms.now() - time.monotonic()
+        self._clock_offset = clock.passed() - time.monotonic()
 
     def follow(self, cloud: term_start.Cloud, changed: Collection[str], seen: int) -> None:
         """After each pass. `seen` is the latest write to a term that the pass knows of."""
@@ -144,11 +144,11 @@ class Timekeeper:
 
     def _watch_clock(self) -> None:
         """With the database on this host both clocks are one, and a step cuts notices short."""
-        offset = terms.now() - time.monotonic()
+        offset = clock.passed() - time.monotonic()
         if offset > self._clock_offset + MAX_CLOCK_STEP:
             LOG.warning("The clock has jumped ahead, so all notices of ends are given again")
             self._db.exclusively(
-                lambda connection: terms.renew_notices(connection, 2 * terms.start())
+                lambda connection: terms.renew_notices(connection, 2 * clock.latest())
             )
         self._clock_offset = offset
 
@@ -212,7 +212,7 @@ class Timekeeper:
         return self._db.write(lambda connection: terms.advance(connection, term, **differing))
 
     def _put_off(self, term: Term, seconds: float) -> None:
-        self._advance(term, next_at=terms.now() + seconds)
+        self._advance(term, next_at=clock.passed() + seconds)
 
     def _guard(self, work: Callable[[Term], Any], term: Term) -> Any:
         """One server, or one silent cell, must not hold up the others."""
@@ -260,7 +260,7 @@ class Timekeeper:
         next_at = term_review.next_at(term)
         if term.stage is TermStage.LIFTED:
             self._forget(term)
-        elif next_at is None or next_at > terms.now():
+        elif next_at is None or next_at > clock.passed():
             self._advance(term, next_at=next_at)
         elif self._is_paused and (term.stage is TermStage.RUNNING or term.is_away):
             self._advance(term, next_at=None)
@@ -281,7 +281,7 @@ class Timekeeper:
             started = self._start(term, server)
             return started and self._move_on(started, server)
         next_at = term_review.next_at(term)
-        if self._is_paused or next_at is None or terms.now() < next_at:
+        if self._is_paused or next_at is None or clock.passed() < next_at:
             return term
         if term.is_away:
             return term if server.busy else self._end_while_away(term, server)
@@ -292,7 +292,7 @@ class Timekeeper:
     def _start(self, term: Term, server: cells.Server) -> Term | None:
         """Nova's record of the launch is by another host's clock, so it serves only after an
         outage, and only within what the database's clock allows."""
-        began = terms.start()
+        began = clock.latest()
         if term.since < self._watching_since:
             began = min(max(launches.launched_at(term.server, server) or began, term.since), began)
         ends_at = term.ends_at or math.ceil(began) + (term.seconds or 0)
@@ -308,7 +308,7 @@ class Timekeeper:
         """The whole notice counts from when it is on the server."""
 
         def end() -> float:
-            return max(term.ends_at or 0, math.ceil(terms.start()) + term.notice)
+            return max(term.ends_at or 0, math.ceil(clock.latest()) + term.notice)
 
         others = [each for each in self._terms_of(term.server) if each.cause != term.cause]
         term_marks.show(
@@ -401,7 +401,7 @@ class Timekeeper:
             changes: dict[str, Any] = {
                 "deletes": deletes,
                 "obstacle": obstacle,
-                "named_at": time.time(),
+                "named_at": clock.now(),
             }
             begun.append(self._db.exclusively(functools.partial(_name, term=term, **changes)))
         return [term for term in begun if term]

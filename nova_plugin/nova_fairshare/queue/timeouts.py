@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from oslo_log import log
 
 from nova_fairshare.conf import CONF
-from nova_fairshare.db import requests
+from nova_fairshare.db import clock, requests
 from nova_fairshare.model import Request, Stage
 from nova_fairshare.observe.observer import Observation
 from nova_fairshare.waiting import backoff, events
@@ -27,10 +27,19 @@ MAX_PER_PASS = 200
 Changes = list[tuple[Request, dict[str, Any] | None]]  # None erases the request
 
 
+def _doubt() -> float:
+    """A request is failed only once its time has surely come, which is this much later."""
+    return max(round(clock.now() - clock.passed()), 0)
+
+
+def _lease_end(request: Request, lease_until: float) -> float:
+    return lease_until + (_doubt() if request.stage in NEVER_AGAIN else 0)
+
+
 def find(parked: Parked, seen: Observation, served: set[str], now: float) -> Changes:
-    max_wait, others = CONF.fairshare.max_wait, parked.others()
+    max_wait, others, passed = CONF.fairshare.max_wait, parked.others(), now - _doubt()
     soonest = itertools.islice(parked.by_deadline(max_wait), MAX_PER_PASS)
-    late = itertools.takewhile(lambda each: each.expires_at(max_wait) <= now, soonest)
+    late = itertools.takewhile(lambda each: each.expires_at(max_wait) <= passed, soonest)
     cancelled = itertools.islice((parked.by_server[each] for each in seen.gone), MAX_PER_PASS)
     forgiven = {each.id: paused for each, paused in backoff.forgiven(others, seen.kinds, now)}
     found: dict[str, dict[str, Any] | None] = {}
@@ -79,10 +88,14 @@ def next_due(parked: Parked, now: float) -> float:
     moments = []
     for request in parked.others():
         moments.append(
-            request.expires_at(max_wait) if request.lease_until is None else request.lease_until
+            request.expires_at(max_wait) + _doubt()
+            if request.lease_until is None
+            else _lease_end(request, request.lease_until)
         )
         moments += request.paused.values()
-    return min([parked.next_deadline(max_wait), *(each for each in moments if each > now)])
+    return min(
+        [parked.next_deadline(max_wait) + _doubt(), *(each for each in moments if each > now)]
+    )
 
 
 def _settle(
@@ -104,7 +117,7 @@ def _changes(request: Request, gone: set[str], now: float, max_wait: int) -> dic
     """Take a request back when its attempt times out, drop deleted servers, and end a long wait."""
     changes: dict[str, Any] = {}
     if request.lease_until is not None:
-        if request.lease_until > now:
+        if _lease_end(request, request.lease_until) > now:
             return {}
         LOG.warning(
             "The replay timed out at the stage %s", request.stage.value, instance_uuid=request.id
@@ -118,7 +131,7 @@ def _changes(request: Request, gone: set[str], now: float, max_wait: int) -> dic
     if (
         request.stage is not Stage.PLANNED
         and not request.fault
-        and request.expires_at(max_wait) <= now
+        and request.expires_at(max_wait) + _doubt() <= now
     ):
         since = max(request.submitted_at, request.need.not_before or 0)
         allowed = max(round(request.expires_at(max_wait) - since), 0)

@@ -5,7 +5,6 @@ the requests need no mark, and a new leader repeats nothing.
 """
 
 import math
-import time
 from collections import defaultdict
 
 import sqlalchemy as sa
@@ -19,19 +18,18 @@ from nova_fairshare.waiting import events
 PART_LEFT = 0.25
 MIN_WAIT = 3600  # a warning before a shorter max_wait would leave no time to act
 INTERVAL = 300  # a user gets one notification for all that have fallen due in this time
-WARNED_UNTIL = "warned_until"  # a note, by the database's clock
+WARNED_UNTIL = "warned_until"  # a note
 
 
 def _warning_at(request: Request) -> float:
-    """By the database's clock."""
-    begins = max(request.submitted_at + clock.ahead(), request.need.not_before or 0)
-    ends = request.expires_at(CONF.fairshare.max_wait) + clock.ahead()
+    begins = max(request.submitted_at, request.need.not_before or 0)
+    ends = request.expires_at(CONF.fairshare.max_wait)
     return ends - PART_LEFT * (ends - begins) if round(ends - begins) >= MIN_WAIT else math.inf
 
 
 def _find(connection: sa.Connection) -> tuple[float, float, list[Request]]:
     """Those whose moment lies between the last warning and now, with those two times."""
-    since, now = records.note(connection, WARNED_UNTIL, 0), clock.now()
+    since, now = records.note(connection, WARNED_UNTIL, 0), clock.passed()
     it, max_wait = tables.requests.c, CONF.fairshare.max_wait
     near = requests.select_where(
         connection,
@@ -40,7 +38,7 @@ def _find(connection: sa.Connection) -> tuple[float, float, list[Request]]:
         | (it.submitted_at <= now - (1 - PART_LEFT) * max_wait),
     )
     due = (each for each in near if since < _warning_at(each) <= now)
-    return since, now, [each for each in due if each.expires_at(max_wait) > time.time()]
+    return since, now, [each for each in due if each.expires_at(max_wait) > clock.now()]
 
 
 def _move_on(connection: sa.Connection, since: float, now: float) -> bool:

@@ -1,7 +1,6 @@
 """The filter's job: gather the facts about one request, ask libcore, and take the hold."""
 
 import itertools
-import time
 from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, replace
@@ -10,7 +9,7 @@ import sqlalchemy as sa
 
 from nova_fairshare import engine
 from nova_fairshare.conf import CONF
-from nova_fairshare.db import records, requests, terms
+from nova_fairshare.db import clock, records, requests, terms
 from nova_fairshare.ledger import budgets, hardware, holds, packed, snapshot, time_limits, totals
 from nova_fairshare.model import (
     Control,
@@ -119,7 +118,7 @@ def _admit(
             raise Refused(
                 "the hosts would give it other resource classes than the round has planned"
             )
-        holds.renew(connection, planned, time.time())
+        holds.renew(connection, planned, clock.now())
         return _follow_plan(connection, found, policy, candidate, planned, nodes, copy)
 
     own = own_records.replaced(own, candidate.operation)
@@ -189,7 +188,7 @@ class _AdmitInput:
         copy: HostCopy,
     ) -> None:
         self._connection, self._control, self._policy = connection, found.control, policy
-        self._candidate, self._holds, self._now = candidate, others, time.time()
+        self._candidate, self._holds, self._now = candidate, others, clock.now()
         self._need, self._found, self._copy = candidate.need, found, copy
         self._paid = 0.0
         if not candidate.operation.is_create:

@@ -1,11 +1,10 @@
 """Bookings and drains as they are shown: whose each is, when, and what puts it at risk."""
 
-import time
 from collections.abc import Collection, Iterable
 
 import sqlalchemy as sa
 
-from nova_fairshare.db import records
+from nova_fairshare.db import clock, records
 from nova_fairshare.engine import MILLION, Document, Policy
 from nova_fairshare.ledger import bookings
 from nova_fairshare.ledger.bookings import Calendar
@@ -85,7 +84,7 @@ def _windows(policy: Policy, asked: Document, now: float) -> list[list[str]]:
 def windows_of(connection: sa.Connection, booking_id: str) -> list[list[str]]:
     policy, stored = rows.policy(connection), records.select(connection, Booking, id=[booking_id])
     asked = stored[0].asked if stored else bookings.of_policy(policy).get(booking_id)
-    return _windows(policy, asked, time.time()) if asked else []
+    return _windows(policy, asked, clock.now()) if asked else []
 
 
 def _row(
@@ -108,7 +107,7 @@ def _row(
 
 def read(connection: sa.Connection, with_windows: bool = True) -> list[Document]:
     """All that have a window open or to come, soonest first. `in_the_way` has rows of servers."""
-    calendar, now = Calendar.read(connection, records.control(connection)), time.time()
+    calendar, now = Calendar.read(connection, records.control(connection)), clock.now()
     if not (calendar.booked or calendar.stored):
         return []
     policy, stored = rows.policy(connection), {each.id: each for each in calendar.live}

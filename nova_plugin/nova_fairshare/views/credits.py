@@ -1,12 +1,11 @@
 """Balances with their grants, and when each runs out at the present rate."""
 
-import time
 from collections.abc import Collection, Iterable
 
 import sqlalchemy as sa
 
 from nova_fairshare import engine
-from nova_fairshare.db import entries, grants, low_budgets, records
+from nova_fairshare.db import clock, entries, grants, low_budgets, records
 from nova_fairshare.db.grants import Grant, Holder
 from nova_fairshare.engine import MILLION, Document
 from nova_fairshare.ledger import budgets
@@ -51,7 +50,7 @@ def _outlook(
 
 def balances(connection: sa.Connection, holders: Collection[Holder] | None) -> list[Document]:
     """Of these "users" and "groups", or of all that the policy names or that have used any."""
-    found, now = rows.credits(connection, holders), int(time.time())
+    found, now = rows.credits(connection, holders), int(clock.now())
     among = {"name": [name for _, name in holders]} if holders is not None else {}
     accounts = {(it.kind, it.name): it for it in records.select(connection, Account, **among)}
     dated, low = grants.of(connection, holders, now), low_budgets.select(connection, **among)
@@ -79,7 +78,7 @@ def balances(connection: sa.Connection, holders: Collection[Holder] | None) -> l
 def dated_grants(
     connection: sa.Connection, holders: Collection[Holder] | None, with_ended: bool
 ) -> list[Document]:
-    stored = grants.of(connection, holders, 0 if with_ended else int(time.time()))
+    stored = grants.of(connection, holders, 0 if with_ended else int(clock.now()))
     dated = [grant for own in stored.values() for grant in own]
     found = {row["id"]: row for row in _grant_rows(dated, map(vars, dated))}
     for balance in balances(connection, list(stored)):

@@ -1,13 +1,12 @@
 """For each flavor, how many servers could start now, or else when one would."""
 
-import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
 import sqlalchemy as sa
 
 from nova_fairshare import engine, extra_specs
-from nova_fairshare.db import records
+from nova_fairshare.db import clock, records
 from nova_fairshare.engine import Document, Policy
 from nova_fairshare.ledger import hardware
 from nova_fairshare.model import Hardware, Host
@@ -71,7 +70,7 @@ def _row(flavor: Document, answers: list[Document], now: float) -> Document:
 
 def outlook(cloud: Cloud, judged: Document, project: str, user: str | None) -> list[Document]:
     """`judged` is what nova-scheduler has said of the project's flavors."""
-    (policy, document, hosts), now = cloud, time.time()
+    (policy, document, hosts), now = cloud, clock.now()
     owner = {"project": project} | ({"user": user} if user else {})
     sizes = [
         (flavor["id"], size)

@@ -1,6 +1,5 @@
 """Prometheus metrics. They are read from the database on each scrape, so any instance has them."""
 
-import time
 from collections.abc import Iterable
 
 import prometheus_client
@@ -9,7 +8,7 @@ from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
 from nova_fairshare import topics
-from nova_fairshare.db import database, records
+from nova_fairshare.db import clock, database, records
 from nova_fairshare.views import collectors
 from nova_fairshare.views.gauges import gauge
 
@@ -22,7 +21,7 @@ class _Collector(Collector):
     def collect(self) -> Iterable[Metric]:
         def read(connection: sa.Connection) -> list[Metric]:
             control = records.control(connection)
-            leads = control.leader == self._name and control.lease_until > time.time()
+            leads = control.leader == self._name and control.lease_until > clock.now()
             return [
                 gauge("leader", "Whether this instance leads.", [], [([], leads)]),
                 *(metric for topic in self._topics for metric in topic.collect(connection)),

@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import time
 from collections.abc import Collection
 from typing import Any
 
@@ -64,8 +63,8 @@ def rows_of(
     """A row per server."""
     if places is None:
         places = _places(connection, {each.need.project for each in parked})
-    max_wait, now = records.note(connection, "max_wait", math.inf), time.time()
-    only_pool, skew = _only_pool(connection), round(clock.now() - now)
+    max_wait, now = records.note(connection, "max_wait", math.inf), clock.now()
+    only_pool = _only_pool(connection)
     rows: list[Document] = []
     for request in parked:
         need, (reason, detail) = request.need, _reason(request)
@@ -78,7 +77,7 @@ def rows_of(
             "pool": need.pool,
             "position": place.position,
             "position_in": place.position and (place.position_in or only_pool),
-            "expected_at": place.expected_at and columns.timestamp(place.expected_at - skew),
+            "expected_at": place.expected_at and columns.timestamp(place.expected_at),
             "reason": reason,
             "detail": detail,
             "advice": ADVICE[reason].user if reason in ADVICE else "",
@@ -117,13 +116,12 @@ def _conditions(connection: sa.Connection, wanted: Filter) -> list[Any]:
 def oldest(connection: sa.Connection, wanted: Filter, since: float, count: int) -> list[Document]:
     """Those of the second that starts at `since`, and over `count` later ones in whole seconds."""
     conditions = _conditions(connection, wanted)
-    start = clock.to_database({"submitted_at": since})["submitted_at"]
     # The sum keeps the database from walking the whole queue by age to find one project's part.
     at = _TABLE.submitted_at + 0 if wanted.project or wanted.group else _TABLE.submitted_at
-    later = sa.select(at).where(*conditions, at >= start + 1).order_by(at)
+    later = sa.select(at).where(*conditions, at >= since + 1).order_by(at)
     if last := connection.scalar(later.offset(count).limit(1)):
         conditions.append(at < last + 1)
-    return rows_of(connection, requests.select_where(connection, *conditions, at >= start))
+    return rows_of(connection, requests.select_where(connection, *conditions, at >= since))
 
 
 def _first(

@@ -1,13 +1,12 @@
 """What the API and the operator's command show. It needs the database, and nothing of Nova."""
 
-import time
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 
 import sqlalchemy as sa
 
 from nova_fairshare import engine
-from nova_fairshare.db import records, tables
+from nova_fairshare.db import clock, records, tables
 from nova_fairshare.engine import MILLION, Document
 from nova_fairshare.model import (
     Account,
@@ -31,7 +30,7 @@ def service(connection: sa.Connection) -> Document:
     """The queue service that leads, if one runs, and when it last ran a round."""
     control = records.control(connection)
     return {
-        "leader": control.leader if control.lease_until > time.time() else None,
+        "leader": control.leader if control.lease_until > clock.now() else None,
         "last_round": timestamp(control.tallied_at) if control.policy_digest else None,
     }
 
@@ -93,7 +92,7 @@ def credits(
     connection: sa.Connection, holders: Collection[tuple[str, str]] | None
 ) -> list[Document]:
     """Of these "users" and "groups", or of all that the policy names or that have used any."""
-    published, now = policy(connection), time.time()
+    published, now = policy(connection), clock.now()
     among = {"name": [name for _, name in holders]} if holders is not None else {}
     figures = {
         (t.kind, t.name): t.figures

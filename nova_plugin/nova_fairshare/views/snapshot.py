@@ -1,12 +1,11 @@
 """The live cloud as a snapshot, from the tables."""
 
-import time
 from collections import Counter, defaultdict
 from dataclasses import replace
 
 import sqlalchemy as sa
 
-from nova_fairshare.db import extensions, outlooks, preemptions, records, requests
+from nova_fairshare.db import clock, extensions, outlooks, preemptions, records, requests
 from nova_fairshare.engine import Document
 from nova_fairshare.ledger import budgets
 from nova_fairshare.ledger.bookings import Calendar
@@ -38,7 +37,7 @@ def _kinds(connection: sa.Connection) -> Kinds:
 def read(connection: sa.Connection) -> Document:
     """The cloud as the next round would see it."""
     control = records.control(connection)
-    now, meters = time.time(), records.select(connection, Meter)
+    now, meters = clock.now(), records.select(connection, Meter)
     parked, victims = requests.select_all(connection), preemptions.recent(connection, now)
     kinds, allocations = _kinds(connection), records.select(connection, Allocation)
     unowned = defaultdict(list)
@@ -110,7 +109,7 @@ class Room:
         return Facts(
             policy=rows.policy(connection),
             control=control,
-            now=time.time(),
+            now=clock.now(),
             hosts=self._hosts,
             unowned=self._rows.unowned,
             allocations=list(self._rows.unusual.values()),

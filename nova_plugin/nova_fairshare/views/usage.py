@@ -3,14 +3,13 @@
 import contextlib
 import datetime
 import json
-import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
 import sqlalchemy as sa
 
-from nova_fairshare.db import preemption_sums, runs, usage_cursor, usage_sums
+from nova_fairshare.db import clock, preemption_sums, runs, usage_cursor, usage_sums
 from nova_fairshare.db.entries import DAY
 from nova_fairshare.db.usage_sums import Question
 from nova_fairshare.engine import Document, Policy
@@ -24,7 +23,7 @@ END_OF_TIME = 253402214400  # the last day of the year 9999
 
 def start_of_month() -> int:
     """From when usage is shown unless a question says otherwise."""
-    now = int(time.time())
+    now = int(clock.now())
     return runs.month_of(now - now % DAY)[0]
 
 
@@ -104,7 +103,7 @@ def first_days(
     first, since, days = _period(question, after), max(question.since, after), FIRST_DAYS
     while since < question.until and sum(it["period"] > first["period"] for it in found) < at_least:
         until = since - since % DAY + days * DAY
-        until = question.until if until > time.time() else min(until, question.until)
+        until = question.until if until > clock.now() else min(until, question.until)
         found += totals(connection, replace(question, since=since, until=until))
         since, days = until, 8 * days
     return found

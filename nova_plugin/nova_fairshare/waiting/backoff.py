@@ -4,12 +4,12 @@ While they do, one of them at a time probes, and the others are left out of the 
 many there are, they hold the room of one request, for a moment.
 """
 
-import time
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from nova_fairshare.db import clock
 from nova_fairshare.model import IN_FLIGHT, Kinds, Request, Stage
 
 MAX_PAUSE = 60
@@ -24,7 +24,7 @@ def _pause(failures: int) -> int:
 def after_failure(request: Request) -> dict[str, Any]:
     """The changes that keep a request out of the pool where it has just failed, for a while."""
     failures = request.failures + 1
-    until = time.time() + _pause(failures)
+    until = clock.now() + _pause(failures)
     return {"failures": failures, "paused": {**request.paused, str(request.pool): until}}
 
 

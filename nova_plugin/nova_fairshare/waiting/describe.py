@@ -8,14 +8,21 @@ from nova_fairshare import hints
 from nova_fairshare.conf import CONF
 from nova_fairshare.db import clock
 from nova_fairshare.model import Request
-from nova_fairshare.nova_compat import request_specs, shelving
+from nova_fairshare.nova_compat import request_specs, schedule_and_build, shelving
 
 FIRST_REASON = "queued: no host has been found yet"
 NO_DEADLINE = 1e15
+MAX_TRANSIT = 600  # from the API to the queue: ten times Nova's rpc_response_timeout
 
 
 def max_wait(given_hints: hints.Hints) -> int:
     return min(wait for wait in (CONF.fairshare.max_wait, given_hints.max_wait) if wait is not None)
+
+
+def submitted_at(context: Any) -> float:
+    """When the API took the request, unless that host's clock is plainly wrong."""
+    moment, now = clock.from_host(schedule_and_build.submitted_at(context)), clock.now()
+    return moment if now - MAX_TRANSIT < moment <= now else now
 
 
 def unshelve_id(server: str) -> str:
@@ -36,7 +43,7 @@ def request(
     )
     if need.unshelve:
         need = replace(need, cell=shelving.cell_of(servers[0]))
-    begins = max(since, need.not_before - clock.ahead() if need.not_before else 0)
+    begins = max(since, need.not_before or 0)
     return Request(
         request_id, servers, need, since, begins + max_wait(given_hints), reason=FIRST_REASON
     )

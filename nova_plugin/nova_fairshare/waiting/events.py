@@ -3,11 +3,11 @@
 Call these after the commit that makes them true, and only if the compare-and-set was yours.
 """
 
-import time
 from collections.abc import Sequence
 from typing import Any
 
 from nova_fairshare.conf import CONF
+from nova_fairshare.db import clock
 from nova_fairshare.hints import as_text
 from nova_fairshare.model import Request
 from nova_fairshare.nova_compat import notifications
@@ -33,7 +33,7 @@ def _send(event: str, request: Request, servers: Sequence[str], **more: Any) -> 
 
 
 def _waited(request: Request) -> int:
-    return max(round(time.time() - request.submitted_at), 0)
+    return max(round(clock.now() - request.submitted_at), 0)
 
 
 def _expires_at(request: Request) -> str:

@@ -46,7 +46,7 @@ def provide(db: Database, context: Any, request: Request) -> Request:
             db.write(record, LOCK_PATIENCE)
         if made:
             return replace(request, trust=made)
-    deadline = min(request.deadline, client.usable_until(context.auth_token))
+    deadline = min(request.deadline, clock.from_host(client.usable_until(context.auth_token)))
     return replace(request, deadline=deadline)
 
 

@@ -8,6 +8,7 @@ import sqlalchemy as sa
 
 from nova_fairshare.api.call import Call, bad_parameter
 from nova_fairshare.api.routing import PAGING, READER, Route, Rule
+from nova_fairshare.db import clock
 from nova_fairshare.db.entries import DAY
 from nova_fairshare.db.usage_sums import Question
 from nova_fairshare.engine import Document
@@ -49,7 +50,7 @@ def _question(call: Call) -> Question:
         call.query.get("period", "all"),
         among,
     )
-    days = (min(question.until, time.time()) - question.since) / DAY
+    days = (min(question.until, clock.now()) - question.since) / DAY
     if question.period == "day" and days > MAX_DAYS:
         raise bad_parameter(f"With period=day, since and until may be {MAX_DAYS} days apart.")
     return question

@@ -1,13 +1,12 @@
 """Preemptible servers."""
 
-import time
 from collections import Counter
 from collections.abc import Iterator
 
 import sqlalchemy as sa
 from prometheus_client.core import Metric
 
-from nova_fairshare.db import preemptions
+from nova_fairshare.db import clock, preemptions
 from nova_fairshare.views import rows
 from nova_fairshare.views.gauges import gauge
 
@@ -20,7 +19,7 @@ def collect(connection: sa.Connection) -> Iterator[Metric]:
         ["project"],
         (([project], n) for project, n in left.items()),
     )
-    stages = Counter(each.stage.value for each in preemptions.recent(connection, time.time()))
+    stages = Counter(each.stage.value for each in preemptions.recent(connection, clock.now()))
     yield gauge(
         "recent_preemptions",
         "Servers named in the last hour.",
