@@ -2,9 +2,9 @@
 #ifndef FS_POLICY_UNITS_H
 #define FS_POLICY_UNITS_H
 
+#include "base/amounts.h"
 #include "json/reader.h"
 
-#define FS_MAX_CLASSES 256
 #define FS_MAX_CREDITS 1e12
 #define FS_MAX_DURATION 1000000000L
 #define FS_MAX_TIME 1e11 /* Unix seconds */

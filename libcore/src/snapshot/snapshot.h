@@ -2,6 +2,7 @@
 #ifndef FS_SNAPSHOT_SNAPSHOT_H
 #define FS_SNAPSHOT_SNAPSHOT_H
 
+#include "base/amounts.h"
 #include "base/ratio.h"
 #include "policy/grants.h"
 #include "policy/policy.h"
@@ -11,17 +12,6 @@
 #define FS_MAX_WAITING_SERVERS 1000000
 #define FS_MAX_GRANTS 1000 /* per holder; looking ahead at a budget grows with their square */
 #define FS_MAX_PRICE_FACTOR 1e6
-
-typedef struct {
-    const char *name; /* of the resource class */
-    size_t class;     /* index into the snapshot's classes */
-    int64_t value;
-} fs_amount;
-
-typedef struct {
-    size_t count;
-    fs_amount *items; /* sorted by name, without zeros */
-} fs_amounts;
 
 typedef struct {
     const char *name;
@@ -128,6 +118,7 @@ typedef struct {
     json_t *hosts;  /* as written, with those that the snapshot lacks */
     int64_t *spare; /* in the pool's total and then in its group's guarantees, or NULL */
     const char *group;
+    const char *scope, *scope_user; /* the only group, and user of it, that a reservation binds */
 } fs_room_facts;
 
 typedef struct {
