@@ -10,7 +10,8 @@ import sys
 from pathlib import Path
 
 # A folder may include itself and those after it.
-FOLDERS = ["api", "sim", "report", "round", "hosts", "cloud", "snapshot", "policy", "json", "base"]
+FOLDERS = "api sim report round hosts cloud snapshot policy json planner base".split()  # noqa: SIM905
+PRIVATE_HEADERS = {"planner/spans.h"}
 PUBLIC_HEADER = "fairshare.h"
 
 INCLUDE = re.compile(r'^\s*#\s*include "(.+?)"', re.MULTILINE)
@@ -30,6 +31,8 @@ def wrong_includes(includes):
                 yield f"{name} must name {header} by its path below the source folder"
             elif header.partition("/")[0] not in allowed:
                 yield f"{name} includes {header}, which is in a folder above it"
+            elif header in PRIVATE_HEADERS and not header.startswith(f"{folder}/"):
+                yield f"{name} includes {header}, which only its own folder may"
 
 
 def calls_between(texts):

@@ -186,6 +186,7 @@ int main(void)
     add_time_tests(suite);
     add_simulation_tests(suite);
     add_number_tests(suite);
+    add_planner_tests(suite);
     SRunner *runner = srunner_create(suite);
     srunner_run_all(runner, CK_NORMAL);
     int failed = srunner_ntests_failed(runner);

@@ -39,5 +39,6 @@ void add_time_tests(Suite *suite);
 void add_offer_tests(Suite *suite);
 void add_simulation_tests(Suite *suite);
 void add_number_tests(Suite *suite);
+void add_planner_tests(Suite *suite);
 
 #endif
