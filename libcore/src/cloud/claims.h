@@ -1,10 +1,10 @@
 /* Room that is held from some time on: for a reservation, a window of a booking, or a drain.
  *
- * A claim holds amounts on hosts and in its pool's total. On each it knows what is spare: the
- * capacity, less the servers that will still run when the claim begins, its own amounts, and those
- * of the claims before it that it overlaps. A server that would still run then must fit in that.
- * Drains come first, then bookings by time, then reservations by age. So of any claims that hold
- * room at one moment, the last has counted them all. */
+ * A claim holds amounts on hosts and in its pool's total, and is a span in the planner of each.
+ * There it also knows what is spare: the least that is free during its windows, beside the servers
+ * that still run when it begins, its own amounts, and the claims before it. A server that would
+ * still run then must fit in that. Of any claims that hold room at one moment, the last has counted
+ * them all. So the filter, which knows no ends, can decide from what is spare alone. */
 #ifndef FS_CLOUD_CLAIMS_H
 #define FS_CLOUD_CLAIMS_H
 
@@ -25,11 +25,11 @@ typedef struct fs_claim {
     fs_claim_kind kind;
     size_t number; /* settles the order */
     fs_cloud *cloud;
-    fs_pool *pool;              /* NULL for a drain */
-    const fs_amounts *size;     /* of one server; empty for a drain */
-    double from, until;         /* on the cloud's clock; `from` is never before the last round */
-    const fs_schedule *repeats; /* if it stands for later windows too */
-    bool has_no_date;           /* it waits for servers that have no end */
+    fs_pool *pool;                /* NULL for a drain */
+    const fs_amounts *size;       /* of one server; empty for a drain */
+    double from, until;           /* on the cloud's clock; `from` is never before the last round */
+    const fs_recurrence *repeats; /* if it stands for later windows too */
+    bool has_no_date;             /* it waits for servers that have no end */
     bool admits_preemptible;
     struct fs_booking_state *booking;
     fs_holding *holdings;
@@ -39,6 +39,11 @@ typedef struct fs_claim {
     const fs_group_usage *leaf; /* of a reservation's request */
     int64_t *guarantee_spare;   /* what that leaves of the idle guarantees above it */
     struct fs_claim *next;      /* in its pool */
+
+    /* A reservation with a scope binds only the servers and reservations of that group, or of one
+     * user of it. Others may make it later. Set these before it holds anything. */
+    const fs_group_usage *scope;
+    const fs_credit_balance *scope_user;
 } fs_claim;
 
 typedef struct fs_reservation {
@@ -50,6 +55,7 @@ typedef struct fs_reservation {
     double drain_began; /* which are those that waited then */
     bool is_planned;    /* on the best of the hosts as they were after so many `gains` */
     size_t gains;
+    size_t home_version; /* of its host then, if it is for one server */
     double planned_for;
     struct fs_reservation *next_spare;
 } fs_reservation;
@@ -66,6 +72,7 @@ typedef struct fs_booking_state {
     double from, until; /* of the window that is open, or else the next; infinite if it is over */
     bool is_open, is_released, is_in_use;
     double last_used;
+    fs_recurrence recurrence;
     fs_claim open, next; /* the window that is open, and those to come */
     int64_t missing;     /* servers whose room is not sure */
     bool is_at_risk;
@@ -81,14 +88,15 @@ bool fs_claim_init(fs_claim *claim, fs_cloud *cloud, fs_claim_kind kind, size_t 
 /* Holds room for more servers on a host. What is spare there is left to fs_host_recount(). */
 fs_holding *fs_claim_hold(fs_claim *claim, fs_host *host, int64_t servers);
 
-/* Works out what is spare for each claim on the host. */
-void fs_host_recount(fs_host *host);
+/* Tells the planners of the claim's times, after those have changed. */
+void fs_claim_reschedule(const fs_claim *claim);
 
-/* The same on each of the claim's hosts. */
-void fs_claim_recount(const fs_claim *claim);
+/* Gives up its room on all hosts and in the total. What is spare for other claims stays as it was:
+ * fs_claim_let_go() also works that out again. */
+void fs_claim_drop(fs_claim *claim);
 
-/* Gives up its room on all hosts and in the total. */
-void fs_claim_let_go(fs_claim *claim);
+/* The same for its first holding alone. Returns the host. */
+fs_host *fs_claim_leave_host(fs_claim *claim);
 
 /* Puts a claim in its pool's list, or takes it out if it is there. */
 void fs_claim_list(fs_claim *claim);
@@ -96,7 +104,20 @@ void fs_claim_unlist(const fs_claim *claim);
 
 fs_holding *fs_holding_of(const fs_claim *claim, const fs_host *host);
 bool fs_claim_precedes(const fs_claim *a, const fs_claim *b);
-bool fs_claims_overlap(const fs_claim *a, const fs_claim *b);
+
+static inline fs_times fs_claim_times(const fs_claim *claim)
+{
+    return (fs_times){claim->from, claim->until, claim->repeats};
+}
+
+/* A booking's windows from now on, each made `lag` seconds longer. */
+fs_recurrence fs_booking_recurrence(const fs_booking_state *booking, double lag);
+
+/* Whether the claim keeps its room from this owner's servers. NULL stands for anyone's. */
+bool fs_claim_binds(const fs_claim *claim, const fs_group_user *owner);
+
+/* Whether `wider` binds everyone that the claim binds. */
+bool fs_claim_is_within(const fs_claim *claim, const fs_claim *wider);
 
 /* For how long a booking or a drain still holds its room after a window. */
 double fs_claim_lag(const fs_claim *claim);
@@ -119,10 +140,8 @@ bool fs_booking_holds(const fs_booking_state *booking, size_t class);
 /* The pool's first reservation, or the one after this. */
 fs_reservation *fs_reservation_next(const fs_pool *pool, const fs_reservation *after);
 
-/* How many such servers the claims on the host leave room for. `own` and claims of the `ignored`
- * kinds do not count. A server with a booking has room only there. */
-int64_t fs_holdings_slots(const fs_host *host, const fs_run *run, const fs_claim *own,
-                          unsigned ignored);
+/* Whether the class of a server in booked room has been counted by the claim already. */
+bool fs_claim_has_counted(const fs_claim *claim, const fs_run *run, size_t class);
 
 /* What more use by a leaf takes of the guarantees that it shares with a reservation's request, or
  * beyond them. It is 0 if they have no group in common. */

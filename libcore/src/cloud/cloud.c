@@ -20,14 +20,23 @@ const bool *fs_cloud_mark_aggregates(const fs_cloud *cloud)
     return has_host;
 }
 
+fs_planner *fs_cloud_planner(fs_cloud *cloud, fs_planner **planner)
+{
+    cloud->planners.arena = cloud->arena;
+    if (!*planner)
+        *planner = fs_planner_create(&cloud->planners);
+    return *planner;
+}
+
 static void log_host(fs_host_log *log, const fs_host *host)
 {
     log->places[log->count++ % host->pool->own.count] = host->place;
 }
 
-void fs_host_changed(const fs_host *host, bool is_gain)
+void fs_host_changed(fs_host *host, bool is_gain)
 {
     fs_pool *pool = host->pool;
+    host->version++;
     pool->version++;
     pool->easings += is_gain;
     log_host(&pool->changes, host);

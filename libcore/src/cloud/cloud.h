@@ -5,6 +5,7 @@
 
 #include "base/heap.h"
 #include "cloud/owners.h"
+#include "planner/planner.h"
 #include "policy/time_limits.h"
 
 /* Committed room is use plus idle guarantees. It is counted twice: with the guarantees of lenders
@@ -85,7 +86,9 @@ typedef struct fs_host {
     int64_t *max_unit;
     int64_t *used;
     struct fs_run *runs;
-    struct fs_holding *holdings; /* in the order of their claims */
+    struct fs_holding *holdings; /* those of reservations come last */
+    fs_planner *planner;         /* of its runs and holdings; NULL until it has one */
+    size_t version;              /* grows with each change to those */
     fs_host_history history;
     int groups_expecting; /* young server groups that expect more members here */
     const fs_server_group_state *server_group; /* whose counts were loaded last, */
@@ -175,6 +178,7 @@ typedef struct fs_pool {
 
     fs_heap ends;            /* of the runs that have one */
     struct fs_claim *claims; /* in order, without drains */
+    fs_planner *planner;     /* of what those hold in its total */
     size_t holding_count;
     fs_turn *had_turn;
     double rests_until; /* it does not drain for large requests before then */
@@ -266,7 +270,7 @@ typedef struct fs_cloud {
     double bookings_due; /* they are settled until then */
     struct fs_saving *savings;
     size_t reservations_made;
-    struct fs_overlap *overlaps; /* of claims that repeat, by a hash of the pair */
+    fs_planner_space planners;
 
     /* Records that can be used again, and room for sorting. */
     fs_run *spare_runs;
@@ -286,8 +290,12 @@ int64_t *fs_cloud_new_amounts(const fs_cloud *cloud, size_t arrays);
  * lack of memory. */
 const bool *fs_cloud_mark_aggregates(const fs_cloud *cloud);
 
+/* The planner at this place in a host or a pool, which is made if there is none. NULL for lack of
+ * memory. */
+fs_planner *fs_cloud_planner(fs_cloud *cloud, fs_planner **planner);
+
 /* Call this after any change to a host, so that the index of hosts catches up. */
-void fs_host_changed(const fs_host *host, bool is_gain);
+void fs_host_changed(fs_host *host, bool is_gain);
 
 /* Tells the queue to rank a user and its groups again. */
 void fs_member_changed(fs_pool *pool, const fs_group_user *owner, bool has_new_use);

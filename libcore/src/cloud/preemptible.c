@@ -54,7 +54,12 @@ void fs_preemptible_count_out(fs_preemptible *server, bool taken)
     server->taken = server->run->is_taken = taken;
     if (server->server_group)
         server->server_group->victims -= times;
-    fs_run_try_charge(server->run, times);
+    const fs_run *run = server->run;
+    if (taken)
+        fs_planner_remove_running(run->host->planner, run, run->end);
+    else
+        fs_planner_add_running(run->host->planner, run, &run->spec->resources, run->end);
+    fs_run_try_charge(run, times);
 }
 
 void fs_preemptible_set_taken(fs_preemptible *server, bool taken)

@@ -25,8 +25,11 @@ bool fs_run_list(fs_run *run)
         if (run->next)
             run->next->previous = run;
         host->runs = run;
+        fs_planner_add_running(fs_cloud_planner(run->pool->cloud, &host->planner), run,
+                               &run->spec->resources, run->end);
     }
-    return (!has_known_end(run) ||
+    return !run->pool->cloud->arena->failed &&
+           (!has_known_end(run) ||
             fs_heap_push(&run->pool->ends, (fs_heap_entry){run->end, 0, run, &run->slot},
                          run->pool->cloud->arena)) &&
            (!run->is_preemptible || !host || run->is_down || fs_preemptible_add(run));
@@ -69,6 +72,7 @@ void fs_run_end(fs_run *run)
     }
     if (run->host) {
         fs_server_group_move(run->server_group, run->host, -1);
+        fs_planner_remove_running(run->host->planner, run, run->end);
         *(run->previous ? &run->previous->next : &run->host->runs) = run->next;
         if (run->next)
             run->next->previous = run->previous;

@@ -2,7 +2,7 @@
 #include "hosts/candidates.h"
 
 #include "base/sorted.h"
-#include "cloud/claims.h"
+#include "hosts/future_room.h"
 #include "hosts/room.h"
 
 #include <string.h>
@@ -146,13 +146,17 @@ bool fs_candidates_fit(fs_candidates *it, const fs_run *run, int64_t count)
         return false;
     int64_t missing = count;
     size_t place = 0;
+    bool is_for_owner = false; /* a reservation with a scope has had a say */
     for (const fs_host *host; missing > 0 && (host = next_with_room(it, &place));) {
         int64_t room = missing == 1 ? 1 : fs_host_room(host, it->size->resources, FS_NOW);
         int64_t left = host->holdings ? fs_holdings_slots(host, run, NULL, 0) : room;
         missing -= FS_MIN(room, left);
+        for (const fs_holding *held = host->holdings; held && !is_for_owner;
+             held = held->next_on_host)
+            is_for_owner = held->claim->scope && fs_claim_binds(held->claim, run->owner);
     }
-    if (missing <= 0)
-        return true;
+    if (missing <= 0 || is_for_owner)
+        return missing <= 0;
     it->misfit.easings = it->pool->easings;
     it->misfit.count = count - missing + 1;
     it->misfit.end = run->end;

@@ -8,8 +8,6 @@
 
 #include <math.h>
 
-#define MAX_WINDOWS 64 /* that a reservation waits out */
-
 typedef struct {
     fs_pool *pool;
     const fs_claim *claim;
@@ -73,25 +71,38 @@ static void finish(walk *it)
         step(it, -1);
 }
 
-/* Reservations count each other whatever their times, so that one may move without harm. */
-static bool comes_before(const fs_claim *other, const fs_claim *claim)
+typedef struct {
+    const fs_claim *claim;
+    bool is_search; /* for the claim's own room, not for what it leaves to those that it binds */
+} total_question;
+
+static bool counts_in_total(const void *owner, const void *context)
 {
-    return other->has_total && (other->kind == FS_RESERVATION || fs_claims_overlap(other, claim));
+    const fs_claim *other = owner;
+    const total_question *it = context;
+    const fs_claim *claim = it->claim;
+    if (!fs_claim_precedes(other, claim) || (claim->booking && claim->booking == other->booking))
+        return false;
+    return it->is_search ? fs_claim_binds(other, ((const fs_reservation *)claim)->request->owner)
+                         : fs_claim_is_within(claim, other);
+}
+
+/* Stores in `held` the most that the claims before this one hold at once during those times. */
+static void find_peak(const total_question *it, fs_times times, int64_t *held)
+{
+    const fs_amounts *size = it->claim->size;
+    for (size_t i = 0; i < size->count; i++)
+        held[i] = 0;
+    fs_planner_available(
+        it->claim->pool->planner,
+        &(fs_planner_question){size, held, times, .counts = counts_in_total, .context = it}, held);
+    for (size_t i = 0; i < size->count; i++)
+        held[i] = -held[i];
 }
 
 static void add_earlier(const fs_claim *claim, int64_t *held)
 {
-    for (size_t i = 0; i < claim->size->count; i++)
-        held[i] = 0;
-    for (const fs_claim *other = claim->pool->claims; other && fs_claim_precedes(other, claim);
-         other = other->next) {
-        bool counts = comes_before(other, claim);
-        for (size_t k = 0; counts && k < other->size->count; k++) {
-            size_t i = fs_claim_item(claim, other->size->items[k].class);
-            if (i != FS_ABSENT)
-                held[i] += other->total_held[k];
-        }
-    }
+    find_peak(&(total_question){claim, false}, fs_claim_times(claim), held);
 }
 
 static int64_t uncommitted(const fs_pool *pool, size_t class)
@@ -126,51 +137,48 @@ static int64_t guarantee_left(const fs_claim *claim, size_t item, int64_t growth
            fs_committed_growth(claim->leaf, NULL, FS_UNLENT, need->class, own + plenty);
 }
 
-static bool has_room(const walk *it, int64_t count, const int64_t *earlier)
+/* The first time from `time` on at which the claims before a reservation leave it room in the
+ * total, if no further server ended. */
+static double first_gap(const walk *it, double time, double length, double latest)
 {
     const fs_pool *pool = it->pool;
-    for (size_t i = 0; i < it->claim->size->count; i++) {
-        const fs_amount *need = &it->claim->size->items[i];
+    const fs_amounts *size = it->claim->size;
+    int64_t count = ((const fs_reservation *)it->claim)->request->facts->count;
+    int64_t free[FS_MAX_CLASSES];
+    int64_t need[FS_MAX_CLASSES];
+    for (size_t i = 0; i < size->count; i++) {
+        size_t c = size->items[i].class;
         int64_t growth = growth_of(it->claim, i);
-        if (pool->used[need->class] - it->freed[i] + need->value * count >
-                pool->capacity[need->class] ||
-            (growth > 0 && growth + earlier[i] > uncommitted(pool, need->class)))
-            return false;
+        free[i] = uncommitted(pool, c);
+        need[i] = growth > 0 ? growth : INT64_MIN;
+        if (pool->used[c] - it->freed[i] + size->items[i].value * count > pool->capacity[c] ||
+            need[i] > free[i])
+            return INFINITY;
     }
-    return true;
+    fs_planner_question question = {size,
+                                    free,
+                                    {time, time + length, NULL},
+                                    .counts = counts_in_total,
+                                    .context = &(total_question){it->claim, true}};
+    return fs_planner_earliest(pool->planner, &question, need, latest);
 }
 
-static double next_window_end(const fs_claim *claim)
+double fs_total_soonest(const fs_reservation *reservation, double time, double length)
 {
-    double next = INFINITY;
-    for (const fs_claim *other = claim->pool->claims; other && other->kind == FS_BOOKING;
-         other = other->next)
-        if (comes_before(other, claim))
-            next = fmin(next, fs_claim_next_end(other, claim->from));
-    return next;
-}
-
-double fs_total_soonest(fs_reservation *reservation, double time, double length)
-{
-    fs_claim *claim = &reservation->claim;
-    if (!claim->pool->is_tight)
+    if (!reservation->claim.pool->is_tight)
         return time;
-    int64_t earlier[FS_MAX_CLASSES];
     walk it;
-    begin(&it, claim);
-    for (int windows = 0; !isinf(time);) {
-        claim->from = time;
-        claim->until = time + length;
-        add_earlier(claim, earlier);
-        bool fits = has_room(&it, reservation->request->facts->count, earlier);
-        for (; !fits && fs_heap_first(it.ahead) <= time;
-             fits = has_room(&it, reservation->request->facts->count, earlier))
-            step(&it, 1);
-        if (fits)
+    begin(&it, &reservation->claim);
+    while (!isinf(time)) {
+        double next_end = fs_heap_first(it.ahead);
+        double gap = first_gap(&it, time, length, fmax(next_end, time));
+        if (gap <= time || gap < next_end) {
+            time = gap;
             break;
-        double window_end = windows < MAX_WINDOWS ? next_window_end(claim) : INFINITY;
-        time = fmin(fs_heap_first(it.ahead), window_end);
-        windows += time == window_end;
+        }
+        time = fmax(time, next_end);
+        if (it.ahead->count)
+            step(&it, 1);
     }
     finish(&it);
     return time;
@@ -265,13 +273,25 @@ static void find_spare(const fs_claim *claim, bool without_preemptibles, bool in
     finish(&it);
 }
 
+static void add_to_total(const fs_claim *claim)
+{
+    fs_planner_add(
+        fs_cloud_planner(claim->cloud, &claim->pool->planner),
+        &(fs_planner_span){claim, fs_claim_times(claim), claim->size, claim->total_held});
+}
+
 void fs_totals_recount(fs_pool *pool)
 {
-    for (fs_claim *claim = pool->claims; claim && pool->is_tight; claim = claim->next) {
+    if (!pool->is_tight)
+        return;
+    fs_planner_clear(pool->planner);
+    for (fs_claim *claim = pool->claims; claim; claim = claim->next) {
         claim->has_total = claim->holdings || claim->given_up;
-        if (claim->has_total)
-            find_spare(claim, claim->admits_preemptible, false, claim->total_held,
-                       claim->total_spare, NULL);
+        if (!claim->has_total)
+            continue;
+        find_spare(claim, claim->admits_preemptible, false, claim->total_held, claim->total_spare,
+                   NULL);
+        add_to_total(claim);
     }
 }
 
@@ -324,6 +344,7 @@ void fs_total_make_way(fs_claim *claim, int64_t missing)
     for (size_t i = 0; i < size->count; i++)
         claim->total_held[i] = growth_of(claim, i) - servers * size->items[i].value;
     claim->has_total = true;
+    add_to_total(claim);
     claim->given_up = servers;
 }
 
@@ -332,7 +353,8 @@ const fs_claim *fs_totals_in_the_way(const fs_run *run, int64_t count, const fs_
 {
     const fs_group_usage *leaf = run->pool->usages[run->owner->group];
     for (const fs_claim *claim = run->pool->claims; claim && claim != own; claim = claim->next) {
-        if (!claim->has_total || (claim->kind & ignored) || !fs_claim_meets(claim, run))
+        if (!claim->has_total || (claim->kind & ignored) || !fs_claim_meets(claim, run) ||
+            !fs_claim_binds(claim, run->owner))
             continue;
         for (size_t i = 0; i < claim->size->count; i++) {
             size_t c = claim->size->items[i].class;

@@ -2,11 +2,11 @@
 #ifndef FS_HOSTS_CLAIM_TOTALS_H
 #define FS_HOSTS_CLAIM_TOTALS_H
 
-#include "cloud/claims.h"
+#include "hosts/future_room.h"
 
 /* The first time from `time` on at which the total has room for a reservation's request, or
- * infinity. It moves the claim to that time, for `length` seconds. */
-double fs_total_soonest(fs_reservation *reservation, double time, double length);
+ * infinity. It needs the room for `length` seconds. */
+double fs_total_soonest(const fs_reservation *reservation, double time, double length);
 
 /* Works out what each of the pool's claims holds in the total, and what is spare there. A lack of
  * memory shows in the cloud's arena. */

@@ -1,9 +1,9 @@
 #include "hosts/room.h"
 
 #include "base/sorted.h"
-#include "cloud/claims.h"
 #include "cloud/server_groups.h"
 #include "cloud/terms.h"
+#include "hosts/future_room.h"
 
 const fs_host_set *fs_hosts_allowed(const fs_pool *pool, const fs_request_state *request)
 {

@@ -3,9 +3,10 @@
  *   from, until   on the clock of the reservation's `age`, or in Unix time for a booking
  *   clears_from   when it stops taking preemptible servers
  *   hosts         for each, a list: the servers that it is held for; what is spare of each class of
- *                 their size, in the order of the names; and in an open window, what is left of
- * each total         what is spare of each class in the pool's total, where that can bind; and
- *                 for a reservation, what it leaves of the idle guarantees of its `group`
+ *                 their size, in the order of the names; and in an open window, what is left of it
+ *   total         what is spare of each class in the pool's total, where that can bind; and for a
+ *                 reservation, what it leaves of the idle guarantees of its `group`
+ *   scope         the only group that a reservation binds, and with `scope_user` the only user
  *
  * jansson's *_new functions and the format "o" take their argument also when they fail, and accept
  * NULL. */
@@ -95,6 +96,10 @@ static json_t *write_room(const fs_claim *claim, bool is_open)
              append_amounts(list, &it->servers, 1) && append_amounts(list, it->spare, items) &&
              append_amounts(list, it->held, is_open ? items : 0);
     }
+    if (ok && claim->scope)
+        ok = !json_object_set_new(room, "scope", json_string(claim->scope->group->name)) &&
+             (!claim->scope_user ||
+              !json_object_set_new(room, "scope_user", json_string(claim->scope_user->name)));
     if (ok && claim->has_total)
         ok = !json_object_set_new(room, "total", json_array()) &&
              append_amounts(json_object_get(room, "total"), claim->total_spare, items) &&

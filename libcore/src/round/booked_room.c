@@ -6,6 +6,7 @@
 #include "cloud/standing.h"
 #include "hosts/claim_totals.h"
 #include "round/bookings.h"
+#include "round/victims.h"
 
 #include <stdlib.h>
 
@@ -65,15 +66,6 @@ static bool is_needed(const fs_claim *claim, const fs_preemptible *server, const
     return false;
 }
 
-/* The first to be spared are those that have had no notice, and of those the largest. */
-static int compare_victims(const void *left, const void *right)
-{
-    const fs_preemptible *a = *(fs_preemptible *const *)left;
-    const fs_preemptible *b = *(fs_preemptible *const *)right;
-    int order = FS_ORDER(a->was_named + a->being_taken, b->was_named + b->being_taken);
-    return order ? order : fs_preemptible_compare(left, right);
-}
-
 /* Whether it would still be there when the window opens, unless it is preempted. */
 static bool must_be_named(const fs_claim *claim, const fs_preemptible *server)
 {
@@ -121,7 +113,7 @@ static void clear_host(fs_round *round, const fs_holding *holding, fs_preemptibl
         return;
     for (size_t i = 0; i < claim->size->count; i++)
         spare[i] += lost * claim->size->items[i].value;
-    qsort(servers, count, sizeof *servers, compare_victims);
+    qsort(servers, count, sizeof *servers, fs_victims_compare_to_spare);
     for (size_t i = 0; i < count; i++)
         if (is_needed(claim, servers[i], spare))
             servers[i]->cleared_for = claim->booking;
@@ -164,7 +156,7 @@ static void clear_total(fs_round *round, const fs_claim *claim, fs_preemptible *
         for (fs_preemptible *it = fs_pool_host(pool, place)->preemptibles; it; it = it->next)
             if (!it->leaving_for && must_be_named(claim, it))
                 servers[it->cleared_for ? --gone : count++] = it;
-    qsort(servers, count, sizeof *servers, compare_victims);
+    qsort(servers, count, sizeof *servers, fs_victims_compare_to_spare);
     count_out_all(servers, count, true);
     count_out_all(servers + gone, pool->preemptible_count - gone, true);
     int64_t spare[FS_MAX_CLASSES];

@@ -1,6 +1,7 @@
 #include "round/booking_rules.h"
 
 #include "base/sorted.h"
+#include "cloud/budget.h"
 #include "cloud/credits.h"
 #include "cloud/group_usage.h"
 #include "hosts/room.h"
@@ -58,41 +59,54 @@ static bool is_users_below(const fs_booking_state *it, const fs_pool *pool, size
     return at && at->parent;
 }
 
-static fs_claim windows_of(const fs_booking_state *booking)
+/* Bookings on a timeline of their own, without the time that their servers take to leave. */
+typedef struct {
+    fs_cloud *cloud;
+    fs_planner *planner;
+    fs_amounts classes; /* one, which stands for whatever is added up */
+} booked_amounts;
+
+static fs_times windows_of(const fs_booking_state *booking)
 {
     fs_cloud *cloud = booking->open.cloud;
     const fs_schedule *schedule = &booking->facts->schedule;
     double from = fs_schedule_next(schedule, cloud->epoch + cloud->now) - cloud->epoch;
-    return (fs_claim){FS_DRAIN,
-                      booking->next.number,
-                      .cloud = cloud,
-                      .from = from,
-                      .until = from + (double)schedule->length,
-                      .repeats = schedule->repeat ? schedule : NULL};
+    fs_recurrence *repeats = schedule->repeat ? FS_NEW(cloud->arena, fs_recurrence, 1) : NULL;
+    if (repeats)
+        *repeats = fs_booking_recurrence(booking, 0);
+    return (fs_times){from, from + (double)schedule->length, repeats};
 }
 
-/* The most that is booked at once at the start of any of the bookings that overlap the new one. */
+/* Bounded, so that no sum over the bookings overflows. */
+static void add_booked(booked_amounts *it, const fs_booking_state *booking, int64_t amount)
+{
+    int64_t *kept = FS_NEW(it->cloud->arena, int64_t, 1);
+    if (!kept)
+        return;
+    *kept = FS_MIN(amount, INT64_MAX / (int64_t)it->cloud->booking_count);
+    fs_planner_add(fs_cloud_planner(it->cloud, &it->planner),
+                   &(fs_planner_span){booking, windows_of(booking), &it->classes, kept});
+}
+
+/* The most that the added bookings have at once during the windows of this one. */
+static int64_t peak_during(const booked_amounts *it, const fs_booking_state *booking)
+{
+    int64_t left = 0;
+    fs_planner_available(it->planner,
+                         &(fs_planner_question){&it->classes, &left, .times = windows_of(booking)},
+                         &left);
+    return -left;
+}
+
+/* The most that the users of a group would have booked at once. */
 static int64_t most_at_once(const fs_cloud *cloud, const fs_booking_state *booking, size_t group,
                             size_t class)
 {
-    fs_claim own = windows_of(booking);
-    int64_t most = 0;
-    for (const fs_booking_state *a = cloud->bookings; a < booking; a++) {
-        fs_claim first = windows_of(a);
-        if (!is_users_below(a, booking->pool, group) || !fs_claims_overlap(&own, &first))
-            continue;
-        int64_t sum = 0;
-        for (const fs_booking_state *b = cloud->bookings; b < booking; b++) {
-            if (!is_users_below(b, booking->pool, group))
-                continue;
-            fs_claim second = windows_of(b);
-            if (second.from <= first.from && fs_claims_overlap(&own, &second) &&
-                fs_claims_overlap(&first, &second))
-                sum += amount_of(b, class);
-        }
-        most = FS_MAX(most, sum);
-    }
-    return most + amount_of(booking, class);
+    booked_amounts booked = {booking->open.cloud, .classes = {1, &(fs_amount){0}}};
+    for (const fs_booking_state *it = cloud->bookings; it < booking; it++)
+        if (is_users_below(it, booking->pool, group))
+            add_booked(&booked, it, amount_of(it, class));
+    return peak_during(&booked, booking) + amount_of(booking, class);
 }
 
 /* A class that may_book leaves out follows the smallest part of the pool that it gives in any
@@ -154,17 +168,20 @@ static bool pays_for(const fs_cloud *cloud, const fs_credit_balance *balance,
 static bool can_pay(const fs_cloud *cloud, const fs_booking_state *booking,
                     const fs_credit_balance *balance)
 {
-    fs_claim own = windows_of(booking);
-    fs_wide at_once = fs_booking_cost(booking);
+    booked_amounts booked = {booking->open.cloud, .classes = {1, &(fs_amount){0}}};
     for (const fs_booking_state *it = cloud->bookings; it < booking; it++)
-        if (pays_for(cloud, balance, it)) {
-            fs_claim other = windows_of(it);
-            at_once += fs_claims_overlap(&own, &other) ? fs_booking_cost(it) : 0;
-        }
-    if (fs_balance_over_cap(balance, at_once))
+        if (pays_for(cloud, balance, it))
+            add_booked(&booked, it, fs_booking_cost(it));
+    if (fs_balance_over_cap(balance,
+                            (fs_wide)peak_during(&booked, booking) + fs_booking_cost(booking)))
         return false;
     if (!balance->terms || balance->terms->budget == FS_UNLIMITED)
         return true;
+    /* A grant may lapse before the first window. */
+    double hours = (double)booking->facts->schedule.length / 3600;
+    if ((double)fs_booking_cost(booking) * (balance->terms->charge == FS_BY_THE_HOUR ? hours : 1) >
+        (double)fs_budget_left_at(cloud, balance, windows_of(booking).from))
+        return false;
     double due = 0;
     for (const fs_booking_state *it = cloud->bookings; it <= booking; it++)
         if (pays_for(cloud, balance, it) && fs_booking_cost(it)) {
@@ -258,12 +275,11 @@ static double next_change(const fs_pool *pool, double time, double step)
 
 static double soonest_on_hosts(fs_booking_state *booking, double time)
 {
-    fs_claim trial = booking->next;
-    trial.repeats = NULL;
-    fs_wish wish = {&trial, (double)booking->facts->schedule.length + fs_claim_lag(&trial),
+    const fs_claim *claim = &booking->next;
+    fs_wish wish = {booking->pool, fs_room_for(claim, FS_PREEMPTIBLE_GONE, 0),
+                    (double)booking->facts->schedule.length + fs_claim_lag(claim),
                     booking->facts->count,
-                    .hosts = booking->hosts ? booking->hosts : &booking->pool->own,
-                    .gone = FS_PREEMPTIBLE_GONE};
+                    .hosts = booking->hosts ? booking->hosts : &booking->pool->own};
     return isinf(time) ? time : fs_wish_soonest(&wish, time, FS_BOOKING_REACH);
 }
 

@@ -104,7 +104,9 @@ static void begin_claim(fs_claim *claim, double from, bool repeats)
     const fs_schedule *schedule = &claim->booking->facts->schedule;
     claim->from = fmax(from, cloud->now);
     claim->until = from + (double)schedule->length + fs_claim_lag(claim);
-    claim->repeats = repeats && schedule->repeat ? schedule : NULL;
+    claim->repeats = repeats && schedule->repeat ? &claim->booking->recurrence : NULL;
+    if (claim->repeats && !claim->repeats->rule)
+        claim->booking->recurrence = fs_booking_recurrence(claim->booking, fs_claim_lag(claim));
     claim->admits_preemptible =
         claim->kind == FS_BOOKING &&
         cloud->now < from - snapshot->preemption_notice - snapshot->shelve_takes;
@@ -112,12 +114,19 @@ static void begin_claim(fs_claim *claim, double from, bool repeats)
         fs_claim_list(claim);
 }
 
+static void drop(fs_claim *claim)
+{
+    fs_claim_drop(claim);
+    if (!isinf(claim->from))
+        fs_claim_unlist(claim);
+}
+
 void fs_booking_let_go(fs_booking_state *it)
 {
     fs_claim_let_go(&it->open);
     fs_claim_let_go(&it->next);
-    fs_claim_unlist(&it->open);
-    fs_claim_unlist(&it->next);
+    drop(&it->open);
+    drop(&it->next);
 }
 
 static void find_windows(const fs_cloud *cloud, fs_booking_state *it, double time)
@@ -158,10 +167,8 @@ static bool may_use(const fs_booking_state *it, const fs_host *host)
 static void drain(fs_claim *claim)
 {
     const fs_host_set *set = claim->booking->hosts;
-    for (size_t i = 0; !isinf(claim->from) && i < set->count; i++) {
+    for (size_t i = 0; !isinf(claim->from) && i < set->count; i++)
         fs_claim_hold(claim, &claim->cloud->hosts[set->hosts[i]], 0);
-        fs_host_recount(&claim->cloud->hosts[set->hosts[i]]);
-    }
 }
 
 /* The holder's servers count as whole places, of which they leave the rest. */
@@ -179,7 +186,6 @@ static void hold_used(fs_claim *claim)
                               (size->items[i].value - 1 - holding->held[i]) / size->items[i].value);
         }
     }
-    fs_claim_recount(claim);
 }
 
 static int64_t hold(fs_claim *claim, fs_host *host, int64_t slots, int64_t missing)
@@ -188,7 +194,6 @@ static int64_t hold(fs_claim *claim, fs_host *host, int64_t slots, int64_t missi
     if (servers <= 0)
         return missing;
     fs_claim_hold(claim, host, servers);
-    fs_host_recount(host);
     return missing - servers;
 }
 
@@ -209,9 +214,10 @@ static void hold_as_before(fs_claim *claim)
 
 /* Best is room that needs no preemption, and that servers which end in time are using now. Of room
  * that is not sure, best is the one with the most that will be free. */
-static double rank_of(const fs_claim *claim, const fs_host *host, fs_gone gone, int64_t slots)
+static double rank_of(const fs_room_question *question, const fs_host *host, int64_t slots)
 {
-    if (gone == FS_ALL_GONE) {
+    const fs_claim *claim = question->claim;
+    if (question->gone == FS_ALL_GONE) {
         double staying = 0;
         for (const fs_run *run = host->runs; run; run = run->next)
             if (run->end > claim->from && !run->is_preemptible)
@@ -219,14 +225,37 @@ static double rank_of(const fs_claim *claim, const fs_host *host, fs_gone gone, 
                     (double)fs_amounts_get(&run->spec->resources, claim->size->items[0].class) + 1;
         return staying / (double)slots;
     }
-    double unharmed = (double)fs_claim_slots(claim, host, FS_ENDED_GONE, FS_RESERVATION);
-    double free_now = (double)fs_claim_slots(claim, host, FS_NONE_GONE, FS_RESERVATION);
+    fs_room_question other = *question;
+    other.ignored = FS_RESERVATION;
+    other.gone = FS_ENDED_GONE;
+    double unharmed = (double)(host->preemptibles ? fs_room_slots(host, &other) : slots);
+    other.gone = FS_NONE_GONE;
+    double free_now = (double)fs_room_slots(host, &other);
     double busy_first = claim->from > claim->cloud->now ? free_now : -free_now;
     return (unharmed < (double)slots ? 4 - unharmed / (double)slots : 0) +
            busy_first / (double)slots / 2;
 }
 
-static void hold_elsewhere(fs_claim *claim, fs_gone gone, unsigned ignored)
+/* Room that is not sure takes nothing from a booking that begins later, whatever servers stay. */
+static int64_t slots_on(const fs_host *host, const fs_room_question *question)
+{
+    int64_t slots = fs_room_slots(host, question);
+    for (const fs_holding *it = question->gone == FS_ALL_GONE ? host->holdings : NULL; it && slots;
+         it = it->next_on_host) {
+        const fs_claim *later = it->claim;
+        if (later->kind != FS_BOOKING || !fs_claim_precedes(question->claim, later) ||
+            later->from >= question->times.until || later->booking == question->claim->booking)
+            continue;
+        fs_room_question beside = *question;
+        beside.gone = FS_PREEMPTIBLE_GONE;
+        beside.times = (fs_times){later->from, fmin(later->until, question->times.until), NULL};
+        int64_t left = fs_room_slots(host, &beside);
+        slots = FS_MIN(slots, left);
+    }
+    return slots;
+}
+
+static void hold_best(fs_claim *claim, const fs_room_question *question)
 {
     fs_cloud *cloud = claim->cloud;
     fs_heap *heap = &cloud->host_heap;
@@ -234,21 +263,29 @@ static void hold_elsewhere(fs_claim *claim, fs_gone gone, unsigned ignored)
     if (!missing)
         return;
     const fs_host_set *set = hosts_of(claim->booking);
+    /* No host ranks better than 0 for a window to come, and of equal hosts the first is taken. */
+    int64_t missing_from_best = missing;
     heap->count = 0;
-    for (size_t i = 0; i < set->count; i++) {
+    for (size_t i = 0; i < set->count && missing_from_best > 0; i++) {
         fs_host *host = &cloud->hosts[set->hosts[i]];
-        int64_t slots = host->pool == claim->pool ? fs_claim_slots(claim, host, gone, ignored) : 0;
-        cloud->host_slots[set->hosts[i]] = slots;
-        if (slots)
-            fs_heap_push(
-                heap, (fs_heap_entry){rank_of(claim, host, gone, slots), host->place, host, NULL},
-                cloud->arena);
+        int64_t slots = host->pool == claim->pool ? slots_on(host, question) : 0;
+        if (!slots)
+            continue;
+        double rank = rank_of(question, host, slots);
+        missing_from_best -= rank == 0 && claim->from > cloud->now ? slots : 0;
+        fs_heap_push(heap, (fs_heap_entry){rank, host->place, host, NULL}, cloud->arena);
     }
     while (missing > 0 && heap->count) {
         fs_host *host = fs_heap_take(heap, 0).item;
-        missing = hold(claim, host, cloud->host_slots[host - cloud->hosts], missing);
+        missing = hold(claim, host, slots_on(host, question), missing);
     }
     cloud->effort += (int64_t)set->count / 2;
+}
+
+static void hold_elsewhere(fs_claim *claim, unsigned ignored)
+{
+    fs_room_question question = fs_room_for(claim, FS_PREEMPTIBLE_GONE, ignored);
+    hold_best(claim, &question);
 }
 
 /* In a pool that cannot keep both, a booking makes way for its holder's own guarantee. Otherwise
@@ -262,15 +299,13 @@ static void make_way_for_guarantees(fs_pool *pool)
 /* A clash in a later window is no reason to give up the next one. */
 static void hold_unsure(fs_claim *claim)
 {
-    const fs_schedule *repeats = claim->repeats;
-    int64_t missing = missing_from(claim);
-    claim->booking->missing = FS_MAX(claim->booking->missing, missing + claim->given_up);
-    claim->repeats = NULL;
-    hold_elsewhere(claim, FS_PREEMPTIBLE_GONE, FS_RESERVATION);
-    hold_elsewhere(claim, FS_ALL_GONE, FS_RESERVATION);
-    claim->repeats = repeats;
-    if (missing)
-        fs_claim_recount(claim);
+    fs_booking_state *booking = claim->booking;
+    booking->missing = FS_MAX(booking->missing, missing_from(claim) + claim->given_up);
+    fs_room_question question = fs_room_for(claim, FS_PREEMPTIBLE_GONE, FS_RESERVATION);
+    question.times.repeats = NULL;
+    hold_best(claim, &question);
+    question.gone = FS_ALL_GONE;
+    hold_best(claim, &question);
 }
 
 static int compare_places(const void *left, const void *right)
@@ -329,8 +364,10 @@ static double settled_until(fs_round *round, const fs_booking_state *it)
 static void place_all(fs_round *round, fs_booking_state *first, const fs_booking_state *end)
 {
     fs_cloud *cloud = round->cloud;
-    for (fs_booking_state *it = first; it < end; it++)
-        fs_booking_let_go(it);
+    for (fs_booking_state *it = first; it < end; it++) {
+        drop(&it->open);
+        drop(&it->next);
+    }
     for (fs_booking_state *it = first; it < end; it++) {
         find_windows(cloud, it, cloud->now);
         note_use(round, it);
@@ -350,8 +387,8 @@ static void place_all(fs_round *round, fs_booking_state *first, const fs_booking
         hold_as_before(&it->next);
     }
     for (fs_booking_state *it = first; it < end; it++) {
-        hold_elsewhere(&it->open, FS_PREEMPTIBLE_GONE, FS_RESERVATION);
-        hold_elsewhere(&it->next, FS_PREEMPTIBLE_GONE, FS_RESERVATION);
+        hold_elsewhere(&it->open, FS_RESERVATION);
+        hold_elsewhere(&it->next, FS_RESERVATION);
     }
     for (fs_booking_state *it = first; it < end; it++) {
         hold_unsure(&it->open);
@@ -367,6 +404,11 @@ void fs_bookings_settle(fs_round *round, size_t count)
     if (is_due)
         place_all(round, cloud->bookings, cloud->bookings + count);
     for (size_t p = 0; is_due && p < cloud->policy->pool_count; p++) {
+        for (const fs_claim *claim = cloud->pools[p].claims; claim; claim = claim->next)
+            for (fs_holding *it = claim->holdings; it; it = it->next_of_claim)
+                fs_holding_recount(it);
+        cloud->pools[p].easings++;
+        cloud->pools[p].version++;
         fs_totals_recount(&cloud->pools[p]);
         for (fs_reservation *it = NULL; (it = fs_reservation_next(&cloud->pools[p], it));)
             it->is_planned = false;
@@ -389,18 +431,25 @@ bool fs_booking_try(fs_cloud *cloud, fs_booking_state *booking, double time)
         booking->is_at_risk = is_at_risk(booking);
         return true;
     }
-    hold_elsewhere(&booking->open, FS_PREEMPTIBLE_GONE, 0);
-    hold_elsewhere(&booking->next, FS_PREEMPTIBLE_GONE, 0);
-    bool is_sure =
+    hold_elsewhere(&booking->open, 0);
+    hold_elsewhere(&booking->next, 0);
+    bool is_placed =
         !isinf(booking->from) && !missing_from(&booking->open) && !missing_from(&booking->next);
-    if (is_sure)
+    bool is_sure = is_placed;
+    if (is_placed) {
+        fs_claim_recount(&booking->open);
+        fs_claim_recount(&booking->next);
         fs_totals_recount(booking->pool);
+    }
     for (const fs_claim *claim = booking->pool->claims; is_sure && claim; claim = claim->next)
         if (claim->booking == booking || (claim->booking && !claim->booking->is_at_risk))
             is_sure = !fs_total_is_short(claim);
-    if (!is_sure) {
+    if (!is_sure && is_placed) {
         fs_booking_let_go(booking);
         fs_totals_recount(booking->pool);
+    } else if (!is_sure) {
+        drop(&booking->open);
+        drop(&booking->next);
     }
     return is_sure;
 }

@@ -12,20 +12,31 @@
 
 #include <math.h>
 
+/* With more hosts than this that have gained room, it is as quick to search them all. */
 #define FEW_GAINS 32
 
-static fs_wish wish_of(fs_claim *claim, const fs_request_state *request)
+/* The hosts and the total may have room at different times. This bounds the search for a time
+ * that suits both. */
+#define MAX_TRIES 32
+
+static fs_wish wish_for(fs_pool *pool, const fs_request_state *request)
 {
-    fs_pool *pool = claim->pool;
     const int64_t *allowed = fs_devices_slots(pool, request, FS_EVER);
     fs_server_group_load_counts(request->server_group);
-    return (fs_wish){claim,
+    return (fs_wish){pool,
+                     {&request->facts->spec.resources, .gone = FS_ENDED_GONE},
                      fs_request_end(pool, request) - pool->cloud->now,
                      request->facts->count,
                      request,
                      allowed,
-                     fs_hosts_allowed(pool, request),
-                     FS_ENDED_GONE};
+                     fs_hosts_allowed(pool, request)};
+}
+
+static fs_wish wish_of(const fs_reservation *reservation)
+{
+    fs_wish wish = wish_for(reservation->claim.pool, reservation->request);
+    wish.room.claim = &reservation->claim;
+    return wish;
 }
 
 static bool has_host(const fs_host_set *set, size_t host)
@@ -40,18 +51,9 @@ static bool has_host(const fs_host_set *set, size_t host)
 
 static bool may_use(const fs_wish *wish, const fs_host *host)
 {
-    const fs_pool *pool = wish->claim->pool;
+    const fs_pool *pool = wish->pool;
     return wish->hosts == &pool->own ? host->pool == pool
                                      : has_host(wish->hosts, (size_t)(host - pool->cloud->hosts));
-}
-
-static int64_t slots_now(const fs_wish *wish, const fs_host *host)
-{
-    int64_t slots = fs_claim_slots(wish->claim, host, FS_NONE_GONE, 0);
-    int64_t most = slots ? fs_wish_most(wish, host) : 0;
-    const fs_server_group_state *server_group = wish->request->server_group;
-    bool is_whole = server_group && server_group->facts->affinity == FS_AFFINITY;
-    return is_whole && slots < wish->count ? 0 : FS_MIN(slots, most);
 }
 
 static int64_t hold(fs_claim *claim, fs_host *host, int64_t slots, int64_t missing)
@@ -63,21 +65,19 @@ static int64_t hold(fs_claim *claim, fs_host *host, int64_t slots, int64_t missi
 }
 
 /* Room that is free already is taken last, because others can use it. */
-static void hold_found(const fs_wish *wish)
+static void hold_at(fs_claim *claim, const fs_wish *wish, double time)
 {
-    fs_claim *claim = wish->claim;
     fs_cloud *cloud = claim->cloud;
     int64_t missing = wish->count;
     fs_claim_let_go(claim);
-    for (int pass = 0; pass < 2; pass++)
+    for (int takes_free = 0; takes_free < 2; takes_free++)
         for (size_t i = 0; i < wish->hosts->count && missing > 0; i++) {
             fs_host *host = &cloud->hosts[wish->hosts->hosts[i]];
-            int64_t *slots = &cloud->host_slots[wish->hosts->hosts[i]];
-            int64_t left =
-                *slots ? hold(claim, host, *slots - (pass ? 0 : slots_now(wish, host)), missing)
-                       : missing;
-            *slots -= missing - left;
-            missing = left;
+            int64_t slots = fs_wish_slots(wish, host, time, FS_ENDED_GONE);
+            const fs_holding *held = slots ? fs_holding_of(claim, host) : NULL;
+            if (slots && !takes_free)
+                slots -= fs_wish_slots(wish, host, time, FS_NONE_GONE);
+            missing = hold(claim, host, slots - (held ? held->servers : 0), missing);
         }
 }
 
@@ -86,16 +86,17 @@ static void hold_found(const fs_wish *wish)
  */
 static double horizon_of(const fs_wish *wish)
 {
-    const fs_pool *pool = wish->claim->pool;
+    const fs_pool *pool = wish->pool;
     double days = wish->count > 1 ? 7 : 31;
     return pool->cloud->now + fs_end_lag(pool->cloud, true) +
            fmax(days * FS_DAY, (double)pool->policy->longest_term);
 }
 
 /* The hosts may gain room for it only at a time when a booking has the total, and the reverse. */
-static double soonest(fs_reservation *reservation, const fs_wish *wish, double from, double latest)
+static double soonest(const fs_reservation *reservation, const fs_wish *wish, double from,
+                      double latest)
 {
-    for (int tries = 0; !isinf(from) && tries < FEW_GAINS; tries++) {
+    for (int tries = 0; !isinf(from) && tries < MAX_TRIES; tries++) {
         double on_hosts = fs_wish_soonest(wish, from, fmin(latest, horizon_of(wish)));
         if (isinf(on_hosts) || on_hosts == from)
             return on_hosts;
@@ -125,58 +126,79 @@ static void narrow(const fs_reservation *reservation, fs_wish *wish, fs_host_set
     wish->hosts = gained;
 }
 
-/* One server stays on its host unless another is strictly sooner. */
-static double move_one(fs_reservation *reservation, fs_wish wish, double from)
+/* Where a reservation can go, and when. */
+typedef struct {
+    double time;
+    bool stays;        /* on the host that it has */
+    fs_host_set among; /* or else it takes the first of these that have room then */
+    size_t few[FEW_GAINS];
+} finding;
+
+static bool is_home_unchanged(const fs_reservation *reservation)
 {
-    fs_claim *claim = &reservation->claim;
+    const fs_claim *claim = &reservation->claim;
+    return reservation->is_planned && claim->holdings && !claim->has_no_date &&
+           claim->holdings->host->version == reservation->home_version;
+}
+
+/* One server stays on its host unless another is strictly sooner. */
+static void find_for_one(const fs_reservation *reservation, fs_wish wish, double from,
+                         finding *found)
+{
+    const fs_claim *claim = &reservation->claim;
     size_t own = (size_t)(claim->holdings->host - claim->cloud->hosts);
-    size_t hosts[FEW_GAINS];
-    fs_host_set gained = {.hosts = hosts};
     fs_wish at_home = wish;
     at_home.hosts = &(fs_host_set){.count = may_use(&wish, claim->holdings->host), .hosts = &own};
-    double time = soonest(reservation, &at_home, from, INFINITY);
-    reservation->is_planned &= time <= reservation->planned_for;
-    narrow(reservation, &wish, &gained);
+    double time = is_home_unchanged(reservation) && !claim->pool->is_tight && claim->from > from
+                      ? claim->from
+                      : soonest(reservation, &at_home, from, INFINITY);
+    fs_host_set gained = {.hosts = found->few};
+    if (time <= reservation->planned_for && !wish.room.overtakes)
+        narrow(reservation, &wish, &gained);
     double sooner = time > from && wish.hosts->count
                         ? soonest(reservation, &wish, from, nextafter(time, 0))
                         : INFINITY;
-    if (sooner < time)
-        hold_found(&wish);
-    return fmin(time, sooner);
+    found->time = fmin(time, sooner);
+    found->stays = time <= sooner;
+    found->among = *wish.hosts;
 }
 
 /* Nothing is sooner than a host that has room for one server now. */
-static bool hold_free_host(const fs_wish *wish)
+static bool find_free_host(const fs_claim *claim, const fs_wish *wish, finding *found)
 {
-    fs_claim *claim = wish->claim;
+    double now = claim->cloud->now;
+    const fs_host *host = claim->holdings ? claim->holdings->host : NULL;
     fs_host_scan scan = fs_scan_begin(claim->pool, wish->request, true);
-    claim->from = claim->cloud->now;
-    claim->until = claim->from + wish->length;
-    if (claim->holdings && may_use(wish, claim->holdings->host) &&
-        slots_now(wish, claim->holdings->host))
-        return true;
-    for (fs_host *host; (host = fs_scan_next(&scan));)
-        if (slots_now(wish, host)) {
-            fs_claim_let_go(claim);
-            return fs_claim_hold(claim, host, 1) != NULL;
-        }
-    return false;
+    bool stays = host && fs_host_room(host, claim->size, FS_NOW) && may_use(wish, host) &&
+                 fs_wish_slots(wish, host, now, FS_NONE_GONE);
+    while (!stays && (host = fs_scan_next(&scan)) && !fs_wish_slots(wish, host, now, FS_NONE_GONE))
+        continue;
+    if (!host)
+        return false;
+    found->time = now;
+    found->stays = stays;
+    found->few[0] = (size_t)(host - claim->cloud->hosts);
+    found->among = (fs_host_set){.count = 1, .hosts = found->few};
+    return true;
 }
 
-static double find_and_hold(fs_reservation *reservation, const fs_wish *wish, double earliest)
+static void find(const fs_reservation *reservation, const fs_wish *wish, double earliest,
+                 finding *found)
 {
-    const fs_pool *pool = reservation->claim.pool;
-    if (wish->count == 1 && earliest == pool->cloud->now && hold_free_host(wish))
-        return earliest;
+    fs_pool *pool = wish->pool;
+    found->time = INFINITY;
+    found->stays = false;
+    found->among = *wish->hosts;
+    if (wish->count == 1 && earliest == pool->cloud->now &&
+        find_free_host(&reservation->claim, wish, found))
+        return;
     if (!pool->ends.count && !pool->cloud->booking_count &&
-        (wish->count == 1 || !fs_hosts_fit(reservation->claim.pool, wish->request, FS_NOW)))
-        return INFINITY;
+        (wish->count == 1 || !fs_hosts_fit(pool, wish->request, FS_NOW)))
+        return;
     if (wish->count == 1 && reservation->claim.holdings)
-        return move_one(reservation, *wish, earliest);
-    double time = soonest(reservation, wish, earliest, INFINITY);
-    if (!isinf(time))
-        hold_found(wish);
-    return time;
+        find_for_one(reservation, *wish, earliest, found);
+    else
+        found->time = soonest(reservation, wish, earliest, INFINITY);
 }
 
 /* Room that is free and still not enough, as beside guaranteed devices, has no date either. */
@@ -187,81 +209,113 @@ static bool lacks_only_devices(const fs_reservation *reservation)
            fs_admit_pool(pool, reservation->request, FS_NOW).is_for_devices;
 }
 
+static void move_to(fs_claim *claim, fs_wish wish, const finding *found)
+{
+    bool is_same = found->stays && !claim->has_no_date && claim->from == found->time &&
+                   claim->until == found->time + wish.length;
+    if (is_same)
+        return;
+    wish.hosts = &found->among;
+    if (found->stays)
+        fs_host_changed(claim->holdings->host, true);
+    else
+        hold_at(claim, &wish, found->time);
+    for (fs_holding *it = claim->holdings; it && claim->has_no_date; it = it->next_of_claim)
+        for (size_t i = 0; i < claim->size->count; i++)
+            it->held[i] = it->servers * claim->size->items[i].value;
+    claim->from = found->time;
+    claim->until = found->time + wish.length;
+    claim->has_no_date = false;
+    fs_claim_recount(claim);
+}
+
+/* A reservation leaves the later ones their room as long as it can keep its own date. If it cannot,
+ * or has just been put before them, it goes first, and they move when their turn comes. */
 bool fs_reserve_soonest(fs_reservation *reservation)
 {
     fs_claim *claim = &reservation->claim;
     fs_pool *pool = claim->pool;
-    double from = claim->from;
-    double until = claim->until;
     if (lacks_only_devices(reservation)) {
         reservation->is_planned = false;
         return false;
     }
-    fs_wish wish = wish_of(claim, reservation->request);
+    fs_wish wish = wish_of(reservation);
     double earliest = fs_total_soonest(reservation, pool->cloud->now, wish.length);
-    double time = find_and_hold(reservation, &wish, earliest);
+    double date = claim->holdings ? fmax(claim->from, pool->cloud->now) : -INFINITY;
+    finding found;
+    find(reservation, &wish, earliest, &found);
+    wish.room.overtakes = claim->next && !claim->has_no_date && found.time > date;
+    if (wish.room.overtakes)
+        find(reservation, &wish, earliest, &found);
+    if (claim->holdings && !is_home_unchanged(reservation) && found.stays)
+        fs_holding_recount(claim->holdings);
+    if (!isinf(found.time))
+        move_to(claim, wish, &found);
     /* If the total has set the time, any host may be next. */
-    reservation->is_planned = time > earliest && (!isinf(time) || !pool->ends.count) &&
-                              !wish.allowed && !reservation->request->server_group;
-    reservation->planned_for = time;
+    reservation->is_planned = found.time > earliest && (!isinf(found.time) || !pool->ends.count) &&
+                              !wish.allowed && !reservation->request->server_group &&
+                              !wish.room.overtakes;
+    reservation->planned_for = found.time;
     reservation->gains = pool->gains.count;
-    claim->from = isinf(time) ? from : time;
-    claim->until = isinf(time) ? until : time + wish.length;
-    if (isinf(time))
-        return false;
-    for (fs_holding *it = claim->holdings; it && claim->has_no_date; it = it->next_of_claim)
-        for (size_t i = 0; i < claim->size->count; i++)
-            it->held[i] = it->servers * claim->size->items[i].value;
-    claim->has_no_date = false;
-    fs_claim_recount(claim);
-    return true;
+    reservation->home_version = claim->holdings ? claim->holdings->host->version : 0;
+    return !isinf(found.time);
+}
+
+static int64_t slots_now(const fs_wish *wish, const fs_host *host)
+{
+    return fs_wish_slots(wish, host, wish->pool->cloud->now, FS_NONE_GONE);
 }
 
 static int64_t slots_when_empty(const fs_wish *wish, const fs_host *host)
 {
-    int64_t most = fs_wish_most(wish, host);
-    if (!most || !host->holdings ||
-        (host->holdings->claim == wish->claim && !host->holdings->next_on_host))
-        return most;
-    int64_t slots = fs_claim_slots(wish->claim, host, FS_ALL_GONE, 0);
-    bool is_whole =
-        wish->request->server_group && wish->request->server_group->facts->affinity == FS_AFFINITY;
-    return is_whole && slots < most ? 0 : FS_MIN(slots, most);
+    const fs_holding *first = host->holdings;
+    if (!first || (first->claim == wish->room.claim && !first->next_on_host))
+        return fs_wish_most(wish, host);
+    return fs_wish_slots(wish, host, wish->pool->cloud->now, FS_ALL_GONE);
+}
+
+/* What the reservations before this one hold of a class on the host. */
+static int64_t reserved_before(const fs_claim *claim, const fs_host *host, size_t class)
+{
+    int64_t sum = 0;
+    for (const fs_holding *it = host->holdings; it; it = it->next_on_host)
+        if (it->claim->kind == FS_RESERVATION && fs_claim_precedes(it->claim, claim) &&
+            fs_claim_is_within(claim, it->claim))
+            sum += it->servers * fs_amounts_get(it->claim->size, class);
+    return sum;
 }
 
 /* The largest fraction of what it is to take that the host lacks. */
-static double shortfall_of(const fs_host *host, const fs_amounts *resources, int64_t servers)
+static double shortfall_of(const fs_host *host, const fs_claim *claim, int64_t servers)
 {
+    const fs_amounts *resources = claim->size;
     double largest = 0;
     for (size_t i = 0; i < resources->count; i++) {
         const fs_amount *need = &resources->items[i];
-        double room = (double)(host->capacity[need->class] - host->used[need->class]);
+        double room = (double)(host->capacity[need->class] - host->used[need->class] -
+                               reserved_before(claim, host, need->class));
         largest = FS_MAX(largest, 1 - room / ((double)need->value * (double)servers));
     }
     return FS_MIN(largest, (double)FS_MILLION);
 }
 
-/* Its own hosts come first, then those that have not been tried, then the closest to fitting. The
- * cloud's `host_slots` get what each has room for now. */
+/* Its own hosts come first, then those that have not been tried, then the closest to fitting. */
 static void rank_hosts(const fs_wish *wish, fs_heap *heap)
 {
-    fs_cloud *cloud = wish->claim->cloud;
+    fs_cloud *cloud = wish->pool->cloud;
+    const fs_claim *claim = wish->room.claim;
     fs_heap_entry best = {.key = INFINITY};
     heap->count = 0;
     for (size_t i = 0; i < wish->hosts->count; i++) {
         fs_host *host = &cloud->hosts[wish->hosts->hosts[i]];
-        cloud->host_slots[wish->hosts->hosts[i]] = 0;
         if (wish->count == 1 && !host->holdings &&
-            2 * FS_MILLION * (double)host->history + shortfall_of(host, wish->claim->size, 1) >=
-                best.key)
+            2 * FS_MILLION * (double)host->history + shortfall_of(host, claim, 1) >= best.key)
             continue;
         int64_t slots = slots_when_empty(wish, host);
-        cloud->host_slots[wish->hosts->hosts[i]] =
-            slots && wish->count > 1 ? slots_now(wish, host) : 0;
         if (!slots)
             continue;
-        double rank = fs_holding_of(wish->claim, host) ? -1 : (double)host->history;
-        fs_heap_entry entry = {2 * FS_MILLION * rank + shortfall_of(host, wish->claim->size, slots),
+        double rank = fs_holding_of(claim, host) ? -1 : (double)host->history;
+        fs_heap_entry entry = {2 * FS_MILLION * rank + shortfall_of(host, claim, slots),
                                host->place, host, NULL};
         if (wish->count > 1)
             fs_heap_push(heap, entry, cloud->arena);
@@ -276,8 +330,8 @@ static void rank_hosts(const fs_wish *wish, fs_heap *heap)
 /* Beside guaranteed devices it is not known how much must come free, so the whole host is held. */
 static void hold_device_hosts(const fs_wish *wish)
 {
-    const fs_amounts *size = wish->claim->size;
-    for (fs_holding *it = wish->claim->holdings; it && wish->allowed; it = it->next_of_claim)
+    const fs_amounts *size = wish->room.claim->size;
+    for (fs_holding *it = wish->room.claim->holdings; it && wish->allowed; it = it->next_of_claim)
         for (size_t i = 0; fs_devices_on(it->host) && i < size->count; i++)
             it->held[i] = it->host->capacity[size->items[i].class];
 }
@@ -286,7 +340,9 @@ bool fs_reserve_closest(fs_reservation *reservation)
 {
     fs_claim *claim = &reservation->claim;
     fs_cloud *cloud = claim->cloud;
-    fs_wish wish = wish_of(claim, reservation->request);
+    fs_wish wish = wish_of(reservation);
+    wish.length = INFINITY;
+    wish.room.overtakes = true;
     fs_heap *heap = &cloud->host_heap;
     claim->from = cloud->now;
     claim->until = INFINITY;
@@ -300,18 +356,21 @@ bool fs_reserve_closest(fs_reservation *reservation)
         if (!has_changed)
             return true;
         missing = 0;
+        if (!had_no_date)
+            fs_host_changed(own, true);
     } else {
         rank_hosts(&wish, heap);
         fs_claim_let_go(claim);
-        for (size_t i = 0; i < wish.hosts->count && wish.count > 1; i++)
-            missing = hold(claim, &cloud->hosts[wish.hosts->hosts[i]],
-                           cloud->host_slots[wish.hosts->hosts[i]], missing);
+        for (size_t i = 0; i < wish.hosts->count && wish.count > 1 && missing > 0; i++) {
+            fs_host *host = &cloud->hosts[wish.hosts->hosts[i]];
+            missing = hold(claim, host, slots_now(&wish, host), missing);
+        }
     }
     while (missing > 0 && heap->count) {
         fs_host *host = fs_heap_take(heap, 0).item;
+        const fs_holding *held = fs_holding_of(claim, host);
         missing =
-            hold(claim, host,
-                 slots_when_empty(&wish, host) - cloud->host_slots[host - cloud->hosts], missing);
+            hold(claim, host, slots_when_empty(&wish, host) - (held ? held->servers : 0), missing);
     }
     hold_device_hosts(&wish);
     if (missing > 0)
@@ -322,7 +381,7 @@ bool fs_reserve_closest(fs_reservation *reservation)
 
 bool fs_could_reserve(fs_pool *pool, const fs_request_state *request, bool on_one_host)
 {
-    fs_wish wish = wish_of(&(fs_claim){.pool = pool}, request);
+    fs_wish wish = wish_for(pool, request);
     int64_t missing = wish.count;
     for (size_t i = 0; i < wish.hosts->count && missing > 0; i++) {
         int64_t slots = fs_wish_most(&wish, &pool->cloud->hosts[wish.hosts->hosts[i]]);

@@ -3,6 +3,7 @@
 #include "base/sorted.h"
 #include "cloud/booking_states.h"
 #include "cloud/group_usage.h"
+#include "cloud/terms.h"
 #include "hosts/claim_totals.h"
 #include "round/reserve.h"
 
@@ -51,14 +52,6 @@ static void restore_savings(fs_cloud *cloud, bool is_filter)
     }
 }
 
-static bool is_reserved(const fs_host *host)
-{
-    const fs_holding *it = host->holdings;
-    while (it && it->claim->kind != FS_RESERVATION)
-        it = it->next_on_host;
-    return it != NULL;
-}
-
 static int64_t servers_on(const fs_reservation_facts *facts, size_t host)
 {
     for (size_t low = 0, high = facts->room.holding_count; low < high;) {
@@ -70,24 +63,42 @@ static int64_t servers_on(const fs_reservation_facts *facts, size_t host)
     return FS_MAX_WAITING_SERVERS;
 }
 
+/* False if the cloud has nobody in the scope. */
+static bool find_scope(fs_pool *pool, const fs_room_facts *room, fs_claim *scoped)
+{
+    const fs_owners *owners = &pool->cloud->owners;
+    if (!room->scope)
+        return true;
+    size_t group = fs_owners_find_named(owners, room->scope);
+    size_t user = room->scope_user ? fs_name_table_find(&owners->users, 0, room->scope_user) : 0;
+    if (group == FS_ABSENT || user == FS_ABSENT)
+        return false;
+    scoped->scope = fs_group_usage_open(pool, group);
+    scoped->scope_user = room->scope_user ? &owners->user_balances[user] : NULL;
+    return scoped->scope != NULL;
+}
+
 static void restore_reservation(fs_pool *pool, fs_request_state *request,
                                 const fs_reservation_facts *facts)
 {
     fs_reservation *it = fs_reservation_create(pool, request);
     if (!it)
         return;
+    find_scope(pool, &facts->room, &it->claim);
     it->made_at = -facts->age;
     it->due_at = facts->room.from <= 0 ? facts->room.from : INFINITY;
     it->is_drain = facts->is_drain;
     it->drain_began = facts->drain_began;
     it->claim.has_no_date = isinf(facts->room.from);
     it->claim.from = it->claim.has_no_date ? 0 : fmax(facts->room.from, 0);
+    if (!it->claim.has_no_date && fs_group_user_open(pool, request->owner))
+        it->claim.until = it->claim.from + (fs_request_end(pool, request) - pool->cloud->now);
     int64_t missing = request->facts->kept.count ? 0 : request->facts->count;
     for (size_t i = 0; i < facts->hosts.count && missing > 0; i++) {
         fs_host *host = &pool->cloud->hosts[facts->hosts.hosts[i]];
         int64_t most = FS_MIN(fs_host_room(host, it->claim.size, FS_EVER), missing);
         int64_t servers = servers_on(facts, facts->hosts.hosts[i]);
-        if (host->pool == pool && most && servers && !is_reserved(host) &&
+        if (host->pool == pool && most && servers &&
             fs_claim_hold(&it->claim, host, FS_MIN(most, servers)))
             missing -= FS_MIN(most, servers);
     }
@@ -184,9 +195,13 @@ static void restore_booked(fs_booking_state *booking, const fs_room_facts *room)
 /* A reservation without `room` holds its hosts whole, as a drain does. */
 static void restore_reserved(fs_pool *pool, const fs_reservation_facts *facts)
 {
-    fs_reservation *it = fs_reservation_create(pool, NULL);
+    fs_claim scoped = {0};
+    fs_reservation *it =
+        find_scope(pool, &facts->room, &scoped) ? fs_reservation_create(pool, NULL) : NULL;
     if (!it)
         return;
+    it->claim.scope = scoped.scope;
+    it->claim.scope_user = scoped.scope_user;
     it->claim.size =
         facts->has_room ? &facts->size : &pool->cloud->requests[0].facts->spec.resources;
     it->claim.from = isinf(facts->room.from) ? 0 : fmax(facts->room.from, 0);

@@ -99,7 +99,10 @@ static bool read_room(const fs_snapshot *snapshot, const fs_node *node, size_t i
 {
     const fs_node *total = FS_KEY(node, "total");
     if (!fs_node_record(node,
-                        "each, from, until, clears_from, open, drain_began, hosts, total, group") ||
+                        "each, from, until, clears_from, open, drain_began, hosts, total, group, "
+                        "scope, scope_user") ||
+        !fs_node_name(FS_KEY(node, "scope"), &room->scope) ||
+        !fs_node_name(FS_KEY(node, "scope_user"), &room->scope_user) ||
         !fs_node_name(FS_KEY(node, "group"), &room->group) ||
         !read_moment(FS_KEY(node, "from"), now, &room->from) ||
         !read_moment(FS_KEY(node, "until"), now, &room->until) ||
