@@ -52,7 +52,7 @@ static json_t *decide(const fs_round *round, const fs_server *server, int64_t as
                       int64_t flavor_most)
 {
     const fs_cloud *cloud = round->cloud;
-    fs_run *run = cloud->server_runs[server - cloud->snapshot->servers];
+    const fs_run *run = cloud->server_runs[server - cloud->snapshot->servers];
     const fs_time_limit *limit = run->pool->usages[run->owner->group]->time_limit;
     int64_t most = fs_term_of(limit, 0, flavor_most).most;
     if (isinf(server->ends_in))

@@ -9,7 +9,7 @@
 #include "cloud/standing.h"
 #include "cloud/terms.h"
 #include "hosts/claim_totals.h"
-#include "hosts/soonest.h"
+#include "hosts/future_room.h"
 #include "round/limit_wait.h"
 
 #include <math.h>
@@ -50,13 +50,16 @@ static void bound_by_claim(const fs_claim *claim, const int64_t *spare, const fs
 
 static void bound_by_claims(const fs_run *run, fs_latest_end *latest)
 {
-    for (const fs_holding *it = run->host ? run->host->holdings : NULL; it; it = it->next_on_host)
+    for (const fs_holding *it = run->host ? run->host->holdings : NULL; it; it = it->next_on_host) {
+        if (!fs_claim_binds(it->claim, run->owner))
+            continue;
         if (fs_holding_waits_for(it, run))
             bound(latest, 0, FS_BY_RESERVATION, NULL);
         else
             bound_by_claim(it->claim, it->spare, run, latest);
+    }
     for (const fs_claim *claim = run->pool->claims; claim && !run->is_down; claim = claim->next)
-        if (claim->has_total && !claim->has_no_date) {
+        if (claim->has_total && !claim->has_no_date && fs_claim_binds(claim, run->owner)) {
             int64_t spare[FS_MAX_CLASSES];
             fs_total_spare_in_full(claim, spare);
             bound_by_claim(claim, spare, run, latest);
@@ -153,7 +156,7 @@ static bool uses_what_total_lacks(const fs_run *run, const fs_request_state *req
 
 /* The first time at which the request could have room that it would not have if the server stayed.
  */
-static double first_missed(fs_run *run, const fs_request_state *request)
+static double first_missed(const fs_run *run, const fs_request_state *request)
 {
     fs_pool *pool = run->pool;
     double end = run->end;
@@ -164,20 +167,17 @@ static double first_missed(fs_run *run, const fs_request_state *request)
     bool may_use_host = run->host && !request->facts->hosts;
     for (size_t i = 0; !may_use_host && i < set->count; i++)
         may_use_host = set->hosts[i] == host;
-    fs_claim trial = {FS_BOOKING, SIZE_MAX, pool->cloud, pool,
-                      .size = &request->facts->spec.resources};
     double first = INFINITY;
     for (const fs_run *other = may_use_host ? run->host->runs : NULL; other; other = other->next) {
-        trial.from = fmax(other->end, end);
-        trial.until = trial.from + 1;
-        if (trial.from >= first)
+        double from = fmax(other->end, end);
+        if (from >= first)
             continue;
-        int64_t without =
-            FS_MIN(fs_claim_slots(&trial, run->host, FS_ENDED_GONE, 0), request->facts->count);
-        run->end = INFINITY;
-        if (fs_claim_slots(&trial, run->host, FS_ENDED_GONE, 0) < without)
-            first = trial.from;
-        run->end = end;
+        fs_room_question question = {&request->facts->spec.resources, .gone = FS_ENDED_GONE};
+        question.times = (fs_times){from, from + 1, NULL};
+        int64_t without = FS_MIN(fs_room_slots(run->host, &question), request->facts->count);
+        question.staying = run;
+        if (fs_room_slots(run->host, &question) < without)
+            first = from;
     }
     return first;
 }
@@ -221,7 +221,7 @@ static double missed_under_limits(const fs_run *run, const fs_request_state *req
     return is_needed ? time : INFINITY;
 }
 
-static void bound_by_shares(const fs_round *round, fs_run *run, fs_latest_end *latest)
+static void bound_by_shares(const fs_round *round, const fs_run *run, fs_latest_end *latest)
 {
     const fs_lines *lines = &round->queues->lines;
     fs_pool *pool = run->pool;
@@ -245,7 +245,7 @@ static void bound_by_shares(const fs_round *round, fs_run *run, fs_latest_end *l
         }
 }
 
-fs_latest_end fs_extension_latest(const fs_round *round, fs_run *run, double most)
+fs_latest_end fs_extension_latest(const fs_round *round, const fs_run *run, double most)
 {
     fs_latest_end latest = {most, FS_BY_MAXIMUM, NULL};
     if (run->booking)

@@ -19,6 +19,6 @@ typedef struct {
 } fs_latest_end;
 
 /* After a round. `most` is the server's maximum time limit. */
-fs_latest_end fs_extension_latest(const fs_round *round, fs_run *run, double most);
+fs_latest_end fs_extension_latest(const fs_round *round, const fs_run *run, double most);
 
 #endif
