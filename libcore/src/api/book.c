@@ -194,26 +194,63 @@ char *fs_book(const fs_policy *policy, fs_text snapshot, fs_text question, fs_er
     return fs_answer(policy, snapshot, question, answer, error);
 }
 
+/* What is known of a booking's past, for the caller that charges for its room. */
+typedef struct {
+    double made_at;
+    int64_t release_after;
+    size_t use_count;
+    double *uses; /* NULL if the question has none of this */
+} booking_past;
+
+static bool read_past(const fs_node *root, const fs_node *booking, booking_past *out)
+{
+    const fs_node *list = FS_KEY(root, "used_at");
+    *out = (booking_past){.release_after = FS_UNLIMITED, .use_count = json_array_size(list->json)};
+    if (!list->json)
+        return true;
+    out->uses = FS_NEW(root->arena, double, out->use_count);
+    bool ok = out->uses && fs_node_list(list) &&
+              fs_node_number(FS_KEY(root, "made_at"), 0, FS_MAX_TIME, &out->made_at) &&
+              fs_node_duration(FS_KEY(booking, "release_after"), 1, &out->release_after);
+    for (size_t i = 0; ok && i < out->use_count; i++)
+        ok = fs_node_number(FS_AT(list, i), 0, FS_MAX_TIME, &out->uses[i]);
+    return ok;
+}
+
+static json_t *write_window(double start, double end, const booking_past *past)
+{
+    if (!past->uses)
+        return json_pack("[I, I]", (json_int_t)start, (json_int_t)end);
+    double opens = fmax(start, past->made_at);
+    double last_used = -INFINITY;
+    for (size_t i = 0; i < past->use_count; i++)
+        if (past->uses[i] <= end)
+            last_used = fmax(last_used, past->uses[i]);
+    double release = fmin(fs_window_release(opens, last_used, past->release_after), end);
+    return json_pack("[I, I, I, I]", (json_int_t)start, (json_int_t)end, (json_int_t)opens,
+                     (json_int_t)release);
+}
+
 static char *list_windows(const fs_node *root)
 {
     const fs_node booking = {FS_KEY(root, "booking")->json, .arena = root->arena};
     fs_zones zones;
     fs_schedule schedule;
+    booking_past past;
     double time = 0;
     double until = FS_MAX_TIME;
-    if (!fs_node_record(root, "booking, time_zones, since, until") ||
+    if (!fs_node_record(root, "booking, time_zones, since, until, made_at, used_at") ||
         !fs_zones_read(FS_KEY(root, "time_zones"), &zones) ||
         !fs_node_number(FS_KEY(root, "since"), 0, FS_MAX_TIME, &time) ||
         !fs_node_number(FS_KEY(root, "until"), 0, FS_MAX_TIME, &until) ||
         !FS_POLICY_RECORD(&booking, NEW_BOOKING_KEYS) ||
-        !fs_schedule_read(&booking, &zones, &schedule))
+        !fs_schedule_read(&booking, &zones, &schedule) || !read_past(root, &booking, &past))
         return NULL;
     fs_output output = {0};
     json_int_t count = 0;
     fs_output_list(&output, "windows");
     for (time = fs_schedule_next(&schedule, time); time < until && count < MAX_WINDOWS; count++) {
-        fs_output_item(&output,
-                       json_pack("[I, I]", (json_int_t)time, (json_int_t)time + schedule.length));
+        fs_output_item(&output, write_window(time, time + (double)schedule.length, &past));
         time = fs_schedule_next(&schedule, time + (double)schedule.length);
     }
     return fs_output_finish(&output, json_pack("{s:b}", "has_more", time < until), root->arena);

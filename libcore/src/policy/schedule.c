@@ -142,3 +142,8 @@ double fs_schedule_next(const fs_schedule *schedule, double time)
             return (double)start;
     }
 }
+
+double fs_window_release(double opens, double last_used, int64_t release_after)
+{
+    return fmax(opens, last_used) + (double)release_after;
+}

@@ -42,4 +42,7 @@ bool fs_schedule_read(const fs_node *node, const fs_zones *zones, fs_schedule *o
 /* The start of the first window that ends after `time`, or infinity. */
 double fs_schedule_next(const fs_schedule *schedule, double time);
 
+/* When a window's room is opened to others, unless it is used again by then. */
+double fs_window_release(double opens, double last_used, int64_t release_after);
+
 #endif

@@ -328,11 +328,11 @@ class Rounds:
 
 def _launching(seen: Observation, taken: list[Hold]) -> list[Hold]:
     """The holds that end now, except those of servers that have got no room."""
-    present = {hold.id for hold in taken}
+    ended = {hold.id for hold in seen.ended_holds}
     return [
         hold
-        for hold in seen.ended_holds
-        if hold.id in present and (hold.sibling or hold.server in seen.placed.of_consumer)
+        for hold in taken
+        if hold.id in ended and (hold.sibling or hold.server in seen.placed.of_consumer)
     ]
 
 
