@@ -18,6 +18,8 @@ import time
 import uuid
 from collections import defaultdict
 from pathlib import Path
+from types import SimpleNamespace
+from unittest import mock
 
 import prometheus_client
 import sqlalchemy as sa
@@ -26,10 +28,13 @@ from keystonemiddleware import fixture
 from oslo_config import cfg
 
 from nova_fairshare import engine
-from nova_fairshare.api import app
+from nova_fairshare.api import app, costly
 from nova_fairshare.cmd import main as command
 from nova_fairshare.conf import OPTIONS
 from nova_fairshare.db import database, outlooks, records, requests, schema, tables, terms
+from nova_fairshare.ledger import last_round, packed, pages
+from nova_fairshare.ledger.facts import Rows
+from nova_fairshare.ledger.host_rows import HostRows
 from nova_fairshare.model import (
     Allocation,
     Eligible,
@@ -40,7 +45,8 @@ from nova_fairshare.model import (
     Outlook,
     Request,
 )
-from nova_fairshare.views import metrics
+from nova_fairshare.nova_compat import flavor_client
+from nova_fairshare.views import flavors, metrics
 from tests.bench.usage import mariadb
 from tests.testbed.directory import Keystone, id_of
 
@@ -95,6 +101,7 @@ CALLS = (
     ("user", "GET /v1/shares"),
     ("user", "GET /v1/credits"),
     ("user", "GET /v1/bookings"),
+    ("user", "GET /v1/flavors"),
     ("admin", "GET /v1/queue?all_projects=1"),
     ("admin", "GET /v1/queue?all_projects=1&group=p0"),
     ("admin", "GET /v1/servers?all_projects=1"),
@@ -114,6 +121,37 @@ def insert_into_nova(connection, name, rows):
     insert(connection, sa.table(name, *map(sa.column, rows[0])), rows)
 
 
+def store_pages(connection, running, waiting):
+    """As a round would have."""
+    hosts, on_host = {it.name: it for it in records.select(connection, Host)}, defaultdict(list)
+    for each in running:
+        on_host[each.host].append(each)
+    rows = HostRows()
+    rows.update(hosts, on_host)
+    queue = sorted(
+        packed.request(it.id, it.need.project, it.need.user, "0", it.submitted_at) for it in waiting
+    )
+    facts = SimpleNamespace(
+        rows=Rows(rows.hosts.ordered, queue, rows.servers.ordered, {"0": waiting[-1]}),
+        kinds=Kinds({waiting[-1].id: "small"}),
+        requests=[],
+        allocations=[],
+        unowned={},
+    )
+    pages.Writer(connection).compare(last_round.parts(facts)).write(connection)
+
+
+def judged(hosts):
+    """What nova-scheduler would say of 20 flavors, half of which suit only half of the hosts."""
+    names = sorted(f"h{n}" for n in range(hosts))
+    listed = [
+        {"id": str(n), "name": f"c{n}", "specs": {}, "hardware": {}, "hosts": n % 2}
+        | {"resources": {"VCPU": n, "MEMORY_MB": 2048 * n, "DISK_GB": 20}}
+        for n in range(1, 21)
+    ]
+    return {"flavors": listed, "host_sets": [names, names[::2]]}
+
+
 def fill(connection, keystone, hosts):
     """Each host runs ten servers with terms, and ten more wait for it. A project has 100."""
     count, now = 10 * hosts, time.time()
@@ -125,7 +163,17 @@ def fill(connection, keystone, hosts):
 
     names = tuple(f"h{n}" for n in range(hosts))
     used = {name: 10 * amount for name, amount in SERVER.items()}
-    running = [Allocation(server(-n), names[n // 10], *owner(n), SERVER) for n in range(1, count)]
+    running = [
+        Allocation(
+            server(-n),
+            names[n // 10],
+            *owner(n),
+            SERVER,
+            ends_at=now + 1e5 + n - 1,
+            at_end="shelve",
+        )
+        for n in range(1, count)
+    ]
     waiting = [
         Request(
             server(n), [server(n)], Need(*owner(n), SERVER, 6, 4096), now - count + n, now + 1e5
@@ -149,9 +197,11 @@ def fill(connection, keystone, hosts):
         connection, Host, [Host(it, FIRST, it, [], True, HOST, {}, used) for it in names]
     )
     records.insert(connection, Allocation, running)
-    on_course = {"stage": terms.TermStage.RUNNING, "ends_at": now + 1e5, "next_at": now + 1e4}
+    on_course = {"stage": terms.TermStage.RUNNING, "next_at": now + 1e4}
     given = (
-        terms.Term(it.consumer, "time_limit", it.project, "shelve", 60, **on_course)
+        terms.Term(
+            it.consumer, "time_limit", it.project, "shelve", 60, ends_at=it.ends_at, **on_course
+        )
         for it in running
     )
     insert(connection, tables.terms, list(map(terms._to_row, given)))
@@ -175,6 +225,8 @@ def fill(connection, keystone, hosts):
         totals={"default": {key: pool[key] for key in ("hosts", "used", "held", "unlent")}},
         tallied_at=now,
     )
+
+    store_pages(connection, running, waiting)
 
     def instance(number):
         return json.dumps({"nova_object.data": {"display_name": f"vm-{number}", "": "x" * 1000}})
@@ -225,9 +277,11 @@ def measure(folder, url, keystone, hosts):
     db.write(schema.upgrade)
     with sa.create_engine(url).begin() as connection:
         fill(connection, keystone, hosts)
+    said = judged(hosts)
     application, registry = app.make(conf), metrics.registry(db, "bench")
 
     def run(line):
+        pages._known = {}  # as in a new process
         with (
             contextlib.redirect_stdout(io.StringIO()),
             contextlib.redirect_stderr(io.StringIO()) as errors,
@@ -252,8 +306,16 @@ def measure(folder, url, keystone, hosts):
     yield "explain ID, as a process", cost(lambda: subprocess.check_output([*program, FIRST]))
     for line in COMMANDS:
         yield line, cost(lambda line=line: run(line))
-    for token, line in CALLS:
-        yield f"{token}: {line}", cost(lambda token=token, line=line: call(token, line))
+    scheduler = SimpleNamespace(of_project=lambda _: said)
+    with (
+        mock.patch.object(flavor_client, "FlavorClient", return_value=scheduler),
+        mock.patch.object(costly, "MAX_SECONDS", 0),
+        mock.patch.object(costly.Costly, "begin"),  # timed by itself, below
+    ):
+        for token, line in CALLS:
+            yield f"{token}: {line}", cost(lambda token=token, line=line: call(token, line))
+    question = db.read(lambda it: flavors.Question(it, said, id_of("p0"), "u"))
+    yield "(the flavors' estimates)", cost(lambda: question.ask(with_estimates=True))
     yield "metrics", cost(lambda: prometheus_client.generate_latest(registry))
 
 

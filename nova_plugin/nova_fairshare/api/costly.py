@@ -36,6 +36,21 @@ class Costly(Generic[T]):
         finally:
             self._lock.release()
 
+    def kept(self, key: Hashable) -> T | None:
+        return kept[1] if (kept := self._fresh(key)) else None
+
+    def begin(self, key: Hashable, work: Callable[[], T]) -> None:
+        """Works it out on another thread, unless it is kept or another answer is under way."""
+
+        def run() -> None:
+            try:
+                self._work_out(key, work)
+            finally:
+                self._lock.release()
+
+        if not self._fresh(key) and self._lock.acquire(blocking=False):
+            threading.Thread(target=run, daemon=True).start()
+
     def _work_out(self, key: Hashable, work: Callable[[], T]) -> tuple[float, T]:
         began = self._clock()
         answer, now = work(), self._clock()

@@ -10,7 +10,7 @@ from nova_fairshare import zones
 from nova_fairshare.db import clock, records
 from nova_fairshare.engine import Document
 from nova_fairshare.ledger.bookings import Calendar
-from nova_fairshare.ledger.snapshot import Facts
+from nova_fairshare.ledger.facts import Facts
 from nova_fairshare.model import Booking
 from nova_fairshare.views import snapshot
 from nova_fairshare.views.columns import timestamp
@@ -75,14 +75,14 @@ def make(read: Transact, write: Transact, asked: Document, who: str) -> Document
     Reading the cloud and refusing are done without the lock. Under it the question is asked again,
     with what others have written since, so neither a booking nor a create can come in between.
     """
-    asked, room = _tidied(asked) | {"id": str(uuid.uuid4())}, snapshot.Room()
-    first = read(room.read)
+    asked = _tidied(asked) | {"id": str(uuid.uuid4())}
+    first = read(snapshot.facts)
     first_answer = _ask(first, asked)
 
     def commit(connection: sa.Connection) -> Document:
         facts, answer = first, first_answer
         if records.control(connection).writes != first.control.writes + 1:
-            facts = room.read(connection)
+            facts = snapshot.facts(connection)
             answer = _ask(facts, asked)
         facts.calendar.add(connection, _record(facts, asked, answer, who), answer["booked"])
         return answer | {"id": asked["id"]}

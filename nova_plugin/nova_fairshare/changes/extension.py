@@ -3,16 +3,18 @@
 import math
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from nova_fairshare import engine, hints
+from nova_fairshare import hints
 from nova_fairshare.db import clock, extensions, preemptions, records, terms
 from nova_fairshare.db.terms import Term, TermStage
 from nova_fairshare.engine import Document
-from nova_fairshare.ledger.snapshot import server_of
+from nova_fairshare.ledger import totals
+from nova_fairshare.ledger.snapshot import id_of
+from nova_fairshare.model import Allocation
 from nova_fairshare.views import rows, snapshot
 from nova_fairshare.views.columns import timestamp
 
@@ -101,21 +103,21 @@ def _check_spare_is_followed(connection: sa.Connection, host: str | None) -> Non
 
 
 def _ask(connection: sa.Connection, term: Term, seconds: int | None) -> Document:
-    document, now = snapshot.read(connection), clock.now()
-    recent, own = extensions.recent_ends(connection), None
-    for entry in document["servers"]:
-        server = server_of(entry["id"])
-        if server == term.server:
-            entry |= {"ends_in": max((term.ends_at or 0) - now, 1), "at_end": term.at_end}
-            own = entry["id"]
-            _check_spare_is_followed(connection, entry.get("host"))
-        elif server in recent and "ends_in" in entry:
-            entry["ends_in"] = max(entry["ends_in"], recent[server] - now)
-    if not own:
+    found = [
+        it for it in records.select(connection, Allocation, consumer=[term.server]) if it.project
+    ]
+    if not found:
         raise Refused("ending", "It is not running.")
+    for each in found:
+        _check_spare_is_followed(connection, each.host)
+    facts = snapshot.facts(connection, totals.names_of(rows.policy(connection), found))
+    ends_at = max(term.ends_at or 0, facts.now + 1)
+    own = [replace(each, ends_at=ends_at, at_end=term.at_end) for each in found]
+    others = (each for each in facts.allocations if each.consumer != term.server)
+    text = replace(facts, allocations=[*others, *own]).encode()
     limits = {"time_limit": seconds, "max_time_limit": term.flavor_max}
     given = {key: value for key, value in limits.items() if value}
-    return rows.policy(connection).extend(engine.encode(document), id=own, **given)
+    return facts.policy.extend(text, id=id_of(own[-1]), **given)
 
 
 def _decide(connection: sa.Connection, wish: Wish) -> _Decision:

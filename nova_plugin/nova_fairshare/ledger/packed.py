@@ -2,8 +2,10 @@
 
 import bisect
 import math
+import re
 import struct
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping
+from typing import Protocol
 
 from nova_fairshare import engine
 from nova_fairshare.engine import Document
@@ -17,7 +19,16 @@ _ROW_KEYS = {
     *("id", "host", "project", "user", "resources"),
     *("price_factor", "preemptible", "ends_at", "at_end"),
 }
+REQUEST = re.compile(rb"(?P<id>[^\0]*)\0(?:[^\0]*\0){2}(?P<template>[^\0]*)\0.{8}", re.DOTALL)
 _FEW = 200  # beyond so many changes it is quicker to sort all the rows again
+
+
+class Many(Protocol):
+    """Rows in their order, one or several at a time. Its length is the number of rows."""
+
+    def __len__(self) -> int: ...
+
+    def __iter__(self) -> Iterator[bytes]: ...
 
 
 def _names(*names: str) -> bytes:
@@ -56,9 +67,9 @@ def request(name: str, project: str, user: str | None, template: str, submitted_
 def snapshot(
     document: Document,
     now: float,
-    hosts: Sequence[bytes],
-    requests: Sequence[bytes] = (),
-    servers: Sequence[bytes] = (),
+    hosts: Many,
+    requests: Many = (),
+    servers: Many = (),
 ) -> bytes:
     text = engine.encode(document)
     head = _HEAD.pack(b"\0packed", now, len(text), len(hosts), len(requests), len(servers))

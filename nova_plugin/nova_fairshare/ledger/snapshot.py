@@ -1,16 +1,13 @@
-"""Writes the ledger's records in the snapshot format that libcore reads."""
+"""Writes the ledger's records as the entries of a snapshot. `facts.py` puts them together."""
 
-import functools
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import replace
+from typing import Any
 
-from nova_fairshare import engine
 from nova_fairshare.db import clock
 from nova_fairshare.engine import Document, Policy
-from nova_fairshare.ledger import packed, time_limits
-from nova_fairshare.ledger.bookings import Calendar
+from nova_fairshare.ledger import plans, time_limits
 from nova_fairshare.model import (
     Allocation,
     Amounts,
@@ -18,25 +15,20 @@ from nova_fairshare.model import (
     Eligible,
     Hold,
     Host,
-    Kinds,
     Need,
     Request,
     ServerGroup,
     Stage,
     Usage,
-    total,
 )
 
-HELD = "held: an operator has put the request on hold"
-BEHIND_PROBE = "capacity: the last try of a like request failed, so they are tried one at a time"
 
-
-def _present(**values: Any) -> Document:
+def present(**values: Any) -> Document:
     return {key: value for key, value in values.items() if value is not None}
 
 
 def _common(name: str, record: Allocation | Hold | Need, **more: Any) -> Document:
-    return _present(
+    return present(
         id=name,
         project=record.project,
         user=record.user,
@@ -48,7 +40,7 @@ def _common(name: str, record: Allocation | Hold | Need, **more: Any) -> Documen
 
 def host(record: Host, used: Amounts) -> Document:
     """`used` is the room taken by anything that the snapshot does not list on this host."""
-    return _present(
+    return present(
         name=record.name,
         aggregates=record.aggregates,
         up=record.up,
@@ -83,7 +75,7 @@ def server(allocation: Allocation) -> Document:
     )
 
 
-def _in_booked_room(booking: Document | None, booked: Collection[str]) -> Document:
+def in_booked_room(booking: Document | None, booked: Collection[str]) -> Document:
     """Once the window is over, or the booking deleted, it is a server like any other."""
     if not booking or booking["id"] not in booked or booking["until"] <= clock.now():
         return {}
@@ -96,7 +88,7 @@ def contends(request: Request, eligible: Eligible | None) -> bool:
     return request.stage is Stage.WAITING and not is_out
 
 
-def in_words(answer: Document) -> str:
+def in_words(answer: plans.Refusal) -> str:
     return f"{answer['reason']}: {answer['detail']}"
 
 
@@ -118,14 +110,14 @@ def holds(
             if end := time_limits.end_of_hold(hold):
                 where |= {"ends_in": end.at - clock.now(), "at_end": end.at_end}
             described = _common(hold.id, hold, paid=hold.paid, server_group=group, **where)
-            yield described | _in_booked_room(hold.booking, booked)
+            yield described | in_booked_room(hold.booking, booked)
 
 
 def request(request_id: str, need: Need, count: int, **more: Any) -> Document:
     described = _common(request_id, need, count=count, pool=need.pool, **more)
     if need.keeps_term or need.preempted:
         return described | {"ends_in": need.ends_at and max(need.ends_at - clock.now(), 1)}
-    return described | _present(
+    return described | present(
         time_limit=need.time_limit,
         max_time_limit=need.max_time_limit,
         cut_time_limit=(need.unshelve and bool(need.time_limit)) or None,
@@ -135,7 +127,7 @@ def request(request_id: str, need: Need, count: int, **more: Any) -> Document:
 
 
 def server_group(group: ServerGroup, now: float, members: list[str] | None = None) -> Document:
-    return _present(
+    return present(
         policy=group.policy,
         size=group.size,
         age=max(now - group.started_at, 0),
@@ -146,11 +138,19 @@ def server_group(group: ServerGroup, now: float, members: list[str] | None = Non
 
 def kept_room(control: Control, now: float) -> Document:
     """What the last round has kept for waiting requests."""
-    age, last = max(now - control.tallied_at, 0), control.carried or {}
-    return _present(
-        reservations=[each | {"age": each["age"] + age} for each in last.get("reservations", ())],
-        carried=last["carried"] | {"age": age} if "carried" in last else None,
+    age, carried = max(now - control.tallied_at, 0), (control.carried or {}).get("state")
+    return present(
+        reservations=[each | {"age": each["age"] + age} for each in control.reservations],
+        carried=carried and carried | {"age": age},
     )
+
+
+def max_wait(it: Request, cap: float) -> int | None:
+    """In whole minutes where that is close enough, so that like requests stay alike."""
+    if it.need.preempted:
+        return None
+    seconds = max(round(it.expires_at(cap) - max(it.submitted_at, it.need.not_before or 0)), 1)
+    return seconds - seconds % 60 if seconds > 600 else seconds
 
 
 def average_at(policy: Policy, row: Usage, now: float) -> dict[str, float]:
@@ -163,174 +163,10 @@ def average_at(policy: Policy, row: Usage, now: float) -> dict[str, float]:
     return {name: value for name, value in averages.items() if value}
 
 
-def _history(policy: Policy, usage: Iterable[Usage], now: float) -> Document:
+def history(policy: Policy, usage: Iterable[Usage], now: float) -> Document:
     """Averages are kept per project, so that they follow a project into another group."""
     pools: Document = defaultdict(lambda: defaultdict(lambda: defaultdict(float)))
     for row in usage:
         for name, value in average_at(policy, row, now).items():
             pools[row.pool][policy.group_of(row.project)][name] += value
     return pools
-
-
-class Rows(NamedTuple):
-    """The part of the facts that is packed already."""
-
-    hosts: Sequence[bytes]
-    requests: Sequence[bytes]
-    servers: Sequence[bytes]
-    templates: Mapping[str, Request]  # a request that stands for each
-
-
-@dataclass(frozen=True)
-class Facts:
-    """All that a round decides on. With `rows`, `allocations` and `requests` have only those that
-    no row describes in full."""
-
-    policy: Policy
-    control: Control
-    now: float
-    hosts: Mapping[str, Host]
-    unowned: Mapping[str, Amounts]  # per host: the room that is taken and counts against nobody
-    allocations: list[Allocation]
-    usage: list[Usage]
-    holds: list[Hold]
-    requests: list[Request]
-    kinds: Kinds
-    groups: list[ServerGroup]
-    spent: Document
-    paid: dict[str, float]  # per server
-    leaving: dict[str, str]  # victim: request or booking
-    served: Collection[str]  # requests that servers have lately been taken for
-    being_taken: Collection[str]  # victims whose shelve or delete has begun
-    max_victims: int
-    behind_probes: Collection[str]
-    paused_probes: Mapping[str, dict[str, float]]  # per pool: until when
-    rows: Rows | None = None
-    shelve_time: int = 0
-    preempt_notice: int = 0
-    calendar: Calendar = field(default_factory=Calendar)
-
-    def as_given(self, request: Request) -> Request:
-        """With the resources that its hosts would give it."""
-        resources = self.kinds.eligible[self.kinds.of_request[request.id]].resources
-        if resources == request.need.resources:
-            return request
-        return replace(request, need=replace(request.need, resources=resources))
-
-    @functools.cached_property
-    def contenders(self) -> dict[str, Request]:
-        """Those of `requests` that are in this round."""
-        return {
-            each.id: self.as_given(each)
-            for each in self.requests
-            if contends(each, self.kinds.get(each.id)) and each.id not in self.behind_probes
-        }
-
-    def reason(self, request: Request, answer: Document) -> str | None:
-        """Why the request waits. `answer` is its entry in the plan, if it has one."""
-        if request.on_hold:
-            return HELD
-        if (eligible := self.kinds.get(request.id)) and eligible.reason:
-            return eligible.reason
-        if request.id in self.behind_probes:
-            return BEHIND_PROBE
-        return in_words(answer) if answer else None
-
-    def encode(self, **settings: Any) -> bytes:
-        if not self.rows:
-            return engine.encode(self.document | settings)
-        return packed.snapshot(self.document | settings, self.now, *self.rows[:3])
-
-    @functools.cached_property
-    def document(self) -> Document:
-        waiting, templates = self.contenders, self.rows.templates if self.rows else {}
-        numbers: dict[tuple[str, ...], str] = {}
-        by_identity: dict[int, str] = {}  # hashing a list of hosts takes long
-
-        def set_of(request: Request) -> str | None:
-            hosts = self.kinds.eligible[self.kinds.of_request[request.id]].hosts
-            if len(hosts) < len(self.hosts) and id(hosts) not in by_identity:
-                by_identity[id(hosts)] = numbers.setdefault(hosts, str(len(numbers)))
-            return by_identity.get(id(hosts))
-
-        groups = {group.id: server_group(group, self.now) for group in self.groups}
-        for each in waiting.values():
-            if each.need.group_size and each.need.group in groups:
-                groups[each.need.group]["size"] = each.need.group_size
-        listed = [
-            self._request(it, set_of(it), groups, it.id in self.served) for it in waiting.values()
-        ]
-        shared = [
-            self._request(self.as_given(it), set_of(it), groups, is_served=False) | {"id": name}
-            for name, it in templates.items()
-        ]
-        hosts = (host(each, self.unowned.get(name, {})) for name, each in self.hosts.items())
-        taken = (hold for hold in self.holds if hold.request not in waiting)
-        booked = {each["id"] for each in self.calendar.booked}
-        return _present(
-            version=1,
-            now=None if self.rows else self.now,
-            shelve_takes=self.shelve_time,
-            preemption_notice=self.preempt_notice,
-            hosts=None if self.rows else list(hosts),
-            host_sets={name: hosts for hosts, name in numbers.items()},
-            server_groups=groups,
-            servers=[
-                *(self._server(each, groups, booked) for each in self.allocations if each.project),
-                *holds(self.policy, taken, self.hosts, booked, groups),
-            ],
-            waiting=listed,
-            templates=shared or None,
-            **kept_room(self.control, self.now),
-            **self.calendar.for_snapshot(self.policy),
-            history=_history(self.policy, self.usage, self.now),
-            spent=self.spent,
-            max_victims=self.max_victims,
-        )
-
-    def _server(
-        self, allocation: Allocation, groups: Collection[str], booked: Collection[str]
-    ) -> Document:
-        described = server(allocation) | _present(
-            leaving_for=self.leaving.get(allocation.consumer),
-            being_taken=allocation.consumer in self.being_taken or None,
-        )
-        described |= _in_booked_room(described.pop("booking", None), booked)
-        if allocation.server_group not in groups:
-            described.pop("server_group", None)
-        if "ends_at" in described:
-            described["ends_in"] = described.pop("ends_at") - self.now
-        return described
-
-    def _may_preempt_again(self, it: Request, eligible: Eligible) -> bool:
-        """Servers have been taken in vain if Nova then refused the request. Their room may also be
-        on its way, as while a bare-metal node is cleaned."""
-        blocked = total(self.unowned.get(name, {}) for name in eligible.hosts)
-        return not it.failures and not blocked.keys() & it.need.resources
-
-    def _request(
-        self, it: Request, hosts: str | None, groups: Collection[str], is_served: bool
-    ) -> Document:
-        eligible = self.kinds.eligible[self.kinds.of_request[it.id]]
-        kept = (it.kept or [])[: len(it.servers)]
-        may_preempt = eligible.is_confirmed and (
-            not is_served or self._may_preempt_again(it, eligible)
-        )
-        pauses = (*it.paused.items(), *self.paused_probes.get(it.id, {}).items())
-        described = request(
-            it.id,
-            it.need,
-            len(it.servers),
-            waited=max(self.now - it.submitted_at, 0),
-            hosts=hosts,
-            paused=sorted({pool for pool, until in pauses if until > self.now}) or None,
-            server_group=it.need.group if it.need.group in groups else None,
-            paid=self.paid.get(it.servers[0]),
-            kept=kept if kept and set(kept).issubset(eligible.hosts) else None,
-            promoted=it.promoted or None,
-            may_preempt=None if may_preempt else False,
-            may_reserve=None if eligible.is_confirmed else False,
-        )
-        if it.need.unshelve and it.need.pool not in self.policy.pools:
-            described.pop("pool", None)  # a hint outlives the create, and may outlive its pool
-        return described

@@ -9,9 +9,11 @@ import sqlalchemy as sa
 from nova_fairshare import engine
 from nova_fairshare.db import clock, records
 from nova_fairshare.engine import MILLION, Document, Policy
-from nova_fairshare.model import Control, GroupTotals, Hold, Need
+from nova_fairshare.ledger import plans
+from nova_fairshare.model import Allocation, Control, GroupTotals, Hold, Need
 
 _Key = tuple[str, str, str]  # a row's kind, pool and name
+_OF_POOL = ("hosts", "used", "held", "unlent")
 _SLACK = 1e-5  # credits, for the rounding of each server's charges
 
 
@@ -43,7 +45,7 @@ class Published:
         return self._last.digests if self._last and self._last.policy is policy else []
 
     def write(
-        self, connection: sa.Connection, policy: Policy, plan: Document, now: float
+        self, connection: sa.Connection, policy: Policy, plan: plans.Plan, now: float
     ) -> Changes:
         pools, digests, present = plan["pools"], [], set()
         rows: dict[_Key, GroupTotals | None] = {}
@@ -66,15 +68,12 @@ class Published:
             connection,
             capacity={name: pool["capacity"] for name, pool in pools.items()},
             totals={
-                name: {key: pool[key] for key in ("hosts", "used", "held", "unlent")}
+                name: {key: it for key, it in pool.items() if key in _OF_POOL}
                 for name, pool in pools.items()
             },
             tallied_at=now,
-            reservations=[
-                {key: each[key] for key in ("for", "pool", "age", "hosts", "tried")}
-                for each in plan["reservations"]
-            ],
-            carried={key: plan[key] for key in ("reservations", "carried")},
+            reservations=plan["reservations"],
+            carried={"state": plan["carried"]},
         )
         return Changes(policy, digests, rows)
 
@@ -87,9 +86,9 @@ class Published:
                 del self._rows[key]
 
 
-def names_of(policy: Policy, claimants: Iterable[Need | Hold]) -> frozenset[str]:
+def names_of(policy: Policy, takers: Iterable[Allocation | Need | Hold]) -> frozenset[str]:
     """The groups and users whose rows bear on these."""
-    owners = {(each.project, each.user) for each in claimants}
+    owners = {(each.project, each.user) for each in takers if each.project}
     return frozenset(
         it for project, user in owners for it in (*policy.lineage(project), user) if it
     )

@@ -4,7 +4,6 @@ libcore plans the latest round again, in full. That runs beside the passes, and 
 small steps between them. The longer it takes, the less often it is done.
 """
 
-import json
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -12,7 +11,8 @@ from typing import Any
 
 from nova_fairshare.db import clock, outlooks, records
 from nova_fairshare.db.database import Database
-from nova_fairshare.ledger.snapshot import Facts
+from nova_fairshare.ledger import plans
+from nova_fairshare.ledger.facts import Facts
 from nova_fairshare.model import Outlook
 from nova_fairshare.nova_compat import threads
 from nova_fairshare.observe import beside
@@ -73,21 +73,24 @@ class Forecaster:
                 while not call.done():
                     yield False
                 answer = call.result()
-            yield from self._record(facts, json.loads(answer))
+            yield from self._record(facts, plans.parse(answer))
         finally:
             self._ended_at, self._seconds = clock.now(), max(time.monotonic() - began, 0)
 
-    def _record(self, facts: Facts, plan: dict[str, Any]) -> Iterator[bool]:
-        answers = {each["id"]: each for each in (*plan["wait"], *plan["refuse"])}
+    def _record(self, facts: Facts, plan: plans.Plan) -> Iterator[bool]:
+        waits, refusals = (
+            {it["id"]: it for it in plan["wait"]},
+            {it["id"]: it for it in plan["refuse"]},
+        )
         found: dict[str, dict[str, list[Any]]] = defaultdict(dict)
         for number, request in enumerate(list(self._parked.by_id.values()), 1):
-            answer = answers.get(request.id, {})
-            if reason := facts.reason(request, answer):
+            answer = waits.get(request.id)
+            if reason := facts.reason(request, answer or refusals.get(request.id)):
                 self._show(request.id, reason)
-            wait = answer.get("expected_in")
+            wait = answer.get("expected_in") if answer else None
             ahead = outlooks.Ahead(
-                answer.get("position") or None,
-                answer.get("position_in"),
+                (answer["position"] or None) if answer else None,
+                answer.get("position_in") if answer else None,
                 None if wait is None else round(facts.now + wait),
                 facts.kinds.of_request.get(request.id),
             )

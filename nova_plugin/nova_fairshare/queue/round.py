@@ -14,13 +14,23 @@ from typing import Any
 import sqlalchemy as sa
 
 from nova_fairshare import engine
-from nova_fairshare.conf import CONF
 from nova_fairshare.db import clock, preemptions, records, requests
-from nova_fairshare.ledger import booking_charges, budgets, holds, snapshot, time_limits, totals
+from nova_fairshare.ledger import (
+    booking_charges,
+    budgets,
+    holds,
+    last_round,
+    pages,
+    plans,
+    snapshot,
+    time_limits,
+    totals,
+)
+from nova_fairshare.ledger import facts as all_facts
 from nova_fairshare.ledger.bookings import Calendar
+from nova_fairshare.ledger.facts import Facts, Rows, Settings
 from nova_fairshare.ledger.host_rows import HostRows
-from nova_fairshare.ledger.snapshot import Facts
-from nova_fairshare.model import Account, Control, Hold, Preemption, Request, ServerGroup, Stage
+from nova_fairshare.model import Control, Hold, Request, ServerGroup, Stage
 from nova_fairshare.observe.observer import Observation
 from nova_fairshare.policy import aggregates
 from nova_fairshare.queue import preemption_plan, reconcile, set_aside
@@ -32,28 +42,15 @@ from nova_fairshare.waiting.parked import Parked
 MAX_ARRIVALS = 100  # that get their first reason from the round itself
 
 
-@dataclass(frozen=True)
-class Shared:
-    """The records that other processes write too."""
-
-    holds: list[Hold]
-    groups: list[ServerGroup]
-    accounts: list[Account]
-    preemptions: list[Preemption]
-
+class Shared(all_facts.Shared):
     @classmethod
     def read(
         cls, db: sa.Connection, policy: engine.Policy, parked: Parked, sweep: bool
     ) -> "Shared":
         """The holds come first: one that is newer than a request may not be that request's."""
-        taken = records.select(db, Hold)
+        shared = cls.select(db, policy)
         parked.refresh(db, sweep)
-        return cls(
-            taken,
-            records.select(db, ServerGroup),
-            records.select(db, Account) if policy.has_budgets else [],
-            preemptions.recent(db, clock.now()),
-        )
+        return shared
 
 
 @dataclass
@@ -62,11 +59,10 @@ class Decision:
     shared: Shared
     difference: reconcile.Difference
     facts: Facts
-    plan: engine.Document
+    plan: plans.Plan
     aside: set_aside.Aside
-    running: dict[str, Counter[str]]
+    pages: pages.Changes
     due_at: float  # when time alone could change the plan
-    began: float
     # From publishing:
     advanced: dict[str, Request] = field(default_factory=dict)
     written: reconcile.Difference | None = None
@@ -78,13 +74,13 @@ class Decision:
         return self.facts.calendar.with_entries(self.plan["bookings"])
 
     @property
-    def hopeless(self) -> list[engine.Document]:
+    def hopeless(self) -> list[plans.Refusal]:
         """They are ended only after a check of all hosts, one of which may be new or larger."""
         found = ((each, self.facts.kinds.get(each["id"])) for each in self.plan["refuse"])
         return [each for each, eligible in found if eligible and eligible.is_complete]
 
     @property
-    def kept(self) -> dict[str, engine.Document]:
+    def kept(self) -> dict[str, plans.Wait]:
         return {each["id"]: each for each in self.plan["wait"] if "kept" in each}
 
 
@@ -95,7 +91,7 @@ class Rounds:
         self.parked, self.meters = Parked(), Meters(connection)
         self.ledger, self._totals = reconcile.Ledger(connection), totals.Published(connection)
         self._host_rows, self._request_rows = HostRows(), RequestRows(self.parked)
-        self._arrivals = self.parked.watch()
+        self._arrivals, self._pages = self.parked.watch(), pages.Writer(connection)
         self._notes = {"round": records.note(connection, "round", {"corrections": 0})}
         self.read_calendar(connection)
 
@@ -109,7 +105,7 @@ class Rounds:
         now, parked, paid = clock.now(), self.parked, self.meters.paid
         difference = self.ledger.compare(policy, seen, paid, now)
         self._host_rows.update(difference.hosts, difference.allocations)
-        victims, running = shared.preemptions, budgets.accrued_by(self.meters.hourly, int(now))
+        victims = shared.preemptions
         is_paused = seen.ends.is_paused
         served, leaving = preemptions.served(victims), preemption_plan.leaving(victims, is_paused)
         being_taken = preemptions.being_taken(victims)
@@ -124,30 +120,28 @@ class Rounds:
             snapshot.id_of(each): snapshot.with_paid(each, paid) for each in named
         }
         ended = {hold.id for hold in seen.ended_holds}
+        taken = [it for it in shared.holds if it.id not in ended and not self._has_failed(it)]
         facts = Facts(
             policy=policy,
             control=control,
             now=now,
+            settings=Settings.configured(preemption_plan.allowance(victims, is_paused)),
+            shared=replace(
+                shared, holds=taken, groups=reconcile.follow_groups(seen, shared.groups, now)
+            ),
+            calendar=self.calendar,
             hosts=seen.hosts,
             unowned=self._host_rows.unowned,
             allocations=list(unusual.values()),
             usage=self.ledger.usage(difference) if policy.has_history else [],
-            holds=[it for it in shared.holds if it.id not in ended and not self._has_failed(it)],
             requests=parked.among({*listed, *served, *probes.paused, *probes.behind}),
             kinds=seen.kinds,
-            groups=reconcile.follow_groups(seen, shared.groups, now),
-            spent=budgets.spent(shared.accounts, running),
+            running=budgets.accrued_by(self.meters.hourly, int(now)),
             paid=paid,
             leaving=leaving,
-            served=served,
-            max_victims=preemption_plan.allowance(victims, is_paused),
-            being_taken=being_taken,
             behind_probes=probes.behind,
             paused_probes=probes.paused,
-            shelve_time=CONF.fairshare.shelve_time,
-            preempt_notice=CONF.fairshare.preempt_notice,
-            calendar=self.calendar,
-            rows=snapshot.Rows(
+            rows=Rows(
                 self._host_rows.hosts.ordered.copy(),
                 self._request_rows.rows.ordered.copy(),
                 self._host_rows.servers.ordered.copy(),
@@ -155,14 +149,19 @@ class Rounds:
             ),
         )
         facts, plan, aside = set_aside.plan(
-            facts, parked, forecast=False, known_totals=self._totals.digests(policy)
+            facts,
+            parked,
+            looks_ahead=False,
+            forecast=False,
+            known_totals=self._totals.digests(policy),
         )
+        paged = self._pages.compare(last_round.parts(facts))
         due_at = min(
             plan["again_in"] + now if plan["again_in"] else math.inf,
             *(moment for moment in probes.moments if moment > now),
             math.inf,
         )
-        return Decision(seen, shared, difference, facts, plan, aside, running, due_at, now)
+        return Decision(seen, shared, difference, facts, plan, aside, paged, due_at)
 
     def _has_failed(self, hold: Hold) -> bool:
         """Whether the hold is left from an attempt that is over."""
@@ -178,7 +177,7 @@ class Rounds:
         filter adds new holds to its totals."""
         if control.booking_changes != decision.facts.calendar.changes:
             return True
-        giving = [*decision.plan["start"], *decision.kept.values()]
+        giving: list[plans.Start | plans.Wait] = [*decision.plan["start"], *decision.kept.values()]
         ids = [each["id"] for each in giving]
         stored = {each.id: _state(each) for each in requests.select_some(connection, ids)}
         if any(stored.get(each) != _state(self.parked.by_id[each]) for each in ids):
@@ -187,7 +186,7 @@ class Rounds:
         pools, policy = {each["pool"] for each in giving}, decision.facts.policy
         return bool(giving) and any(
             hold.pool in pools or hold.server_group or policy.document.get("credits")
-            for hold in _beyond(taken, decision.facts.holds, decision.shared.holds)
+            for hold in _beyond(taken, decision.facts.shared.holds, decision.shared.holds)
         )
 
     def publish(
@@ -214,13 +213,14 @@ class Rounds:
         preemption_plan.record(
             connection,
             facts.policy,
-            plan,
+            dict(plan),
             decision.shared.preemptions,
             self.parked.by_id,
             seen.census.servers,
             facts.now,
         )
         decision.published = self._totals.write(connection, facts.policy, plan, facts.now)
+        decision.pages.write(connection)
         decision.calendar.publish(connection, facts.calendar)
         self.forget_changes(connection)
         decision.notes = {
@@ -238,6 +238,7 @@ class Rounds:
         assert decision.written and decision.published
         self.ledger.adopt(decision.written)
         self._totals.adopt(decision.published)
+        self._pages.adopt(decision.pages)
         self._notes |= decision.notes
         self.calendar = decision.calendar
         decision.seen.placed.changed.clear()
@@ -258,14 +259,16 @@ class Rounds:
         return bool(changed)
 
     def _holds_for(
-        self, facts: Facts, answer: engine.Document, hosts: list[str], counted: bool
+        self, facts: Facts, answer: plans.Start | plans.Wait, hosts: list[str], counted: bool
     ) -> list[Hold]:
         request = facts.as_given(self.parked.by_id[answer["id"]])
         places, paid = (
             zip(request.servers, hosts, strict=True),
             facts.paid.get(request.servers[0], 0),
         )
-        made = holds.make(request.need, answer["pool"], places, paid, facts.now, answer, request.id)
+        made = holds.make(
+            request.need, answer["pool"], places, paid, facts.now, dict(answer), request.id
+        )
         return [replace(hold, counted=counted) for hold in made]
 
     def _keep_room(
@@ -277,12 +280,12 @@ class Rounds:
         for request in self.parked.among(
             {*wanted, *(it.id for it in decision.facts.requests if it.kept)}
         ):
-            entry = wanted.get(request.id, {})
-            if (kept := entry.get("kept")) != request.kept:
+            entry = wanted.get(request.id)
+            kept, pool = (entry["kept"], entry["pool"]) if entry else (None, request.pool)
+            if kept != request.kept:
                 released.add(request.id)
-                pool = entry.get("pool", request.pool)
-                if self._advance(connection, decision, request.id, kept=kept, pool=pool) and kept:
-                    given += self._holds_for(decision.facts, entry, kept, counted=False)
+                if self._advance(connection, decision, request.id, kept=kept, pool=pool) and entry:
+                    given += self._holds_for(decision.facts, entry, entry["kept"], counted=False)
         return released, given
 
     def _record_answers(
@@ -295,7 +298,7 @@ class Rounds:
             ):
                 given += self._holds_for(facts, start, start["hosts"], counted=True)
                 if group := groups.get(self.parked.by_id[start["id"]].need.group or ""):
-                    holds.note_start(connection, group, start, facts.now)
+                    holds.note_start(connection, group, dict(start), facts.now)
         for refusal in decision.hopeless if decision.seen.is_checked else ():
             faults[refusal["id"]] = f"The request can never start. {snapshot.in_words(refusal)}"
         for request_id, fault in faults.items():
@@ -314,15 +317,12 @@ class Rounds:
             "renamed_aggregates": {
                 present[it]: old for it, old in known.items() if present[it] != old
             },
-            "running": decision.running,
+            "running": decision.facts.running,
             "waiting": math.ceil(len(self.parked.by_server) / 100) * 100,  # at most
-            "max_victims": decision.facts.max_victims,
-            "shelve_time": CONF.fairshare.shelve_time,
-            "preempt_notice": CONF.fairshare.preempt_notice,
-            "max_wait": CONF.fairshare.max_wait,
+            **decision.facts.settings._asdict(),
             "warnings": plan["warnings"],
             "warning_details": plan["warning_details"],
-            "round": {"seconds": clock.now() - decision.began, "corrections": corrections},
+            "round": {"seconds": clock.now() - decision.facts.now, "corrections": corrections},
         }
 
 
@@ -367,7 +367,7 @@ def _settle_holds(
     given: list[Hold],
 ) -> list[Hold]:
     """Return those that the plan's totals count."""
-    planned, read, kept = decision.facts.holds, decision.shared.holds, decision.kept
+    planned, read, kept = decision.facts.shared.holds, decision.shared.holds, decision.kept
     over = {hold.id for hold in read} - {it.id for it in planned if it.request not in released}
     records.delete(connection, Hold, (hold for hold in taken if hold.id in over))
     new = {hold.id for hold in _beyond(taken, planned, read)}

@@ -8,8 +8,8 @@ from oslo_log import log
 
 from nova_fairshare import engine
 from nova_fairshare.db import clock
-from nova_fairshare.ledger import snapshot
-from nova_fairshare.ledger.snapshot import Facts
+from nova_fairshare.ledger import plans, snapshot
+from nova_fairshare.ledger.facts import Facts
 from nova_fairshare.model import Request
 from nova_fairshare.waiting.parked import Parked
 
@@ -25,17 +25,21 @@ class Aside:
     reasons: dict[str, str] = field(default_factory=dict)
 
 
-def plan(facts: Facts, parked: Parked, **settings: Any) -> tuple[Facts, engine.Document, Aside]:
+def _plan(facts: Facts, settings: dict[str, Any]) -> plans.Plan:
+    return plans.parse(facts.policy.plan_text(facts.encode(**settings)))
+
+
+def plan(facts: Facts, parked: Parked, **settings: Any) -> tuple[Facts, plans.Plan, Aside]:
     """The facts that libcore has accepted, its plan, and the requests that were left out."""
     try:
-        return facts, facts.policy.plan(facts.encode(**settings)), Aside()
+        return facts, _plan(facts, settings), Aside()
     except ValueError:
         rows = facts.rows and facts.rows._replace(requests=[], templates={})
         listed = replace(facts, requests=parked.among(parked.by_id), rows=rows)
 
-    def without(ids: Collection[str]) -> tuple[Facts, engine.Document]:
+    def without(ids: Collection[str]) -> tuple[Facts, plans.Plan]:
         fewer = replace(listed, requests=[each for each in listed.requests if each.id not in ids])
-        return fewer, fewer.policy.plan(fewer.encode(**settings))
+        return fewer, _plan(fewer, settings)
 
     aside, left_out = Aside(), set(listed.contenders)
     without(left_out)  # raises if no request is to blame

@@ -18,6 +18,8 @@ def expected(row: Row) -> str:
         return "now, if it fits" if row["at_most"] else "now"
     if row["hopeless"]:
         return "never"
+    if row.get("estimate_pending"):
+        return "ask again in a moment"
     return columns.from_now(row["expected_at"]) if row["expected_at"] else "no estimate"
 
 

@@ -20,13 +20,16 @@ SEE = Rule("flavors", READER, "See how many servers of each flavor the project c
 RETRY_SECONDS = 30  # for which a scheduler that has not answered ties up no other thread
 
 
+_Owner = tuple[str, str | None]  # a project and a user
+
+
 class _Outlooks:
     """Hosts are kept per project, and what fits per user, since limits and credits bind users."""
 
     def __init__(self, conf: cfg.ConfigOpts) -> None:
         self._scheduler = flavor_client.FlavorClient(conf)
         self._hosts, self._rows = Costly[Document](), Costly[list[Document]]()
-        self._down_until = 0.0
+        self._estimated, self._down_until = Costly[list[Document]](), 0.0
 
     def _ask(self, project: str) -> Document:
         if time.monotonic() >= self._down_until:
@@ -37,12 +40,18 @@ class _Outlooks:
                 self._down_until = time.monotonic() + RETRY_SECONDS
         raise Refusal(503, "scheduler_unavailable", "Nova's scheduler does not answer.")
 
+    def _work_out(self, call: Call, judged: Document, owner: _Owner) -> list[Document]:
+        question = call.read(lambda connection: flavors.Question(connection, judged, *owner))
+        rows = question.ask(with_estimates=question.has_quick_estimates)
+        if any(row["estimate_pending"] for row in rows):
+            self._estimated.begin(owner, lambda: question.ask(with_estimates=True))
+        return rows
+
     def of(self, call: Call, project: str, user: str | None) -> list[Document]:
-        judged = self._hosts.get(project, lambda: self._ask(project))
-        return self._rows.get(
-            (project, user),
-            lambda: flavors.outlook(call.read(flavors.read_cloud), judged, project, user),
-        )
+        """In a large cloud the estimates take seconds, so they follow in a later answer."""
+        judged, owner = self._hosts.get(project, lambda: self._ask(project)), (project, user)
+        rows = self._rows.get(owner, lambda: self._work_out(call, judged, owner))
+        return flavors.with_estimates_of(rows, self._estimated.kept(owner) or [])
 
 
 def index(call: Call) -> Document:

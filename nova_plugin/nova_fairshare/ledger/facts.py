@@ -1,0 +1,304 @@
+"""Builds every snapshot that libcore is given.
+
+The leader has most of the facts in memory, `views/snapshot.py` reads them for other processes, and
+the filter needs only a few.
+"""
+
+import functools
+import math
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, TypeVar
+
+import sqlalchemy as sa
+
+from nova_fairshare import engine
+from nova_fairshare.conf import CONF
+from nova_fairshare.db import clock, grants, preemptions, records
+from nova_fairshare.db.grants import Grant, Holder
+from nova_fairshare.engine import Document, Policy
+from nova_fairshare.ledger import budgets, packed, plans, snapshot
+from nova_fairshare.ledger.bookings import Calendar
+from nova_fairshare.model import (
+    Account,
+    Allocation,
+    Amounts,
+    Control,
+    Eligible,
+    Hold,
+    Host,
+    Kinds,
+    Note,
+    Preemption,
+    Request,
+    ServerGroup,
+    Usage,
+    total,
+)
+
+HELD = "held: an operator has put the request on hold"
+BEHIND_PROBE = "capacity: the last try of a like request failed, so they are tried one at a time"
+
+_Shared = TypeVar("_Shared", bound="Shared")
+
+
+@dataclass(frozen=True)
+class Shared:
+    """The records that other processes write too, and so are always read afresh."""
+
+    holds: list[Hold]
+    groups: list[ServerGroup]
+    accounts: list[Account]
+    grants: dict[Holder, list[Grant]]
+    preemptions: list[Preemption]
+
+    @classmethod
+    def select(cls: type[_Shared], db: sa.Connection, policy: Policy) -> _Shared:
+        now = clock.now()
+        return cls(
+            records.select(db, Hold),
+            records.select(db, ServerGroup),
+            records.select(db, Account) if policy.has_budgets else [],
+            grants.of(db, None, int(now)) if policy.has_budgets else {},
+            preemptions.recent(db, now),
+        )
+
+
+class Settings(NamedTuple):
+    """From the leader's nova.conf. It stores each as a note, for processes that have another."""
+
+    max_victims: int = 0
+    shelve_time: int = 0
+    preempt_notice: int = 0
+    max_wait: int | None = None
+
+    @classmethod
+    def configured(cls, max_victims: int = 0) -> "Settings":
+        return cls(max_victims, *(CONF.fairshare[name] for name in cls._fields[1:]))
+
+    @classmethod
+    def read(cls, db: sa.Connection) -> "Settings":
+        return cls(**{it.name: it.value for it in records.select(db, Note, name=cls._fields)})
+
+    @property
+    def wait_cap(self) -> float:
+        return math.inf if self.max_wait is None else self.max_wait
+
+
+class Rows(NamedTuple):
+    """The part of the facts that is packed already."""
+
+    hosts: packed.Many
+    requests: packed.Many
+    servers: packed.Many
+    templates: Mapping[str, Request]  # a request that stands for each
+
+
+def _document(settings: Settings, **keys: Any) -> Document:
+    return snapshot.present(
+        version=1,
+        shelve_takes=settings.shelve_time,
+        preemption_notice=settings.preempt_notice,
+        **keys,
+    )
+
+
+def for_filter(
+    policy: Policy,
+    control: Control,
+    now: float,
+    request: Document,
+    *,
+    hosts: Collection[str],
+    host_rows: list[bytes],
+    holds: Iterable[Hold],
+    groups: Iterable[ServerGroup],
+    booked: list[Document],
+    is_contended: bool,
+) -> bytes:
+    """The last round's totals stand for the servers, so `holds` are only those taken since."""
+    document = _document(
+        Settings.configured(),
+        capacity=control.capacity,
+        server_groups={
+            it.id: snapshot.server_group(it, now, [n for n in it.members.values() if n in hosts])
+            for it in groups
+        },
+        servers=list(snapshot.holds(policy, holds, hosts, {each["id"] for each in booked})),
+        **(snapshot.kept_room(control, now) if is_contended else {}),
+        booked=booked or None,
+        waiting=[request],
+    )
+    return packed.snapshot(document, now, host_rows)
+
+
+@dataclass(frozen=True)
+class Facts:
+    """All that a round decides on. With `rows`, `allocations` and `requests` need have only those
+    that no row describes in full, and `hosts` only those that have holds."""
+
+    policy: Policy
+    control: Control
+    now: float
+    settings: Settings
+    shared: Shared
+    calendar: Calendar
+    hosts: Mapping[str, Host]
+    unowned: Mapping[str, Amounts]  # per host: the room that is taken and counts against nobody
+    allocations: list[Allocation]
+    usage: list[Usage]
+    requests: list[Request]
+    kinds: Kinds
+    running: dict[str, Counter[str]]  # what servers have cost each holder since their last entries
+    paid: dict[str, float]  # per server
+    leaving: dict[str, str]  # victim: request or booking
+    behind_probes: Collection[str]
+    paused_probes: Mapping[str, dict[str, float]]  # per pool: until when
+    rows: Rows | None = None
+
+    @property
+    def host_count(self) -> int:
+        return len(self.rows.hosts if self.rows else self.hosts)
+
+    def as_given(self, request: Request) -> Request:
+        """With the resources that its hosts would give it."""
+        resources = self.kinds.eligible[self.kinds.of_request[request.id]].resources
+        if resources == request.need.resources:
+            return request
+        return replace(request, need=replace(request.need, resources=resources))
+
+    @functools.cached_property
+    def contenders(self) -> dict[str, Request]:
+        """Those of `requests` that are in this round."""
+        return {
+            each.id: self.as_given(each)
+            for each in self.requests
+            if snapshot.contends(each, self.kinds.get(each.id))
+            and each.id not in self.behind_probes
+        }
+
+    def reason(self, request: Request, answer: plans.Refusal | None) -> str | None:
+        """Why the request waits. `answer` is its entry in the plan, if it has one."""
+        if request.on_hold:
+            return HELD
+        if (eligible := self.kinds.get(request.id)) and eligible.reason:
+            return eligible.reason
+        if request.id in self.behind_probes:
+            return BEHIND_PROBE
+        return snapshot.in_words(answer) if answer else None
+
+    def encode(self, looks_ahead: bool = True, **keys: Any) -> bytes:
+        document = (self.whole if looks_ahead else self.document) | keys
+        if not self.rows:
+            return engine.encode(document)
+        return packed.snapshot(document, self.now, *self.rows[:3])
+
+    @functools.cached_property
+    def whole(self) -> Document:
+        """With what only estimates, extensions and bookings need."""
+        shared = self.shared
+        dated = budgets.dated_grants(shared.accounts, shared.grants, self.running, int(self.now))
+        return self.document | ({"grants": dated} if any(dated.values()) else {})
+
+    @functools.cached_property
+    def document(self) -> Document:
+        waiting, templates = self.contenders, self.rows.templates if self.rows else {}
+        victims = self.shared.preemptions
+        served, being_taken = preemptions.served(victims), preemptions.being_taken(victims)
+        numbers: dict[tuple[str, ...], str] = {}
+        by_identity: dict[int, str] = {}  # hashing a list of hosts takes long
+
+        def set_of(request: Request) -> str | None:
+            hosts = self.kinds.eligible[self.kinds.of_request[request.id]].hosts
+            if len(hosts) < self.host_count and id(hosts) not in by_identity:
+                by_identity[id(hosts)] = numbers.setdefault(hosts, str(len(numbers)))
+            return by_identity.get(id(hosts))
+
+        groups = {group.id: snapshot.server_group(group, self.now) for group in self.shared.groups}
+        for each in waiting.values():
+            if each.need.group_size and each.need.group in groups:
+                groups[each.need.group]["size"] = each.need.group_size
+        listed = [self._request(it, set_of(it), groups, it.id in served) for it in waiting.values()]
+        shared = [
+            self._request(self.as_given(it), set_of(it), groups, is_served=False) | {"id": name}
+            for name, it in templates.items()
+        ]
+        hosts = (
+            snapshot.host(each, self.unowned.get(name, {})) for name, each in self.hosts.items()
+        )
+        taken = (hold for hold in self.shared.holds if hold.request not in waiting)
+        booked = {each["id"] for each in self.calendar.booked}
+        return _document(
+            self.settings,
+            now=None if self.rows else self.now,
+            hosts=None if self.rows else list(hosts),
+            host_sets={name: hosts for hosts, name in numbers.items()},
+            server_groups=groups,
+            servers=[
+                *(
+                    self._server(each, groups, booked, being_taken)
+                    for each in self.allocations
+                    if each.project
+                ),
+                *snapshot.holds(self.policy, taken, self.hosts, booked, groups),
+            ],
+            waiting=listed,
+            templates=shared or None,
+            **snapshot.kept_room(self.control, self.now),
+            **self.calendar.for_snapshot(self.policy),
+            history=snapshot.history(self.policy, self.usage, self.now),
+            spent=budgets.spent(self.shared.accounts, self.running),
+            max_victims=self.settings.max_victims,
+        )
+
+    def _server(
+        self,
+        allocation: Allocation,
+        groups: Collection[str],
+        booked: Collection[str],
+        being_taken: Collection[str],
+    ) -> Document:
+        described = snapshot.server(allocation) | snapshot.present(
+            leaving_for=self.leaving.get(allocation.consumer),
+            being_taken=allocation.consumer in being_taken or None,
+        )
+        described |= snapshot.in_booked_room(described.pop("booking", None), booked)
+        if allocation.server_group not in groups:
+            described.pop("server_group", None)
+        if "ends_at" in described:
+            described["ends_in"] = described.pop("ends_at") - self.now
+        return described
+
+    def _may_preempt_again(self, it: Request, eligible: Eligible) -> bool:
+        """Servers have been taken in vain if Nova then refused the request. Their room may also be
+        on its way, as while a bare-metal node is cleaned."""
+        blocked = total(self.unowned.get(name, {}) for name in eligible.hosts)
+        return not it.failures and not blocked.keys() & it.need.resources
+
+    def _request(
+        self, it: Request, hosts: str | None, groups: Collection[str], is_served: bool
+    ) -> Document:
+        eligible = self.kinds.eligible[self.kinds.of_request[it.id]]
+        kept = (it.kept or [])[: len(it.servers)]
+        may_preempt = eligible.is_confirmed and (
+            not is_served or self._may_preempt_again(it, eligible)
+        )
+        pauses = (*it.paused.items(), *self.paused_probes.get(it.id, {}).items())
+        described = snapshot.request(
+            it.id,
+            it.need,
+            len(it.servers),
+            waited=max(self.now - it.submitted_at, 0),
+            hosts=hosts,
+            paused=sorted({pool for pool, until in pauses if until > self.now}) or None,
+            server_group=it.need.group if it.need.group in groups else None,
+            paid=self.paid.get(it.servers[0]),
+            kept=kept if kept and set(kept).issubset(eligible.hosts) else None,
+            promoted=it.promoted or None,
+            may_preempt=None if may_preempt else False,
+            may_reserve=None if eligible.is_confirmed else False,
+        )
+        if it.need.unshelve and it.need.pool not in self.policy.pools:
+            described.pop("pool", None)  # a hint outlives the create, and may outlive its pool
+        return described
