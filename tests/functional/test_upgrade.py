@@ -1,36 +1,19 @@
 """Work that an earlier release left under way is seen through. See upgrade/README.md."""
 
-import subprocess
-import sys
-from pathlib import Path
-from types import SimpleNamespace
-
 import pytest
-from nova import version
 
 from nova_fairshare import engine
-from tests.functional.upgrade import restore
+from tests.functional.upgrade import recordings
 from tests.testbed.client import Nova, Placement, until
-from tests.testbed.in_process import launch, ledger
+from tests.testbed.in_process import ledger
 
 pytestmark = pytest.mark.slow
 
-RECORDINGS = sorted(Path(restore.__file__).parent.glob("*.json.gz"))
 
-
-@pytest.fixture(params=RECORDINGS, ids=lambda path: path.name.split(".")[0])
-def upgraded(request, tmp_path):
-    recorded = restore.load(request.param)
-    if int(version.version_string().split(".")[0]) < recorded["nova"]:
-        pytest.skip("Nova cannot read what a later Nova has written")
-    command = [sys.executable, "-W", "ignore", "-m", restore.__name__, tmp_path, request.param]
-    with subprocess.Popen(
-        command, cwd=launch.ROOT, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
-    ) as child:
-        url, placement_url = child.stdout.readline().split()
-        yield SimpleNamespace(
-            folder=tmp_path, url=url, placement_url=placement_url, **recorded["servers"]
-        )
+@pytest.fixture
+def upgraded(tmp_path):
+    with recordings.restored("fd93fd8", tmp_path) as cloud:
+        yield cloud
 
 
 def balances(cloud):

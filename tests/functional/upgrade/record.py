@@ -1,7 +1,7 @@
 """Runs a release's own test bed, leaves work under way in it, and stores what it has written."""
 
-import datetime
 import gzip
+import importlib
 import json
 import os
 import sqlite3
@@ -11,60 +11,24 @@ import time
 import traceback
 from pathlib import Path
 
-from oslo_utils import timeutils
+import clocks
 
-# The recording must lie in the past of any machine that restores it. Nova binds these on import.
-AGO, real_time, real_utcnow = time.time() - 1_735_689_600, time.time, timeutils.utcnow
-time.time = lambda: real_time() - AGO
-timeutils.utcnow = lambda *args, **kw: real_utcnow(*args, **kw) - datetime.timedelta(seconds=AGO)
+clocks.set_to(1_735_689_600)  # in the past of any machine that restores the recording
 
 try:
-    from tests.testbed import client
-    from tests.testbed.in_process import ledger, services
-except ImportError:  # where commit fd93fd8 has them
-    from tests.cloud import client, ledger, services
+    from tests.testbed.in_process import services
+except ImportError:  # where commit fd93fd8 has it
+    from tests.cloud import services
 
+import commands  # noqa: E402
 from nova import version  # noqa: E402
+from nova.image import glance  # noqa: E402
 
 from nova_fairshare.conf import CONF  # noqa: E402
 
-HOSTS = {name: {"VCPU": 8, "MEMORY_MB": 16384} for name in ("h1", "h2", "h3")}
-POLICY = {
-    "version": 1,
-    "groups": {"lab": {"projects": ["lender"]}},
-    "pools": {
-        "default": {
-            "price": {"VCPU": 1},
-            "groups": {"lab": {"guarantee": {"VCPU": 8}, "lend": True}},
-        }
-    },
-    "credits": {"groups": {"*": {"budget": {"amount": 100, "charge": "launch"}}}},
-}
 MAX_WAIT = 10**9
+TRACEBACKS = ('"traceback"', '"details"')  # columns with local paths
 NOT_STORED = ("alembic_version", "cell_mappings")  # the cloud that restores it makes these
-
-
-def leave_work(cloud):
-    """Returns the servers, by their part in the story."""
-    admin = client.Nova(cloud.url)
-    admin.add_flavor("c8", 8, 512)
-    admin.add_flavor("spot", 8, 512, {"fairshare:preemptible": "true"})
-    lender, borrower, creator, shelver = map(
-        admin.acting_as, ("lender", "borrower", "creator", "shelver")
-    )
-    shelved = shelver.boot("c8")
-    shelver.act(shelved, "shelve")
-    shelver.wait_for(shelved, "SHELVED_OFFLOADED")
-    others = [borrower.boot("c8") for _ in range(2)]
-    victim = borrower.boot("spot")  # on the room that is guaranteed to the lender
-    owed = lender.create("c8")
-    borrower.wait_for_notice(victim, "to be shelved")
-    shelver.act(shelved, "unshelve")
-    shelver.wait_for_reason(shelved, ("capacity", "guarantee"), "SHELVED_OFFLOADED")
-    parked = creator.create("c8", metadata={"job": "42"}, adminPass="kept-secret")
-    creator.wait_for_reason(parked, ("capacity", "guarantee"))
-    ledger.wait_for_passes(cloud)
-    return {"shelved": shelved, "parked": parked, "owed": owed, "victim": victim, "others": others}
 
 
 def dump(path):
@@ -75,7 +39,7 @@ def dump(path):
             lines.append(create)
         if kind == "table" and name not in NOT_STORED:
             columns = [f'"{row[1]}"' for row in db.execute(f"PRAGMA table_info({name})")]
-            columns = [each for each in columns if each != '"traceback"']  # it has local paths
+            columns = [each for each in columns if each not in TRACEBACKS]
             rows = db.execute(f"SELECT {', '.join(f'quote({c})' for c in columns)} FROM {name}")
             lines += (
                 f"REPLACE INTO {name} ({', '.join(columns)}) VALUES ({', '.join(row)})"
@@ -84,27 +48,37 @@ def dump(path):
     return lines
 
 
-def main(target):
+def snapshots():
+    """The fake Glance keeps them only in memory."""
+    made = (it for it in glance.API().get_all(None) if it["properties"].get("instance_uuid"))
+    return [{key: it[key] for key in it if not key.endswith("_at")} for it in made]
+
+
+def main(story, target):
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        cloud = services.Cloud(folder, HOSTS, policy=POLICY)
+        cloud = services.Cloud(folder, story.HOSTS, policy=story.POLICY)
         CONF.set_override("max_wait", MAX_WAIT, "fairshare")
+        servers = story.leave_work(cloud)
+        cloud.stop_queue()
         recorded = {
-            "servers": leave_work(cloud),
+            "servers": servers,
+            "at": time.time(),
+            "snapshots": snapshots(),
+            "shown": {line: commands.run(cloud, line) for line in story.SHOWN},
             "nova": int(version.version_string().split(".")[0]),
-            "hosts": HOSTS,
-            "policy": POLICY,
+            "hosts": story.HOSTS,
+            "policy": story.POLICY,
             "max_wait": MAX_WAIT,
             "key": (folder / "fairshare.key").read_text(),
             "databases": {path.name: dump(path) for path in sorted(folder.glob("*.db"))},
         }
-        cloud.stop_queue()
     Path(target).write_bytes(gzip.compress(json.dumps(recorded, indent=1).encode(), mtime=0))
 
 
 if __name__ == "__main__":
     try:
-        main(sys.argv[1])
+        main(importlib.import_module(sys.argv[1]), sys.argv[2])
     except Exception:
         traceback.print_exc()
     os._exit(0)  # Nova's threads would keep the process alive

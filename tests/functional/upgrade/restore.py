@@ -1,10 +1,9 @@
-"""Starts today's code on a recorded cloud, prints Nova's URL, and runs until its input closes."""
+"""Starts today's code on a recorded cloud, and prints its URLs. Until its input closes, it then
+answers each line: "images", or the arguments of `nova-fairshare`."""
 
-from tests.testbed.in_process import services
+# ruff: noqa: E402
 
-# isort: split
 import contextlib
-import gzip
 import json
 import os
 import select
@@ -13,17 +12,22 @@ import sys
 import traceback
 from pathlib import Path
 
+from tests.functional.upgrade import clocks, recordings
+
+RECORDED = recordings.load(sys.argv[2])
+if "at" in RECORDED:
+    clocks.set_to(RECORDED["at"] + recordings.OUTAGE)
+
+from tests.testbed.in_process import services
+
+# isort: split
 from nova import context, objects
-from nova.compute import power_state
 from nova.image import glance
 from nova.virt import fake
 from oslo_utils.fixture import uuidsentinel
 
 from nova_fairshare.conf import CONF
-
-
-def load(path):
-    return json.loads(gzip.decompress(Path(path).read_bytes()))
+from tests.functional.upgrade import commands
 
 
 class RestoredCloud(services.Cloud):
@@ -49,26 +53,35 @@ class RestoredCloud(services.Cloud):
         for node in objects.ComputeNodeList.get_all(admin):
             uuidsentinel._sentinels[f"node_{node.hypervisor_hostname}"] = node.uuid
         self._servers = objects.InstanceList.get_by_filters(
-            admin, {}, expected_attrs=["system_metadata"]
+            admin, {"deleted": False}, expected_attrs=["system_metadata"]
         )
+        images = {image["id"]: image for image in self._recorded.get("snapshots", ())}
         for server in self._servers:
             if image := server.system_metadata.get("shelved_image_id"):
-                glance.API().create(admin, {"id": image, "status": "active"})
+                images.setdefault(image, {"id": image, "status": "active"})
+        for image in images.values():
+            glance.API().create(None, image)
 
     def _start(self, topic, host, **more):
         started = super()._start(topic, host, **more)
         for each in self._servers:
             if each.host == host:
-                running = fake.FakeInstance(each.name, power_state.RUNNING, each.uuid)
-                started.manager.driver.instances[each.uuid] = running
+                guest = fake.FakeInstance(each.name, each.power_state, each.uuid)
+                started.manager.driver.instances[each.uuid] = guest
         return started
+
+
+def serve(cloud):
+    print(cloud.url, cloud.placement_url, flush=True)
+    # Unlike a read, select() lets eventlet run.
+    while select.select([sys.stdin], [], []) and (line := sys.stdin.readline().strip()):
+        answer = glance.API().get_all(None) if line == "images" else commands.run(cloud, line)
+        print(json.dumps(answer, default=str), flush=True)
 
 
 if __name__ == "__main__":
     try:
-        cloud = RestoredCloud(Path(sys.argv[1]), load(sys.argv[2]))
-        print(cloud.url, cloud.placement_url, flush=True)
-        select.select([sys.stdin], [], [])  # unlike read(), this lets eventlet run
+        serve(RestoredCloud(Path(sys.argv[1]), RECORDED))
     except Exception:
         traceback.print_exc()
     os._exit(0)  # Nova's threads would keep the process alive
