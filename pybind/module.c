@@ -105,6 +105,14 @@ static PyObject *has_time_limits(PyObject *Py_UNUSED(module), PyObject *args)
     return PyBool_FromLong(fs_policy_has_time_limits(policy));
 }
 
+static PyObject *default_max_wait(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    const fs_policy *policy;
+    if (!PyArg_ParseTuple(args, "O&", to_policy, &policy))
+        return NULL;
+    return PyLong_FromLongLong(fs_policy_default_max_wait(policy));
+}
+
 static PyObject *decay(PyObject *Py_UNUSED(module), PyObject *args)
 {
     const fs_policy *policy;
@@ -425,6 +433,7 @@ static PyMethodDef methods[] = {
     {"group_of", group_of, METH_VARARGS, "The group that the policy puts a project in."},
     {"parent_of", parent_of, METH_VARARGS, "The group above a group."},
     {"has_time_limits", has_time_limits, METH_VARARGS, "Whether the policy sets any."},
+    {"default_max_wait", default_max_wait, METH_VARARGS, "How long a request may wait."},
     {"decay", decay, METH_VARARGS, "Advance a decayed average."},
     {"duration", duration, METH_VARARGS, "Read a time such as '10m' as seconds."},
     {"plan", plan, METH_VARARGS, "Run one round."},

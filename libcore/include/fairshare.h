@@ -60,6 +60,9 @@ const char *fs_policy_parent_of(const fs_policy *policy, const char *group);
 /* Whether any pool or group has a default or a maximum time limit. */
 bool fs_policy_has_time_limits(const fs_policy *policy);
 
+/* How many seconds a request may wait where the operator has not said. */
+int64_t fs_policy_default_max_wait(const fs_policy *policy);
+
 /* What a decayed average becomes in a pool after `seconds` at a constant use. It is 0 in a pool
  * that keeps no history, and once too little is left to matter. */
 double fs_policy_decay(const fs_policy *policy, const char *pool, double average, double use,
@@ -124,7 +127,8 @@ char *fs_extend(const fs_policy *policy, fs_text snapshot, fs_text question, fs_
 char *fs_book(const fs_policy *policy, fs_text snapshot, fs_text question, fs_error *error);
 
 /* The "windows" of a booking. `question` has those two keys, and the Unix times "since" and
- * "until". */
+ * "until". With "made_at" and a list of times "used_at", each window also has when its room is
+ * first kept and when it is released. */
 char *fs_windows(fs_text question, fs_error *error);
 
 /* How many servers of each of the question's "sizes" could start now, or else when one could. */
@@ -152,7 +156,12 @@ char *fs_simulate(const fs_policy *policy, fs_text snapshot, fs_text trace, fs_t
 /* `server` has any of "project" or "group", "user", "aggregates" or "pool", "resources",
  * "price_factor", "time_limit", "max_time_limit" and "running". The answer has its cost in
  * "millionths", the "users" and "groups" with a cap or a budget, and its term: "time_limit",
- * "max_time_limit", "at_end", "notice" and "exempt". One that is already running is not deleted. */
+ * "max_time_limit", "at_end", "notice" and "exempt". One that is already running is not deleted.
+ *
+ * For a server that has a term, give its "at_end", and the "booking" of the policy in whose room it
+ * started. The answer's "at_end" is then what a plan's `expire` would say. For a resize, give the
+ * "pool" and "max_time_limit" that it comes "from". "cut_to" is then the most that is left of its
+ * term afterwards, or null. */
 char *fs_quote(const fs_policy *policy, fs_text server, fs_error *error);
 
 /* When a "daily", "weekly", "monthly" or "yearly" budget next refills after `time`, or else

@@ -66,6 +66,7 @@ class Policy:
         self.text = text
         self._handle = _core.read_policy(text, encode(time_zones(_zones_named(text))))
         self.has_time_limits = _core.has_time_limits(self._handle)
+        self.default_max_wait = _core.default_max_wait(self._handle)
 
     @functools.cached_property
     def pools(self) -> frozenset[str]:
@@ -130,8 +131,12 @@ class Policy:
 
     def windows(self, since: float, until: float, /, **booking: Any) -> list[list[int]]:
         """The start and end of each window that overlaps this time, up to 1,000."""
-        question = _with_zone(booking) | {"since": since, "until": until}
-        windows: list[list[int]] = json.loads(_core.windows(encode(question)))["windows"]
+        return self.kept_windows({"since": since, "until": until}, **booking)
+
+    def kept_windows(self, question: Document, /, **booking: Any) -> list[list[int]]:
+        """As `windows`, each with when its room is first kept and when it is released."""
+        text = _core.windows(encode(_with_zone(booking) | question))
+        windows: list[list[int]] = json.loads(text)["windows"]
         return windows
 
     def fits(self, snapshot: bytes, sizes: list[Document]) -> Document:

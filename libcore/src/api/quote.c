@@ -5,13 +5,13 @@
 #include "json/writer.h"
 
 static json_t *write_quote(const fs_group_user *owner, int64_t cost, const fs_term *term,
-                           bool is_exempt)
+                           int64_t cut, bool is_exempt)
 {
     json_t *quote =
-        json_pack("{s:I, s:{}, s:{}, s:o, s:o, s:s, s:I, s:b}", "millionths", (json_int_t)cost,
+        json_pack("{s:I, s:{}, s:{}, s:o, s:o, s:s, s:I, s:o, s:b}", "millionths", (json_int_t)cost,
                   "users", "groups", "time_limit", fs_seconds_write(term->length), "max_time_limit",
                   fs_seconds_write(term->most), "at_end", fs_at_end_name(term->at_end), "notice",
-                  (json_int_t)term->notice, "exempt", is_exempt);
+                  (json_int_t)term->notice, "cut_to", fs_seconds_write(cut), "exempt", is_exempt);
     for (fs_credit_balance *balance = NULL;
          quote && (balance = fs_group_user_next_balance(owner, balance));)
         if (balance->terms &&
@@ -23,6 +23,45 @@ static json_t *write_quote(const fs_group_user *owner, int64_t cost, const fs_te
     return quote;
 }
 
+/* A server that has a term keeps its at_end, unless the setting that gave it has become milder. */
+static bool review_at_end(const fs_policy *policy, const fs_node *root, const fs_time_limit *limit,
+                          fs_term *term)
+{
+    int given = (int)term->at_end;
+    const char *booking = NULL;
+    bool is_running = false;
+    if (!fs_node_choice(FS_KEY(root, "at_end"), FS_AT_ENDS, &given) ||
+        !fs_node_name(FS_KEY(root, "booking"), &booking) ||
+        !fs_node_flag(FS_KEY(root, "running"), &is_running))
+        return false;
+    term->at_end = booking
+                       ? fs_at_end_in_booking(fs_policy_booking(policy, booking), (fs_at_end)given)
+                       : fs_at_end_under(limit, (fs_at_end)given);
+    if (is_running)
+        term->at_end = FS_MIN(term->at_end, FS_SHELVE);
+    return true;
+}
+
+static bool find_cut(const fs_policy *policy, const fs_node *from, const fs_group *leaf,
+                     const fs_term *term, int64_t *cut)
+{
+    const char *name = "";
+    int64_t flavor_most = 0;
+    *cut = FS_UNLIMITED;
+    if (!from->json)
+        return true;
+    if (!fs_node_record(from, "pool, max_time_limit") ||
+        !fs_node_required_name(FS_KEY(from, "pool"), &name) ||
+        !fs_node_duration(FS_KEY(from, "max_time_limit"), 1, &flavor_most))
+        return false;
+    const fs_pool_policy *pool = fs_snapshot_pool(policy, FS_KEY(from, "pool"), name);
+    if (!pool)
+        return false;
+    fs_term before = fs_term_of(fs_time_limit_of(pool, leaf), 0, flavor_most);
+    *cut = fs_term_cut(&before, term);
+    return true;
+}
+
 static char *quote(const fs_policy *policy, const fs_node *root)
 {
     fs_snapshot scratch = {.classes = policy->classes};
@@ -32,14 +71,12 @@ static char *quote(const fs_policy *policy, const fs_node *root)
     const char *pool_name = NULL;
     int64_t asked = 0;
     int64_t flavor_most = 0;
-    bool is_running = false;
     fs_owners owners;
     if (!fs_node_record(root, "project, group, user, aggregates, pool, resources, price_factor, "
-                              "time_limit, max_time_limit, running") ||
+                              "time_limit, max_time_limit, running, at_end, booking, from") ||
         !fs_node_name(FS_KEY(root, "pool"), &pool_name) ||
         !fs_node_duration(FS_KEY(root, "time_limit"), 1, &asked) ||
         !fs_node_duration(FS_KEY(root, "max_time_limit"), 1, &flavor_most) ||
-        !fs_node_flag(FS_KEY(root, "running"), &is_running) ||
         !fs_node_name(FS_KEY(root, "project"), &spec.project) ||
         !fs_node_name(FS_KEY(root, "group"), &group) ||
         !fs_node_name(FS_KEY(root, "user"), &spec.user) ||
@@ -59,11 +96,14 @@ static char *quote(const fs_policy *policy, const fs_node *root)
     if (!pool)
         return NULL;
     const fs_group *leaf = fs_owners_group(&owners, owner.group);
-    fs_term term = fs_term_of(fs_time_limit_of(pool, leaf), asked, flavor_most);
-    if (is_running)
-        term.at_end = FS_MIN(term.at_end, FS_SHELVE);
-    return fs_dump_new(write_quote(&owner, fs_cost(&pool->price, &spec), &term, leaf->is_exempt),
-                       root->arena);
+    const fs_time_limit *limit = fs_time_limit_of(pool, leaf);
+    fs_term term = fs_term_of(limit, asked, flavor_most);
+    int64_t cut;
+    if (!review_at_end(policy, root, limit, &term) ||
+        !find_cut(policy, FS_KEY(root, "from"), leaf, &term, &cut))
+        return NULL;
+    int64_t cost = fs_cost(&pool->price, &spec);
+    return fs_dump_new(write_quote(&owner, cost, &term, cut, leaf->is_exempt), root->arena);
 }
 
 char *fs_quote(const fs_policy *policy, fs_text server, fs_error *error)

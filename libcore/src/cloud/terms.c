@@ -2,8 +2,10 @@
 
 #include "base/sorted.h"
 #include "cloud/claims.h"
+#include "cloud/group_usage.h"
 
 #include <math.h>
+#include <string.h>
 
 fs_term fs_request_term(const fs_pool *pool, const fs_request_state *request)
 {
@@ -20,6 +22,9 @@ fs_term fs_request_term(const fs_pool *pool, const fs_request_state *request)
         term.notice = FS_MIN(limit->notice, term.length / 4);
         term.at_end = request->booking->facts->at_end;
     }
+    /* The disk of a server that is unshelved into booked room is older than the window. */
+    if (facts->last_term == FS_WAS_TO_BE_KEPT || (facts->last_term && request->booking))
+        term.at_end = FS_MIN(term.at_end, FS_SHELVE);
     return term;
 }
 
@@ -28,10 +33,20 @@ double fs_end_lag(const fs_cloud *cloud, bool yields)
     return cloud->snapshot->shelve_takes + (yields ? cloud->snapshot->preemption_notice : 0);
 }
 
+static bool keeps_room_at_end(const fs_request_state *request, const fs_term *term)
+{
+    return request->facts->cannot_be_shelved && term->at_end != FS_DELETE;
+}
+
+bool fs_request_outlasts_term(const fs_pool *pool, const fs_request_state *request)
+{
+    fs_term term = fs_request_term(pool, request);
+    return term.length != FS_UNLIMITED && keeps_room_at_end(request, &term);
+}
+
 static double end_of(const fs_cloud *cloud, const fs_request_state *request, const fs_term *term)
 {
-    if (term->length == FS_UNLIMITED ||
-        (request->facts->cannot_be_shelved && term->at_end != FS_DELETE))
+    if (term->length == FS_UNLIMITED || keeps_room_at_end(request, term))
         return INFINITY;
     return cloud->now + (double)term->length + fs_end_lag(cloud, term->at_end == FS_YIELD);
 }
@@ -62,13 +77,36 @@ bool fs_request_is_too_long(const fs_pool *pool, const fs_request_state *request
            facts->time_limit > fs_request_term(pool, request).most;
 }
 
+static const fs_booking *booking_named(const fs_cloud *cloud, const char *id)
+{
+    for (size_t i = 0; i < cloud->snapshot->booking_count; i++)
+        if (!strcmp(cloud->snapshot->bookings[i].id, id))
+            return &cloud->snapshot->bookings[i];
+    return fs_policy_booking(cloud->policy, id);
+}
+
 fs_at_end fs_server_at_end(const fs_cloud *cloud, const fs_server *server)
 {
     const fs_snapshot *snapshot = cloud->snapshot;
+    if (server->booking && !server->has_at_end)
+        return FS_SHELVE;
     if (server->booking)
-        return server->has_at_end ? server->at_end : FS_SHELVE;
+        return fs_at_end_in_booking(booking_named(cloud, server->booking), server->at_end);
     const fs_pool *pool = server->host ? cloud->hosts[server->host - snapshot->hosts].pool
                                        : &cloud->pools[server->pool - cloud->policy->pools];
     size_t group = cloud->server_owners[server - snapshot->servers]->group;
     return fs_at_end_under(pool->usages[group]->time_limit, server->at_end);
+}
+
+int64_t fs_outstaying(const fs_pool *pool, size_t group, size_t class, double from)
+{
+    const fs_cloud *cloud = pool->cloud;
+    int64_t sum = 0;
+    for (size_t i = 0; i < cloud->snapshot->server_count; i++) {
+        const fs_run *run = cloud->server_runs[i];
+        if (cloud->snapshot->servers[i].outstays && run->pool == pool && run->end > from &&
+            fs_group_usage_is_below(pool->usages[run->owner->group], group))
+            sum += fs_amounts_get(&run->spec->resources, class);
+    }
+    return sum;
 }

@@ -13,6 +13,9 @@ fs_run fs_request_run(fs_pool *pool, const fs_request_state *request);
 /* The `end` of that. */
 double fs_request_end(const fs_pool *pool, const fs_request_state *request);
 
+/* Whether it would have a term there, at whose end it could only be stopped. */
+bool fs_request_outlasts_term(const fs_pool *pool, const fs_request_state *request);
+
 /* The seconds from the end of a term until the room can be free. A server that yields then has its
  * notice still to come. */
 double fs_end_lag(const fs_cloud *cloud, bool yields);
@@ -22,5 +25,9 @@ bool fs_request_is_too_long(const fs_pool *pool, const fs_request_state *request
 
 /* What becomes of one of the snapshot's servers at its end. */
 fs_at_end fs_server_at_end(const fs_cloud *cloud, const fs_server *server);
+
+/* How much of a class the group's servers will still keep, at the time `from`, of the room of its
+ * members' bookings that are over or have been deleted. */
+int64_t fs_outstaying(const fs_pool *pool, size_t group, size_t class, double from);
 
 #endif

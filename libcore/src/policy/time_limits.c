@@ -4,6 +4,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
 #define DEFAULT_NOTICE 86400
 
@@ -53,9 +54,45 @@ fs_term fs_term_of(const fs_time_limit *limit, int64_t asked, int64_t flavor_mos
     return term;
 }
 
+static int64_t default_term(const fs_time_limit *limit)
+{
+    return limit->usual ? limit->usual : limit->most;
+}
+
+/* Long enough to see out a server that has just started, and the one that is next in line. */
+int64_t fs_policy_default_max_wait(const fs_policy *policy)
+{
+    int64_t longest = 0;
+    for (const fs_pool_policy *pool = policy->pools; pool < policy->pools + policy->pool_count;
+         pool++) {
+        longest = FS_MAX(longest, default_term(&pool->time_limit));
+        for (size_t i = 0; i < pool->term_count; i++)
+            longest = FS_MAX(longest, default_term(&pool->terms[i].time_limit));
+    }
+    return FS_MIN(FS_MAX(2 * longest, FS_DAY), 30 * FS_DAY);
+}
+
 fs_at_end fs_at_end_under(const fs_time_limit *limit, fs_at_end given)
 {
     return FS_MIN(given, limit->at_end);
+}
+
+fs_at_end fs_at_end_in_booking(const fs_booking *booking, fs_at_end given)
+{
+    return FS_MIN(given, booking ? booking->at_end : FS_SHELVE);
+}
+
+const fs_booking *fs_policy_booking(const fs_policy *policy, const char *id)
+{
+    for (size_t i = 0; i < policy->booking_count; i++)
+        if (!strcmp(policy->bookings[i].id, id))
+            return &policy->bookings[i];
+    return NULL;
+}
+
+int64_t fs_term_cut(const fs_term *before, const fs_term *after)
+{
+    return after->most < before->most ? after->most : FS_UNLIMITED;
 }
 
 const char *fs_at_end_name(fs_at_end at_end)

@@ -24,6 +24,15 @@ fs_term fs_term_of(const fs_time_limit *limit, int64_t asked, int64_t flavor_mos
 /* What becomes of a server that was `given` an at_end under an earlier policy. */
 fs_at_end fs_at_end_under(const fs_time_limit *limit, fs_at_end given);
 
+/* The same for a server in a booking's room. NULL stands for a booking that has been removed. */
+fs_at_end fs_at_end_in_booking(const fs_booking *booking, fs_at_end given);
+
+/* The policy's booking with that id, or NULL. */
+const fs_booking *fs_policy_booking(const fs_policy *policy, const char *id);
+
+/* A resize to a lower maximum cuts a term to that maximum. Otherwise this is FS_UNLIMITED. */
+int64_t fs_term_cut(const fs_term *before, const fs_term *after);
+
 const char *fs_at_end_name(fs_at_end at_end);
 
 /* A new number, or null for FS_UNLIMITED. */

@@ -76,6 +76,13 @@ static json_t *explain_credits(const fs_verdict *verdict)
                         verdict->would_use / FS_MILLION, cap, pool);
 }
 
+static const char *why_no_end(const fs_request_state *request, const fs_pool *pool)
+{
+    return fs_request_outlasts_term(pool, request)
+               ? "; this server cannot be shelved, so it counts as having no end"
+               : "";
+}
+
 static json_t *explain_room(const fs_request_state *request, const fs_verdict *verdict)
 {
     char wanted[200] = "";
@@ -98,11 +105,12 @@ static json_t *explain_room(const fs_request_state *request, const fs_verdict *v
                             "their cores and memory",
                             pool);
     if (verdict->cause == FS_RESERVED)
-        return json_sprintf("the room in %s is being saved up for a request that has waited long",
-                            pool);
+        return json_sprintf("the room in %s is being saved up for a request that has waited long%s",
+                            pool, why_no_end(request, verdict->pool));
     if (verdict->cause == FS_BOOKED)
         return json_sprintf(
-            "the room in %s is booked, or about to be drained, before the server would end", pool);
+            "the room in %s is booked, or about to be drained, before the server would end%s", pool,
+            why_no_end(request, verdict->pool));
     if (verdict->cause == FS_GUARANTEED_TO_OTHERS)
         return json_sprintf("the room in %s is held for another group's guarantee", pool);
     if (verdict->when != FS_EVER)
@@ -243,6 +251,7 @@ static bool add_booking(const fs_cloud *cloud, const fs_request_state *request, 
                      ? cloud->now + (double)term->length
                      : booking->until;
     return !json_object_set_new(answer, "booking", json_string(booking->id)) &&
+           !(booking->user && json_object_set_new(answer, "is_members", json_true())) &&
            !json_object_set_new(answer, "ends_at", json_integer(llround(cloud->epoch + end))) &&
            !json_object_set_new(answer, "prepaid",
                                 json_boolean(fs_is_prepaid(booking, &request->facts->spec)));
