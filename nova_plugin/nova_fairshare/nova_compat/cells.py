@@ -2,6 +2,7 @@
 
 import contextlib
 import datetime
+import functools
 import json
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -16,9 +17,8 @@ from nova.db.main import api, models
 from nova_fairshare import extra_specs
 from nova_fairshare.extra_specs import Terms
 from nova_fairshare.model import Host
-from nova_fairshare.nova_compat import obstacles
+from nova_fairshare.nova_compat import cell_threads, obstacles
 
-CELL_TIMEOUT = 20
 OVERLAP = 30  # seconds, for clocks that differ and transactions that commit late
 BATCH = 500
 
@@ -126,22 +126,35 @@ def mappings() -> list[Any]:
     return [cell for cell in found if not cell.is_cell0()]
 
 
+@contextlib.contextmanager
+def _reading(cell: Any) -> Iterator[tuple[Any, Any]]:
+    with (
+        nova_context.target_cell(nova_context.get_admin_context(), cell) as context,
+        api.get_context_manager(context).reader.using(context) as session,
+    ):
+        yield context, session
+
+
+def _any_server(session: Any) -> Any:
+    return session.scalar(sa.select(models.Instance.id).limit(1))
+
+
 def each_cell(
     read: Callable[[Any, Any, Any], Any], among: list[Any] | None = None
 ) -> list[tuple[Any, Any]]:
     """Each cell, with the answer of `read(cell, context, session)` or None if it gave none."""
 
-    def in_session(context: Any) -> Any:
-        with api.get_context_manager(context).reader.using(context) as session:
-            return read(cells[context.cell_uuid], context, session)
+    def ask(cell: Any, question: Callable[[Any, Any, Any], Any]) -> Any:
+        with _reading(cell) as (context, session):
+            return question(cell, context, session)
 
-    context = nova_context.get_admin_context()
+    def probe(uuid: str) -> Any:
+        return ask(cells[uuid], lambda _, __, session: _any_server(session))
+
     cells = {cell.uuid: cell for cell in among or mappings()}
-    answers = nova_context.scatter_gather_cells(context, cells.values(), CELL_TIMEOUT, in_session)
-    failed = nova_context.is_cell_failure_sentinel
-    return [
-        (cell, None if failed(answers[uuid]) else answers[uuid]) for uuid, cell in cells.items()
-    ]
+    reads = {uuid: functools.partial(ask, cell, read) for uuid, cell in cells.items()}
+    answers = cell_threads.gather(reads, probe)
+    return [(cell, answers.get(uuid)) for uuid, cell in cells.items()]
 
 
 def engine_of(cell: Any) -> sa.Engine:
@@ -164,10 +177,8 @@ def mapping(cell: str) -> Any:
 
 @contextlib.contextmanager
 def session_in(cell: str) -> Iterator[Any]:
-    with (
-        nova_context.target_cell(nova_context.get_admin_context(), mapping(cell)) as context,
-        api.get_context_manager(context).reader.using(context) as session,
-    ):
+    cell_threads.check_answers(cell)
+    with _reading(mapping(cell)) as (_, session):
         yield session
 
 
