@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 
-from nova_fairshare.model import Allocation, Host
-from nova_fairshare.nova_compat import cells
+from nova_fairshare.model import Allocation, Amounts, Host
+from nova_fairshare.nova_compat import cells, unallocated
 from nova_fairshare.observe import allocations, hosts
 from nova_fairshare.observe.providers import Providers
 
@@ -21,6 +21,8 @@ class Placed:
         self._nodes: dict[str, Host] = {}  # by name, as the cells have them
         self._names: dict[str, str] = {}  # per root provider
         self._stale, self._with_new_devices = set(self.hosts), set(self.hosts)
+        self.unallocated: dict[str, tuple[str, Amounts]] = {}  # server: its host, and what it takes
+        self._touched: set[str] = set()  # consumers
         for allocation in allocated:
             self.on_host[allocation.host].append(allocation)
             self.of_consumer.setdefault(allocation.consumer, []).append(allocation)
@@ -48,7 +50,8 @@ class Placed:
         self._stale.update(names)
         self._with_new_devices.update(names)
 
-    def touch(self, consumers: Iterable[str], providers: Providers) -> None:
+    def touch(self, consumers: Collection[str], providers: Providers) -> None:
+        self._touched.update(consumers)
         self._stale.update(name for each in consumers for name in self._hosts_of(each, providers))
 
     def _hosts_of(self, consumer: str, providers: Providers) -> set[str]:
@@ -71,9 +74,26 @@ class Placed:
                 todo += more
         return names
 
+    def _follow_unallocated(self, providers: Providers, census: cells.Census) -> None:
+        """A server that runs with no allocation counts as if it had one."""
+        for uuid in self._touched:
+            server, known = census.servers.get(uuid), self.unallocated.get(uuid)
+            is_on_host = server and server.launched and not server.offloaded
+            node = server.node if server and is_on_host and uuid not in providers.holders else None
+            if known and known[0] != node:
+                self.changed.add(self.unallocated.pop(uuid)[0])
+            if not (server and node) or server.busy or uuid in self.unallocated:
+                continue
+            if resources := unallocated.resources(uuid):
+                self.unallocated[uuid] = node, resources
+                self._stale.add(node)
+                self.changed.add(node)
+        self._touched.clear()
+
     def update(
         self, owners: allocations.Owners, providers: Providers, census: cells.Census
     ) -> None:
+        self._follow_unallocated(providers, census)
         names = self._with_neighbours(providers)
         if not names:
             return
@@ -82,6 +102,12 @@ class Placed:
         earlier = [each for name in names for each in self.on_host.get(name, ())]
         trees, shared = providers.trees, providers.shared
         found = allocations.find(owners, earlier, nodes, trees, shared)
+        read = {node.name for node in nodes.values()}
+        found += (
+            owners.of_server(uuid, name, resources)
+            for uuid, (name, resources) in self.unallocated.items()
+            if name in read
+        )
         with_devices = [
             name
             for name in names

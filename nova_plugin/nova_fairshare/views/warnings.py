@@ -6,6 +6,8 @@ from nova_fairshare.db import records
 from nova_fairshare.policy import names
 from nova_fairshare.views import terms
 
+SERVERS_NAMED = 5
+
 
 def _of_policy(connection: sa.Connection) -> list[str]:
     """What is wrong with the policy, or between the policy and the cloud."""
@@ -21,10 +23,21 @@ def _of_policy(connection: sa.Connection) -> list[str]:
     ]
 
 
+def _of_unallocated(servers: list[str]) -> list[str]:
+    more = ", and others" if len(servers) > SERVERS_NAMED else ""
+    text = (
+        f"{len(servers)} server(s) have no allocation in Placement, and are counted by their "
+        f"flavors: {', '.join(servers[:SERVERS_NAMED])}{more}. "
+        "'nova-manage placement heal_allocations' mends that"
+    )
+    return [text] if servers else []
+
+
 def read(connection: sa.Connection) -> list[str]:
     paused, overdue = terms.pause(connection), len(terms.overdue(connection))
     return [
         *([f"{paused}; 'nova-fairshare resume' ends the pause"] if paused else []),
         *([f"{overdue} server(s) keep their room past their end"] if overdue else []),
+        *_of_unallocated(records.note(connection, "unallocated", [])),
         *_of_policy(connection),
     ]
