@@ -1,5 +1,6 @@
 """The scheduler filter."""
 
+import functools
 from collections.abc import Iterable
 
 import sqlalchemy as sa
@@ -9,6 +10,7 @@ from oslo_log import log
 from nova_fairshare import extra_specs, hints
 from nova_fairshare.conf import CONF
 from nova_fairshare.db import database
+from nova_fairshare.ledger import holds
 from nova_fairshare.model import Hardware
 from nova_fairshare.nova_compat import (
     checks,
@@ -33,7 +35,7 @@ class FairShareFilter(filters.BaseHostFilter):
     hosts that every other filter has passed.
     """
 
-    run_filter_once_per_request = True
+    run_filter_once_per_request = False  # it decides once, but must learn each server's id
 
     def __init__(self) -> None:
         checks.verify()
@@ -48,6 +50,9 @@ class FairShareFilter(filters.BaseHostFilter):
         if not hosts or request_specs.is_rebuild(spec_obj):
             return hosts
         server = request_specs.server_id(spec_obj)
+        if not request_specs.is_first_pass(spec_obj):
+            self._name_sibling(server, request_specs.preferences(spec_obj).unnamed)
+            return hosts
         try:
             preferences = self._admit(hosts, spec_obj)
         except (admission.Refused, hints.BadHint, extra_specs.BadExtraSpec) as refusal:
@@ -61,6 +66,17 @@ class FairShareFilter(filters.BaseHostFilter):
             return hosts
         request_specs.leave_preferences(spec_obj, preferences)
         return request_specs.among(hosts, preferences.allowed)
+
+    def _name_sibling(self, server: str, unnamed: list[str]) -> None:
+        """Should this fail, the queue service looks for the server by the first one's id."""
+        if not unnamed:
+            return
+        name = functools.partial(holds.name_sibling, hold_id=unnamed.pop(0), server=server)
+        try:
+            self._database.exclusively(name, LOCK_PATIENCE)
+        except database.ERRORS as error:
+            LOG.warning("The ledger cannot be used: %r", error, instance_uuid=server)
+            unnamed.clear()
 
     def _admit(
         self, hosts: list[request_specs.HostState], spec: request_specs.Spec

@@ -11,7 +11,7 @@ from oslo_log import log
 from nova_fairshare import extra_specs, hints
 from nova_fairshare.conductor import bounds
 from nova_fairshare.conf import CONF
-from nova_fairshare.db import clock, database, records, requests
+from nova_fairshare.db import clock, database, records, requests, terms
 from nova_fairshare.ledger import time_limits
 from nova_fairshare.model import Request, Stage
 from nova_fairshare.nova_compat import build_requests, request_specs, schedule_and_build, shelving
@@ -87,9 +87,10 @@ def handle_unshelve(
         request = describe.request(
             describe.unshelve_id(server), [server], spec, given_hints, now, unshelve=True
         )
-        return replace(request, submitted_at=earlier.submitted_at if earlier else now), vault.seal(
-            schedule_and_build.dump(context)
-        )
+        last_terms = db.read(lambda connection: terms.of_servers(connection, [server]))
+        need = time_limits.unshelving(request.need, last_terms)
+        request = replace(request, need=need, submitted_at=earlier.submitted_at if earlier else now)
+        return request, vault.seal(schedule_and_build.dump(context))
 
     def schedule(ask: Callable[[], Any]) -> Any:
         try:
@@ -102,7 +103,7 @@ def handle_unshelve(
             ):
                 shelving.mark(server, {shelving.NOTICE_KEY: f"not unshelved: {fault}"})
             raise
-        reasons.clear(server)
+        reasons.clear_for_launch(server)
         return selections
 
     run(schedule)
@@ -170,8 +171,6 @@ def _park(
         need = request.need
         if not need.resources or (policy and policy.quote(project=need.project)["exempt"]):
             return error
-        if not (need.time_limit or need.max_time_limit or (policy and policy.has_time_limits)):
-            request = replace(request, need=replace(need, shelvable=True))  # as 0.3.0 can read it
         stored = _store(db, context, request, sealed)
     except (bounds.QueueFull, _TooLong) as refusal:
         return schedule_and_build.no_valid_host(str(refusal))

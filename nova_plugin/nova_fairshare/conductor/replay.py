@@ -26,6 +26,7 @@ from nova_fairshare.nova_compat import (
     quota,
     schedule_and_build,
     shelving,
+    unshelving,
 )
 from nova_fairshare.waiting import backoff, describe, events, reasons
 from nova_fairshare.waiting.vault import Vault, VaultError
@@ -163,27 +164,28 @@ class Replayer:
             context = shelving.service_context(keystone.own_credentials())
         elif not (context := self._open_context(request)):
             return
-        server, current = request.servers[0], request
+        server, current, failure = request.servers[0], request, None
 
         def fence(ask: Callable[[], Any]) -> Any:
             nonlocal current
             try:
                 selections = ask()
             except schedule_and_build.Timeout:
-                raise shelving.Superseded from None  # the scheduler may yet allocate
+                raise unshelving.Superseded from None  # the scheduler may yet allocate
             except Exception:
                 if self._go_on(request, Stage.SCHEDULING):
                     raise
-                raise shelving.Superseded from None
+                raise unshelving.Superseded from None
             if not (building := self._go_on(request, Stage.BUILDING)):
-                raise shelving.Superseded
+                raise unshelving.Superseded
             current = building
+            reasons.clear_for_launch(server)
             return selections
 
         try:
             if self._go_on(request, Stage.SCHEDULING):
                 attempt = [request.id, str(request.token)]
-                shelving.replay_unshelve(
+                unshelving.replay(
                     self._tasks,
                     context,
                     server,
@@ -191,18 +193,34 @@ class Replayer:
                     fence,
                     lambda: self._release(request, [server]),
                 )
-        except shelving.Superseded:
+        except unshelving.Superseded:
             LOG.warning("This replay took too long and was given up", instance_uuid=server)
             return
         except shelving.Gone:
             LOG.info("Deleted while it was being unshelved", instance_uuid=server)
-        except Exception:
+        except Exception as error:
             LOG.exception("The unshelve failed", instance_uuid=server)
+            failure = error
         if current.stage is Stage.BUILDING:
             until = clock.now() + CONF.fairshare.start_timeout
             self._advance(current, stage=Stage.STARTED, lease_until=until)
         else:
-            self._wait_again(request, **backoff.after_failure(request))
+            self._after_failed_unshelve(request, failure)
+
+    def _after_failed_unshelve(self, request: Request, error: Exception | None) -> None:
+        """Nova raises nothing if it finds no host. An error's text may not be for users to read."""
+        if isinstance(error, quota.OVER_QUOTA):
+            self._wait_again(request, over_quota=True)
+            return
+        if error:
+            changes = backoff.after_failed_unshelve(request, f"of {type(error).__name__} in Nova")
+            again = self._advance(request, **changes)
+        else:
+            is_outdated = request.reason.startswith(backoff.FAILED)
+            reason = describe.FIRST_REASON if is_outdated else request.reason
+            again = self._wait_again(request, reason=reason, **backoff.after_failure(request))
+        if again and again.reason != request.reason:
+            reasons.show(again, again.reason)
 
     def _start(self, request: Request) -> None:
         if not (create := self._open_create(request)):

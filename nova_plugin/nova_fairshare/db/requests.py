@@ -43,7 +43,8 @@ def _read(connection: sa.Connection, query: sa.Select[Any]) -> list[Request]:
 
 def _to_json(need: Need) -> dict[str, Any]:
     """Defaults are left out, so that processes of two releases can share most rows."""
-    return {f.name: value for f in fields(need) if (value := getattr(need, f.name)) != f.default}
+    values = ((each, getattr(need, each.name)) for each in fields(need))
+    return {each.name: value for each, value in values if value not in (each.default, [])}
 
 
 def _to_row(request: Request) -> dict[str, Any]:

@@ -8,6 +8,7 @@ import sqlalchemy as sa
 from nova_fairshare import engine
 from nova_fairshare.db import clock, records
 from nova_fairshare.engine import Document, Policy
+from nova_fairshare.ledger import time_limits
 from nova_fairshare.model import Booking, Control, Note
 
 BOOKED = "booked"  # a note: the plan's `bookings`, as the filter needs them
@@ -28,6 +29,10 @@ def of_policy(policy: Policy) -> dict[str, Document]:
         for pool, settings in policy.document.get("pools", {}).items()
         for name, asked in settings.get("bookings", {}).items()
     }
+
+
+def is_of_policy(booking_id: str) -> bool:
+    return "/" in booking_id
 
 
 def windows(policy: Policy, asked: Document, since: float, until: float) -> list[list[int]]:
@@ -106,6 +111,8 @@ class Calendar:
         """Likewise. The row stays until the queue service has charged for it."""
         now = int(clock.passed())
         records.put(connection, Booking, [replace(booking, deleted_at=now, settle_at=now)])
+        if policy := records.policy(connection, records.control(connection)):
+            time_limits.ease_booked(connection, policy, booking.id)
         others = [each for each in self.booked if each["id"] != booking.id]
         self._change(connection, replace(self, booked=others))
 

@@ -55,3 +55,10 @@ def note_start(connection: sa.Connection, group: ServerGroup, answer: Document, 
     """Record that members of the group are starting, so that others leave them room."""
     started = replace(group, size=answer.get("group_size"), started_at=now)
     records.put(connection, ServerGroup, [started])
+
+
+def name_sibling(connection: sa.Connection, hold_id: str, server: str) -> None:
+    """Record which later server of a multi-create is to get the hold's term."""
+    found = records.select(connection, Hold, id=[hold_id])
+    named = [replace(hold, term=hold.term | {"server": server}) for hold in found if hold.term]
+    records.put(connection, Hold, named)

@@ -1,24 +1,44 @@
 """Carries the term that libcore gives a request, from its hold to its server."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import replace
+from typing import Any
 
 import sqlalchemy as sa
 
-from nova_fairshare.db import clock, terms
+from nova_fairshare.db import clock, records, terms
 from nova_fairshare.db.terms import Term, TermStage
 from nova_fairshare.engine import Document, Policy
 from nova_fairshare.model import End, Hold, Need
 
 
+def request_facts(need: Need) -> Document:
+    """The keys of a snapshot's request that are about its term."""
+    is_new = not (need.unshelve or need.keeps_term)
+    facts: Document = {
+        "shelvable": None if need.shelvable else False,
+        "last_at_end": None if is_new else need.last_at_end or terms.SHELVE,
+    }
+    kept: Document = {}
+    if need.keeps_term or need.preempted:
+        kept["ends_in"] = need.ends_at and max(need.ends_at - clock.now(), 1)
+    else:
+        facts |= {
+            "time_limit": need.time_limit,
+            "max_time_limit": need.max_time_limit,
+            "cut_time_limit": (need.unshelve and bool(need.time_limit)) or None,
+            "not_before": need.not_before,
+        }
+    return kept | {key: value for key, value in facts.items() if value is not None}
+
+
 def given(need: Need, pool: str, answer: Document) -> Document | None:
     """What a hold is to carry: the fields of a `Term`, or under "keeps" the end that stays."""
     if (need.keeps_term or need.preempted) and "booking" not in answer:
-        return {"keeps": need.ends_at} if need.ends_at else None
+        frees_room = need.shelvable or answer.get("at_end") == terms.DELETE
+        return {"keeps": need.ends_at} if need.ends_at and frees_room else None
     if not answer.get("time_limit"):
         return {} if need.unshelve else None  # which lifts the term of its last run
-    if need.unshelve and "booking" in answer and answer["at_end"] == terms.DELETE:
-        answer = answer | {"at_end": terms.SHELVE}  # its disk is older than this window
     term = {
         "seconds": answer["time_limit"],
         "at_end": answer["at_end"],
@@ -34,6 +54,7 @@ def given(need: Need, pool: str, answer: Document) -> Document | None:
         return term
     end, is_prepaid = answer["ends_at"], answer.get("prepaid", False)
     booking = {"id": answer["booking"], "until": end, "prepaid": is_prepaid}
+    booking |= {"is_members": True} if answer.get("is_members") else {}
     return term | {"ends_at": end, "why": "the window of its booking", "booking": booking}
 
 
@@ -42,11 +63,22 @@ def term_of(hold: Hold) -> Term | None:
         return None
     cause = terms.BOOKING if hold.booking else terms.TIME_LIMIT
     common: Document = {
-        "cause": terms.SIBLINGS if hold.sibling else cause,
+        "server": hold.server,
+        "cause": terms.SIBLINGS if is_unnamed(hold) else cause,
         "project": hold.project,
         "since": hold.taken_at,
     }
-    return Term(hold.server, **common | hold.term)
+    return Term(**common | hold.term)
+
+
+def is_unnamed(hold: Hold) -> bool:
+    """For a later server of a multi-create, whose id the filter has not recorded."""
+    return hold.sibling and "server" not in (hold.term or ())
+
+
+def has_got_room(hold: Hold, allocated: Container[str]) -> bool:
+    """Whether the server that is to get the hold's term has an allocation, for all one knows."""
+    return is_unnamed(hold) or (hold.term or {}).get("server", hold.server) in allocated
 
 
 def end_of_hold(hold: Hold) -> End | None:
@@ -85,27 +117,53 @@ def keeping(need: Need, its_terms: Iterable[Term]) -> Need:
     """For a server that is resized or moved, or that returns from a preemption."""
     on_course = (term for term in its_terms if term.stage in terms.ON_COURSE)
     end = end_of(term for term in on_course if term.at_end != terms.YIELD)
-    return replace(need, keeps_term=not need.preempted, ends_at=end and end.at)
+    last = end and end.at_end
+    return replace(need, keeps_term=not need.preempted, ends_at=end and end.at, last_at_end=last)
 
 
-def quote(
-    policy: Policy,
-    project: str,
-    pool: str,
-    asked: int | None,
-    flavor_max: int | None,
-    running: bool = False,
-) -> Document | None:
-    """What the policy now gives such a server. None if that is no time limit."""
-    limits = {"time_limit": asked, "max_time_limit": flavor_max, "running": running}
-    answer = policy.quote(project=project, pool=pool, **{k: v for k, v in limits.items() if v})
-    return answer if answer["time_limit"] else None
+def unshelving(need: Need, its_terms: Iterable[Term]) -> Need:
+    """With what the terms of its last run said. A budget's says nothing about deleting."""
+    said = {term.at_end for term in its_terms if term.cause in (terms.TIME_LIMIT, terms.BOOKING)}
+    return replace(need, unshelve=True, last_at_end=said.pop() if len(said) == 1 else None)
+
+
+def quote(policy: Policy, project: str, pool: str | None, **facts: Any) -> Document:
+    """What the policy now gives a server with those of `fs_quote`'s facts that are set."""
+    known = {key: value for key, value in (facts | {"pool": pool}).items() if value}
+    return policy.quote(project=project, **known)
+
+
+def cut(policy: Policy, need: Need, pool: str, old_pool: str, old_max: int | None) -> int | None:
+    """The most that is left of a term after a resize to that pool, if the resize cuts it."""
+    origin = {"pool": old_pool} | ({"max_time_limit": old_max} if old_max else {})
+    facts = {"max_time_limit": need.max_time_limit, "from": origin}
+    seconds: int | None = quote(policy, need.project, pool, **facts)["cut_to"]
+    return seconds
+
+
+def ease_booked(connection: sa.Connection, policy: Policy, deleted: str) -> None:
+    """Under the lock, for the servers that have got room from a booking that is being deleted."""
+
+    def milder(project: str, at_end: str) -> str:
+        return str(quote(policy, project, None, at_end=at_end, booking=deleted)["at_end"])
+
+    for term in terms.with_cause(connection, terms.BOOKING):
+        if term.booking and term.booking["id"] == deleted:
+            at_end = milder(term.project, term.at_end)
+            if at_end != term.at_end:
+                terms.advance(connection, term, at_end=at_end, next_at=terms.AT_ONCE)
+    eased = [
+        replace(hold, term=hold.term | {"at_end": milder(hold.project, hold.term["at_end"])})
+        for hold in records.select(connection, Hold)
+        if hold.term and hold.booking and hold.booking["id"] == deleted
+    ]
+    records.put(connection, Hold, eased)
 
 
 def maxima(policy: Policy, project: str, flavor_max: int | None) -> dict[str, int]:
     """The longest term in each pool that has one."""
-    own = {"max_time_limit": flavor_max} if flavor_max else {}
     found = (
-        (pool, policy.quote(project=project, pool=pool, **own)) for pool in sorted(policy.pools)
+        (pool, quote(policy, project, pool, max_time_limit=flavor_max))
+        for pool in sorted(policy.pools)
     )
     return {pool: it["max_time_limit"] for pool, it in found if it["max_time_limit"]}

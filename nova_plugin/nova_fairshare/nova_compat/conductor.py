@@ -5,7 +5,7 @@ from typing import Any
 
 from nova.conductor import manager
 
-from nova_fairshare.nova_compat import rpc, shelving
+from nova_fairshare.nova_compat import rpc, unshelving
 from nova_fairshare.nova_compat.schedule_and_build import Create
 
 
@@ -22,7 +22,7 @@ class _Tasks(manager.ComputeTaskManager):
 
     def unshelve_instance(self, context: Any, instance: Any, request_spec: Any = None) -> None:
         def run(around: Callable[[Any], Any]) -> None:
-            shelving.run_unshelve(self, context, instance, request_spec, around)
+            unshelving.run(self, context, instance, request_spec, around)
 
         self._owner._on_unshelve(context, request_spec, run)
 

@@ -1,6 +1,6 @@
 """Lets nova-scheduler answer the queue service's questions with its own filters and settings.
 
-Loading FairShareFilter adds three methods to the scheduler's RPC interface. They allocate nothing.
+Loading FairShareFilter adds four methods to the scheduler's RPC interface. They allocate nothing.
 """
 
 import functools
@@ -15,7 +15,7 @@ from nova.scheduler.filters import compute_filter
 from oslo_log import log
 
 from nova_fairshare.conf import CONF
-from nova_fairshare.nova_compat import flavor_hosts, host_load, request_specs, stored_specs
+from nova_fairshare.nova_compat import flavor_hosts, host_load, ports, request_specs, stored_specs
 from nova_fairshare.nova_compat.request_specs import HostState, Spec
 
 LOG = log.getLogger(__name__)
@@ -47,6 +47,10 @@ def install(own_filter: type) -> None:
     ) -> dict[str, str]:
         return _refusals(scheduler.host_manager, others(scheduler), context, places, gone)
 
+    def fairshare_segments(scheduler: Any, context: Any, networks: list[Any]) -> list[str]:
+        return ports.find_segments(context, networks)
+
+    manager.SchedulerManager.fairshare_segments = fairshare_segments
     manager.SchedulerManager.fairshare_hosts = fairshare_hosts
     manager.SchedulerManager.fairshare_flavors = fairshare_flavors
     manager.SchedulerManager.fairshare_refusals = fairshare_refusals

@@ -11,6 +11,7 @@ from oslo_limit import exception as limit_exception
 
 from nova_fairshare.conf import CONF
 from nova_fairshare.model import Need, total
+from nova_fairshare.nova_compat import cell_threads
 
 OVER_QUOTA = (exception.OverQuota, limit_exception.ProjectOverLimit)
 
@@ -43,13 +44,21 @@ def _check_legacy(context: Any, need: Need, uncounted: Sequence[Need], instances
     )
 
 
+def _check_cells_answer(context: Any, project: str) -> None:
+    """Nova would wait a minute for a cell that hangs, and lose one of its five threads to it."""
+    if cell_threads.hanging():
+        for cell in objects.CellMappingList.get_by_project_id(context, project):
+            cell_threads.check_answers(cell.uuid)
+
+
 def allows(
     need: Need, servers: Sequence[Need], allocated: bool = False, parked: bool = True
 ) -> bool:
     """Whether the quota of `need`'s project and user has room for all these servers.
 
     Where Nova counts use in Placement, it counts instances by their mappings, which `parked`
-    servers already have, and it counts the rest as soon as they are `allocated`.
+    servers already have, and it counts the rest as soon as they are `allocated`. Otherwise it
+    counts in the cells, where a shelved server has never ceased to count.
     """
     context = nova_context.get_admin_context()
     unallocated = () if allocated else servers
@@ -59,8 +68,10 @@ def allows(
             _check_unified(context, need, unallocated, unmapped)
         elif CONF.quota.count_usage_from_placement:
             _check_legacy(context, need, unallocated, unmapped)
-        else:
-            _check_legacy(context, need, servers, instances=len(servers))
+        elif not need.unshelve:
+            _check_cells_answer(context, need.project)
+            new = [each for each in servers if not each.unshelve]
+            _check_legacy(context, need, new, instances=len(new))
     except OVER_QUOTA:
         return False
     return True

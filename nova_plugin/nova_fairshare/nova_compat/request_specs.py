@@ -36,11 +36,14 @@ class Operation:
 
     count: int = 1
     is_create: bool = False
-    is_move: bool = False  # an evacuation or a migration
+    is_move: bool = False  # an evacuation, or an admin's migration
+    is_users_move: bool = False  # a migration that anybody else has asked for
+    resized_to: int | None = None  # the flavor's number, unless an admin has asked
     node: str | None = None  # where a server that is moved or resized runs now,
     resources: Amounts = field(default_factory=dict)  # and with what
     hardware: Hardware = field(default_factory=Hardware)
     price_factor: float = 1
+    max_time_limit: int | None = None
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,7 @@ class Preferences:
     planned: dict[str, str] = field(default_factory=dict)  # server: node
     upcoming: list[str] = field(default_factory=list)  # planned for servers of unknown ids
     avoid: list[str] = field(default_factory=list)
+    unnamed: list[str] = field(default_factory=list)  # holds with terms for servers of unknown ids
 
     def host_for(self, spec: Spec) -> str | None:
         """Nova weighs once for each server of a multi-create, and changes the spec's id."""
@@ -76,8 +80,9 @@ def server_id(spec: Spec) -> str:
 
 
 def is_create(spec: Spec) -> bool:
-    """Only a create has no cell yet."""
-    return _get(_get(spec, "requested_destination"), "cell") is None
+    """It has no cell. Nor has a cold migration to a named host, if that may cross cells."""
+    destination = _get(spec, "requested_destination")
+    return _get(destination, "cell") is None and not _get(destination, "allow_cross_cell_move")
 
 
 def is_volume_backed(spec: Spec) -> bool:
@@ -243,8 +248,12 @@ def operation(spec: Spec) -> Operation:
     """All but creates look alike, so the server's state must tell."""
     if is_create(spec):
         return Operation(count=spec.num_instances, is_create=True)
-    cell = spec.requested_destination.cell
-    with nova_context.target_cell(nova_context.get_admin_context(), cell) as context:
+    admin = nova_context.get_admin_context()
+    cell = (
+        _get(spec.requested_destination, "cell")
+        or objects.InstanceMapping.get_by_instance_uuid(admin, spec.instance_uuid).cell_mapping
+    )
+    with nova_context.target_cell(admin, cell) as context:
         server = objects.Instance.get_by_uuid(
             context, spec.instance_uuid, ["flavor", "pci_requests"]
         )
@@ -254,12 +263,18 @@ def operation(spec: Spec) -> Operation:
     is_resize = server.task_state == task_states.RESIZE_PREP and server.flavor.id != spec.flavor.id
     before = spec.obj_clone()
     before.flavor, before.pci_requests = server.flavor, server.pci_requests
+    is_evacuation = server.task_state == task_states.REBUILDING
+    is_users = not (spec._context.is_admin or is_evacuation)
+    terms = extra_specs.terms(flavor_specs(before))
     return Operation(
-        is_move=not is_resize,
+        is_move=not (is_resize or is_users),
+        is_users_move=is_users and not is_resize,
+        resized_to=spec.flavor.id if is_resize and is_users else None,
         node=server.node,
         resources=resources(before),
         hardware=hardware(before),
-        price_factor=extra_specs.terms(flavor_specs(before)).price_factor,
+        price_factor=terms.price_factor,
+        max_time_limit=terms.max_time_limit,
     )
 
 
@@ -291,6 +306,12 @@ def claim_only_once(hosts: Iterable[HostState]) -> None:
     for host in hosts:
         for candidate in host.allocation_candidates:
             candidate["consumer_generation"] = None
+
+
+def is_first_pass(spec: Spec) -> bool:
+    """Nova filters once for each server of a multi-create, and changes the spec's id."""
+    spec.fairshare_first = getattr(spec, "fairshare_first", spec.instance_uuid)
+    return bool(spec.fairshare_first == spec.instance_uuid)
 
 
 def leave_preferences(spec: Spec, preferences: Preferences) -> None:

@@ -7,7 +7,7 @@ import functools
 import hashlib
 import sys
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -21,6 +21,7 @@ from nova_fairshare.observe.placed import Placed
 from nova_fairshare.waiting.parked import Parked
 
 NO_SUCH_HOST = "capacity: no host has the zone, aggregates and traits that the request needs"
+NO_HOST_FOR_PORTS = "capacity: no host has the bandwidth or the devices that the request needs"
 NO_HOST_PASSES = "capacity: {} refuses every host that the request could use"
 NO_VICTIMS_HELP = "capacity: {} would refuse the request even with servers preempted for it"
 UNREADABLE = "invalid: the queue service cannot read Nova's record of the request; see its log"
@@ -86,6 +87,22 @@ class Eligibility:
 
     def hardware_of(self, kind: str) -> Hardware:
         return self._stored[kind].hardware
+
+    def has_room(
+        self, kinds: Sequence[str], tree: Sequence[providers.Provider], gone: Collection[str]
+    ) -> bool:
+        """Whether one host's providers could serve a server of each kind, once some have gone."""
+        wanted = [self.hardware_of(kind) for kind in kinds]
+        parts = [part for each in wanted for part in each.parts]
+        ports = [port for each in wanted for port in self._ports(each)]
+        return providers.has_room(tree, parts, gone) and providers.serves_ports(tree, ports, gone)
+
+    def _ports(self, wanted: Hardware) -> list[providers.Port]:
+        def suitable(traits: Sequence[str]) -> frozenset[str] | None:
+            found = [self._ask(f"required={trait}").uuids for trait in traits]
+            return frozenset.intersection(*found) if found else None
+
+        return [(name, amount, suitable(traits)) for name, amount, traits in wanted.ports]
 
     def note_refusal(self, kind: str, host: Host, by: str) -> None:
         refusal = Refusal(by, host.used, time.monotonic() + REFUSAL_SECONDS)
@@ -208,6 +225,9 @@ class Eligibility:
             text = repr((stored.digest, need.constraints, sorted(need.resources.items())))
             kind = sys.intern(hashlib.sha256(text.encode()).hexdigest()[:16])
             self._is_stale |= kind not in self.members
+            if need.ports and stored is not stored_specs.UNREADABLE:
+                ports = tuple((name, amount, tuple(traits)) for name, amount, traits in need.ports)
+                stored = stored._replace(hardware=replace(stored.hardware, ports=ports))
             self.kinds.of_request[request.id], self._stored[kind] = kind, stored
             self.members.setdefault(kind, set()).add(request.id)
             self.sorted.add(request.id)
@@ -288,6 +308,10 @@ class Eligibility:
         if not (hosts := [host for host in hosts if host.name not in refused]):
             return Eligible((), resources, NO_VICTIMS_HELP.format(shape.refused[0][1]))
         large = [h for h in hosts if providers.could_hold(trees[h.provider], shape.hardware.parts)]
+        if ports := self._ports(shape.hardware):
+            large = [h for h in large if providers.serves_ports(trees[h.provider], ports)]
+            if not large:
+                return Eligible((), resources, NO_HOST_FOR_PORTS)
         groups = _by_hardware(large, resources, shape.hardware)
         given, names = groups[0]
         return Eligible(

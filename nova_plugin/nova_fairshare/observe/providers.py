@@ -27,6 +27,7 @@ class Provider:
 
 Trees = dict[str, list[Provider]]  # by their roots
 Parts = Iterable[tuple[str, int]]  # as in `Hardware`
+Port = tuple[str, int, Collection[str] | None]  # with the providers that have its traits, if any
 
 
 def could_hold(tree: Sequence[Provider], parts: Parts) -> bool:
@@ -50,6 +51,24 @@ def has_room(tree: Sequence[Provider], parts: Parts, gone: Collection[str]) -> b
             if not (tightest := min((room for room in rooms if room >= amount), default=0)):
                 return False
             rooms[rooms.index(tightest)] -= amount
+    return True
+
+
+def serves_ports(
+    tree: Sequence[Provider], ports: Iterable[Port], gone: Collection[str] | None = None
+) -> bool:
+    """Whether each fits a provider that suits it, once some consumers have gone, or else all."""
+    left: dict[tuple[str, str], int] = {}
+    for provider in tree:
+        staying = () if gone is None else provider.allocations.keys() - gone
+        used = total(provider.allocations[each] for each in staying)
+        for name, capacity in provider.inventory.capacity.items():
+            left[provider.uuid, name] = capacity - used.get(name, 0)
+    for name, amount, suitable in sorted(ports, key=lambda port: -port[1]):
+        keys = ((it.uuid, name) for it in tree if suitable is None or it.uuid in suitable)
+        if not (fitting := [key for key in keys if left.get(key, 0) >= amount]):
+            return False
+        left[min(fitting, key=left.__getitem__)] -= amount
     return True
 
 

@@ -12,7 +12,7 @@ from nova_fairshare.db import clock, database, requests
 from nova_fairshare.model import IN_FLIGHT, Need, Request, Stage
 from nova_fairshare.nova_compat import quota, rpc
 from nova_fairshare.queue.round import Decision
-from nova_fairshare.waiting import describe, reasons
+from nova_fairshare.waiting import backoff, describe, reasons
 from nova_fairshare.waiting.parked import Parked
 
 LOG = log.getLogger(__name__)
@@ -21,18 +21,15 @@ QUOTA_REASON = "quota: the project or user is at its Nova quota"
 NO_QUOTA_REASON = "quota: Nova's quota cannot be checked; the queue service's log says why"
 QUOTA_RECHECK_SECONDS = 5
 REASON_RETRY_SECONDS = 60
+_AFTER_A_TRY = "the last try"  # is in the reason of every request that pauses
 
 
 def _shape(request: Request) -> tuple[Any, ...]:
     """Nova's quota gives one answer for all requests of one shape."""
     need = request.need
     resources = frozenset(need.resources.items())
-    return need.project, need.user, need.cores, need.ram, resources, len(request.servers)
-
-
-def _needs_quota(request: Request) -> bool:
-    """Nova checks an unshelve itself, and does no harm if it is over."""
-    return not request.fault and not request.need.unshelve
+    size = need.cores, need.ram, resources, len(request.servers)
+    return need.project, need.user, need.unshelve, *size
 
 
 class Dispatcher:
@@ -92,7 +89,7 @@ class Dispatcher:
                 break
             if request.need.strict_group and request.need.strict_group in busy_groups:
                 continue
-            if _needs_quota(request) and (
+            if not request.fault and (
                 _shape(request) in over_quota or not self._is_within_quota(request, in_flight)
             ):
                 over_quota.add(_shape(request))
@@ -107,14 +104,14 @@ class Dispatcher:
         # Its likes are set aside with it, or each in turn would be given room that it cannot use.
         alike = (each for shape in over_quota for each in self._parked.of_project[shape[0]])
         for request in self._parked.among(set(alike)):
-            if not request.token and _needs_quota(request) and _shape(request) in over_quota:
+            if not (request.token or request.fault) and _shape(request) in over_quota:
                 self._advance(request, stage=Stage.WAITING, over_quota=True)
 
     def _stop_futile_preemptions(self, parked: list[Request]) -> None:
         """No server is to be taken for a request that Nova's quota would then refuse."""
         ahead = [request for request in parked if request.stage in IN_FLIGHT]
         for request in parked:
-            if request.kept and request.stage is Stage.WAITING and _needs_quota(request):
+            if request.kept and request.stage is Stage.WAITING and not request.fault:
                 if self._is_within_quota(request, ahead):
                     ahead.append(request)
                 else:
@@ -141,7 +138,7 @@ class Dispatcher:
         """Nova does not count a replay until its servers are in a cell, so add those on the way."""
         servers: list[Need] = []
         for each in (request, *in_flight):
-            if each.need.project == request.need.project and _needs_quota(each):
+            if each.need.project == request.need.project and not each.fault:
                 servers += [each.need] * len(each.servers)
         self._unchecked.discard(_shape(request))
         try:
@@ -160,6 +157,8 @@ class Dispatcher:
             request.reason == reasons.WRONG_KEY and not request.on_hold
         ):
             return None  # only a conductor can tell that it has the right key now
+        elif request.reason.startswith(backoff.FAILED) and _AFTER_A_TRY in reason:
+            return None  # the request pauses for another cause than a lack of hosts
         return reason if reason != request.reason else None
 
     def show(self, request_id: str, reason: str) -> None:

@@ -1,7 +1,7 @@
 """Gives a term to each server that is due one, and has had none from a hold.
 
-Those are the later servers of a multi-create, servers that were running when a limit first applied,
-and servers that bypassed the filter.
+Those are servers that were running when a limit first applied, servers that bypassed the filter,
+and later servers of a multi-create whose ids the filter has not recorded.
 """
 
 from collections.abc import Collection, Mapping
@@ -14,14 +14,14 @@ from nova_fairshare.conf import CONF
 from nova_fairshare.db import clock, database, terms
 from nova_fairshare.db.terms import Term, TermStage
 from nova_fairshare.engine import Policy
-from nova_fairshare.ledger import time_limits
+from nova_fairshare.ledger import bookings, time_limits
 from nova_fairshare.model import Host
 from nova_fairshare.nova_compat import cells, launches
 
 
 @dataclass(frozen=True)
 class Cloud:
-    """The leader's own copies, which its passes change meanwhile. So only look things up."""
+    """What a pass has found. Nobody changes it."""
 
     policy: Policy
     census: cells.Census
@@ -32,27 +32,29 @@ class Cloud:
         return self.policy.pool_of(tuple(host.aggregates)) if host else None
 
     def eased(self, term: Term, server: cells.Server) -> dict[str, Any]:
-        """A change of policy may lift a time limit or make its end milder, and nothing else.
+        """A change of policy may lift a time limit or make an end milder, and nothing else.
 
         A term that began after the launch lasts only while its pool or flavor calls for it.
         """
         is_over = term.stage in (TermStage.ENDED, TermStage.LIFTED)
         if term.is_called_off and not is_over:
             return {"stage": TermStage.LIFTED}
+        if term.booking and not is_over and bookings.is_of_policy(term.booking["id"]):
+            facts = {"at_end": term.at_end, "booking": term.booking["id"]}
+            return {"at_end": time_limits.quote(self.policy, term.project, None, **facts)["at_end"]}
         pool = term.pool if term.pool in self.policy.pools else self.pool_of(server)
         if term.cause != terms.TIME_LIMIT or is_over or not pool:
             return {}
         maxima = (term.flavor_max if term.pool else None, server.terms.max_time_limit)
         flavor_max = term.flavor_max if server.resizing else min(filter(None, maxima), default=None)
-        limit = time_limits.quote(self.policy, term.project, pool, term.asked, flavor_max)
-        if not limit:
-            return {"stage": TermStage.LIFTED}
-        mildest = min(term.at_end, limit["at_end"], key=terms.MILDEST_FIRST.index)
-        return {"at_end": mildest, "flavor_max": flavor_max}
+        facts = {"time_limit": term.asked, "max_time_limit": flavor_max, "at_end": term.at_end}
+        limit = time_limits.quote(self.policy, term.project, pool, **facts)
+        rest = {"flavor_max": flavor_max} if limit["time_limit"] else {"stage": TermStage.LIFTED}
+        return {"at_end": limit["at_end"], **rest}
 
 
 def share_with_siblings(db: database.Database, shared: Term) -> bool:
-    """The filter knows only the first server of a multi-create. False if a cell is silent."""
+    """For servers whose ids the filter has not recorded. False if a cell is silent."""
     if (siblings := launches.made_with(shared.server)) is None:
         return False
 
@@ -74,13 +76,12 @@ def adopt(db: database.Database, cloud: Cloud, without_term: Collection[str]) ->
         return
     asked, now, new = launches.asked_time_limits(running), clock.now(), []
     for uuid, server in running.items():
-        own = {"asked": asked.get(uuid), "flavor_max": server.terms.max_time_limit}
+        own = {"time_limit": asked.get(uuid), "max_time_limit": server.terms.max_time_limit}
         if not (cloud.policy.has_time_limits or any(own.values())):
             continue
         pool = cloud.pool_of(server)
-        if pool and (
-            limit := time_limits.quote(cloud.policy, server.project, pool, **own, running=True)
-        ):
+        limit = time_limits.quote(cloud.policy, server.project, pool, **own, running=True)
+        if pool and limit["time_limit"]:
             term = Term(uuid, terms.TIME_LIMIT, server.project, limit["at_end"], limit["notice"])
             new.append(
                 replace(
@@ -89,8 +90,8 @@ def adopt(db: database.Database, cloud: Cloud, without_term: Collection[str]) ->
                     seconds=limit["time_limit"],
                     ends_at=int(clock.latest()) + 1 + limit["time_limit"],
                     since=now,
-                    asked=own["asked"],
-                    flavor_max=own["flavor_max"],
+                    asked=own["time_limit"],
+                    flavor_max=own["max_time_limit"],
                 )
             )
     if new:

@@ -11,7 +11,7 @@ from nova_fairshare.conf import CONF
 from nova_fairshare.db import clock, requests
 from nova_fairshare.model import Request, Stage
 from nova_fairshare.observe.observer import Observation
-from nova_fairshare.waiting import backoff, events
+from nova_fairshare.waiting import backoff, events, reasons
 from nova_fairshare.waiting.parked import Parked
 
 LOG = log.getLogger(__name__)
@@ -72,8 +72,10 @@ def apply(connection: sa.Connection, found: Changes) -> dict[str, Request | None
 
 
 def announce(found: Changes, settled: dict[str, Request | None], seen: Observation) -> None:
-    """After `apply` is committed: tell how the builds of the requests that it erased came out."""
+    """After `apply` is committed: tell how the builds and unshelves have come out."""
     for request, _ in found:
+        if request.id in seen.fell_back and (again := settled.get(request.id)):
+            reasons.show(again, again.reason)
         if request.id in seen.built and request.id in settled:
             running, failed = list[str](), list[str]()
             for each in request.servers:
@@ -108,8 +110,7 @@ def _settle(
         LOG.info("Cancelled" if is_cancelled else "Built", instance_uuid=request.servers[0])
         return None
     if request.id in seen.fell_back:
-        waiting = {"stage": Stage.WAITING, "token": None, "lease_until": None}
-        return waiting | backoff.after_failure(request)
+        return backoff.after_failed_unshelve(request, "its host could not start it")
     return _changes(request, seen.gone, now, max_wait)
 
 

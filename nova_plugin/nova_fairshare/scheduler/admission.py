@@ -9,7 +9,8 @@ import sqlalchemy as sa
 
 from nova_fairshare import engine
 from nova_fairshare.conf import CONF
-from nova_fairshare.db import clock, records, requests, terms
+from nova_fairshare.db import clock, records, requests, term_cuts, terms
+from nova_fairshare.db.term_cuts import Cut
 from nova_fairshare.ledger import budgets, hardware, holds, packed, snapshot, time_limits, totals
 from nova_fairshare.model import (
     Control,
@@ -124,12 +125,20 @@ def _admit(
     own = own_records.replaced(own, candidate.operation)
     others = [hold for hold in taken if hold.server != candidate.server or hold not in own]
     question = _AdmitInput(connection, found, policy, candidate, others, copy)
+    cuts = question.cuts(nodes)
+    if candidate.operation.is_users_move:  # no migration shortens a term, and none may dodge one
+        nodes = {pool: names for pool, names in nodes.items() if pool not in cuts}
+        if not nodes:
+            raise Refused("time_limit: the other hosts are in pools with a lower maximum")
     answer = question.ask(nodes)
     if not answer["pools"]:
         raise Refused(f"{answer['reason']}: {answer['detail']}")
+    new: list[Hold] = []
     if take_hold and not candidate.operation.is_move:
         records.delete(connection, Hold, own)
-        question.take_holds(answer)
+        new, pool = question.take_holds(answer), answer["pools"][0]
+        if (flavor := candidate.operation.resized_to) and pool in cuts:
+            term_cuts.put(connection, Cut(candidate.server, flavor, pool, cuts[pool], clock.now()))
     allowed = (
         answer["hosts"] if "hosts" in answer else [n for p in answer["pools"] for n in nodes[p]]
     )
@@ -138,6 +147,7 @@ def _admit(
         pool_ranks={n: rank for rank, p in enumerate(answer["pools"]) if rank for n in nodes[p]},
         upcoming=answer.get("planned", []),
         avoid=answer.get("avoid", []),
+        unnamed=[hold.id for hold in new if hold.sibling and hold.term],
     )
 
 
@@ -200,8 +210,19 @@ class _AdmitInput:
             if candidate.operation.node or any(term.is_away for term in its_terms):
                 self._need = time_limits.keeping(self._need, its_terms)
             else:
-                self._need = replace(self._need, unshelve=True)
+                self._need = time_limits.unshelving(self._need, its_terms)
         self._groups = self._read_groups()
+        self._given_back = own_records.given_back(
+            connection, policy, candidate.server, candidate.operation, others
+        )
+
+    def cuts(self, pools: Collection[str]) -> dict[str, int]:
+        """Those where a server that has a host would have a lower maximum, with that maximum."""
+        if not self._given_back:
+            return {}
+        old = self._given_back["pool"], self._candidate.operation.max_time_limit
+        found = {pool: time_limits.cut(self._policy, self._need, pool, *old) for pool in pools}
+        return {pool: seconds for pool, seconds in found.items() if seconds}
 
     def _read_groups(self) -> dict[str, ServerGroup]:
         """The young ones and the candidate's, with the members that Nova does not show yet."""
@@ -276,10 +297,8 @@ class _AdmitInput:
             "tallies": totals.for_filter(control, rows, now),
             **more,
         }
-        if given_back := own_records.given_back(
-            self._connection, self._policy, candidate.server, operation, self._holds
-        ):
-            offer["from"] = given_back
+        if self._given_back:
+            offer["from"] = self._given_back
         request = snapshot.request(
             candidate.server,
             self._need,
@@ -307,7 +326,7 @@ class _AdmitInput:
         answer = self._policy.admit(text, engine.encode(offer))
         return self.ask(nodes, with_hosts=True) if answer.get("needs_hosts") else answer
 
-    def take_holds(self, answer: engine.Document) -> None:
+    def take_holds(self, answer: engine.Document) -> list[Hold]:
         candidate, count = self._candidate, self._candidate.operation.count
         places = ((candidate.server, host) for host in answer.get("planned", [None] * count))
         taken = holds.make(self._need, answer["pools"][0], places, self._paid, self._now, answer)
@@ -315,3 +334,4 @@ class _AdmitInput:
         if candidate.group_members:
             group = self._groups[candidate.group_members.group.id]
             holds.note_start(self._connection, group, answer, self._now)
+        return taken

@@ -44,6 +44,8 @@ def given_back(
     pools = {host.name: policy.pool_of(tuple(host.aggregates)) for host in hosts}
     if not (pool := pools.get(operation.node)):
         return None
+    if operation.is_users_move:  # it keeps both rooms until its user confirms, which may be never
+        return {"pool": pool, "resources": {}, "price_factor": 0}
     counted: list[Allocation | Hold] = [
         *(each for each in allocations if each.project and pools.get(each.host) == pool),
         *(

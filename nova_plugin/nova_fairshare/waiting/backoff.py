@@ -13,6 +13,8 @@ from nova_fairshare.db import clock
 from nova_fairshare.model import IN_FLIGHT, Kinds, Request, Stage
 
 MAX_PAUSE = 60
+MAX_UNSHELVE_TRIES = 60  # which take about an hour
+FAILED = "failed: "
 SECONDS_PER_FAILED_REQUEST = 2
 LAPSE_SECONDS = 2 * MAX_PAUSE  # a probe that has got no turn by then holds back the others no more
 
@@ -26,6 +28,16 @@ def after_failure(request: Request) -> dict[str, Any]:
     failures = request.failures + 1
     until = clock.now() + _pause(failures)
     return {"failures": failures, "paused": {**request.paused, str(request.pool): until}}
+
+
+def after_failed_unshelve(request: Request, cause: str) -> dict[str, Any]:
+    """For a failure that is no lack of hosts. The request waits again, or in the end gives up."""
+    changes = {"token": None, "lease_until": None, **after_failure(request)}
+    if changes["failures"] < MAX_UNSHELVE_TRIES:
+        reason = f"{FAILED}the last try to unshelve it failed, because {cause}"
+        return changes | {"stage": Stage.WAITING, "reason": reason}
+    fault = f"It was tried {changes['failures']} times. The last try failed because {cause}."
+    return changes | {"stage": Stage.PLANNED, "fault": fault}
 
 
 @dataclass

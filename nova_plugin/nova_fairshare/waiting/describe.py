@@ -8,7 +8,7 @@ from nova_fairshare import hints
 from nova_fairshare.conf import CONF
 from nova_fairshare.db import clock
 from nova_fairshare.model import Request
-from nova_fairshare.nova_compat import request_specs, schedule_and_build, shelving
+from nova_fairshare.nova_compat import ports, request_specs, schedule_and_build, shelving
 
 FIRST_REASON = "queued: no host has been found yet"
 NO_DEADLINE = 1e15
@@ -38,9 +38,9 @@ def request(
     **kind: Any,
 ) -> Request:
     requires, forbids = request_specs.constraints(spec)
-    need = replace(
-        request_specs.need(spec, given_hints), requires=requires, forbids=forbids, **kind
-    )
+    requires = list(dict.fromkeys([*requires, *ports.segments(spec)]))
+    need = request_specs.need(spec, given_hints)
+    need = replace(need, requires=requires, forbids=forbids, ports=ports.amounts(spec), **kind)
     if need.unshelve:
         need = replace(need, cell=shelving.cell_of(servers[0]))
     begins = max(since, need.not_before or 0)
@@ -55,6 +55,8 @@ def preempted_return(spec: request_specs.Spec, since: float) -> Request:
         request_specs.server_id(spec),
         hints.parse_stored(request_specs.hints(spec)),
     )
+    if "requested_networks" not in spec:  # it is the stored one
+        ports.add_to_stored(spec)
     unshelve = request(
         unshelve_id(server), [server], spec, given_hints, since, unshelve=True, preempted=True
     )

@@ -49,3 +49,9 @@ def clear(server: str, notice: str | None = None) -> None:
     if not notice and shelving.TERM_PHRASE in shelving.marks(server).get(shelving.NOTICE_KEY, ""):
         del values[shelving.NOTICE_KEY]  # the queue service keeps that one up to date
     shelving.mark(server, values)
+
+
+def clear_for_launch(server: str) -> None:
+    """Its host is about to copy the properties into a config drive, which is never rewritten."""
+    waiting = (build_requests.REASON_KEY, build_requests.ESTIMATE_KEY)
+    shelving.mark(server, dict.fromkeys((*waiting, shelving.NOTICE_KEY, shelving.DUE_KEY)))

@@ -2,7 +2,7 @@
 
 from alembic import context
 
-from nova_fairshare.db import schema, usage_tables
+from nova_fairshare.db import schema, term_cuts, usage_tables  # noqa: F401 (they add their tables)
 
 context.configure(
     connection=context.config.attributes["connection"],

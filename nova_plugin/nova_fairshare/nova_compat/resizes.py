@@ -1,0 +1,42 @@
+"""How a resize has come out, by Nova's record of its migration."""
+
+import enum
+
+import sqlalchemy as sa
+from nova.db.main import models
+
+from nova_fairshare.nova_compat import cells, shelving
+
+
+class Outcome(enum.Enum):
+    UNDER_WAY = enum.auto()
+    UNCONFIRMED = enum.auto()
+    CONFIRMED = enum.auto()
+    UNDONE = enum.auto()
+
+
+_BY_STATUS = {
+    "finished": Outcome.UNCONFIRMED,
+    "confirmed": Outcome.CONFIRMED,
+    **dict.fromkeys(("reverted", "error", "failed", "cancelled", None), Outcome.UNDONE),
+}
+
+
+def outcome(server: str, flavor: int) -> Outcome:
+    """Of the server's latest resize to that flavor."""
+    move, it = models.Migration, models.Instance
+    query = (
+        sa.select(move.status, it.instance_type_id)
+        .join(it, (it.uuid == move.instance_uuid) & (it.deleted == 0))
+        .where(move.instance_uuid == server, move.migration_type == "resize")
+        .where(move.new_instance_type_id == flavor)
+        .order_by(move.id.desc())
+    )
+    try:
+        with cells.session_in(shelving.cell_of(server)) as session:
+            status, present = session.execute(query).first() or (None, None)
+    except shelving.Gone:
+        return Outcome.UNDONE
+    found = _BY_STATUS.get(status, Outcome.UNDER_WAY)
+    # A resize that fails late leaves the server with its new flavor.
+    return Outcome.CONFIRMED if found is Outcome.UNDONE and present == flavor else found
