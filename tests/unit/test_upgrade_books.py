@@ -35,7 +35,12 @@ def test_every_balance_stays_the_same(path, tmp_path):
     assert set(db.read(lambda it: records.select(it, Account))) == accounts
     assert db.read(lambda it: records.select(it, Entry)) == books
     shown = {row["name"]: row["balance"] for row in db.read(lambda it: credits.balances(it, None))}
-    assert {it.name: it.balance / 1e6 for it in accounts}.items() <= shown.items()
+    # A budget that is charged by the hour also shows what has run up since the recording.
+    budgets = recorded["policy"]["credits"]["groups"].items()
+    hourly = {name for name, it in budgets if it["budget"]["charge"] == "hour"}
+    assert {it.name: it.balance / 1e6 for it in accounts if it.name not in hourly}.items() <= (
+        shown.items()
+    )
 
     sums = db.read(lambda it: list(entries.daily_sums(it)))
     later = max(it.at for it in books) + CONF.fairshare.keep_detail + 2 * DAY

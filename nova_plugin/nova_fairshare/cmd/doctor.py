@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 import sqlalchemy as sa
 
+from nova_fairshare import hints
 from nova_fairshare.cmd import doctor_scheduler
 from nova_fairshare.cmd.findings import Check, Finding
 from nova_fairshare.conf import CONF
@@ -15,7 +16,7 @@ from nova_fairshare.identity import keystone
 from nova_fairshare.nova_compat import checks, deployment, rpc
 from nova_fairshare.policy import aggregates, names
 from nova_fairshare.policy import file as policy_file
-from nova_fairshare.waiting import reasons, vault
+from nova_fairshare.waiting import deadlines, reasons, vault
 
 AGGREGATE_WARNINGS = ("unknown_aggregate", "host_in_two_pools")
 FIXES = {
@@ -34,14 +35,18 @@ def _from_warning(check: str, warning: Document, fix: str) -> Finding:
 
 
 def check_waiting() -> Iterator[Finding]:
-    if not (max_wait := CONF.fairshare.max_wait):
+    policy = None
+    with contextlib.suppress(ValueError):  # check_policy says so
+        policy = policy_file.read_file()
+    if not (max_wait := deadlines.allowed(policy, hints.Hints())):
         return
     if 0 < CONF.instance_build_timeout <= max_wait + CONF.fairshare.start_timeout:
         yield Finding(
             "instance_build_timeout",
             "build_timeout_too_short",
             "Nova counts this from the request, so it can fail a server that has waited.",
-            "Set instance_build_timeout = 0 on the compute nodes, or well above max_wait.",
+            f"Set instance_build_timeout = 0 on the compute nodes, or well above max_wait, "
+            f"which is {max_wait} s.",
         )
     if not (CONF.service_user.send_service_user_token and CONF.service_user.auth_type):
         yield Finding(
@@ -58,7 +63,7 @@ def check_waiting() -> Iterator[Finding]:
 
 
 def check_conductors() -> Iterator[Finding]:
-    if not CONF.fairshare.max_wait:
+    if not deadlines.cap():
         return
     wrapped = rpc.are_all_wrapped(deployment.conductor_calls(), ANSWER_SECONDS)
     if not wrapped:

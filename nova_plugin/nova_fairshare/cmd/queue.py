@@ -9,13 +9,16 @@ from nova_fairshare.cmd import common
 from nova_fairshare.engine import Document
 from nova_fairshare.model import Request
 from nova_fairshare.views import columns, queue, tables, unresolved
-from nova_fairshare.views.advice import ADVICE
+from nova_fairshare.views.advice import ADVICE, GIVES_UP
 
 _DONE = {"cancel": "Cancelled", "hold": "Holding", "release": "Released", "promote": "Promoted"}
 
 
 def for_operator(row: Document) -> Document:
-    return row | {"advice": ADVICE[row["reason"]].operator} if row["reason"] in ADVICE else row
+    if row["reason"] not in ADVICE:
+        return row
+    warning = f" {GIVES_UP.operator}" if row["gives_up_first"] else ""
+    return row | {"advice": ADVICE[row["reason"]].operator + warning}
 
 
 def _find(args: argparse.Namespace, text: str) -> tuple[str, Request]:

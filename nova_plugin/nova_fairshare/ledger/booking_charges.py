@@ -20,6 +20,7 @@ from nova_fairshare.model import Booking, Entry, Hold
 
 STEP = 300  # seconds between the charges of an open window; it divides a day
 LONGEST_GAP = 8 * DAY  # between two windows
+_OF_WINDOWS = ("from", "for", "time_zone", "repeat", "until", "release_after")
 
 
 def due_at(calendar: Calendar) -> float:
@@ -36,6 +37,16 @@ def _uses(booking: Booking, entry: Document | None, holds: Iterable[Hold], now: 
         bookings.last_use(entry, now) if entry else 0,
         *(min(now, each["until"]) for each in taken if each["id"] == booking.id),
     ]
+
+
+def _kept(
+    policy: Policy, booking: Booking, since: int, until: int, uses: list[int]
+) -> list[list[int]]:
+    """Each window's start and end, and from when to when its room is kept."""
+    question = {"since": since, "until": until, "made_at": booking.made_at, "used_at": uses}
+    return policy.kept_windows(
+        question, **{k: v for k, v in booking.asked.items() if k in _OF_WINDOWS}
+    )
 
 
 def _by_day(since: int, until: int) -> Iterator[tuple[int, int]]:
@@ -59,11 +70,10 @@ def _charged_until(connection: sa.Connection, policy: Policy, booking: Booking) 
     if not (deleted_at := booking.deleted_at) or "user" not in booking.asked:
         return deleted_at
     lead = CONF.fairshare.preempt_notice + CONF.fairshare.shelve_time + STEP
-    for start, end in bookings.windows(policy, booking.asked, deleted_at, deleted_at + lead)[:1]:
+    for start, _, _, released_at in _kept(policy, booking, deleted_at, deleted_at + lead, [])[:1]:
         victims = preemptions.select(connection, start - lead)
         if any(each.booking == booking.id and each.token for each in victims):
-            released_at = max(start, booking.made_at) + booking.asked["release_after"]
-            return int(max(deleted_at, min(end, released_at)))
+            return max(deleted_at, released_at)
     return deleted_at
 
 
@@ -81,10 +91,7 @@ def _charges(
         for name, terms in quote[kind].items()
         if terms["budget"] and quote["millionths"]
     ]
-    for start, end in bookings.windows(policy, asked, since, until):
-        opens = max(start, booking.made_at)
-        released_at = max([opens, *(at for at in uses if start < at <= end)])
-        released_at += asked["release_after"]
+    for start, _, opens, released_at in _kept(policy, booking, since, until, uses):
         missing = _missing(entry, start)
         for kind, name, charge in budgets:
             if charge == "launch" and since <= opens < until:
@@ -92,7 +99,7 @@ def _charges(
                 yield Entry(kind, name, opens, "charge", -cost, note=note)
             elif charge == "hour":
                 cost = quote["millionths"] * (asked["count"] - missing)
-                for first, last in _by_day(max(opens, since), min(end, released_at, until)):
+                for first, last in _by_day(max(opens, since), min(released_at, until)):
                     amount = engine.accrue(cost, first, last)
                     yield Entry(kind, name, first, "charge", -amount, note=note)
 

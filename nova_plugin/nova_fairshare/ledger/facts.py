@@ -161,6 +161,12 @@ class Facts:
     def host_count(self) -> int:
         return len(self.rows.hosts if self.rows else self.hosts)
 
+    @property
+    def new_max_wait(self) -> int:
+        """Of a request that is made now, with no hint."""
+        given = self.settings.max_wait
+        return self.policy.default_max_wait if given is None else given
+
     def as_given(self, request: Request) -> Request:
         """With the resources that its hosts would give it."""
         resources = self.kinds.eligible[self.kinds.of_request[request.id]].resources

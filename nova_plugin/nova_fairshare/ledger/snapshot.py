@@ -76,9 +76,9 @@ def server(allocation: Allocation) -> Document:
 
 
 def in_booked_room(booking: Document | None, booked: Collection[str]) -> Document:
-    """Once the window is over, or the booking deleted, it is a server like any other."""
+    """Once the window is over, or the booking deleted, the server has no booked room."""
     if not booking or booking["id"] not in booked or booking["until"] <= clock.now():
-        return {}
+        return {"outstays": True} if booking and booking.get("is_members") else {}
     return {"booking": booking["id"]}
 
 
@@ -115,15 +115,7 @@ def holds(
 
 def request(request_id: str, need: Need, count: int, **more: Any) -> Document:
     described = _common(request_id, need, count=count, pool=need.pool, **more)
-    if need.keeps_term or need.preempted:
-        return described | {"ends_in": need.ends_at and max(need.ends_at - clock.now(), 1)}
-    return described | present(
-        time_limit=need.time_limit,
-        max_time_limit=need.max_time_limit,
-        cut_time_limit=(need.unshelve and bool(need.time_limit)) or None,
-        shelvable=None if need.shelvable else False,
-        not_before=need.not_before,
-    )
+    return described | time_limits.request_facts(need)
 
 
 def server_group(group: ServerGroup, now: float, members: list[str] | None = None) -> Document:

@@ -320,6 +320,7 @@ class Rounds:
             "running": decision.facts.running,
             "waiting": math.ceil(len(self.parked.by_server) / 100) * 100,  # at most
             **decision.facts.settings._asdict(),
+            "unallocated": sorted(decision.seen.placed.unallocated),
             "warnings": plan["warnings"],
             "warning_details": plan["warning_details"],
             "round": {"seconds": clock.now() - decision.facts.now, "corrections": corrections},
@@ -328,12 +329,8 @@ class Rounds:
 
 def _launching(seen: Observation, taken: list[Hold]) -> list[Hold]:
     """The holds that end now, except those of servers that have got no room."""
-    ended = {hold.id for hold in seen.ended_holds}
-    return [
-        hold
-        for hold in taken
-        if hold.id in ended and (hold.sibling or hold.server in seen.placed.of_consumer)
-    ]
+    ended, allocated = {hold.id for hold in seen.ended_holds}, seen.placed.of_consumer
+    return [it for it in taken if it.id in ended and time_limits.has_got_room(it, allocated)]
 
 
 def _state(request: Request) -> tuple[Any, ...]:

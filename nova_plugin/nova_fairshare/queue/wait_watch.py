@@ -9,11 +9,10 @@ from collections import defaultdict
 
 import sqlalchemy as sa
 
-from nova_fairshare.conf import CONF
 from nova_fairshare.db import clock, records, requests, tables
 from nova_fairshare.db.database import Database
 from nova_fairshare.model import Request, Stage
-from nova_fairshare.waiting import events
+from nova_fairshare.waiting import deadlines, events
 
 PART_LEFT = 0.25
 MIN_WAIT = 3600  # a warning before a shorter max_wait would leave no time to act
@@ -23,20 +22,19 @@ WARNED_UNTIL = "warned_until"  # a note
 
 def _warning_at(request: Request) -> float:
     begins = max(request.submitted_at, request.need.not_before or 0)
-    ends = request.expires_at(CONF.fairshare.max_wait)
+    ends = request.expires_at(deadlines.cap())
     return ends - PART_LEFT * (ends - begins) if round(ends - begins) >= MIN_WAIT else math.inf
 
 
 def _find(connection: sa.Connection) -> tuple[float, float, list[Request]]:
     """Those whose moment lies between the last warning and now, with those two times."""
     since, now = records.note(connection, WARNED_UNTIL, 0), clock.passed()
-    it, max_wait = tables.requests.c, CONF.fairshare.max_wait
-    near = requests.select_where(
-        connection,
-        it.stage == Stage.WAITING.value,
-        (it.deadline <= now + PART_LEFT * max_wait)
-        | (it.submitted_at <= now - (1 - PART_LEFT) * max_wait),
-    )
+    it, max_wait = tables.requests.c, deadlines.cap()
+    # No warning is earlier than this, since a wait begins at its submission at the earliest.
+    is_near = it.deadline - PART_LEFT * (it.deadline - it.submitted_at) <= now
+    if max_wait < math.inf:
+        is_near |= it.submitted_at <= now - (1 - PART_LEFT) * max_wait
+    near = requests.select_where(connection, it.stage == Stage.WAITING.value, is_near)
     due = (each for each in near if since < _warning_at(each) <= now)
     return since, now, [each for each in due if each.expires_at(max_wait) > clock.now()]
 

@@ -55,3 +55,8 @@ ADVICE = {
     "starting": Advice("Nothing: it is being started.", "Nothing: it is being started."),
     "ending": Advice("Nothing: it is being ended.", "Nothing: it is being ended."),
 }
+
+GIVES_UP = Advice(
+    "It will give up before its expected start, unless room comes free sooner.",
+    "It will give up before its expected start, unless room comes free sooner or you promote it.",
+)

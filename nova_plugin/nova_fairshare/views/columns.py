@@ -76,6 +76,12 @@ def from_now(moment: str | None) -> str:
     return f"in {duration(left)}" if left >= 1 else "any moment"
 
 
+def expected(row: Row) -> str:
+    return from_now(row.get("expected_at")) + (
+        ", but gives up first" if row.get("gives_up_first") else ""
+    )
+
+
 @dataclass(frozen=True)
 class Column:
     title: str
@@ -124,8 +130,9 @@ QUEUE = [
     Column("Resources", "resources", amounts, brief=lambda row: _without_disk(row["resources"])),
     Column("Waited", "waited", duration),
     Column("Reason", "reason"),
-    Column("Expected", "expected_at", if_any=True, brief=lambda r: from_now(r.get("expected_at"))),
+    Column("Expected", "expected_at", if_any=True, brief=expected),
     Column("Position In", "position_in", long=True),
+    Column("Gives Up First", "gives_up_first", long=True),
 ]
 
 
@@ -147,6 +154,7 @@ REQUEST = [
     named("user", "user"),
     *(Column(key, key) for key in ("pool", "submitted_at", "expires_at", "expected_at")),
     Column("position_in", "position_in", long=True),
+    Column("gives_up_first", "gives_up_first", long=True),
 ]
 SHARES = [
     Column("Pool", "pool"),

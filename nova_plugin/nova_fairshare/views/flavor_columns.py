@@ -20,7 +20,7 @@ def expected(row: Row) -> str:
         return "never"
     if row.get("estimate_pending"):
         return "ask again in a moment"
-    return columns.from_now(row["expected_at"]) if row["expected_at"] else "no estimate"
+    return columns.expected(row) if row["expected_at"] else "no estimate"
 
 
 def by_size(rows: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
@@ -46,4 +46,5 @@ FLAVORS = [
     Column("At Most", "at_most", long=True),
     Column("Hopeless", "hopeless", long=True),
     Column("Preemptible", "preemptible", long=True),
+    Column("Gives Up First", "gives_up_first", long=True),
 ]

@@ -18,7 +18,7 @@ MAX_SIZES = 1000  # that libcore takes at once
 QUICK_RECORDS = 20_000  # the estimates for so many servers and requests take half a second
 
 _NO_ANSWER: Document = dict.fromkeys(("fits", "pool", "reason", "detail", "expected_in"), None)
-_OF_ESTIMATE = ("expected_at", "estimate_pending")
+_OF_ESTIMATE = ("expected_at", "gives_up_first", "estimate_pending")
 _NOT_JUDGED: Document = {
     "reason": "unknown",
     "detail": "Nova's scheduler cannot tell which hosts suit it",
@@ -67,6 +67,7 @@ def _row(flavor: Document, answers: list[Document], facts: Facts, with_estimates
         "at_most": flavor.get("is_divided", False),
         "hopeless": best.get("hopeless", False),
         "expected_at": None if wait is None else columns.timestamp(facts.now + wait),
+        "gives_up_first": (wait or 0) > facts.new_max_wait,
         "estimate_pending": not with_estimates
         and bool(answers)
         and not (best["fits"] or best["hopeless"]),

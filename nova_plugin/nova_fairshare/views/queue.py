@@ -1,7 +1,6 @@
 """The waiting servers. Each function reads in full only the requests that it returns."""
 
 import itertools
-import math
 from collections.abc import Collection
 from typing import Any
 
@@ -9,9 +8,10 @@ import sqlalchemy as sa
 
 from nova_fairshare.db import clock, outlooks, records, requests, tables
 from nova_fairshare.engine import Document
+from nova_fairshare.ledger.facts import Settings
 from nova_fairshare.model import Outlook, Request, Stage
 from nova_fairshare.views import columns
-from nova_fairshare.views.advice import ADVICE
+from nova_fairshare.views.advice import ADVICE, GIVES_UP
 from nova_fairshare.views.filters import Filter
 
 MAX_STEP = 1000
@@ -63,12 +63,13 @@ def rows_of(
     """A row per server."""
     if places is None:
         places = _places(connection, {each.need.project for each in parked})
-    max_wait, now = records.note(connection, "max_wait", math.inf), clock.now()
+    max_wait, now = Settings.read(connection).wait_cap, clock.now()
     only_pool = _only_pool(connection)
     rows: list[Document] = []
     for request in parked:
         need, (reason, detail) = request.need, _reason(request)
         place = _place(places if request.stage is Stage.WAITING else {}, request.id)
+        gives_up_first = (place.expected_at or 0) > request.expires_at(max_wait)
         shared = {
             "project": need.project,
             "user": need.user,
@@ -80,12 +81,14 @@ def rows_of(
             "expected_at": place.expected_at and columns.timestamp(place.expected_at),
             "reason": reason,
             "detail": detail,
-            "advice": ADVICE[reason].user if reason in ADVICE else "",
+            "advice": (ADVICE[reason].user if reason in ADVICE else "")
+            + (f" {GIVES_UP.user}" if gives_up_first else ""),
             "submitted_at": columns.timestamp(request.submitted_at),
             "waited": max(round(now - request.submitted_at), 0),
             "expires_at": None
             if need.preempted
             else columns.timestamp(request.expires_at(max_wait)),
+            "gives_up_first": gives_up_first,
         }
         rows += ({"server": server} | shared for server in request.servers)
     return rows

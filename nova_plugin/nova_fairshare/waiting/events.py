@@ -6,12 +6,11 @@ Call these after the commit that makes them true, and only if the compare-and-se
 from collections.abc import Sequence
 from typing import Any
 
-from nova_fairshare.conf import CONF
 from nova_fairshare.db import clock
 from nova_fairshare.hints import as_text
 from nova_fairshare.model import Request
 from nova_fairshare.nova_compat import notifications
-from nova_fairshare.waiting import reasons
+from nova_fairshare.waiting import deadlines, reasons
 
 TIMED_OUT = "The request reached its max_wait"  # how that fault begins
 NOT_BUILT = "Nova could not build the server. Its fault says why."
@@ -37,7 +36,7 @@ def _waited(request: Request) -> int:
 
 
 def _expires_at(request: Request) -> str:
-    return as_text(request.expires_at(CONF.fairshare.max_wait))
+    return as_text(request.expires_at(deadlines.cap()))
 
 
 def parked(request: Request) -> None:
@@ -57,7 +56,7 @@ def ended(request: Request, fault: str) -> None:
 
 
 def expiring(of_one_user: Sequence[Request]) -> None:
-    first = min(of_one_user, key=lambda each: each.expires_at(CONF.fairshare.max_wait))
+    first = min(of_one_user, key=lambda each: each.expires_at(deadlines.cap()))
     notifications.send(
         "wait.expiring",
         "1.0",

@@ -58,7 +58,7 @@ def _position(row: Row) -> Any:
 
 def _expected(row: Row) -> Any:
     if moment := row.get("expected_at"):
-        return views.with_note(columns.from_now(moment), words.time(moment))
+        return views.with_note(columns.expected(row), words.time(moment))
     return "now" if row["reason"] == "starting" else "no estimate"
 
 
