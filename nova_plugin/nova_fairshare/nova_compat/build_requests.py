@@ -14,6 +14,7 @@ from nova_fairshare.nova_compat import cells, placement
 
 REASON_KEY = "fairshare:waiting"
 ESTIMATE_KEY = "fairshare:expected_at"
+GIVES_UP_KEY = "fairshare:gives_up_at"  # only where that is before the estimate
 MAX_METADATA_LENGTH = 255
 
 
@@ -75,7 +76,7 @@ def load(context: Any, servers: Collection[str]) -> dict[str, Any]:
     for server in without_cell(servers):
         with contextlib.suppress(exception.BuildRequestNotFound):
             stored = objects.BuildRequest.get_by_instance_uuid(context, server)
-            for key in (REASON_KEY, ESTIMATE_KEY):
+            for key in (REASON_KEY, ESTIMATE_KEY, GIVES_UP_KEY):
                 stored.instance.metadata.pop(key, None)
             # The copy gives every nested object a context, as an RPC call would.
             found[server] = stored.obj_from_primitive(stored.obj_to_primitive(), context)
