@@ -26,7 +26,7 @@ print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
 """
 
 
-def claim(rng, name, projects):
+def server_or_request(rng, name, projects):
     cores = rng.choice([1, 2, 2, 4, 4, 8, 8, 16])
     memory = cores * rng.choice([2048, 4096, 4096, 8192])
     project = rng.randrange(projects)
@@ -51,7 +51,7 @@ def documents(hosts):
     for host in range(hosts):
         while True:
             tenants = [
-                claim(rng, f"s{host}-{n}", projects) | {"host": f"h{host}"} for n in range(10)
+                server_or_request(rng, f"s{host}-{n}", projects) | {"host": f"h{host}"} for n in range(10)
             ]
             if all(sum(each["resources"][name] for each in tenants) <= HOST[name] for name in HOST):
                 break
@@ -61,7 +61,7 @@ def documents(hosts):
         "hosts": [{"name": f"h{number}", "capacity": HOST} for number in range(hosts)],
         "servers": servers,
         "waiting": [
-            claim(rng, f"r{n}", projects) | {"waited": rng.randrange(9999)}
+            server_or_request(rng, f"r{n}", projects) | {"waited": rng.randrange(9999)}
             for n in range(10 * hosts)
         ],
     }
@@ -225,7 +225,7 @@ def pack(snapshot):
         each["ends_at"] = NOW + each.pop("ends_in")
         servers.append(packed.server(each))
     document = {"version": 1, "forecast": False, "templates": list(templates.values())}
-    document["reservations"] = snapshot.get("reservations", [])
+    document |= {key: snapshot.get(key, []) for key in ("reservations", "bookings", "booked")}
     hosts = sorted(map(packed.host, snapshot["hosts"]))
     return packed.snapshot(document, NOW, hosts, sorted(requests), sorted(servers))
 
@@ -246,6 +246,42 @@ def report_time_limits(hosts):
     )
 
 
+def with_weekly_bookings(count):
+    """Courses of two to four servers, for one to three hours of a working day."""
+    policy, snapshot = with_time_limits(100)
+    rng = random.Random(3)
+    snapshot["bookings"] = [
+        {
+            "id": f"b{number}",
+            "pool": "default",
+            "group": f"lab{number % 10}",
+            "count": rng.randint(2, 4),
+            "resources": {"VCPU": 4, "MEMORY_MB": 8192},
+            "from": NOW + 86400 * rng.randint(1, 5) + 3600 * rng.randrange(10),
+            "for": 3600 * rng.randint(1, 3),
+            "repeat": "weekly",
+        }
+        for number in range(count)
+    ]
+    return policy, snapshot
+
+
+def report_bookings():
+    times = {}
+    for count in (100, 1000):
+        policy, snapshot = with_weekly_bookings(count)
+        first = processor_seconds(policy, pack(snapshot), runs=5)
+        plan = engine.Policy(engine.encode(policy)).plan(pack(snapshot))
+        snapshot |= {"booked": plan["bookings"], "reservations": plan["reservations"]}
+        times[count] = processor_seconds(policy, pack(snapshot), runs=5)
+        at_risk = sum(each["at_risk"] for each in plan["bookings"])
+        print(
+            f"{count:6,} weekly bookings on 100 full hosts, {at_risk} at risk: the live round "
+            f"{1000 * times[count]:.0f} ms, or {1000 * first:.0f} ms if none has hosts yet"
+        )
+    print(f"The round with more bookings takes {times[1000] / times[100]:.1f} x the other.")
+
+
 if __name__ == "__main__":
     print("A round with 10 servers and 10 waiting requests per host, and a group per 10 hosts:")
     small, large = report(1000), report(10_000)
@@ -253,3 +289,4 @@ if __name__ == "__main__":
     report_shapes()
     for count in (1000, 10_000):
         report_time_limits(count)
+    report_bookings()
