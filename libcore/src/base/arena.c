@@ -71,3 +71,14 @@ void fs_arena_release(fs_arena *arena)
     }
     arena->spare_size = 0;
 }
+
+fs_arena fs_scratch_open(const fs_arena *outer)
+{
+    return (fs_arena){.error = outer->error};
+}
+
+void fs_scratch_close(fs_arena *scratch, fs_arena *outer)
+{
+    outer->failed |= scratch->failed;
+    fs_arena_release(scratch);
+}

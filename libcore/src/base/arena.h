@@ -17,6 +17,10 @@ void *fs_arena_alloc(fs_arena *arena, size_t count, size_t size);
 char *fs_arena_copy(fs_arena *arena, const char *text);
 void fs_arena_release(fs_arena *arena);
 
+/* An arena for one function's work. Closing it releases it, and passes a failure on to `outer`. */
+fs_arena fs_scratch_open(const fs_arena *outer);
+void fs_scratch_close(fs_arena *scratch, fs_arena *outer);
+
 /* Sets the error and returns false. */
 bool fs_out_of_memory(fs_error *error);
 

@@ -167,18 +167,25 @@ fs_holding *fs_claim_hold(fs_claim *claim, fs_host *host, int64_t servers)
     return holding;
 }
 
-void fs_claim_reschedule(const fs_claim *claim)
+void fs_claim_set_total(fs_claim *claim, bool has_total)
+{
+    fs_pool *pool = claim->pool;
+    if (claim->has_total)
+        fs_planner_remove(pool->planner, claim);
+    if (has_total)
+        fs_planner_add(
+            fs_cloud_planner(claim->cloud, &pool->planner),
+            &(fs_planner_span){claim, fs_claim_times(claim), claim->size, claim->total_held});
+    claim->has_total = has_total;
+}
+
+void fs_claim_reschedule(fs_claim *claim)
 {
     for (const fs_holding *it = claim->holdings; it; it = it->next_of_claim) {
         fs_planner_remove(it->host->planner, claim);
         add_span(it);
     }
-    if (!claim->has_total)
-        return;
-    fs_planner_remove(claim->pool->planner, claim);
-    fs_planner_add(
-        fs_cloud_planner(claim->cloud, &claim->pool->planner),
-        &(fs_planner_span){claim, fs_claim_times(claim), claim->size, claim->total_held});
+    fs_claim_set_total(claim, claim->has_total);
 }
 
 fs_host *fs_claim_leave_host(fs_claim *claim)
@@ -200,12 +207,20 @@ fs_host *fs_claim_leave_host(fs_claim *claim)
 
 void fs_claim_drop(fs_claim *claim)
 {
-    if (claim->has_total)
-        fs_planner_remove(claim->pool->planner, claim);
-    claim->has_total = false;
+    fs_claim_set_total(claim, false);
     claim->given_up = 0;
     while (claim->holdings)
         fs_claim_leave_host(claim);
+}
+
+int64_t fs_claim_missing(const fs_claim *claim)
+{
+    int64_t missing = isinf(claim->from) || claim->kind == FS_DRAIN
+                          ? 0
+                          : claim->booking->facts->count - claim->given_up;
+    for (const fs_holding *it = claim->holdings; it; it = it->next_of_claim)
+        missing -= it->servers;
+    return FS_MAX(missing, 0);
 }
 
 void fs_claim_list(fs_claim *claim)

@@ -89,7 +89,13 @@ bool fs_claim_init(fs_claim *claim, fs_cloud *cloud, fs_claim_kind kind, size_t 
 fs_holding *fs_claim_hold(fs_claim *claim, fs_host *host, int64_t servers);
 
 /* Tells the planners of the claim's times, after those have changed. */
-void fs_claim_reschedule(const fs_claim *claim);
+void fs_claim_reschedule(fs_claim *claim);
+
+/* Puts `total_held` in the planner of its pool's total, or takes it out. */
+void fs_claim_set_total(fs_claim *claim, bool has_total);
+
+/* How many servers of a booking have no host yet and have not been given up. */
+int64_t fs_claim_missing(const fs_claim *claim);
 
 /* Gives up its room on all hosts and in the total. What is spare for other claims stays as it was:
  * fs_claim_let_go() also works that out again. */

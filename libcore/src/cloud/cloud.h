@@ -277,7 +277,6 @@ typedef struct fs_cloud {
     struct fs_holding *spare_holdings;
     struct fs_reservation *spare_reservations;
     struct fs_saving *spare_savings;
-    fs_heap host_heap, end_heap;
     int64_t *host_slots; /* per host */
 
     bool are_pools_alike; /* none has an access list or a price */

@@ -4,7 +4,7 @@
 
 #include "base/sorted.h"
 
-static int64_t committed_with(const fs_group_usage *usage, fs_view view, size_t class, int64_t more)
+int64_t fs_committed_with(const fs_group_usage *usage, fs_view view, size_t class, int64_t more)
 {
     bool keeps = !usage->terms->lend || (usage->reclaiming && view == FS_WITH_RECLAIMS);
     return FS_MAX(usage->committed_below[view][class] + more, keeps ? usage->stated[class] : 0);
@@ -14,16 +14,17 @@ int64_t fs_committed_growth(const fs_group_usage *leaf, const fs_group_usage *to
                             size_t class, int64_t more)
 {
     for (const fs_group_usage *usage = leaf; usage != top; usage = usage->parent)
-        more = committed_with(usage, view, class, more) - committed_with(usage, view, class, 0);
+        more =
+            fs_committed_with(usage, view, class, more) - fs_committed_with(usage, view, class, 0);
     return more;
 }
 
 static void commit(fs_pool *pool, fs_group_usage *usage, fs_view view, size_t class, int64_t more)
 {
     for (; usage && more; usage = usage->parent) {
-        int64_t before = committed_with(usage, view, class, 0);
+        int64_t before = fs_committed_with(usage, view, class, 0);
         usage->committed_below[view][class] += more;
-        more = committed_with(usage, view, class, 0) - before;
+        more = fs_committed_with(usage, view, class, 0) - before;
     }
     pool->committed[view][class] += more;
     pool->version++;
@@ -40,9 +41,9 @@ void fs_committed_restate(fs_pool *pool, fs_group_usage *usage, size_t class, in
     int64_t was = usage->stated[class];
     for (fs_view view = 0; view < FS_VIEWS; view++) {
         usage->stated[class] = was;
-        int64_t before = committed_with(usage, view, class, 0);
+        int64_t before = fs_committed_with(usage, view, class, 0);
         usage->stated[class] = stated;
-        commit(pool, usage->parent, view, class, committed_with(usage, view, class, 0) - before);
+        commit(pool, usage->parent, view, class, fs_committed_with(usage, view, class, 0) - before);
     }
 }
 
@@ -93,10 +94,10 @@ void fs_lender_set_reclaiming(fs_pool *pool, fs_group_usage *usage, bool reclaim
     pool->reclaimers = pool->reclaimers + reclaiming - was;
     for (size_t c = 0; was != reclaiming && c < pool->cloud->classes; c++) {
         usage->reclaiming = was;
-        int64_t before = committed_with(usage, FS_WITH_RECLAIMS, c, 0);
+        int64_t before = fs_committed_with(usage, FS_WITH_RECLAIMS, c, 0);
         usage->reclaiming = reclaiming;
         commit(pool, usage->parent, FS_WITH_RECLAIMS, c,
-               committed_with(usage, FS_WITH_RECLAIMS, c, 0) - before);
+               fs_committed_with(usage, FS_WITH_RECLAIMS, c, 0) - before);
     }
 }
 

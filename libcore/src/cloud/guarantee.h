@@ -11,6 +11,9 @@ bool fs_is_inside(const fs_pool *pool, const fs_group_usage *usage, const fs_amo
 /* Whether the request is inside the guarantee of its group, or of an ancestor below `top`. */
 bool fs_is_covered(const fs_pool *pool, const fs_request_state *request, const fs_group_usage *top);
 
+/* What a group would commit with `more` committed below it. */
+int64_t fs_committed_with(const fs_group_usage *usage, fs_view view, size_t class, int64_t more);
+
 /* What `more` use by a leaf would add to the room that is committed below its ancestor `top`, or
  * in the whole pool if that is NULL. */
 int64_t fs_committed_growth(const fs_group_usage *leaf, const fs_group_usage *top, fs_view view,

@@ -1,6 +1,7 @@
 /* A bit is set when its host gains room, and cleared when the host is next found to have none. */
 #include "hosts/candidates.h"
 
+#include "base/caches.h"
 #include "base/sorted.h"
 #include "hosts/future_room.h"
 #include "hosts/room.h"
@@ -96,8 +97,9 @@ static fs_candidates *create(fs_pool *pool, const fs_size *size)
     if (!it || !bits)
         return NULL;
     *it = (fs_candidates){pool, size, .bits = bits, .gains = pool->gains.count};
-    fs_candidates *rounder =
-        size->number < MANY_SIZES ? NULL : fs_candidates_of(pool, rounder_size(cloud, size));
+    fs_candidates *rounder = !FS_USES_CACHES || size->number < MANY_SIZES
+                                 ? NULL
+                                 : fs_candidates_of(pool, rounder_size(cloud, size));
     if (rounder) {
         for (size_t place = 0; !rounder->looked && next_with_room(rounder, &place);)
             continue;
@@ -119,7 +121,7 @@ fs_candidates *fs_candidates_of(fs_pool *pool, fs_size *size)
     fs_candidates *it = size->pools[pool->index];
     if (!it)
         return size->pools[pool->index] = create(pool, size);
-    if (pool->gains.count - it->gains > pool->own.count) {
+    if (!FS_USES_CACHES || pool->gains.count - it->gains > pool->own.count) {
         memcpy(it->bits, it->allowed, words_of(pool) * sizeof *it->bits);
         it->gains = pool->gains.count;
     }
@@ -141,8 +143,9 @@ bool fs_candidates_ever_fit(fs_candidates *it, int64_t count)
 
 bool fs_candidates_fit(fs_candidates *it, const fs_run *run, int64_t count)
 {
-    if (it->misfit.count && it->misfit.easings == it->pool->easings && count >= it->misfit.count &&
-        run->end >= it->misfit.end && run->is_preemptible <= it->misfit.is_preemptible)
+    if (FS_USES_CACHES && it->misfit.count && it->misfit.easings == it->pool->easings &&
+        count >= it->misfit.count && run->end >= it->misfit.end &&
+        run->is_preemptible <= it->misfit.is_preemptible)
         return false;
     int64_t missing = count;
     size_t place = 0;

@@ -1,75 +1,13 @@
-/* The end of a server frees room in the total only as far as no guarantee keeps it. So servers are
- * really taken out of the committed room, in the order of their ends, and put back afterwards. That
- * stops as soon as the answer is known, which on a large pool is after a few of them. */
+/* In the total, a claim counts the servers that still run when it begins, and the peak of the
+ * claims before it. Servers are taken out in the order of their ends only until the answer is
+ * known, which on a large pool is after a few of them. */
 #include "hosts/claim_totals.h"
 
 #include "base/sorted.h"
 #include "cloud/guarantee.h"
+#include "hosts/future_total.h"
 
 #include <math.h>
-
-typedef struct {
-    fs_pool *pool;
-    const fs_claim *claim;
-    fs_heap *ahead; /* the slots of the pool's ends that come next */
-    size_t ended;
-    int64_t freed[FS_MAX_CLASSES]; /* per item of the claim's size, kept by a guarantee or not */
-} walk;
-
-static void look_at(const walk *it, size_t slot)
-{
-    const fs_heap *ends = &it->pool->ends;
-    if (slot < ends->count)
-        fs_heap_push(it->ahead,
-                     (fs_heap_entry){ends->entries[slot].key, slot, ends->entries[slot].item, NULL},
-                     it->pool->cloud->arena);
-}
-
-static void rewind_walk(walk *it)
-{
-    it->ahead->count = it->ended = 0;
-    look_at(it, 0);
-}
-
-static void begin(walk *it, const fs_claim *claim)
-{
-    it->pool = claim->pool;
-    it->claim = claim;
-    it->ahead = &claim->cloud->end_heap;
-    for (size_t i = 0; i < claim->size->count; i++)
-        it->freed[i] = 0;
-    rewind_walk(it);
-}
-
-static void count_out(walk *it, const fs_run *run, int64_t times)
-{
-    const fs_amounts *size = it->claim->size;
-    for (size_t i = 0; !run->is_taken && i < size->count; i++) {
-        int64_t amount = times * fs_amounts_get(&run->spec->resources, size->items[i].class);
-        it->freed[i] += amount;
-        if (amount)
-            fs_committed_add(it->pool, it->pool->usages[run->owner->group], size->items[i].class,
-                             -amount);
-    }
-}
-
-static void step(walk *it, int64_t times)
-{
-    fs_heap_entry next = fs_heap_take(it->ahead, 0);
-    look_at(it, 2 * next.tie + 1);
-    look_at(it, 2 * next.tie + 2);
-    count_out(it, next.item, times);
-    it->ended++;
-    it->pool->cloud->effort++;
-}
-
-static void finish(walk *it)
-{
-    size_t ended = it->ended;
-    rewind_walk(it);
-    while (it->ended < ended && it->ahead->count)
-        step(it, -1);
-}
 
 typedef struct {
     const fs_claim *claim;
@@ -87,100 +25,92 @@ static bool counts_in_total(const void *owner, const void *context)
                          : fs_claim_is_within(claim, other);
 }
 
-/* Stores in `held` the most that the claims before this one hold at once during those times. */
-static void find_peak(const total_question *it, fs_times times, int64_t *held)
+/* Stores in `held` the most that the claims before this one hold at once during its windows. */
+static void find_peak(const fs_claim *claim, int64_t *held)
 {
-    const fs_amounts *size = it->claim->size;
+    const fs_amounts *size = claim->size;
+    fs_planner_question question = {size, held, fs_claim_times(claim), .counts = counts_in_total,
+                                    .context = &(total_question){claim, false}};
     for (size_t i = 0; i < size->count; i++)
         held[i] = 0;
-    fs_planner_available(
-        it->claim->pool->planner,
-        &(fs_planner_question){size, held, times, .counts = counts_in_total, .context = it}, held);
+    fs_planner_available(claim->pool->planner, &question, held);
     for (size_t i = 0; i < size->count; i++)
         held[i] = -held[i];
 }
 
-static void add_earlier(const fs_claim *claim, int64_t *held)
-{
-    find_peak(&(total_question){claim, false}, fs_claim_times(claim), held);
-}
-
-static int64_t uncommitted(const fs_pool *pool, size_t class)
+static int64_t uncommitted_now(const fs_pool *pool, size_t class)
 {
     return pool->capacity[class] - pool->committed[FS_UNLENT][class];
 }
 
-/* What the claim itself adds to the committed room. */
-static int64_t growth_of(const fs_claim *claim, size_t item)
+/* All that the claim is for, whatever of it a guarantee covers. */
+static int64_t amount_of(const fs_claim *claim, size_t item)
 {
-    const fs_amount *need = &claim->size->items[item];
-    const fs_request_state *request =
-        claim->kind == FS_RESERVATION ? ((const fs_reservation *)claim)->request : NULL;
-    if (request)
-        return fs_committed_growth(claim->pool->usages[request->owner->group], NULL, FS_UNLENT,
-                                   need->class, need->value * request->facts->count);
-    int64_t held = claim->given_up * need->value;
+    int64_t each = claim->size->items[item].value;
+    if (claim->kind == FS_RESERVATION)
+        return each * ((const fs_reservation *)claim)->request->facts->count;
+    int64_t held = claim->given_up * each;
     for (const fs_holding *holding = claim->holdings; holding; holding = holding->next_of_claim)
         held += FS_MAX(holding->held[item], 0);
     return held;
 }
 
-/* How much more a reservation's group could then take out of idle guarantees alone. */
-static int64_t guarantee_left(const fs_claim *claim, size_t item, int64_t growth)
+/* What the claim adds to the committed room. */
+static int64_t growth_of(const fs_future_total *total, const fs_claim *claim, size_t item)
 {
-    const fs_amount *need = &claim->size->items[item];
-    if (!claim->leaf)
-        return 0;
-    int64_t plenty = claim->pool->capacity[need->class];
-    int64_t own = need->value * ((const fs_reservation *)claim)->request->facts->count;
-    return plenty + growth -
-           fs_committed_growth(claim->leaf, NULL, FS_UNLENT, need->class, own + plenty);
+    return fs_future_total_growth(total, claim->leaf, claim->size->items[item].class,
+                                  amount_of(claim, item));
 }
 
-/* The first time from `time` on at which the claims before a reservation leave it room in the
- * total, if no further server ended. */
-static double first_gap(const walk *it, double time, double length, double latest)
+/* How much more a reservation's group could then take out of idle guarantees alone. */
+static int64_t guarantee_left(const fs_future_total *total, const fs_claim *claim, size_t item)
 {
-    const fs_pool *pool = it->pool;
-    const fs_amounts *size = it->claim->size;
-    int64_t count = ((const fs_reservation *)it->claim)->request->facts->count;
+    size_t c = claim->size->items[item].class;
+    int64_t plenty = claim->pool->capacity[c];
+    return plenty + growth_of(total, claim, item) -
+           fs_future_total_growth(total, claim->leaf, c, amount_of(claim, item) + plenty);
+}
+
+/* The first time from the start of `times` at which the claims before a reservation leave it room,
+ * if no further server ended. */
+static double first_gap(const fs_future_total *total, const fs_claim *claim, fs_times times,
+                        double latest)
+{
+    const fs_amounts *size = claim->size;
     int64_t free[FS_MAX_CLASSES];
     int64_t need[FS_MAX_CLASSES];
     for (size_t i = 0; i < size->count; i++) {
         size_t c = size->items[i].class;
-        int64_t growth = growth_of(it->claim, i);
-        free[i] = uncommitted(pool, c);
+        int64_t growth = growth_of(total, claim, i);
+        free[i] = total->uncommitted[c];
         need[i] = growth > 0 ? growth : INT64_MIN;
-        if (pool->used[c] - it->freed[i] + size->items[i].value * count > pool->capacity[c] ||
-            need[i] > free[i])
+        if (total->used[c] + amount_of(claim, i) > claim->pool->capacity[c] || need[i] > free[i])
             return INFINITY;
     }
-    fs_planner_question question = {size,
-                                    free,
-                                    {time, time + length, NULL},
-                                    .counts = counts_in_total,
-                                    .context = &(total_question){it->claim, true}};
-    return fs_planner_earliest(pool->planner, &question, need, latest);
+    fs_planner_question question = {size, free, times, .counts = counts_in_total,
+                                    .context = &(total_question){claim, true}};
+    return fs_planner_earliest(claim->pool->planner, &question, need, latest);
 }
 
 double fs_total_soonest(const fs_reservation *reservation, double time, double length)
 {
-    if (!reservation->claim.pool->is_tight)
+    const fs_claim *claim = &reservation->claim;
+    if (!claim->pool->is_tight)
         return time;
-    walk it;
-    begin(&it, &reservation->claim);
-    while (!isinf(time)) {
-        double next_end = fs_heap_first(it.ahead);
-        double gap = first_gap(&it, time, length, fmax(next_end, time));
+    fs_future_total total;
+    for (bool ok = fs_future_total_open(&total, claim->pool); ok && !isinf(time);) {
+        double next_end = fs_future_total_next_end(&total);
+        double gap =
+            first_gap(&total, claim, (fs_times){time, time + length, NULL}, fmax(next_end, time));
         if (gap <= time || gap < next_end) {
             time = gap;
             break;
         }
         time = fmax(time, next_end);
-        if (it.ahead->count)
-            step(&it, 1);
+        if (!isinf(time))
+            fs_future_total_end_next(&total);
     }
-    finish(&it);
+    fs_future_total_close(&total);
     return time;
 }
 
@@ -199,153 +129,195 @@ static int64_t awaited(const fs_claim *claim, size_t item)
     return sum;
 }
 
-static void count_out_preemptibles(walk *it, int64_t times)
+static void take_out_preemptibles(fs_future_total *total, double after, int64_t times)
 {
-    for (size_t place = 0; it->pool->preemptible_count && place < it->pool->own.count; place++)
-        for (const fs_preemptible *server = fs_pool_host(it->pool, place)->preemptibles; server;
+    const fs_pool *pool = total->pool;
+    for (size_t place = 0; pool->preemptible_count && place < pool->own.count; place++)
+        for (const fs_preemptible *server = fs_pool_host(pool, place)->preemptibles; server;
              server = server->next)
-            if (server->run->is_preemptible && server->run->end > it->claim->from)
-                count_out(it, server->run, times);
-    it->pool->cloud->effort += (int64_t)it->pool->preemptible_count / 4;
+            if (server->run->is_preemptible && server->run->end > after)
+                fs_future_total_take_out(total, server->run, times);
+    pool->cloud->effort += (int64_t)pool->preemptible_count / 4;
 }
 
-/* More than is uncommitted now is of no use to anyone, so the walk stops there. */
-static bool has_plenty(const walk *it, const int64_t *enough)
+static bool has_enough(const fs_future_total *total, const fs_amounts *size, const int64_t *enough)
 {
-    for (size_t i = 0; i < it->claim->size->count; i++)
-        if (uncommitted(it->pool, it->claim->size->items[i].class) < enough[i])
+    for (size_t i = 0; i < size->count; i++)
+        if (total->uncommitted[size->items[i].class] < enough[i])
             return false;
     return true;
 }
 
-/* Of the guarantees of a group and those below it, what is neither used nor lent. */
-static int64_t idle_in(const fs_group_usage *usage, size_t class)
-{
-    int64_t idle = usage->terms->lend
-                       ? 0
-                       : FS_MAX(usage->stated[class] - usage->committed_below[FS_UNLENT][class], 0);
-    for (const fs_group_usage *child = usage->first_child; child; child = child->next_sibling)
-        idle += idle_in(child, class);
-    return idle;
-}
-
 /* What the hosts lack for a booking together with its holder's idle guarantee, if it has one. */
-static int64_t lack_of_holder(const fs_claim *claim, size_t class, int64_t spare)
+static int64_t lack_of_holder(const fs_future_total *total, const fs_claim *claim, size_t class,
+                              int64_t spare)
 {
     const fs_pool *pool = claim->pool;
-    int64_t own = idle_in(pool->usages[claim->booking->group], class);
+    int64_t own = fs_future_total_idle(total, pool->usages[claim->booking->group], class);
     int64_t left = spare + pool->headroom[class] - own;
     for (const fs_group_usage *top = pool->first_usage; own && top; top = top->next_sibling)
-        left += idle_in(top, class);
+        left += fs_future_total_idle(total, top, class);
     return own ? FS_MAX(-left, 0) : 0;
 }
 
-/* Unless it is NULL, `lack` gets that. */
-static void find_spare(const fs_claim *claim, bool without_preemptibles, bool in_full,
-                       int64_t *held, int64_t *spare, int64_t *lack)
+/* Each array has an entry per item of the claim's size. All but `spare` may be NULL. */
+typedef struct {
+    bool without_preemptibles;
+    bool in_full; /* count on past what is uncommitted now, which is all that anyone could use */
+    int64_t *spare, *held, *guarantee_spare, *lack;
+} tally;
+
+/* `total` must not be past the claim's beginning. */
+static void count_spare(fs_future_total *total, const fs_claim *claim, const tally *out)
 {
     const fs_amounts *size = claim->size;
     int64_t earlier[FS_MAX_CLASSES];
-    int64_t enough[FS_MAX_CLASSES] = {0};
-    add_earlier(claim, earlier);
+    int64_t enough[FS_MAX_CLASSES];
+    find_peak(claim, earlier);
     for (size_t i = 0; i < size->count; i++)
-        enough[i] = in_full ? INT64_MAX
-                            : FS_MAX(uncommitted(claim->pool, size->items[i].class), 0) +
-                                  earlier[i] + growth_of(claim, i);
-    walk it;
-    begin(&it, claim);
-    while (fs_heap_first(it.ahead) <= claim->from && !has_plenty(&it, enough))
-        step(&it, 1);
-    without_preemptibles &= !has_plenty(&it, enough);
+        enough[i] = out->in_full ? INT64_MAX
+                                 : FS_MAX(uncommitted_now(claim->pool, size->items[i].class), 0) +
+                                       earlier[i] + growth_of(total, claim, i);
+    while (fs_future_total_next_end(total) <= claim->from && total->ahead.count &&
+           !has_enough(total, size, enough))
+        fs_future_total_end_next(total);
+    bool without_preemptibles = out->without_preemptibles && !has_enough(total, size, enough);
     if (without_preemptibles)
-        count_out_preemptibles(&it, 1);
+        take_out_preemptibles(total, claim->from, 1);
     for (size_t i = 0; i < size->count; i++) {
-        held[i] = growth_of(claim, i);
-        if (held == claim->total_held)
-            claim->guarantee_spare[i] = guarantee_left(claim, i, held[i]);
-        spare[i] = uncommitted(claim->pool, size->items[i].class) + awaited(claim, i) - earlier[i] -
-                   held[i];
-        if (lack)
-            lack[i] = spare[i] < 0 ? lack_of_holder(claim, size->items[i].class, spare[i]) : 0;
+        size_t c = size->items[i].class;
+        int64_t held = growth_of(total, claim, i);
+        out->spare[i] = total->uncommitted[c] + awaited(claim, i) - earlier[i] - held;
+        if (out->held)
+            out->held[i] = held;
+        if (out->guarantee_spare)
+            out->guarantee_spare[i] = guarantee_left(total, claim, i);
+        if (out->lack)
+            out->lack[i] = out->spare[i] < 0 ? lack_of_holder(total, claim, c, out->spare[i]) : 0;
     }
     if (without_preemptibles)
-        count_out_preemptibles(&it, -1);
-    finish(&it);
+        take_out_preemptibles(total, claim->from, -1);
 }
 
-static void add_to_total(const fs_claim *claim)
+static void count_afresh(const fs_claim *claim, const tally *out)
 {
-    fs_planner_add(
-        fs_cloud_planner(claim->cloud, &claim->pool->planner),
-        &(fs_planner_span){claim, fs_claim_times(claim), claim->size, claim->total_held});
+    fs_future_total total;
+    for (size_t i = 0; i < claim->size->count; i++)
+        out->spare[i] = 0;
+    if (fs_future_total_open(&total, claim->pool))
+        count_spare(&total, claim, out);
+    fs_future_total_close(&total);
+}
+
+static tally tally_for(const fs_claim *claim)
+{
+    return (tally){claim->admits_preemptible, .spare = claim->total_spare,
+                   .held = claim->total_held, .guarantee_spare = claim->guarantee_spare};
 }
 
 void fs_totals_recount(fs_pool *pool)
 {
-    if (!pool->is_tight)
-        return;
-    fs_planner_clear(pool->planner);
-    for (fs_claim *claim = pool->claims; claim; claim = claim->next) {
-        claim->has_total = claim->holdings || claim->given_up;
-        if (!claim->has_total)
-            continue;
-        find_spare(claim, claim->admits_preemptible, false, claim->total_held, claim->total_spare,
-                   NULL);
-        add_to_total(claim);
+    for (fs_reservation *it = NULL; pool->is_tight && (it = fs_reservation_next(pool, it));) {
+        fs_claim *claim = &it->claim;
+        tally out = tally_for(claim);
+        fs_claim_set_total(claim, claim->holdings != NULL);
+        if (claim->has_total)
+            count_afresh(claim, &out);
     }
+}
+
+/* Bookings are in the order of their beginnings, so one walk through the ends serves them all. */
+void fs_totals_recount_all(fs_pool *pool)
+{
+    if (!pool->is_tight || !pool->claims)
+        return;
+    fs_future_total total;
+    bool ok = fs_future_total_open(&total, pool);
+    fs_planner_clear(pool->planner);
+    for (fs_claim *claim = pool->claims; claim; claim = claim->next)
+        claim->has_total = false;
+    for (fs_claim *claim = pool->claims; ok && claim && claim->booking; claim = claim->next) {
+        tally out = tally_for(claim);
+        if (claim->holdings || claim->given_up)
+            count_spare(&total, claim, &out);
+        fs_claim_set_total(claim, claim->holdings || claim->given_up);
+    }
+    fs_future_total_close(&total);
+    fs_totals_recount(pool);
 }
 
 void fs_total_spare_in_full(const fs_claim *claim, int64_t *spare)
 {
-    int64_t held[FS_MAX_CLASSES];
-    find_spare(claim, claim->admits_preemptible, true, held, spare, NULL);
+    count_afresh(claim, &(tally){claim->admits_preemptible, true, .spare = spare});
 }
 
 bool fs_total_is_free(const fs_claim *claim)
 {
     int64_t earlier[FS_MAX_CLASSES];
-    add_earlier(claim, earlier);
+    find_peak(claim, earlier);
     for (size_t i = 0; i < claim->size->count; i++)
-        if (earlier[i] + growth_of(claim, i) >
-            uncommitted(claim->pool, claim->size->items[i].class))
+        if (earlier[i] + amount_of(claim, i) >
+            uncommitted_now(claim->pool, claim->size->items[i].class))
             return false;
     return true;
 }
 
-bool fs_total_is_short(const fs_claim *claim)
+static bool is_any_negative(const int64_t *amounts, size_t items)
 {
-    int64_t held[FS_MAX_CLASSES];
-    int64_t spare[FS_MAX_CLASSES] = {0};
-    bool is_short = false;
-    if (claim->has_total)
-        find_spare(claim, true, false, held, spare, NULL);
-    for (size_t i = 0; claim->has_total && i < claim->size->count; i++)
-        is_short |= spare[i] < 0;
-    return is_short;
+    for (size_t i = 0; i < items; i++)
+        if (amounts[i] < 0)
+            return true;
+    return false;
 }
 
-void fs_total_make_way(fs_claim *claim, int64_t missing)
+bool fs_total_is_short(const fs_claim *claim)
+{
+    bool is_short = claim->has_total && is_any_negative(claim->total_spare, claim->size->count);
+    if (!is_short || claim->admits_preemptible)
+        return is_short;
+    int64_t spare[FS_MAX_CLASSES];
+    count_afresh(claim, &(tally){true, .spare = spare});
+    return is_any_negative(spare, claim->size->count);
+}
+
+static bool has_guarantee(const fs_claim *claim)
+{
+    const fs_group_usage *holder = claim->pool->usages[claim->booking->group];
+    for (size_t i = 0; holder && i < claim->size->count; i++)
+        if (holder->guarantee[claim->size->items[i].class] > 0)
+            return true;
+    return false;
+}
+
+static void make_way(fs_future_total *total, fs_claim *claim)
 {
     const fs_amounts *size = claim->size;
-    const fs_group_usage *holder = claim->pool->usages[claim->booking->group];
-    bool has_guarantee = false;
-    for (size_t i = 0; holder && i < size->count; i++)
-        has_guarantee |= holder->guarantee[size->items[i].class] > 0;
-    int64_t held[FS_MAX_CLASSES];
     int64_t spare[FS_MAX_CLASSES];
-    int64_t lack[FS_MAX_CLASSES] = {0};
+    int64_t lack[FS_MAX_CLASSES];
+    int64_t missing = fs_claim_missing(claim);
     int64_t servers = 0;
     claim->given_up = missing;
-    if (has_guarantee)
-        find_spare(claim, true, false, held, spare, lack);
-    for (size_t i = 0; i < size->count; i++)
-        servers = FS_MAX(servers, (lack[i] + size->items[i].value - 1) / size->items[i].value);
+    if (has_guarantee(claim)) {
+        count_spare(total, claim, &(tally){true, .spare = spare, .lack = lack});
+        for (size_t i = 0; i < size->count; i++)
+            servers = FS_MAX(servers, (lack[i] + size->items[i].value - 1) / size->items[i].value);
+    }
     servers = FS_MIN(servers, missing);
     for (size_t i = 0; i < size->count; i++)
-        claim->total_held[i] = growth_of(claim, i) - servers * size->items[i].value;
-    claim->has_total = true;
-    add_to_total(claim);
+        claim->total_held[i] = amount_of(claim, i) - servers * size->items[i].value;
     claim->given_up = servers;
+    fs_claim_set_total(claim, true);
+}
+
+void fs_totals_make_way(fs_pool *pool)
+{
+    if (!pool->policy->has_guarantees || !pool->claims)
+        return;
+    fs_future_total total;
+    bool ok = fs_future_total_open(&total, pool);
+    for (fs_claim *claim = pool->claims; ok && claim && claim->booking; claim = claim->next)
+        make_way(&total, claim);
+    fs_future_total_close(&total);
 }
 
 const fs_claim *fs_totals_in_the_way(const fs_run *run, int64_t count, const fs_claim *own,

@@ -8,23 +8,27 @@
  * infinity. It needs the room for `length` seconds. */
 double fs_total_soonest(const fs_reservation *reservation, double time, double length);
 
-/* Works out what each of the pool's claims holds in the total, and what is spare there. A lack of
- * memory shows in the cloud's arena. */
+/* Works out what each of the pool's reservations holds in the total, and what is spare there. A
+ * lack of memory shows in the cloud's arena. */
 void fs_totals_recount(fs_pool *pool);
+
+/* The same for its bookings too. */
+void fs_totals_recount_all(fs_pool *pool);
 
 /* What is spare for the claim, counted beyond what anyone could use now. */
 void fs_total_spare_in_full(const fs_claim *claim, int64_t *spare);
 
-/* Whether the total has room for the claim already, with no server gone. */
+/* Whether the total has room for a booking already, with no server gone. */
 bool fs_total_is_free(const fs_claim *claim);
 
-/* Whether the total still lacks room for the claim, even without its preemptible servers. */
+/* Whether the total lacks room for a booking even without its preemptible servers. Call it right
+ * after fs_totals_recount_all(). */
 bool fs_total_is_short(const fs_claim *claim);
 
-/* Gives up as many of a booking's `missing` servers as only its holder's idle guarantee has room
- * for. Call it for each of a pool's bookings in turn, and fs_totals_recount() once they have hosts.
- */
-void fs_total_make_way(fs_claim *claim, int64_t missing);
+/* In a pool that cannot keep both, a booking makes way for its holder's own guarantee. Otherwise
+ * the holder could use that only during windows, and its servers would end with them. This sets
+ * each booking's `given_up`, before the bookings get hosts. */
+void fs_totals_make_way(fs_pool *pool);
 
 /* The first claim whose room in the total `count` such servers would take, or NULL. Those from
  * `own` on, and those of the `ignored` kinds, do not count. */

@@ -3,7 +3,9 @@
  * aside: any hosts with the device will do. */
 #include "hosts/devices.h"
 
+#include "base/caches.h"
 #include "base/sorted.h"
+#include "cloud/claims.h"
 #include "cloud/device_guarantees.h"
 #include "cloud/guarantee.h"
 #include "cloud/server_groups.h"
@@ -261,7 +263,7 @@ static bool are_restricted_alike(const fs_pool *pool, const fs_request_state *a,
  * a server group or a claim. */
 static fs_device_refusal *refusal_for(const fs_pool *pool, const fs_request_state *request)
 {
-    if (request->server_group || !fs_request_is_ordinary(request))
+    if (!FS_USES_CACHES || request->server_group || !fs_request_is_ordinary(request))
         return NULL;
     uint64_t hash =
         fs_amounts_hash(&request->facts->spec.resources, (uint64_t)request->facts->count);
@@ -271,6 +273,9 @@ static fs_device_refusal *refusal_for(const fs_pool *pool, const fs_request_stat
 static bool are_held_alike(const fs_pool *pool, const fs_request_state *a,
                            const fs_request_state *b)
 {
+    for (const fs_reservation *it = NULL; (it = fs_reservation_next(pool, it));)
+        if (fs_claim_binds(&it->claim, a->owner) != fs_claim_binds(&it->claim, b->owner))
+            return false;
     return !pool->holding_count || (fs_request_end(pool, a) == fs_request_end(pool, b) &&
                                     a->facts->spec.preemptible == b->facts->spec.preemptible);
 }

@@ -37,8 +37,7 @@ static fs_assumed_end end_for_room(const void *owner, const void *context)
         return fs_claim_meets(claim, run) ? FS_NEVER_ENDS : FS_HAS_ENDED;
     if (question->gone == FS_ALL_GONE)
         return FS_HAS_ENDED;
-    if (run == question->staying || (isinf(run->end) && question->gone == FS_ENDED_GONE) ||
-        (it->undated && fs_holding_waits_for(it->undated, run)))
+    if (run == question->staying || (it->undated && fs_holding_waits_for(it->undated, run)))
         return FS_NEVER_ENDS;
     return question->gone == FS_PREEMPTIBLE_GONE && run->is_preemptible ? FS_HAS_ENDED
                                                                         : FS_ENDS_ON_TIME;
@@ -78,7 +77,6 @@ static fs_planner_question ask(const fs_host *host, host_question *it, int64_t *
     if (it->undated)
         add_shared_room(it->undated, question->size, free);
     bool has_exceptions = it->undated || question->staying || question->gone == FS_ALL_GONE ||
-                          (claim && claim->number == SIZE_MAX) ||
                           (question->gone == FS_PREEMPTIBLE_GONE && host->preemptibles) ||
                           (claim && claim->booking && claim->booking->runs);
     return (fs_planner_question){question->size,
@@ -133,12 +131,6 @@ double fs_room_earliest(const fs_host *host, const fs_room_question *question, i
     host_question it = {question, NULL};
     fs_planner_question asked = ask(host, &it, free);
     return fs_planner_earliest(host->planner, &asked, need, latest);
-}
-
-int64_t fs_claim_slots(const fs_claim *claim, const fs_host *host, fs_gone gone, unsigned ignored)
-{
-    fs_room_question question = fs_room_for(claim, gone, ignored);
-    return fs_room_slots(host, &question);
 }
 
 typedef struct {
@@ -212,7 +204,7 @@ void fs_host_recount(const fs_host *host)
         fs_holding_recount(holding);
 }
 
-void fs_claim_recount(const fs_claim *claim)
+void fs_claim_recount(fs_claim *claim)
 {
     fs_claim_reschedule(claim);
     for (const fs_holding *holding = claim->holdings; holding; holding = holding->next_of_claim)

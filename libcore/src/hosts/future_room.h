@@ -32,14 +32,11 @@ int64_t fs_room_slots(const fs_host *host, const fs_room_question *question);
 double fs_room_earliest(const fs_host *host, const fs_room_question *question, int64_t servers,
                         double latest);
 
-/* fs_room_slots() for fs_room_for(). */
-int64_t fs_claim_slots(const fs_claim *claim, const fs_host *host, fs_gone gone, unsigned ignored);
-
 /* Works out what is spare: for one holding, for each claim on a host, and for each claim on the
  * hosts of one whose times or amounts have changed. */
 void fs_holding_recount(fs_holding *holding);
 void fs_host_recount(const fs_host *host);
-void fs_claim_recount(const fs_claim *claim);
+void fs_claim_recount(fs_claim *claim);
 
 /* Gives up the claim's room, and works out what is then spare on its hosts. */
 void fs_claim_let_go(fs_claim *claim);

@@ -2,6 +2,7 @@
  * ring of its latest changes, and a tree that has missed more than that is built again. */
 #include "hosts/index.h"
 
+#include "base/caches.h"
 #include "base/sorted.h"
 #include "hosts/room.h"
 
@@ -37,13 +38,18 @@ static void update_node(uint64_t *tree, size_t node)
     tree[node] = FS_MIN(tree[2 * node], tree[2 * node + 1]);
 }
 
-static void rebuild(const fs_pool *pool, fs_ranking *index)
+static void score_all(const fs_pool *pool, fs_ranking *index)
 {
-    fs_demand_weigh(&index->demand, pool->capacity, pool->used);
     for (size_t place = 0; place < pool->own.count; place++)
         score_host(pool, index, place);
     for (size_t node = pool->own.count - 1; node > 0; node--)
         update_node(index->tree, node);
+}
+
+static void rebuild(const fs_pool *pool, fs_ranking *index)
+{
+    fs_demand_weigh(&index->demand, pool->capacity, pool->used);
+    score_all(pool, index);
 }
 
 static bool has_drifted(const fs_pool *pool, const fs_demand *demand)
@@ -136,6 +142,8 @@ bool fs_index_best_host(fs_pool *pool, const fs_request_state *request, const in
         return false;
     if (index->seen != pool->changes.count)
         catch_up(pool, index);
+    if (!FS_USES_CACHES)
+        score_all(pool, index);
     index->seen = pool->changes.count;
     search it = {pool, request, slots, index->tree, NO_ROOM, NULL};
     descend(&it, 1);

@@ -125,36 +125,41 @@ bool fs_host_take(fs_host *host, fs_request_state *request)
     return fs_server_group_move(request->server_group, host, 1);
 }
 
-static bool offer_host(fs_host *host, const fs_request_state *request, const fs_demand *demand,
-                       const int64_t *slots)
+typedef struct {
+    const fs_request_state *request;
+    const int64_t *slots;
+    fs_demand demand;
+    fs_arena scratch;
+    fs_heap hosts; /* that can take another server, the best first */
+} ranking;
+
+static bool offer_host(ranking *it, fs_host *host)
 {
-    fs_cloud *cloud = host->pool->cloud;
-    if (!can_take(host, request, slots))
+    if (!can_take(host, it->request, it->slots))
         return true;
-    fs_fit fit = fs_host_fit(host, demand, request->server_group);
+    fs_fit fit = fs_host_fit(host, &it->demand, it->request->server_group);
     double key = ldexp((double)fit.by_members, FS_SCORE_BITS) + (double)fit.score;
-    return fs_heap_push(&cloud->host_heap, (fs_heap_entry){key, host->place, host, NULL},
-                        cloud->arena);
+    return fs_heap_push(&it->hosts, (fs_heap_entry){key, host->place, host, NULL}, &it->scratch);
 }
 
 /* Members that keep apart change only the score of the host that they take. */
 static bool spread(fs_pool *pool, fs_request_state *request, int64_t *slots)
 {
-    fs_heap *heap = &pool->cloud->host_heap;
     fs_class_demand per_class[FS_MAX_CLASSES];
-    fs_demand demand = demand_of(pool, request, per_class);
+    ranking it = {request, slots, demand_of(pool, request, per_class),
+                  .scratch = fs_scratch_open(pool->cloud->arena)};
     fs_server_group_load_counts(request->server_group);
     fs_host_scan scan = fs_scan_begin(pool, request, true);
-    heap->count = 0;
     bool ok = true;
     for (fs_host *host; ok && (host = fs_scan_next(&scan));)
-        ok = offer_host(host, request, &demand, slots);
+        ok = offer_host(&it, host);
     while (ok && request->missing) {
-        fs_host *host = fs_heap_take(heap, 0).item;
+        fs_host *host = fs_heap_take(&it.hosts, 0).item;
         if (slots)
             slots[host->place]--;
-        ok = fs_host_take(host, request) && offer_host(host, request, &demand, slots);
+        ok = fs_host_take(host, request) && offer_host(&it, host);
     }
+    fs_scratch_close(&it.scratch, pool->cloud->arena);
     return ok;
 }
 

@@ -121,10 +121,9 @@ double fs_wish_soonest(const fs_wish *wish, double from, double latest)
     cloud->effort += 1 + (int64_t)wish->hosts->count / 4;
     if (wish->count == 1)
         return soonest_for_one(wish, from, latest);
-    search it = {wish, latest, .scratch.error = cloud->arena->error};
+    search it = {wish, latest, .scratch = fs_scratch_open(cloud->arena)};
     it.slots = FS_NEW(&it.scratch, int64_t, wish->hosts->count);
     double time = it.slots ? soonest_for_many(&it, from) : INFINITY;
-    cloud->arena->failed |= it.scratch.failed;
-    fs_arena_release(&it.scratch);
+    fs_scratch_close(&it.scratch, cloud->arena);
     return time;
 }

@@ -14,10 +14,7 @@
 #include <stdio.h>
 #include <string.h>
 
-/* A week, and a day for windows that reach into the next. */
-#define CYCLE (FS_WEEK * 8 / 7)
-
-/* Clocks shift against each other with the seasons, so theirs is a year. */
+/* Clocks shift against each other with the seasons, so their cycle is a year, not a week. */
 #define CYCLE_OF_CLOCKS (53 * FS_WEEK)
 
 enum { STARTS, ENDS }; /* the `tie` of an event */
@@ -87,7 +84,6 @@ static void follow(walk *it, fs_planner_span *span)
         take(it, span, 1);
     fs_heap_entry event = {is_open ? window.until : window.from, is_open ? ENDS : STARTS, span,
                            NULL};
-    it->planner->space->steps++;
     if (!isinf(event.key) && fs_heap_push(it->events, event, it->planner->space->arena))
         it->to_start += !is_open || span->times.repeats;
 }
@@ -147,7 +143,7 @@ static void begin(walk *it, const fs_planner *planner, const fs_planner_question
     it->question = question;
     it->events = &planner->space->events;
     it->time = it->last_start = it->last_end = within->from;
-    it->cycle = CYCLE;
+    it->cycle = FS_WEEK;
     it->events->count = it->ended = it->to_start = 0;
     it->blocks = 0;
     for (size_t i = 0; i < question->classes->count; i++)
@@ -156,9 +152,10 @@ static void begin(walk *it, const fs_planner *planner, const fs_planner_question
         if (end_of(it, &planner->running[i]) == FS_HAS_ENDED)
             add(it, planner->running[i].amounts, NULL, 1);
     const fs_recurrence *first = within->repeats;
+    uint64_t outline = fs_outline_of(within);
     for (size_t i = 0; i < planner->span_count; i++) {
-        fs_planner_span *span = &planner->spans[i];
-        if (!fs_times_may_meet(&span->times, within) ||
+        fs_planner_span *span = &planner->spans[i].span;
+        if (!(planner->spans[i].outline & outline) || !fs_times_may_meet(&span->times, within) ||
             (question->counts && !question->counts(span->owner, question->context)))
             continue;
         first = first ? first : span->times.repeats;
@@ -166,7 +163,7 @@ static void begin(walk *it, const fs_planner *planner, const fs_planner_question
             it->cycle = CYCLE_OF_CLOCKS;
         follow(it, span);
     }
-    planner->space->steps += (int64_t)planner->span_count / 8;
+    it->cycle += first ? first->drift : 0;
     move_to(it, within->from);
 }
 
@@ -196,7 +193,7 @@ void fs_planner_available(const fs_planner *planner, const fs_planner_question *
     for (size_t i = 0; i < count; i++)
         least[i] = free_in(&it, i);
     for (double time; !isinf(time = next_low(&it));) {
-        if (time > it.last_start + it.cycle) {
+        if (time >= it.last_start + it.cycle) {
             time = fmax(time, next_change(&it, false));
             time = fmax(time, fs_times_window(&question->times, time).from);
             if (isinf(time))

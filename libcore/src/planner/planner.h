@@ -17,7 +17,6 @@ typedef struct fs_planner fs_planner;
 typedef struct {
     fs_arena *arena;
     fs_heap events;
-    int64_t steps; /* that questions have taken so far */
 } fs_planner_space;
 
 /* The planner keeps the pointers, so amounts may change in place. */

@@ -28,20 +28,20 @@ static void *with_room(fs_arena *arena, void *items, size_t count, size_t *room,
 
 void fs_planner_add(fs_planner *planner, const fs_planner_span *span)
 {
-    fs_planner_span *spans =
+    fs_outlined_span *spans =
         planner ? with_room(planner->space->arena, planner->spans, planner->span_count,
                             &planner->span_room, sizeof *spans)
                 : NULL;
     if (!spans)
         return;
-    spans[planner->span_count++] = *span;
+    spans[planner->span_count++] = (fs_outlined_span){fs_outline_of(&span->times), *span};
     planner->spans = spans;
 }
 
 void fs_planner_remove(fs_planner *planner, const void *owner)
 {
     for (size_t i = planner ? planner->span_count : 0; i-- > 0;)
-        if (planner->spans[i].owner == owner) {
+        if (planner->spans[i].span.owner == owner) {
             planner->spans[i] = planner->spans[--planner->span_count];
             return;
         }

@@ -18,6 +18,7 @@ static int64_t part_of(double time)
 
 void fs_recurrence_index(fs_recurrence *recurrence, double first)
 {
+    recurrence->outline = 0;
     for (size_t word = 0; word < FS_WEEK_WORDS; word++)
         recurrence->week[word] = 0;
     for (double from = first; !isinf(from) && from <= first + FS_WEEK + recurrence->drift;) {
@@ -26,6 +27,7 @@ void fs_recurrence_index(fs_recurrence *recurrence, double first)
         for (; part <= last; part++) {
             uint64_t bit = (uint64_t)part % PARTS;
             recurrence->week[bit / WORD] |= UINT64_C(1) << bit % WORD;
+            recurrence->outline |= UINT64_C(1) << bit / FS_WEEK_WORDS;
         }
         from = start_after(recurrence, from);
     }

@@ -18,7 +18,8 @@ typedef struct {
     double last;                  /* no window starts later */
     const void *clock;            /* windows on different clocks may shift against each other, */
     double drift;                 /* by this much at most */
-    uint64_t week[FS_WEEK_WORDS]; /* set by fs_recurrence_index() */
+    uint64_t week[FS_WEEK_WORDS]; /* set by fs_recurrence_index(), */
+    uint64_t outline;             /* as is this, with a bit for each byte of `week` */
 } fs_recurrence;
 
 /* The first window includes `from` and not `until`. Either may be infinite. */

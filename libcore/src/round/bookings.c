@@ -143,16 +143,6 @@ static void begin_claims(const fs_cloud *cloud, fs_booking_state *it)
     begin_claim(&it->next, it->is_open ? window_after(cloud, it, it->until) : it->from, true);
 }
 
-static int64_t missing_from(const fs_claim *claim)
-{
-    int64_t missing = isinf(claim->from) || claim->kind == FS_DRAIN
-                          ? 0
-                          : claim->booking->facts->count - claim->given_up;
-    for (const fs_holding *it = claim->holdings; it; it = it->next_of_claim)
-        missing -= it->servers;
-    return FS_MAX(missing, 0);
-}
-
 static const fs_host_set *hosts_of(const fs_booking_state *it)
 {
     return it->hosts ? it->hosts : &it->pool->own;
@@ -200,13 +190,12 @@ static int64_t hold(fs_claim *claim, fs_host *host, int64_t slots, int64_t missi
 static void hold_as_before(fs_claim *claim)
 {
     const fs_booking_state *it = claim->booking;
-    int64_t missing = missing_from(claim);
+    int64_t missing = fs_claim_missing(claim);
+    fs_room_question question = fs_room_for(claim, FS_PREEMPTIBLE_GONE, FS_RESERVATION);
     for (size_t i = 0; i < it->place_count && missing > 0; i++) {
         fs_host *host = &claim->cloud->hosts[it->places[i].host];
         const fs_holding *held = fs_holding_of(claim, host);
-        int64_t slots = may_use(it, host)
-                            ? fs_claim_slots(claim, host, FS_PREEMPTIBLE_GONE, FS_RESERVATION)
-                            : 0;
+        int64_t slots = may_use(it, host) ? fs_room_slots(host, &question) : 0;
         missing = hold(claim, host,
                        FS_MIN(slots, it->places[i].servers - (held ? held->servers : 0)), missing);
     }
@@ -258,14 +247,14 @@ static int64_t slots_on(const fs_host *host, const fs_room_question *question)
 static void hold_best(fs_claim *claim, const fs_room_question *question)
 {
     fs_cloud *cloud = claim->cloud;
-    fs_heap *heap = &cloud->host_heap;
-    int64_t missing = missing_from(claim);
+    int64_t missing = fs_claim_missing(claim);
     if (!missing)
         return;
     const fs_host_set *set = hosts_of(claim->booking);
     /* No host ranks better than 0 for a window to come, and of equal hosts the first is taken. */
     int64_t missing_from_best = missing;
-    heap->count = 0;
+    fs_arena scratch = fs_scratch_open(cloud->arena);
+    fs_heap ranked = {0};
     for (size_t i = 0; i < set->count && missing_from_best > 0; i++) {
         fs_host *host = &cloud->hosts[set->hosts[i]];
         int64_t slots = host->pool == claim->pool ? slots_on(host, question) : 0;
@@ -273,12 +262,13 @@ static void hold_best(fs_claim *claim, const fs_room_question *question)
             continue;
         double rank = rank_of(question, host, slots);
         missing_from_best -= rank == 0 && claim->from > cloud->now ? slots : 0;
-        fs_heap_push(heap, (fs_heap_entry){rank, host->place, host, NULL}, cloud->arena);
+        fs_heap_push(&ranked, (fs_heap_entry){rank, host->place, host, NULL}, &scratch);
     }
-    while (missing > 0 && heap->count) {
-        fs_host *host = fs_heap_take(heap, 0).item;
+    while (missing > 0 && ranked.count) {
+        fs_host *host = fs_heap_take(&ranked, 0).item;
         missing = hold(claim, host, slots_on(host, question), missing);
     }
+    fs_scratch_close(&scratch, cloud->arena);
     cloud->effort += (int64_t)set->count / 2;
 }
 
@@ -288,19 +278,11 @@ static void hold_elsewhere(fs_claim *claim, unsigned ignored)
     hold_best(claim, &question);
 }
 
-/* In a pool that cannot keep both, a booking makes way for its holder's own guarantee. Otherwise
- * the holder could use that only during windows, and its servers would end with them. */
-static void make_way_for_guarantees(fs_pool *pool)
-{
-    for (fs_claim *claim = pool->claims; claim && claim->booking; claim = claim->next)
-        fs_total_make_way(claim, missing_from(claim));
-}
-
 /* A clash in a later window is no reason to give up the next one. */
 static void hold_unsure(fs_claim *claim)
 {
     fs_booking_state *booking = claim->booking;
-    booking->missing = FS_MAX(booking->missing, missing_from(claim) + claim->given_up);
+    booking->missing = FS_MAX(booking->missing, fs_claim_missing(claim) + claim->given_up);
     fs_room_question question = fs_room_for(claim, FS_PREEMPTIBLE_GONE, FS_RESERVATION);
     question.times.repeats = NULL;
     hold_best(claim, &question);
@@ -380,8 +362,7 @@ static void place_all(fs_round *round, fs_booking_state *first, const fs_booking
         }
     }
     for (fs_pool *pool = cloud->pools; pool < cloud->pools + cloud->policy->pool_count; pool++)
-        if (pool->policy->has_guarantees)
-            make_way_for_guarantees(pool);
+        fs_totals_make_way(pool);
     for (fs_booking_state *it = first; it < end; it++) {
         hold_as_before(&it->open);
         hold_as_before(&it->next);
@@ -397,21 +378,25 @@ static void place_all(fs_round *round, fs_booking_state *first, const fs_booking
     }
 }
 
+static void recount_hosts(fs_pool *pool)
+{
+    for (const fs_claim *claim = pool->claims; claim; claim = claim->next)
+        for (fs_holding *it = claim->holdings; it; it = it->next_of_claim)
+            fs_holding_recount(it);
+    for (fs_reservation *it = NULL; (it = fs_reservation_next(pool, it));)
+        it->is_planned = false;
+}
+
 void fs_bookings_settle(fs_round *round, size_t count)
 {
     fs_cloud *cloud = round->cloud;
     bool is_due = count && cloud->bookings_due <= cloud->now;
     if (is_due)
         place_all(round, cloud->bookings, cloud->bookings + count);
-    for (size_t p = 0; is_due && p < cloud->policy->pool_count; p++) {
-        for (const fs_claim *claim = cloud->pools[p].claims; claim; claim = claim->next)
-            for (fs_holding *it = claim->holdings; it; it = it->next_of_claim)
-                fs_holding_recount(it);
-        cloud->pools[p].easings++;
-        cloud->pools[p].version++;
-        fs_totals_recount(&cloud->pools[p]);
-        for (fs_reservation *it = NULL; (it = fs_reservation_next(&cloud->pools[p], it));)
-            it->is_planned = false;
+    for (size_t p = 0; count && p < cloud->policy->pool_count; p++) {
+        if (is_due)
+            recount_hosts(&cloud->pools[p]);
+        fs_totals_recount_all(&cloud->pools[p]);
     }
     cloud->bookings_due = INFINITY;
     for (fs_booking_state *it = cloud->bookings; it < cloud->bookings + count; it++) {
@@ -433,20 +418,20 @@ bool fs_booking_try(fs_cloud *cloud, fs_booking_state *booking, double time)
     }
     hold_elsewhere(&booking->open, 0);
     hold_elsewhere(&booking->next, 0);
-    bool is_placed =
-        !isinf(booking->from) && !missing_from(&booking->open) && !missing_from(&booking->next);
+    bool is_placed = !isinf(booking->from) && !fs_claim_missing(&booking->open) &&
+                     !fs_claim_missing(&booking->next);
     bool is_sure = is_placed;
     if (is_placed) {
         fs_claim_recount(&booking->open);
         fs_claim_recount(&booking->next);
-        fs_totals_recount(booking->pool);
+        fs_totals_recount_all(booking->pool);
     }
     for (const fs_claim *claim = booking->pool->claims; is_sure && claim; claim = claim->next)
         if (claim->booking == booking || (claim->booking && !claim->booking->is_at_risk))
             is_sure = !fs_total_is_short(claim);
     if (!is_sure && is_placed) {
         fs_booking_let_go(booking);
-        fs_totals_recount(booking->pool);
+        fs_totals_recount_all(booking->pool);
     } else if (!is_sure) {
         drop(&booking->open);
         drop(&booking->next);

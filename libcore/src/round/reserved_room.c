@@ -1,6 +1,7 @@
 /* Each of these leaves a lack of memory to show in the cloud's arena. */
 #include "round/reserved_room.h"
 
+#include "base/caches.h"
 #include "base/sorted.h"
 #include "cloud/server_groups.h"
 #include "cloud/terms.h"
@@ -247,23 +248,18 @@ bool fs_reserve_soonest(fs_reservation *reservation)
     wish.room.overtakes = claim->next && !claim->has_no_date && found.time > date;
     if (wish.room.overtakes)
         find(reservation, &wish, earliest, &found);
-    if (claim->holdings && !is_home_unchanged(reservation) && found.stays)
+    if (claim->holdings && !is_home_unchanged(reservation))
         fs_holding_recount(claim->holdings);
     if (!isinf(found.time))
         move_to(claim, wish, &found);
     /* If the total has set the time, any host may be next. */
-    reservation->is_planned = found.time > earliest && (!isinf(found.time) || !pool->ends.count) &&
-                              !wish.allowed && !reservation->request->server_group &&
-                              !wish.room.overtakes;
+    reservation->is_planned = FS_USES_CACHES && found.time > earliest &&
+                              (!isinf(found.time) || !pool->ends.count) && !wish.allowed &&
+                              !reservation->request->server_group && !wish.room.overtakes;
     reservation->planned_for = found.time;
     reservation->gains = pool->gains.count;
     reservation->home_version = claim->holdings ? claim->holdings->host->version : 0;
     return !isinf(found.time);
-}
-
-static int64_t slots_now(const fs_wish *wish, const fs_host *host)
-{
-    return fs_wish_slots(wish, host, wish->pool->cloud->now, FS_NONE_GONE);
 }
 
 static int64_t slots_when_empty(const fs_wish *wish, const fs_host *host)
@@ -300,12 +296,11 @@ static double shortfall_of(const fs_host *host, const fs_claim *claim, int64_t s
 }
 
 /* Its own hosts come first, then those that have not been tried, then the closest to fitting. */
-static void rank_hosts(const fs_wish *wish, fs_heap *heap)
+static void rank_hosts(const fs_wish *wish, fs_heap *heap, fs_arena *scratch)
 {
     fs_cloud *cloud = wish->pool->cloud;
     const fs_claim *claim = wish->room.claim;
     fs_heap_entry best = {.key = INFINITY};
-    heap->count = 0;
     for (size_t i = 0; i < wish->hosts->count; i++) {
         fs_host *host = &cloud->hosts[wish->hosts->hosts[i]];
         if (wish->count == 1 && !host->holdings &&
@@ -318,12 +313,12 @@ static void rank_hosts(const fs_wish *wish, fs_heap *heap)
         fs_heap_entry entry = {2 * FS_MILLION * rank + shortfall_of(host, claim, slots),
                                host->place, host, NULL};
         if (wish->count > 1)
-            fs_heap_push(heap, entry, cloud->arena);
+            fs_heap_push(heap, entry, scratch);
         else if (entry.key < best.key)
             best = entry;
     }
     if (best.item)
-        fs_heap_push(heap, best, cloud->arena);
+        fs_heap_push(heap, best, scratch);
     cloud->effort += 1 + (int64_t)wish->hosts->count / 8;
 }
 
@@ -336,47 +331,53 @@ static void hold_device_hosts(const fs_wish *wish)
             it->held[i] = it->host->capacity[size->items[i].class];
 }
 
+/* Takes the room that is free now, and then the hosts in the order of rank_hosts(). Returns whether
+ * there was room for all. */
+static bool hold_closest(fs_claim *claim, const fs_wish *wish)
+{
+    fs_cloud *cloud = claim->cloud;
+    fs_arena scratch = fs_scratch_open(cloud->arena);
+    fs_heap ranked = {0};
+    int64_t missing = wish->count;
+    rank_hosts(wish, &ranked, &scratch);
+    fs_claim_let_go(claim);
+    for (size_t i = 0; i < wish->hosts->count && wish->count > 1 && missing > 0; i++) {
+        fs_host *host = &cloud->hosts[wish->hosts->hosts[i]];
+        missing = hold(claim, host, fs_wish_slots(wish, host, cloud->now, FS_NONE_GONE), missing);
+    }
+    while (missing > 0 && ranked.count) {
+        fs_host *host = fs_heap_take(&ranked, 0).item;
+        const fs_holding *held = fs_holding_of(claim, host);
+        missing =
+            hold(claim, host, slots_when_empty(wish, host) - (held ? held->servers : 0), missing);
+    }
+    fs_scratch_close(&scratch, cloud->arena);
+    return missing <= 0;
+}
+
 bool fs_reserve_closest(fs_reservation *reservation)
 {
     fs_claim *claim = &reservation->claim;
-    fs_cloud *cloud = claim->cloud;
     fs_wish wish = wish_of(reservation);
     wish.length = INFINITY;
     wish.room.overtakes = true;
-    fs_heap *heap = &cloud->host_heap;
-    claim->from = cloud->now;
+    bool had_date = !claim->has_no_date;
+    claim->from = claim->cloud->now;
     claim->until = INFINITY;
-    bool had_no_date = claim->has_no_date;
     claim->has_no_date = true;
-    int64_t missing = wish.count;
-    bool has_changed =
-        !had_no_date || wish.allowed || claim->pool->ends.count || cloud->booking_count;
     fs_host *own = claim->holdings ? claim->holdings->host : NULL;
-    if (missing == 1 && own && may_use(&wish, own) && slots_when_empty(&wish, own)) {
-        if (!has_changed)
-            return true;
-        missing = 0;
-        if (!had_no_date)
-            fs_host_changed(own, true);
-    } else {
-        rank_hosts(&wish, heap);
+    bool stays = wish.count == 1 && own && may_use(&wish, own) && slots_when_empty(&wish, own);
+    if (stays && !had_date && !wish.allowed)
+        return true;
+    if (stays && had_date)
+        fs_host_changed(own, true);
+    if (!stays && !hold_closest(claim, &wish)) {
         fs_claim_let_go(claim);
-        for (size_t i = 0; i < wish.hosts->count && wish.count > 1 && missing > 0; i++) {
-            fs_host *host = &cloud->hosts[wish.hosts->hosts[i]];
-            missing = hold(claim, host, slots_now(&wish, host), missing);
-        }
-    }
-    while (missing > 0 && heap->count) {
-        fs_host *host = fs_heap_take(heap, 0).item;
-        const fs_holding *held = fs_holding_of(claim, host);
-        missing =
-            hold(claim, host, slots_when_empty(&wish, host) - (held ? held->servers : 0), missing);
+        return false;
     }
     hold_device_hosts(&wish);
-    if (missing > 0)
-        fs_claim_let_go(claim);
     fs_claim_recount(claim);
-    return missing <= 0;
+    return true;
 }
 
 bool fs_could_reserve(fs_pool *pool, const fs_request_state *request, bool on_one_host)

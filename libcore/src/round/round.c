@@ -1,5 +1,6 @@
 #include "round/round.h"
 
+#include "base/caches.h"
 #include "cloud/guarantee.h"
 #include "cloud/standing.h"
 #include "round/booked_room.h"
@@ -67,8 +68,8 @@ static fs_pool *preferred_pool(const fs_round *round, fs_request_state *request,
 {
     const fs_cloud *cloud = round->cloud;
     fs_pool_choice *last = &request->choice;
-    if (!last->pool || last->version != last->pool->version || last->easings != cloud->easings ||
-        request->server_group ||
+    if (!FS_USES_CACHES || !last->pool || last->version != last->pool->version ||
+        last->easings != cloud->easings || request->server_group ||
         (!cloud->are_pools_alike && fs_admit_pool(last->pool, request, FS_NOW).cause)) {
         best = find_preferred(round, request, best);
         *last = (fs_pool_choice){best, best->version, cloud->easings};
