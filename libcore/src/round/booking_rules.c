@@ -4,6 +4,7 @@
 #include "cloud/budget.h"
 #include "cloud/credits.h"
 #include "cloud/group_usage.h"
+#include "cloud/terms.h"
 #include "hosts/room.h"
 #include "hosts/soonest.h"
 #include "round/bookings.h"
@@ -98,7 +99,8 @@ static int64_t peak_during(const booked_amounts *it, const fs_booking_state *boo
     return -left;
 }
 
-/* The most that the users of a group would have booked at once. */
+/* The most that the users of a group would have booked at once, with their servers that will still
+ * run in the room of a booking that has gone. */
 static int64_t most_at_once(const fs_cloud *cloud, const fs_booking_state *booking, size_t group,
                             size_t class)
 {
@@ -106,7 +108,8 @@ static int64_t most_at_once(const fs_cloud *cloud, const fs_booking_state *booki
     for (const fs_booking_state *it = cloud->bookings; it < booking; it++)
         if (is_users_below(it, booking->pool, group))
             add_booked(&booked, it, amount_of(it, class));
-    return peak_during(&booked, booking) + amount_of(booking, class);
+    return peak_during(&booked, booking) + amount_of(booking, class) +
+           fs_outstaying(booking->pool, group, class, windows_of(booking).from);
 }
 
 /* A class that may_book leaves out follows the smallest part of the pool that it gives in any

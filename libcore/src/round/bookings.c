@@ -86,7 +86,7 @@ static void note_use(fs_round *round, fs_booking_state *it)
     it->is_released = false;
     if (it->is_in_use)
         it->last_used = now;
-    double release = fmax(it->from, it->last_used) + (double)it->facts->release_after;
+    double release = fs_window_release(it->from, it->last_used, it->facts->release_after);
     bool is_overdue = it->is_open && it->pool && !it->runs && release <= now;
     it->is_released = is_overdue && (was_released || !is_awaited(round, it, release));
     it->is_in_use = it->is_open && !it->is_released &&
