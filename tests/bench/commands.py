@@ -214,7 +214,7 @@ def fill(connection, keystone, hosts):
     records.set_notes(
         connection,
         kinds=Kinds({}, {"small": Eligible(names, SERVER)}).to_json(),
-        shares={"default": {name: [1 / len(projects), OWN] for name in projects}},
+        shares={"default": {name: [1 / len(projects), OWN, 0] for name in projects}},
         running={"groups": dict.fromkeys(projects, 10**6)},
     )
     records.set_control(

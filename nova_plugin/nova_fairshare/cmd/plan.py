@@ -56,7 +56,9 @@ def _sections(plan: Document) -> Iterator[Section]:
         if each["hosts"]:
             title = f"Pool {name} after the round (capacity: {columns.amounts(each['capacity'])})"
             groups = [
-                it | {"group": group, "share_of": columns.dominant(it["used"], each["capacity"])}
+                it
+                | {"group": group, "share_of": columns.dominant(it["used"], each["capacity"])}
+                | columns.in_hours(it.get("deficit", 0), each["capacity"])
                 for group, it in each["groups"].items()
             ]
             yield title, _GROUPS, groups

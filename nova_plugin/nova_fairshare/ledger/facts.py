@@ -8,7 +8,7 @@ import functools
 import math
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeVar
 
 import sqlalchemy as sa
@@ -20,6 +20,7 @@ from nova_fairshare.db.grants import Grant, Holder
 from nova_fairshare.engine import Document, Policy
 from nova_fairshare.ledger import budgets, packed, plans, snapshot
 from nova_fairshare.ledger.bookings import Calendar
+from nova_fairshare.ledger.deficits import Deficits
 from nova_fairshare.model import (
     Account,
     Allocation,
@@ -144,6 +145,7 @@ class Facts:
     settings: Settings
     shared: Shared
     calendar: Calendar
+    deficits: Deficits
     hosts: Mapping[str, Host]
     unowned: Mapping[str, Amounts]  # per host: the room that is taken and counts against nobody
     allocations: list[Allocation]
@@ -156,6 +158,7 @@ class Facts:
     behind_probes: Collection[str]
     paused_probes: Mapping[str, dict[str, float]]  # per pool: until when
     rows: Rows | None = None
+    passed: float = field(default_factory=clock.passed)  # so that no wrong clock moves a deficit
 
     @property
     def host_count(self) -> int:
@@ -253,6 +256,7 @@ class Facts:
             templates=shared or None,
             **snapshot.kept_room(self.control, self.now),
             **self.calendar.for_snapshot(self.policy),
+            deficits=self.deficits.for_snapshot(self.passed),
             history=snapshot.history(self.policy, self.usage, self.now),
             spent=budgets.spent(self.shared.accounts, self.running),
             max_victims=self.settings.max_victims,

@@ -1,4 +1,4 @@
-"""The job that folds old runs, charges and preemptions into sums by day. No total changes.
+"""The job that folds old runs, charges, preemptions and shares into sums by day. No total changes.
 
 Each slice is one short transaction under the usage cursor's lock, and touches only rows that the
 ledger has done with. So the job may be killed anywhere, and two may run at once.
@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from oslo_log import log
 
 from nova_fairshare.conf import CONF
-from nova_fairshare.db import clock, entries, preemption_sums, runs, usage_cursor
+from nova_fairshare.db import clock, entries, preemption_sums, runs, share_sums, usage_cursor
 from nova_fairshare.db.database import Database
 from nova_fairshare.db.entries import DAY
 
@@ -34,7 +34,8 @@ def _fold(connection: sa.Connection, keep: int) -> bool:
         runs.fold(connection, runs_before, BATCH),
         preemption_sums.fold(connection, before, BATCH),
     )
-    return books_until < before or max(counts) >= BATCH
+    has_hours = share_sums.fold(connection, before)
+    return has_hours or books_until < before or max(counts) >= BATCH
 
 
 class Retention:

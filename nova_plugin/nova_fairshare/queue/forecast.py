@@ -5,15 +5,15 @@ small steps between them. The longer it takes, the less often it is done.
 """
 
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from nova_fairshare.db import clock, outlooks, records
 from nova_fairshare.db.database import Database
-from nova_fairshare.ledger import plans
+from nova_fairshare.ledger import deficits, plans, share_record
 from nova_fairshare.ledger.facts import Facts
-from nova_fairshare.model import Outlook
+from nova_fairshare.model import Outlook, Stage
 from nova_fairshare.nova_compat import threads
 from nova_fairshare.observe import beside
 from nova_fairshare.waiting.parked import Parked
@@ -83,6 +83,7 @@ class Forecaster:
             {it["id"]: it for it in plan["refuse"]},
         )
         found: dict[str, dict[str, list[Any]]] = defaultdict(dict)
+        waiting = Counter[tuple[str, str, str | None, str]]()
         for number, request in enumerate(list(self._parked.by_id.values()), 1):
             answer = waits.get(request.id)
             if reason := facts.reason(request, answer or refusals.get(request.id)):
@@ -96,13 +97,24 @@ class Forecaster:
             )
             found[request.need.project][request.id] = list(ahead)
             self._expect(request.id, ahead.expected_at)
+            if request.stage is Stage.WAITING:
+                need, why = request.need, (reason or request.reason).partition(":")[0]
+                waiting[ahead.position_in or need.pool or "", need.project, need.user, why] += 1
             if not number % REQUESTS_PER_STEP:
                 yield True
         shares = {
-            name: {group: [it["fair_share"], it["waiting"]] for group, it in pool["groups"].items()}
+            name: {
+                group: [it["fair_share"], it["waiting"], it.get("deficit", 0)]
+                for group, it in pool["groups"].items()
+            }
             for name, pool in plan["pools"].items()
         }
-        notes = {"shares": shares, "kinds": facts.kinds.to_json()}
+        notes = {
+            "shares": shares,
+            "kinds": facts.kinds.to_json(),
+            deficits.NOTE: facts.deficits.after(plan, facts.passed),
+            share_record.WAITS: [[*key, count] for key, count in waiting.items()],
+        }
         if changed := {name: it for name, it in notes.items() if self._notes.get(name) != it}:
             self._db.write(lambda connection: records.put_notes(connection, changed))
             self._notes = notes

@@ -14,7 +14,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from nova_fairshare import engine
-from nova_fairshare.db import clock, preemptions, records, requests
+from nova_fairshare.db import clock, preemptions, records, requests, share_sums
 from nova_fairshare.ledger import (
     booking_charges,
     budgets,
@@ -28,6 +28,7 @@ from nova_fairshare.ledger import (
 )
 from nova_fairshare.ledger import facts as all_facts
 from nova_fairshare.ledger.bookings import Calendar
+from nova_fairshare.ledger.deficits import Deficits
 from nova_fairshare.ledger.facts import Facts, Rows, Settings
 from nova_fairshare.ledger.host_rows import HostRows
 from nova_fairshare.model import Control, Hold, Request, ServerGroup, Stage
@@ -36,7 +37,7 @@ from nova_fairshare.policy import aggregates
 from nova_fairshare.queue import preemption_plan, reconcile, set_aside
 from nova_fairshare.queue.books import Meters
 from nova_fairshare.queue.rows import RequestRows
-from nova_fairshare.waiting import backoff, describe
+from nova_fairshare.waiting import backoff, describe, events
 from nova_fairshare.waiting.parked import Parked
 
 MAX_ARRIVALS = 100  # that get their first reason from the round itself
@@ -93,6 +94,7 @@ class Rounds:
         self._host_rows, self._request_rows = HostRows(), RequestRows(self.parked)
         self._arrivals, self._pages = self.parked.watch(), pages.Writer(connection)
         self._notes = {"round": records.note(connection, "round", {"corrections": 0})}
+        self._deficits = Deficits.read(connection)
         self.read_calendar(connection)
 
     def read_calendar(self, connection: sa.Connection) -> None:
@@ -130,6 +132,7 @@ class Rounds:
                 shared, holds=taken, groups=reconcile.follow_groups(seen, shared.groups, now)
             ),
             calendar=self.calendar,
+            deficits=self._deficits,
             hosts=seen.hosts,
             unowned=self._host_rows.unowned,
             allocations=list(unusual.values()),
@@ -221,6 +224,8 @@ class Rounds:
         )
         decision.published = self._totals.write(connection, facts.policy, plan, facts.now)
         decision.pages.write(connection)
+        timed_out = [it for it in facts.requests if (it.fault or "").startswith(events.TIMED_OUT)]
+        share_sums.note_timeouts(connection, timed_out, int(facts.now))
         decision.calendar.publish(connection, facts.calendar)
         self.forget_changes(connection)
         decision.notes = {
@@ -241,6 +246,7 @@ class Rounds:
         self._pages.adopt(decision.pages)
         self._notes |= decision.notes
         self.calendar = decision.calendar
+        self._deficits = self._deficits.after(decision.plan, decision.facts.passed)
         decision.seen.placed.changed.clear()
         self._arrivals -= {
             it

@@ -43,6 +43,22 @@ def dominant(used: Mapping[str, int], capacity: Mapping[str, int]) -> str | None
     return max(parts)[1] if parts else None
 
 
+def in_hours(deficit: float, capacity: Mapping[str, int]) -> dict[str, Any]:
+    """From seconds of the whole pool to hours of its cores, or with none, of its first class."""
+    cores = sum(capacity.get(name, 0) for name in ("VCPU", "PCPU"))
+    unit = "core" if cores else min(capacity, default="core")
+    hours = round(deficit * (cores or capacity.get(unit, 0)) / 3600, 2)
+    return {"deficit_hours": hours or 0.0, "deficit_of": unit}
+
+
+def deficit(row: Row) -> str:
+    hours = round(row.get("deficit_hours") or 0, 1)
+    if not hours:
+        return "none"
+    text = f"{abs(hours):,.{0 if abs(hours) >= 100 else 1}f} {row['deficit_of']}-hours"
+    return f"owed {text}" if hours > 0 else f"{text} ahead"
+
+
 def percent(value: float | None) -> str:
     return "-" if value is None else f"{value:.1%}"
 
@@ -169,6 +185,8 @@ SHARES = [
     Column("Fair Share", "fair_share", percent),
     Column("Waiting", "waiting"),
     Column("Share Of", "share_of", long=True),
+    Column("Deficit", "deficit_hours", if_any=True, brief=deficit),
+    Column("Deficit Of", "deficit_of", long=True),
 ]
 CREDITS = [
     Column("Kind", "kind"),

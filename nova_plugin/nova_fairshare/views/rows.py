@@ -13,7 +13,7 @@ from nova_fairshare.model import (
     GroupTotals,
 )
 from nova_fairshare.policy import names
-from nova_fairshare.views.columns import dominant, timestamp
+from nova_fairshare.views.columns import dominant, in_hours, timestamp
 
 
 class NotPublished(Exception):
@@ -61,11 +61,12 @@ def shares(connection: sa.Connection, **among: Collection[str]) -> list[Document
     forecast = records.note(connection, "shares", {})
 
     def figures(pool: str, row: GroupTotals) -> Document:
-        fair_share, waiting = forecast.get(pool, {}).get(row.name, (0, 0))
+        fair_share, waiting, deficit = forecast.get(pool, {}).get(row.name, (0, 0, 0))
         return {key: row.figures[key] for key in keys} | {
             "fair_share": fair_share,
             "waiting": waiting,
             "share_of": dominant(row.figures["used"], control.capacity[pool]),
+            **in_hours(deficit, control.capacity[pool]),
         }
 
     return [

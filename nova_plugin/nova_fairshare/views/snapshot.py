@@ -11,6 +11,7 @@ from nova_fairshare.db import clock, extensions, outlooks, preemptions, records,
 from nova_fairshare.engine import MILLION, Document
 from nova_fairshare.ledger import budgets, last_round
 from nova_fairshare.ledger.bookings import Calendar
+from nova_fairshare.ledger.deficits import Deficits
 from nova_fairshare.ledger.facts import Facts, Settings, Shared
 from nova_fairshare.model import (
     Allocation,
@@ -80,6 +81,7 @@ def facts(
         settings=Settings.read(connection),
         shared=shared,
         calendar=Calendar.read(connection, control),
+        deficits=Deficits.read(connection),
         hosts={each.name: each for each in hosts},
         unowned=unowned,
         allocations=[

@@ -50,6 +50,7 @@ class Table(views.Table):
     share = views.column("Share", _share, "fairshare-short")
     meter = views.column("Against Its Fair Share", _meter)
     fair_share = views.column("Fair Share", lambda row: columns.percent(row["fair_share"]))
+    deficit = views.column("Deficit", columns.deficit, "fairshare-short")
     guarantee = views.column("Guarantee", _guarantee)
     limit = views.column("Limit", lambda row: columns.amounts(row["limit"]))
     waiting = views.column("Requests Waiting", lambda row: columns.plain(row["waiting"]))
@@ -62,7 +63,8 @@ class Index(views.Page):
     table_class, page_title = Table, "Shares"
     intro = (
         "The bar is what a group uses of a pool, and the mark is its fair share. The group that "
-        "is furthest below its fair share is served first."
+        "is furthest below its fair share is served first. A group that has lately had less is "
+        "owed a deficit, and room is saved up for it."
     )
     searched = ("pool", "group")
 

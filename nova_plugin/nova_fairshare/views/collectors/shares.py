@@ -22,6 +22,7 @@ def collect(connection: sa.Connection) -> Iterator[Metric]:
     for key, meaning in (
         ("share", "The group's largest fraction of the pool in any resource."),
         ("fair_share", "The fraction that it would have if the shares had balanced."),
+        ("deficit_hours", "The core-hours that the group is owed. Below 0, it is ahead."),
         ("waiting", "The group's requests that could use the pool."),
     ):
         yield gauge(

@@ -1,0 +1,69 @@
+"""The job that records what each group and user was due, what it got, and why it waited.
+
+It samples what the last forecast has stored, so it costs a pass nothing. A note says how far it has
+come, so a new leader counts no time twice.
+"""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+
+import sqlalchemy as sa
+
+from nova_fairshare.db import clock, records, share_sums, usage_cursor
+from nova_fairshare.db.database import Database
+from nova_fairshare.db.share_sums import HOUR, Figures, Whose
+from nova_fairshare.engine import Policy
+from nova_fairshare.ledger.deficits import Deficits
+
+INTERVAL = 60
+REST = 1000  # times as long as a sample takes, where that is longer
+MAX_GAP = HOUR  # of an outage, no more than this is taken to be like the sample after it
+WAITS = "waits"  # a note: how many requests wait, per pool, project, user and reason
+RECORDED_UNTIL = "shares_recorded_until"  # another
+
+
+def _counted_for(policy: Policy, pool: str, project: str, user: str | None) -> Iterator[Whose]:
+    groups = policy.lineage(project)
+    yield from (Whose(pool, group) for group in groups)
+    if user:
+        yield Whose(pool, groups[0], user)
+
+
+def _sample(connection: sa.Connection, policy: Policy) -> dict[Whose, Figures]:
+    """What each figure gains in a second."""
+    found: dict[Whose, Figures] = defaultdict(dict, Deficits.read(connection).fractions())
+    for pool, project, user, reason, count in records.note(connection, WAITS, []):
+        for whose in _counted_for(policy, pool, project, user):
+            found[whose][f"waited:{reason}"] = found[whose].get(f"waited:{reason}", 0) + count
+    return {whose: figures for whose, figures in found.items() if any(figures.values())}
+
+
+def record(connection: sa.Connection, now: int) -> None:
+    is_locked = usage_cursor.advance(connection, usage_cursor.read(connection))
+    if not is_locked or not (policy := records.policy(connection, records.control(connection))):
+        return
+    since = max(records.note(connection, RECORDED_UNTIL, now), now - MAX_GAP)
+    rates = _sample(connection, policy)
+    while since < now:
+        seconds = min(now, since - since % HOUR + HOUR) - since
+        gained = {it: {name: rate * seconds for name, rate in rates[it].items()} for it in rates}
+        share_sums.add(connection, since, gained)
+        since += seconds
+    gave_up: dict[Whose, Figures] = defaultdict(lambda: {"gave_up": 0})
+    for owner in share_sums.take_timeouts(connection, now):
+        for whose in _counted_for(policy, *owner):
+            gave_up[whose]["gave_up"] += 1
+    share_sums.add(connection, now, gave_up)
+    records.put_notes(connection, {RECORDED_UNTIL: since})
+
+
+class ShareRecorder:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    def run(self) -> float:
+        """Take a sample. Returns the seconds until the next."""
+        began = time.thread_time()
+        self._db.write(lambda connection: record(connection, int(clock.passed())))
+        return min(max(INTERVAL, REST * (time.thread_time() - began)), MAX_GAP / 2)
