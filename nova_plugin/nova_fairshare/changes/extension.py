@@ -20,6 +20,7 @@ from nova_fairshare.views.columns import timestamp
 
 LOCK_SECONDS = 0.2  # a decision that is quicker may be made again under the lock
 TRIES = 3
+MAX_YEARS = 30  # libcore takes no longer time
 
 _NOT_NOW = {
     TermStage.GIVEN: "Its term has yet to begin, which it does a moment after its launch.",
@@ -59,39 +60,59 @@ class Wish:
             end = None if until is None else hints.moment(until.strip())
         except ValueError as error:
             raise ValueError(f"the date is {error}") from None
+        if end and end > clock.now() + MAX_YEARS * 365 * 86400:
+            raise ValueError(f"the date is more than {MAX_YEARS} years ahead")
         return cls(server, who, length, end, **more)
 
 
-class _Decision(NamedTuple):
-    term: Term
-    ends_at: float
-    notice: int
-    writes: int
-    premises: object
-
-
-def _term(connection: sa.Connection, server: str) -> Term:
-    found = [t for t in terms.of_servers(connection, [server]) if t.stage is not TermStage.LIFTED]
-    for term in found:
-        if term.cause in (terms.BOOKING, terms.BUDGET):
-            raise Refused("other_cause", f"Its end comes from another cause: {term.why}.")
-    if not (limit := terms.time_limit(connection, server)):
-        raise Refused("no_end", "It has no time limit.")
-    if limit.stage in _NOT_NOW:
-        raise Refused("ending", _NOT_NOW[limit.stage])
-    is_named = limit.stage is TermStage.YIELDED and preemptions.is_acting_on(connection, server)
-    if limit.is_away or is_named:
-        raise Refused("ending", "It is being preempted, or has yet to return from that.")
-    return limit
-
-
-def _premises(connection: sa.Connection) -> object:
+class _Premises(NamedTuple):
     """What would make a decision wrong if it changed. Servers may come and go meanwhile."""
-    control = records.control(connection)
-    reserved = [(each["for"], each["hosts"]) for each in control.reservations]
-    booked = [(each["id"], each["hosts"]) for each in records.note(connection, "booked", [])]
-    others = records.note(connection, "extensions", 0) if reserved or booked else None
-    return control.policy_digest, control.booking_changes, reserved, booked, others
+
+    settled: object
+    reserved: set[tuple[str, ...]]  # a request and its hosts
+
+    @classmethod
+    def read(cls, connection: sa.Connection) -> "_Premises":
+        control = records.control(connection)
+        reserved = {(each["for"], *each["hosts"]) for each in control.reservations}
+        booked = [(each["id"], each["hosts"]) for each in records.note(connection, "booked", [])]
+        others = records.note(connection, "extensions", 0) if reserved or booked else None
+        return cls((control.policy_digest, control.booking_changes, booked, others), reserved)
+
+    def hold(self, connection: sa.Connection) -> bool:
+        """A reservation that has gone spoils nothing."""
+        now = self.read(connection)
+        return now.settled == self.settled and now.reserved <= self.reserved
+
+
+class _Decision(NamedTuple):
+    terms: list[Term]  # the one that ends first comes first
+    ends_at: float
+    notice: int | None  # None keeps each term's own
+    writes: int
+    premises: _Premises
+
+
+def _terms(connection: sa.Connection, wish: Wish) -> list[Term]:
+    """Only an operator who forces a time moves an end that comes from a booking or a budget."""
+    found = [
+        term
+        for term in terms.of_servers(connection, [wish.server])
+        if term.stage is not TermStage.LIFTED and term.cause != terms.SIBLINGS
+    ]
+    if not found:
+        raise Refused("no_end", "It has no time limit.")
+    for term in found:
+        if term.cause != terms.TIME_LIMIT and not (wish.is_forced and (wish.until or wish.seconds)):
+            advice = " To force another, give a time or a date." if wish.is_forced else ""
+            raise Refused("other_cause", f"Its end comes from another cause: {term.why}.{advice}")
+    for term in found:
+        if term.stage in _NOT_NOW:
+            raise Refused("ending", _NOT_NOW[term.stage])
+        has_yielded = term.stage is TermStage.YIELDED
+        if term.is_away or (has_yielded and preemptions.is_acting_on(connection, wish.server)):
+            raise Refused("ending", "It is being preempted, or has yet to return from that.")
+    return sorted(found, key=lambda term: (term.ends_at or 0, term.cause))
 
 
 def _check_spare_is_followed(connection: sa.Connection, host: str | None) -> None:
@@ -121,19 +142,20 @@ def _ask(connection: sa.Connection, term: Term, seconds: int | None) -> Document
 
 
 def _decide(connection: sa.Connection, wish: Wish) -> _Decision:
-    writes, premises = records.control(connection).writes, _premises(connection)
-    term, now = _term(connection, wish.server), math.floor(clock.now())
+    writes, premises = records.control(connection).writes, _Premises.read(connection)
+    found = _terms(connection, wish)
+    term, now = found[0], math.floor(clock.now())
     present, wanted = term.ends_at or 0, wish.until or (wish.seconds and now + wish.seconds)
     if wanted and wanted <= now:
         raise Refused("past", "That time has passed.")
     if wanted and wanted <= present:
-        return _Decision(term, present, term.notice, writes, premises)
+        return _Decision(found, present, None, writes, premises)
     if wanted and wish.is_forced:
-        return _Decision(term, wanted, term.notice, writes, premises)
+        return _Decision(found, wanted, None, writes, premises)
     answer = _ask(connection, term, wanted and wanted - now)
     if answer["granted"]:
         end = max(wanted or now + math.floor(answer["ends_in"]), present)
-        return _Decision(term, end, answer["notice"], writes, premises)
+        return _Decision(found, end, answer["notice"], writes, premises)
     latest = now + math.floor(answer["latest_in"] or 0)
     is_possible = latest > max(present, now) + 1
     rest = (
@@ -148,21 +170,24 @@ def _decide(connection: sa.Connection, wish: Wish) -> _Decision:
     )
 
 
+def _move_end(connection: sa.Connection, term: Term, decision: _Decision) -> None:
+    changes: Document = {"ends_at": decision.ends_at, "ended_at": None, "next_at": terms.AT_ONCE}
+    # A second notice in full would push the end beyond what has been granted.
+    if not (term.stage is TermStage.NOTICE and decision.ends_at < clock.now() + term.notice):
+        notice = term.notice if decision.notice is None else decision.notice
+        changes |= {"stage": TermStage.RUNNING, "notice": notice}
+    terms.advance(connection, term, **changes)
+
+
 def _record(connection: sa.Connection, wish: Wish, decision: _Decision) -> Document | None:
-    """None if the term has changed since the decision, as by its notice or its end."""
-    term, present = decision.term, decision.term.ends_at or 0
-    if _term(connection, wish.server).changed != term.changed:
+    """None if a term has changed since the decision, as by its notice or its end."""
+    term, present = decision.terms[0], decision.terms[0].ends_at or 0
+    if [it.changed for it in _terms(connection, wish)] != [it.changed for it in decision.terms]:
         return None
     if decision.ends_at > present:
-        # A second notice in full would push the end beyond what has been granted.
-        stays_told = term.stage is TermStage.NOTICE and decision.ends_at < clock.now() + term.notice
-        changes = {"ends_at": decision.ends_at, "ended_at": None, "next_at": terms.AT_ONCE}
-        if stays_told:
-            terms.advance(connection, term, **changes)
-        else:
-            terms.advance(
-                connection, term, stage=TermStage.RUNNING, notice=decision.notice, **changes
-            )
+        for each in decision.terms:
+            if (each.ends_at or 0) < decision.ends_at:
+                _move_end(connection, each, decision)
         extensions.insert(connection, term.server, wish.who, present, decision.ends_at)
         records.set_notes(connection, extensions=records.note(connection, "extensions", 0) + 1)
     return {
@@ -185,9 +210,7 @@ def extend(read: Transact, write: Transact, wish: Wish) -> Document:
         ) -> Document | None:
             if is_quick and records.control(connection).writes != made.writes + 1:
                 made = _decide(connection, wish)
-            return (
-                _record(connection, wish, made) if _premises(connection) == made.premises else None
-            )
+            return _record(connection, wish, made) if made.premises.hold(connection) else None
 
         if done := write(commit):
             return dict(done)
