@@ -12,10 +12,11 @@ from nova_fairshare import extra_specs, hints
 from nova_fairshare.conductor import bounds
 from nova_fairshare.conf import CONF
 from nova_fairshare.db import clock, database, records, requests, terms
+from nova_fairshare.engine import Policy
 from nova_fairshare.ledger import time_limits
 from nova_fairshare.model import Request, Stage
 from nova_fairshare.nova_compat import build_requests, request_specs, schedule_and_build, shelving
-from nova_fairshare.waiting import describe, events, reasons, trusts
+from nova_fairshare.waiting import deadlines, describe, events, reasons, trusts
 from nova_fairshare.waiting.vault import Vault
 
 LOG = log.getLogger(__name__)
@@ -46,9 +47,11 @@ def handle(db: database.Database, vault: Vault, create: schedule_and_build.Creat
         selections = create.select_hosts()
     except Exception as error:
 
-        def prepare() -> tuple[Request, bytes]:
+        def prepare(policy: Policy | None) -> tuple[Request, bytes]:
             since = describe.submitted_at(create.context)
-            request = describe.request(create.servers[0], create.servers, spec, given_hints, since)
+            request = describe.request(
+                create.servers[0], create.servers, spec, given_hints, since, policy
+            )
             return request, vault.seal(create.dump())
 
         fault = (
@@ -79,13 +82,13 @@ def handle_unshelve(
     if earlier:
         reasons.clear(server)
 
-    def prepare() -> tuple[Request, bytes]:
+    def prepare(policy: Policy | None) -> tuple[Request, bytes]:
         now = describe.submitted_at(context)
         if earlier and earlier.need.preempted:
             again = describe.preempted_return(spec, earlier.submitted_at)
             return replace(again, need=replace(again.need, ends_at=earlier.need.ends_at)), b""
         request = describe.request(
-            describe.unshelve_id(server), [server], spec, given_hints, now, unshelve=True
+            describe.unshelve_id(server), [server], spec, given_hints, now, policy, unshelve=True
         )
         last_terms = db.read(lambda connection: terms.of_servers(connection, [server]))
         need = time_limits.unshelving(request.need, last_terms)
@@ -155,19 +158,19 @@ def _park(
     context: Any,
     given_hints: hints.Hints,
     error: Exception,
-    prepare: Callable[[], tuple[Request, bytes]],
+    prepare: Callable[[Policy | None], tuple[Request, bytes]],
     is_new: bool = True,
 ) -> Exception | None:
     """Park the request, or return the fault that it is to end with."""
     if not (
         CONF.fairshare.enforce
         and schedule_and_build.is_no_valid_host(error)
-        and describe.max_wait(given_hints)
+        and deadlines.allowed(None, given_hints)
     ):
         return error
     try:
-        request, sealed = prepare()
         policy = db.read(lambda connection: records.policy(connection, records.control(connection)))
+        request, sealed = prepare(policy)
         need = request.need
         if not need.resources or (policy and policy.quote(project=need.project)["exempt"]):
             return error

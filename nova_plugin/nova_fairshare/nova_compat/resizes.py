@@ -37,6 +37,6 @@ def outcome(server: str, flavor: int) -> Outcome:
             status, present = session.execute(query).first() or (None, None)
     except shelving.Gone:
         return Outcome.UNDONE
-    found = _BY_STATUS.get(status, Outcome.UNDER_WAY)
-    # A resize that fails late leaves the server with its new flavor.
-    return Outcome.CONFIRMED if found is Outcome.UNDONE and present == flavor else found
+    if status == "error" and present == flavor:  # it has failed late, and keeps the new flavor
+        return Outcome.CONFIRMED
+    return _BY_STATUS.get(status, Outcome.UNDER_WAY)

@@ -7,11 +7,10 @@ from typing import Any
 import sqlalchemy as sa
 from oslo_log import log
 
-from nova_fairshare.conf import CONF
 from nova_fairshare.db import clock, requests
 from nova_fairshare.model import Request, Stage
 from nova_fairshare.observe.observer import Observation
-from nova_fairshare.waiting import backoff, events, reasons
+from nova_fairshare.waiting import backoff, deadlines, events, reasons
 from nova_fairshare.waiting.parked import Parked
 
 LOG = log.getLogger(__name__)
@@ -37,7 +36,7 @@ def _lease_end(request: Request, lease_until: float) -> float:
 
 
 def find(parked: Parked, seen: Observation, served: set[str], now: float) -> Changes:
-    max_wait, others, passed = CONF.fairshare.max_wait, parked.others(), now - _doubt()
+    max_wait, others, passed = deadlines.cap(), parked.others(), now - _doubt()
     soonest = itertools.islice(parked.by_deadline(max_wait), MAX_PER_PASS)
     late = itertools.takewhile(lambda each: each.expires_at(max_wait) <= passed, soonest)
     cancelled = itertools.islice((parked.by_server[each] for each in seen.gone), MAX_PER_PASS)
@@ -86,7 +85,7 @@ def announce(found: Changes, settled: dict[str, Request | None], seen: Observati
 
 def next_due(parked: Parked, now: float) -> float:
     """When the passing of time alone could change what a round does with any of them."""
-    max_wait = CONF.fairshare.max_wait
+    max_wait = deadlines.cap()
     moments = []
     for request in parked.others():
         moments.append(
@@ -101,7 +100,7 @@ def next_due(parked: Parked, now: float) -> float:
 
 
 def _settle(
-    request: Request, seen: Observation, now: float, max_wait: int
+    request: Request, seen: Observation, now: float, max_wait: float
 ) -> dict[str, Any] | None:
     is_cancelled = (
         request.lease_until is None and not request.fault and seen.gone >= {*request.servers}
@@ -114,7 +113,7 @@ def _settle(
     return _changes(request, seen.gone, now, max_wait)
 
 
-def _changes(request: Request, gone: set[str], now: float, max_wait: int) -> dict[str, Any]:
+def _changes(request: Request, gone: set[str], now: float, max_wait: float) -> dict[str, Any]:
     """Take a request back when its attempt times out, drop deleted servers, and end a long wait."""
     changes: dict[str, Any] = {}
     if request.lease_until is not None:

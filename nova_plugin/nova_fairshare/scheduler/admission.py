@@ -11,7 +11,16 @@ from nova_fairshare import engine
 from nova_fairshare.conf import CONF
 from nova_fairshare.db import clock, records, requests, term_cuts, terms
 from nova_fairshare.db.term_cuts import Cut
-from nova_fairshare.ledger import budgets, hardware, holds, packed, snapshot, time_limits, totals
+from nova_fairshare.ledger import (
+    budgets,
+    facts,
+    hardware,
+    holds,
+    packed,
+    snapshot,
+    time_limits,
+    totals,
+)
 from nova_fairshare.model import (
     Control,
     Hardware,
@@ -307,22 +316,18 @@ class _AdmitInput:
             hosts=offered if needs_hosts and len(offered) < len(hosts) else None,
             server_group=group_members and group_members.group.id,
         )
-        booked = self._found.booked
-        document = {
-            "version": 1,
-            "capacity": control.capacity,
-            "shelve_takes": CONF.fairshare.shelve_time,
-            "preemption_notice": CONF.fairshare.preempt_notice,
-            "server_groups": {
-                uuid: snapshot.server_group(g, now, [n for n in g.members.values() if n in hosts])
-                for uuid, g in self._groups.items()
-            },
-            "servers": list(snapshot.holds(self._policy, newer, hosts, {b["id"] for b in booked})),
-            **(snapshot.kept_room(control, now) if contended else {}),
-            **({"booked": booked} if booked else {}),
-            "waiting": [request],
-        }
-        text = packed.snapshot(document, now, host_list)
+        text = facts.for_filter(
+            self._policy,
+            control,
+            now,
+            request,
+            hosts=hosts,
+            host_rows=host_list,
+            holds=newer,
+            groups=self._groups.values(),
+            booked=self._found.booked,
+            is_contended=contended,
+        )
         answer = self._policy.admit(text, engine.encode(offer))
         return self.ask(nodes, with_hosts=True) if answer.get("needs_hosts") else answer
 

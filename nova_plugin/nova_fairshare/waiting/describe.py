@@ -5,18 +5,15 @@ from dataclasses import replace
 from typing import Any
 
 from nova_fairshare import hints
-from nova_fairshare.conf import CONF
 from nova_fairshare.db import clock
+from nova_fairshare.engine import Policy
 from nova_fairshare.model import Request
 from nova_fairshare.nova_compat import ports, request_specs, schedule_and_build, shelving
+from nova_fairshare.waiting import deadlines
 
 FIRST_REASON = "queued: no host has been found yet"
 NO_DEADLINE = 1e15
 MAX_TRANSIT = 600  # from the API to the queue: ten times Nova's rpc_response_timeout
-
-
-def max_wait(given_hints: hints.Hints) -> int:
-    return min(wait for wait in (CONF.fairshare.max_wait, given_hints.max_wait) if wait is not None)
 
 
 def submitted_at(context: Any) -> float:
@@ -35,6 +32,7 @@ def request(
     spec: request_specs.Spec,
     given_hints: hints.Hints,
     since: float,
+    policy: Policy | None,
     **kind: Any,
 ) -> Request:
     requires, forbids = request_specs.constraints(spec)
@@ -43,10 +41,8 @@ def request(
     need = replace(need, requires=requires, forbids=forbids, ports=ports.amounts(spec), **kind)
     if need.unshelve:
         need = replace(need, cell=shelving.cell_of(servers[0]))
-    begins = max(since, need.not_before or 0)
-    return Request(
-        request_id, servers, need, since, begins + max_wait(given_hints), reason=FIRST_REASON
-    )
+    deadline = max(since, need.not_before or 0) + deadlines.allowed(policy, given_hints)
+    return Request(request_id, servers, need, since, deadline, reason=FIRST_REASON)
 
 
 def preempted_return(spec: request_specs.Spec, since: float) -> Request:
@@ -58,7 +54,7 @@ def preempted_return(spec: request_specs.Spec, since: float) -> Request:
     if "requested_networks" not in spec:  # it is the stored one
         ports.add_to_stored(spec)
     unshelve = request(
-        unshelve_id(server), [server], spec, given_hints, since, unshelve=True, preempted=True
+        unshelve_id(server), [server], spec, given_hints, since, None, unshelve=True, preempted=True
     )
     need = replace(unshelve.need, time_limit=None, max_time_limit=None, shelvable=True)
     return replace(unshelve, need=need, deadline=NO_DEADLINE)

@@ -8,6 +8,11 @@ from nova_fairshare.model import Request
 from nova_fairshare.nova_compat import build_requests, shelving, text
 
 WRONG_KEY = "key: a conductor cannot open the request, because its key_file lacks the right key"
+_WAITING_KEYS = (
+    build_requests.REASON_KEY,
+    build_requests.ESTIMATE_KEY,
+    build_requests.GIVES_UP_KEY,
+)
 
 
 @functools.cache
@@ -32,20 +37,20 @@ def show(request: Request, reason: str) -> None:
         build_requests.show_reason(request.servers, reason)
 
 
-def show_estimate(request: Request, expected_at: str | None) -> None:
+def show_estimate(
+    request: Request, expected_at: str | None, gives_up_at: str | None = None
+) -> None:
+    values = {build_requests.ESTIMATE_KEY: expected_at, build_requests.GIVES_UP_KEY: gives_up_at}
     if request.need.unshelve:
-        shelving.mark(request.servers[0], {build_requests.ESTIMATE_KEY: expected_at})
+        shelving.mark(request.servers[0], values)
     else:
-        build_requests.mark(request.servers, build_requests.ESTIMATE_KEY, expected_at)
+        for key, value in values.items():
+            build_requests.mark(request.servers, key, value)
 
 
 def clear(server: str, notice: str | None = None) -> None:
     """For a shelved server that no longer waits. A create loses its reason when it is replayed."""
-    values = {
-        build_requests.REASON_KEY: None,
-        build_requests.ESTIMATE_KEY: None,
-        shelving.NOTICE_KEY: notice and text.for_nova(notice),
-    }
+    values = dict.fromkeys(_WAITING_KEYS) | {shelving.NOTICE_KEY: notice and text.for_nova(notice)}
     if not notice and shelving.TERM_PHRASE in shelving.marks(server).get(shelving.NOTICE_KEY, ""):
         del values[shelving.NOTICE_KEY]  # the queue service keeps that one up to date
     shelving.mark(server, values)
@@ -53,5 +58,4 @@ def clear(server: str, notice: str | None = None) -> None:
 
 def clear_for_launch(server: str) -> None:
     """Its host is about to copy the properties into a config drive, which is never rewritten."""
-    waiting = (build_requests.REASON_KEY, build_requests.ESTIMATE_KEY)
-    shelving.mark(server, dict.fromkeys((*waiting, shelving.NOTICE_KEY, shelving.DUE_KEY)))
+    shelving.mark(server, dict.fromkeys((*_WAITING_KEYS, shelving.NOTICE_KEY, shelving.DUE_KEY)))
