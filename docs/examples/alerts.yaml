@@ -46,6 +46,19 @@ groups:
         expr: max(fairshare_ending_delay_seconds) > 1800
         annotations:
           summary: Terms end more than 30 minutes late. Look for a host that is down or a wrong clock, or raise max_endings_per_minute.
+      - alert: FairShareShelvingStopped
+        expr: max(fairshare_shelve_failures) >= 2
+        annotations:
+          summary: Shelving has stopped after two failures in a row. nova-fairshare status has the message.
+      - alert: FairShareServiceUnavailable
+        expr: max(fairshare_services_unavailable) > 0
+        for: 5m
+        annotations:
+          summary: Endings and preemptions wait for Glance, Cinder, Neutron or Keystone. See nova-fairshare status.
+      - alert: FairShareSnapshotLost
+        expr: max(fairshare_lost_snapshots) > 0
+        annotations:
+          summary: The snapshot of a shelve has vanished from Glance. nova-fairshare status names its server.
       - alert: FairSharePaused
         expr: max(fairshare_paused) > 0
         for: 6h

@@ -322,37 +322,48 @@ class ServerGroup:
     members: dict[str, str] = field(default_factory=dict)  # server: node
 
 
-class PreemptionStage(str, enum.Enum):
-    NOTICE = "notice"
-    TAKING = "taking"  # the notice has run out
-    SPARING = "sparing"  # the notice is to be taken off the server
-    TAKEN = "taken"
-    SPARED = "spared"
-    FAILED = "failed"  # Nova would not, or could not, shelve it, or it was never idle
+PREEMPTION = "preemption"  # the other causes of an action are those of a term
+SHELVE, DELETE, STOP = "shelve", "delete", "stop"
 
 
-UNDER_WAY = (PreemptionStage.NOTICE, PreemptionStage.TAKING, PreemptionStage.SPARING)
+class ActionStage(str, enum.Enum):
+    PLANNED = "planned"
+    NOTICE = "notice"  # the notice is on the server
+    ACTING = "acting"  # the notice has run out
+    WITHDRAWING = "withdrawing"  # the notice and the lock are to be taken off the server
+    DONE = "done"
+    FAILED = "failed"
+    WITHDRAWN = "withdrawn"
 
 
 @dataclass(frozen=True)
-class Preemption:
-    """One server that a round has named. The row stays as the record."""
+class Action:
+    """One thing that the queue service does to a server, which has one live action at most. The
+    row stays as the record."""
 
     id: str
     server: str
     project: str
-    request: str  # empty for a booking
     cause: str
-    deletes: bool
+    verb: str
+    why: str  # for people
     named_at: float
-    stage: PreemptionStage = PreemptionStage.NOTICE
-    due_at: float | None = None  # set once the notice is on the server
+    stage: ActionStage = ActionStage.PLANNED
+    due_at: float | None = None  # set once a notice is on the server
     token: str | None = None  # names the call to Nova, and its snapshot
-    lease_until: float | None = None
-    returns: bool = True  # unless its user had stopped or shelved it
-    prior_lock: str | None = None  # to put back; None unless the preemption has locked the server
+    lease_until: float | None = None  # for the server's tasks, then for the call; at last, its end
+    retry_at: float | None = None  # for a call that has to be made again
+    tries: int = 0  # calls that have failed
+    was_running: bool = False  # unless its user had stopped or shelved it
+    prior_lock: str | None = None  # to put back; None unless the action has locked the server
+    obstacle: str | None = None  # why it only stops the server, or why it has failed
+    request: str = ""  # that a preemption makes room for,
+    booking: str | None = None  # or the booking
     allocations: dict[str, str] | None = None  # as `leaving`, if a migration's is among them
-    booking: str | None = None  # that it makes room for
+
+    @property
+    def deletes(self) -> bool:
+        return self.verb == DELETE
 
     @property
     def leaving(self) -> dict[str, str]:
@@ -361,7 +372,19 @@ class Preemption:
 
     @property
     def is_pending(self) -> bool:
-        return self.stage in (PreemptionStage.NOTICE, PreemptionStage.TAKING)
+        return self.stage in (ActionStage.PLANNED, ActionStage.NOTICE, ActionStage.ACTING)
+
+    @property
+    def is_live(self) -> bool:
+        return self.is_pending or self.stage is ActionStage.WITHDRAWING
+
+    @property
+    def has_begun(self) -> bool:
+        """Whether its notice or its lock may be on the server."""
+        return self.due_at is not None or self.prior_lock is not None
+
+
+Preemption = Action
 
 
 @dataclass(frozen=True)

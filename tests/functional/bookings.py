@@ -75,7 +75,7 @@ def forget_all(cloud):
         for each in Calendar.read(db, records.control(db)).live:
             booking_changes.delete(db, each.id)
         db.execute(tables.bookings.delete())
-        db.execute(tables.preemptions.delete())
+        db.execute(tables.actions.delete())
 
     cloud.queue.db.exclusively(delete)
     terms.forget_all(cloud)

@@ -10,6 +10,7 @@ import pytest
 
 from nova_fairshare.cmd import main
 from nova_fairshare.conf import CONF
+from nova_fairshare.db import records
 from nova_fairshare.nova_compat import rpc
 from tests.testbed.client import Nova, until
 from tests.testbed.in_process import ledger, services
@@ -57,6 +58,7 @@ def cloud(started):
         admin.call("DELETE", path)
     for host in started.computes:
         admin.set_service(host, status="enabled", forced_down=False)
+    started.queue.db.exclusively(lambda db: records.set_notes(db, shelves={}, outages={}))
     ledger.publish(started)
     ledger.wait_until_empty(started)
     started.sync_scheduler()

@@ -8,6 +8,7 @@ from unittest import mock
 from nova_fairshare.db import records, terms
 from nova_fairshare.nova_compat import notifications
 from tests.testbed.client import until
+from tests.testbed.in_process import ledger
 
 ENDS_AT = "fairshare:ends_at"
 
@@ -22,7 +23,8 @@ def wait_for_stage(cloud, server, stage, cause=terms.TIME_LIMIT):
 
     def reached():
         term = term_of(cloud, server, cause)
-        return term and term.stage.value == stage and term.next_at != terms.AT_ONCE and term
+        is_there = term and term.stage.value == stage and term.next_at != terms.AT_ONCE
+        return is_there and not ledger.rows(cloud, "outbox") and term
 
     return until(reached, f"the term of {server} to be at the stage {stage}")
 
@@ -62,5 +64,5 @@ def notifications_sent():
         if event.startswith(("term.", "preemption.", "booking.")):
             sent.append((event, data))
 
-    with mock.patch.object(notifications, "send", note):
+    with mock.patch.object(notifications, "deliver", note):
         yield sent

@@ -47,9 +47,7 @@ def test_a_preemptible_server_gets_its_whole_notice_before_the_window(
     lab = {"group": "course", "count": 1, "resources": C8, "from": opens, "for": "1h"}
     ledger.publish(cloud, groups=groups, pools={"default": {"bookings": {name: lab}}})
 
-    (record,) = until(
-        lambda: [it for it in ledger.rows(cloud, "preemptions") if it["due_at"]], "notice"
-    )
+    (record,) = until(lambda: [it for it in ledger.preemptions(cloud) if it["due_at"]], "notice")
     assert record["named_at"] + 2 <= record["due_at"]
     assert record["named_at"] >= hints.moment(opens) - 2 - 3  # the notice and the shelve
     bob.wait_for(record["server"], "SHELVED_OFFLOADED")

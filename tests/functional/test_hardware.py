@@ -58,7 +58,7 @@ def test_an_alias_gpu_is_counted_limited_and_waited_for(cloud, alice, bob, opera
 @pytest.mark.slow
 def test_a_guarantee_of_alias_gpus_is_kept_and_taken_back(cloud, admin, alice, bob, override):
     override("preempt_notice", 0)
-    cloud.queue.db.write(lambda db: db.execute(tables.preemptions.delete()))
+    cloud.queue.db.write(lambda db: db.execute(tables.actions.delete()))
     specs = {"pci_passthrough:alias": "a100:1", "fairshare:preemptible": "true"}
     admin.add_flavor("a100-spot", 1, 512, specs)
 

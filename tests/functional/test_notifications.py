@@ -271,7 +271,7 @@ def test_a_term_a_preemption_and_a_return_name_no_other_project(cloud, admin, he
         assert (back["kind"], back["server_ids"]) == ("return", [victim])
     finally:
         terms.forget_all(cloud)
-        cloud.queue.db.write(lambda db: db.execute(tables.preemptions.delete()))
+        cloud.queue.db.write(lambda db: db.execute(tables.actions.delete()))
 
 
 @pytest.mark.slow

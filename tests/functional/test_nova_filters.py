@@ -19,7 +19,7 @@ from tests.testbed.in_process import ledger
 def lender(cloud, override):
     """Alice may take any preemptible server, and reserves hosts at once."""
     override("preempt_notice", 0)
-    cloud.queue.db.write(lambda db: db.execute(tables.preemptions.delete()))
+    cloud.queue.db.write(lambda db: db.execute(tables.actions.delete()))
     pool = {"groups": {"lab": {"guarantee": {"VCPU": 8}, "lend": True}}, "reserve_after": 0}
     ledger.publish(cloud, groups={"lab": {"projects": ["a"]}}, pools={"default": pool})
 
@@ -29,7 +29,7 @@ def boot_on(admin, host, flavor):
 
 
 def stages(cloud):
-    return {row["server"]: row["stage"] for row in ledger.rows(cloud, "preemptions")}
+    return {row["server"]: row["stage"] for row in ledger.preemptions(cloud)}
 
 
 def reserved(cloud):
@@ -115,7 +115,7 @@ def test_a_filter_that_goes_by_load_is_asked_with_exactly_the_victims_gone(
 
     assert alice.host_of(alice.boot("seven", {"site_alone": "yes"})) == "h2"
 
-    rows = {row["server"]: row for row in ledger.rows(cloud, "preemptions")}
+    rows = {row["server"]: row for row in ledger.preemptions(cloud)}
     assert (rows[cheapest]["stage"], rows[cheapest]["due_at"]) == ("spared", None)
     assert admin.actions(cheapest) == ["create"]
     assert "shelve" in admin.actions(alone)
@@ -131,9 +131,7 @@ def test_nova_is_asked_again_before_a_victim_is_taken(cloud, admin, alice, lende
     admin.wait_for_notice(victim, "to be")
 
     def end_the_notice():
-        cloud.queue.db.exclusively(
-            lambda db: db.execute(tables.preemptions.update().values(due_at=0))
-        )
+        cloud.queue.db.exclusively(lambda db: db.execute(tables.actions.update().values(due_at=0)))
 
     with mock.patch.object(rpc, "ask_scheduler", side_effect=oslo_messaging.MessagingTimeout("")):
         end_the_notice()

@@ -15,7 +15,7 @@ from tests.testbed.in_process import ledger, services
 def spots(cloud, bob, override):
     """Bob fills the cloud with preemptible servers, and borrows Alice's guarantee for one."""
     override("preempt_notice", 0)
-    cloud.queue.db.write(lambda db: db.execute(tables.preemptions.delete()))
+    cloud.queue.db.write(lambda db: db.execute(tables.actions.delete()))
     lender = {"lab": {"guarantee": {"VCPU": 8}, "lend": True}}
     ledger.publish(
         cloud, groups={"lab": {"projects": ["a"]}}, pools={"default": {"groups": lender}}
@@ -24,7 +24,7 @@ def spots(cloud, bob, override):
 
 
 def records(cloud):
-    return sorted(ledger.rows(cloud, "preemptions"), key=lambda row: row["named_at"])
+    return sorted(ledger.preemptions(cloud), key=lambda row: row["named_at"])
 
 
 def victim_of(cloud, number=0):
@@ -111,7 +111,8 @@ def test_a_server_whose_snapshot_fails_runs_on_and_another_is_taken(cloud, alice
         alice.boot("c8")
     wait_for_stages(cloud, "failed", "taken")
     unlucky = victim_of(cloud)
-    assert bob.wait_for(unlucky, "ACTIVE")["metadata"] == {}
+    assert list(bob.wait_for(unlucky, "ACTIVE")["metadata"]) == ["fairshare:notice"]
+    assert "a shelve failed" in bob.wait_for_notice(unlucky, "restarted at")
     assert bob.actions(unlucky) == ["create", "shelve", "reboot"]
 
 
@@ -120,7 +121,7 @@ def test_a_shelve_that_never_reaches_the_host_is_tried_again(cloud, alice, bob, 
     with mock.patch.object(rpcapi.ComputeAPI, "shelve_instance") as lost:
         owed = alice.create("c8")
         until(lambda: lost.called, "the shelve to be sent")
-    cloud.queue.db.write(lambda db: db.execute(tables.preemptions.update().values(lease_until=0)))
+    cloud.queue.db.write(lambda db: db.execute(tables.actions.update().values(lease_until=0)))
     alice.wait_for(owed, "ACTIVE")
     wait_for_stages(cloud, "taken")
     assert sorted(bob.status(each) for each in spots) == ["ACTIVE", "ACTIVE", "SHELVED_OFFLOADED"]

@@ -10,9 +10,9 @@ import pytest
 from nova import exception
 from nova.compute import rpcapi
 
-from nova_fairshare.db import tables, terms
+from nova_fairshare.actions import lock
+from nova_fairshare.db import actions, tables, terms
 from nova_fairshare.nova_compat import locks, notifications, rpc, shelving
-from nova_fairshare.queue import taking
 from nova_fairshare.queue.timekeeper import Timekeeper
 from tests.functional import terms as shared
 from tests.functional.test_victims import add_encrypted_volume, in_cell, lock_of, set_task
@@ -179,7 +179,7 @@ def test_a_task_that_never_ends_is_shown_and_its_user_is_not_left_locked_out(clo
     server = bob.boot("c1")
     give(cloud, server)
     set_task(server, "image_uploading")
-    with mock.patch.object(taking, "TASK_SECONDS", 0):
+    with mock.patch.object(lock, "TASK_SECONDS", 0):
         end_notice(cloud, server)
         assert stage(cloud, server, "failed").obstacle == "its tasks did not end"
     assert lock_of(cloud, server) is None
@@ -200,7 +200,9 @@ def test_an_end_that_is_called_off_too_late_is_lifted_if_the_shelve_fails(cloud,
     with mock.patch.object(services.CloudDriver, "snapshot", call_off_and_fail):
         end_notice(cloud, server)
         until(lambda: not shared.term_of(cloud, server, CAUSE), "the term to go")
-    assert (bob.show(server)["metadata"], lock_of(cloud, server)) == ({}, None)
+    assert "a shelve failed" in bob.wait_for_notice(server, "restarted at")
+    assert list(bob.show(server)["metadata"]) == ["fairshare:notice"]
+    assert (bob.actions(server)[-1], lock_of(cloud, server)) == ("reboot", None)
 
 
 @slow
@@ -299,8 +301,10 @@ def test_the_service_may_be_killed_before_and_after_each_step(
 
     def kill_once(*step):
         term = shared.term_of(cloud, server, CAUSE)
-        place = (*step, term.stage, term.prior_lock, bool(term.token), term.next_at == 0)
-        if threading.current_thread() is me and place not in killed_at:
+        action = db.read(lambda it: actions.live_on(it, server))
+        progress = action and (action.prior_lock, bool(action.token))
+        place = (*step, term.stage, progress, term.next_at == 0)
+        if (threading.current_thread() is me or step[0] == call) and place not in killed_at:
             killed_at.add(place)
             raise Killed
 

@@ -30,7 +30,7 @@ def flavors(started):
 def nothing_left(cloud):
     yield
     shared.forget_all(cloud)
-    cloud.queue.db.write(lambda db: db.execute(tables.preemptions.delete()))
+    cloud.queue.db.write(lambda db: db.execute(tables.actions.delete()))
 
 
 def limit(cloud, groups=None, **time_limit):
@@ -178,7 +178,7 @@ def test_a_server_that_yields_runs_on_until_its_room_is_needed_and_a_pause_is_ov
     owed = alice.create("c8")
     alice.wait_for_reason(owed, "capacity")
     ledger.wait_for_passes(cloud)
-    assert (ledger.rows(cloud, "preemptions"), bob.status(server)) == ([], "ACTIVE")
+    assert (ledger.preemptions(cloud), bob.status(server)) == ([], "ACTIVE")
     with shared.notifications_sent() as sent:
         operator("resume")
         alice.wait_for(owed, "ACTIVE")

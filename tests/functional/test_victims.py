@@ -14,9 +14,11 @@ from nova.compute import rpcapi
 from nova.db.main import api as nova_db
 from nova.network import model as network
 
+from nova_fairshare.actions import lock
 from nova_fairshare.db import tables
 from nova_fairshare.nova_compat import cells, shelving
-from nova_fairshare.queue import preemption_steps, taking
+from nova_fairshare.nova_compat.victim import Victim
+from nova_fairshare.queue.preemption_check import PreemptionCheck
 from nova_fairshare.views import metrics
 from tests.testbed.client import Nova, until
 from tests.testbed.in_process import ledger, services
@@ -36,7 +38,7 @@ def flavors(started):
 def one_host(cloud, admin, override):
     """Only h1 is left. All of the cloud is Alice's, and she lends it."""
     override("preempt_notice", 0)
-    cloud.queue.db.write(lambda db: db.execute(tables.preemptions.delete()))
+    cloud.queue.db.write(lambda db: db.execute(tables.actions.delete()))
     for host in ("h2", "h3"):
         admin.set_service(host, status="disabled")
     lender = {"lab": {"guarantee": {"VCPU": "100%"}, "lend": True}}
@@ -46,7 +48,7 @@ def one_host(cloud, admin, override):
 
 
 def stages(cloud):
-    rows = sorted(ledger.rows(cloud, "preemptions"), key=lambda row: row["named_at"])
+    rows = sorted(ledger.preemptions(cloud), key=lambda row: row["named_at"])
     return [row["stage"] for row in rows]
 
 
@@ -55,8 +57,8 @@ def wait_for_stages(cloud, *wanted):
 
 
 def end_notice(cloud):
-    table = tables.preemptions
-    until(lambda: all(row["due_at"] for row in ledger.rows(cloud, "preemptions")), "the notice")
+    table = tables.actions
+    until(lambda: all(row["due_at"] for row in ledger.preemptions(cloud)), "the notice")
     cloud.queue.db.exclusively(lambda db: db.execute(table.update().values(due_at=time.time())))
 
 
@@ -94,11 +96,11 @@ def test_a_users_lock_turns_a_deletion_into_a_shelve_once_and_is_kept(cloud, ali
     assert "even if locked" in bob.wait_for_notice(server, "to be")
     bob.act(server, "unlock")
     ledger.wait_for_passes(cloud)
-    (before,) = ledger.rows(cloud, "preemptions")
+    (before,) = ledger.preemptions(cloud)
     bob.act(server, "lock", {"locked_reason": "mine"})
     ledger.wait_for_passes(cloud)
-    assert ledger.rows(cloud, "preemptions") == [before]
-    assert not before["deletes"]
+    assert ledger.preemptions(cloud) == [before]
+    assert before["verb"] == "shelve"
 
     end_notice(cloud)
     alice.wait_for(owed, "ACTIVE")
@@ -184,7 +186,7 @@ def test_a_server_that_its_user_has_shelved_on_its_host_is_offloaded(cloud, alic
 def test_a_user_cannot_unshelve_a_victim_before_it_is_offloaded(alice, bob, override):
     override("shelved_offload_time", -1, None)
     server = bob.boot("spot")
-    take = shelving.Victim.take
+    take = Victim.shelve
 
     def take_after_an_unshelve(victim, *arguments):
         if victim.is_shelved:
@@ -192,7 +194,7 @@ def test_a_user_cannot_unshelve_a_victim_before_it_is_offloaded(alice, bob, over
                 bob.act(server, "unshelve")
         take(victim, *arguments)
 
-    with mock.patch.object(shelving.Victim, "take", take_after_an_unshelve):
+    with mock.patch.object(Victim, "shelve", take_after_an_unshelve):
         alice.boot("c8")
     assert bob.actions(server) == ["create", "shelve", "shelveOffload"]
 
@@ -217,7 +219,7 @@ def test_a_task_that_never_ends_is_shown(cloud, alice, bob, operator):
     with mock.patch.object(rpcapi.ComputeAPI, "reboot_instance"):
         bob.act(server, "reboot", {"type": "HARD"})
     bob.act(server, "lock")
-    with mock.patch.object(taking, "TASK_SECONDS", 1):
+    with mock.patch.object(lock, "TASK_SECONDS", 1):
         alice.create("c8")
         wait_for_stages(cloud, "failed")
     until(lambda: left(operator) == {server: "its tasks did not end"}, "it to be shown")
@@ -233,9 +235,10 @@ def test_a_shelve_that_does_not_end_is_shown(cloud, alice, bob, operator):
         try:
             owed = alice.create("c8")
             until(lambda: snapshot.called, "the snapshot")
+            cloud.glance.images[snapshot.call_args.args[2]]["status"] = "saving"
             ledger.wait_for_passes(cloud)
             assert not left(operator)
-            long_ago = tables.preemptions.update().values(lease_until=1)
+            long_ago = tables.actions.update().values(lease_until=1)
             cloud.queue.db.exclusively(lambda db: db.execute(long_ago))
             until(lambda: "not finished" in left(operator).get(server, ""), "it to be shown")
         finally:
@@ -301,7 +304,9 @@ OBSTACLES = [
     ("a vTPM", add_spec("hw:tpm_version", "2.0")),
     ("a vTPM", edit(lambda it: it.system_metadata.update(image_hw_tpm_version="2.0"))),
     ("an accelerator", add_accelerator_port),
-    ("the state error", edit(lambda it: it.update({"vm_state": "error"}))),
+    ("persistent memory", add_spec("hw:pmem", "SMALL")),
+    ("a signed image", edit(lambda it: it.system_metadata.update(image_img_signature="c2ln"))),
+    ("the state soft-delete", edit(lambda it: it.update({"vm_state": "soft-delete"}))),
 ]
 
 
@@ -320,9 +325,9 @@ def test_servers_that_cannot_be_shelved_get_no_notice_and_are_shown(
     assert not any(call.args[1].get(shelving.NOTICE_KEY) for call in mark.call_args_list)
     for server, (obstacle, _) in zip(servers, OBSTACLES, strict=True):
         assert obstacle in left(operator)[server]
-    assert "6 preemptible but cannot be shelved" in operator("status")
+    assert "8 preemptible but cannot be shelved" in operator("status")
     registry = metrics.registry(cloud.queue.db, cloud.queue.name)
-    assert registry.get_sample_value("fairshare_unshelvable_servers", {"project": "b"}) == 6
+    assert registry.get_sample_value("fairshare_unshelvable_servers", {"project": "b"}) == 8
     with in_cell(servers[1]) as cell:  # this cloud has no Manila for the delete to call
         for share in objects.ShareMappingList.get_by_instance_uuid(cell, servers[1]):
             share.delete()
@@ -337,15 +342,15 @@ def test_an_obstacle_that_comes_after_the_last_round_stops_the_shelve(
     cloud, alice, bob, operator, obstacle, add
 ):
     server = bob.boot("spot")
-    run, added = preemption_steps.Preemptor.run, []
+    run, added = PreemptionCheck.verdicts, []
 
-    def run_after_the_change(preemptor, allows):
+    def run_after_the_change(check):
         if stages(cloud) == ["taking"] and not added:
             with in_cell(server) as cell:
                 added.append(add(cell, server))
-        run(preemptor, allows)
+        return run(check)
 
-    with mock.patch.object(preemption_steps.Preemptor, "run", run_after_the_change):
+    with mock.patch.object(PreemptionCheck, "verdicts", run_after_the_change):
         alice.create("c8")
         until(lambda: stages(cloud) in (["spared"], ["taken"], ["failed"]), "an end")
     assert (stages(cloud), bob.actions(server)) == (["spared"], ["create"])

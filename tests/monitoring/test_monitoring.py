@@ -14,8 +14,8 @@ import yaml
 from tests.testbed.in_process import services
 
 # isort: split
-from nova_fairshare.db import preemptions, records
-from nova_fairshare.model import Preemption
+from nova_fairshare.db import actions, records
+from nova_fairshare.model import PREEMPTION, SHELVE, Action
 from nova_fairshare.views import metrics
 from nova_fairshare.views.columns import timestamp
 from tests.monitoring import prometheus
@@ -151,8 +151,8 @@ def shown(server, target, pool=".*"):
 class TestTheDashboard:
     @pytest.fixture(scope="class", autouse=True)
     def all_troubles(self, healthy, scrape):
-        victim = Preemption("p", "s", "b", "r", "lab is owed its guarantee", False, time.time())
-        scrape(*TROUBLES.values(), lambda db: preemptions.insert(db, victim))
+        victim = Action("p", "s", "b", PREEMPTION, SHELVE, "lab is owed its guarantee", time.time())
+        scrape(*TROUBLES.values(), lambda db: actions.insert(db, victim))
 
     @pytest.mark.parametrize("panel", PANELS, ids=lambda panel: panel["title"])
     def test_every_query_returns_data(self, panel, server):

@@ -3,7 +3,7 @@
 import time
 from dataclasses import replace
 
-from nova_fairshare.db import records, tables
+from nova_fairshare.db import records, snapshots, tables, troubles
 from nova_fairshare.model import GroupTotals
 
 
@@ -28,6 +28,11 @@ def _update(table, *conditions, **values):
     return change
 
 
+def _lose_snapshot(db):
+    snapshots.add(db, {"image": "server"})
+    snapshots.set_state(db, "image", snapshots.LOST)
+
+
 def _of(project):
     return tables.terms.c.project == project
 
@@ -44,6 +49,9 @@ TROUBLES = {
     "FairShareEndingsLate": _update(
         tables.terms, _of("b"), stage="notice", ends_at=time.time() - 2000
     ),
+    "FairShareShelvingStopped": lambda db: troubles.set_shelves(db, troubles.Shelves(failures=2)),
+    "FairShareServiceUnavailable": lambda db: troubles.set_outage(db, "Glance", "refused"),
+    "FairShareSnapshotLost": _lose_snapshot,
     "FairSharePaused": lambda db: records.set_notes(db, pause={"by": "an operator"}),
     "FairShareBookingAtRisk": _endanger_booking,
     "FairShareLongWaits": _update(tables.requests, submitted_at=time.time() - 7 * 3600),

@@ -12,7 +12,7 @@ def test_only_a_server_on_a_host_that_the_filters_pass_is_taken(admin, physics, 
     physics.wait_for_reason(nowhere, "capacity: SiteFilter refuses")
 
     assert admin.wait_for(physics.create("pinned8"), "ACTIVE")["OS-EXT-SRV-ATTR:host"] == "node2"
-    assert [row["server"] for row in ledger.rows("preemptions")] == [spot_on["node2"]]
+    assert [row["server"] for row in ledger.rows("actions")] == [spot_on["node2"]]
 
 
 def test_gpus_by_alias_are_limited_in_the_second_cell(admin, physics):

@@ -6,6 +6,7 @@ import pytest
 
 from tests.testbed.client import until
 from tests.testbed.processes import api, ledger, processes
+from tests.testbed.processes.ledger import kill_the_queue_when
 
 
 @pytest.fixture
@@ -16,16 +17,8 @@ def spots(biology, lender):
     return [biology.wait_for(each, "ACTIVE")["id"] for each in servers]
 
 
-def kill_the_queue_when(probe, what):
-    """The lease is ended by hand only to save the half minute until it would run out."""
-    until(probe, what, timeout=120, interval=0.005)
-    processes.stop(*processes.QUEUES)
-    ledger.execute("UPDATE fairshare.fairshare_control SET lease_until = 0")
-    processes.start("queue-1")
-
-
 def record():
-    return next(iter(ledger.rows("preemptions")), {})
+    return next(iter(ledger.rows("actions")), {})
 
 
 def test_a_lender_gets_its_guarantee_back_though_the_service_is_killed_at_each_step(
@@ -35,10 +28,12 @@ def test_a_lender_gets_its_guarantee_back_though_the_service_is_killed_at_each_s
     kill_the_queue_when(record, "a victim to be named")
     victim = record()["server"]
     kill_the_queue_when(lambda: record()["due_at"], "the notice")
-    kill_the_queue_when(lambda: record()["stage"] != "notice", "the notice to run out")
+    kill_the_queue_when(
+        lambda: record()["stage"] not in ("planned", "notice"), "the notice to run out"
+    )
     kill_the_queue_when(lambda: record()["token"], "the call to Nova")
     kill_the_queue_when(lambda: biology.status(victim) == "SHELVED_OFFLOADED", "the shelve")
-    kill_the_queue_when(lambda: record()["stage"] == "taken", "the return to be queued")
+    kill_the_queue_when(lambda: record()["stage"] == "done", "the return to be queued")
     physics.wait_for(owed, "ACTIVE")
     biology.wait_for_reason(victim, "", "SHELVED_OFFLOADED")
     physics.delete(owed)
@@ -50,11 +45,13 @@ def test_a_lender_gets_its_guarantee_back_though_the_service_is_killed_at_each_s
     until(lambda: biology.status(victim) == "ACTIVE", "the victim to return", timeout=120)
     biology.wait_for_no_marks(victim)
     assert biology.show(victim)["addresses"]
-    assert [row["server"] for row in ledger.rows("preemptions")] == [victim]
+    assert [row["server"] for row in ledger.rows("actions")] == [victim]
     assert [biology.actions(each) for each in spots if each != victim] == [["create"]] * 2
-    assert [image["name"] for image in api.service("image").get("/v2/images").json()["images"]] == [
-        "tiny"
-    ]
+
+    def images():
+        return [each["name"] for each in api.service("image").get("/v2/images").json()["images"]]
+
+    until(lambda: images() == ["tiny"], "the snapshot to be deleted")
 
 
 def test_the_room_goes_to_the_lender_and_the_snapshot_to_the_victims_project(
@@ -94,7 +91,7 @@ def test_nothing_is_taken_for_a_request_that_is_cancelled_while_the_service_is_d
     physics.delete(owed)
     until(lambda: time.time() > due, "the notice to run out")
     kill_the_queue_when(record, "nothing")
-    until(lambda: record()["stage"] == "spared", "the victim to be spared")
+    until(lambda: record()["stage"] == "withdrawn", "the victim to be spared")
     assert [(biology.actions(each), biology.show(each)["metadata"]) for each in spots] == [
         (["create"], {})
     ] * 3

@@ -5,10 +5,10 @@ import time
 from keystoneauth1 import adapter
 
 from nova_fairshare import hints
-from tests.system.test_preemption import kill_the_queue_when
 from tests.system.test_volumes import assert_attached, cinder, new_volume, show  # noqa: F401
 from tests.testbed.client import until
 from tests.testbed.processes import api, ledger, settings
+from tests.testbed.processes.ledger import kill_the_queue_when
 
 
 def boot_with_volume(admin, user, volume, time_limit):
@@ -76,6 +76,9 @@ def test_the_same_though_the_service_is_killed_at_each_step(
     def term():
         return next((row for row in ledger.rows("terms") if row["server"] == server), {})
 
+    def action():
+        return next((row for row in ledger.rows("actions") if row["server"] == server), {})
+
     def let_time_pass():
         changes = f"ends_at = {time.time()}, next_at = 0, changed = changed + 1"
         ledger.execute(f"UPDATE fairshare.fairshare_terms SET {changes}")
@@ -101,8 +104,8 @@ def test_the_same_though_the_service_is_killed_at_each_step(
     assert biology.actions(server) == ["create"]
     let_time_pass()
     kill_the_queue_when(lambda: term()["stage"] != "notice", "the notice to run out")
-    kill_the_queue_when(lambda: term()["prior_lock"] is not None or term()["ended_at"], "the lock")
-    kill_the_queue_when(lambda: term()["token"] or term()["stage"] == "ended", "the call to Nova")
+    kill_the_queue_when(lambda: action().get("prior_lock") is not None, "the lock")
+    kill_the_queue_when(lambda: action().get("token"), "the call to Nova")
     kill_the_queue_when(lambda: term()["stage"] == "ended", "the end")
     assert_it_has_made_room_and_returns(cinder, volume, biology, server, physics, waiting)
     assert not biology.show(server)["locked"]

@@ -10,9 +10,9 @@ import sqlalchemy as sa
 from nova_fairshare import engine, hints
 from nova_fairshare.api import throttle
 from nova_fairshare.api.errors import Refusal
-from nova_fairshare.db import preemptions, records, schema, tables
-from nova_fairshare.ledger import booking_charges, time_limits
-from nova_fairshare.model import Booking, Hold, Need, Preemption
+from nova_fairshare.db import actions, records, schema, tables
+from nova_fairshare.ledger import booking_charges
+from nova_fairshare.model import PREEMPTION, SHELVE, Action, Booking, Hold
 
 HOUR, DAY = 3600, 86400
 START = hints.moment("2027-03-26T22:00Z")  # 23:00 in Zurich, two days before summer time
@@ -46,7 +46,7 @@ def charge(moments, holds=(), deleted_at=None, victim=None):
         booking = Booking("b", 0, START - DAY, "u", "p", asked, START, START + 1, 0, deleted_at)
         records.insert(connection, Booking, [booking])
         if victim:
-            preemptions.insert(connection, victim)
+            actions.insert(connection, victim)
         for now in sorted(moments):
             taken = [each for each in holds if each.taken_at <= now]
             entries += booking_charges.settle(connection, POLICY, taken, now)
@@ -94,19 +94,13 @@ def test_a_deleted_booking_is_charged_up_to_then_and_kept_to_its_windows_end():
 def test_a_window_that_a_server_was_taken_for_is_paid_although_it_is_deleted(
     token, hours, launches
 ):
-    victim = Preemption("v", "s", "q", "", "", False, START - 200, token=token, booking="b")
+    victim = Action("v", "s", "q", PREEMPTION, SHELVE, "", START - 200, token=token, booking="b")
     moments = [START + each for each in (1, 300, 1800, 2100, DAY + 5, 9 * DAY)]
     hourly, at_launch, left = charge(moments, deleted_at=START - 1, victim=victim)
     assert (-sum(it.amount for it in hourly), len(at_launch), left) == (COST * hours, launches, [])
 
 
 @pytest.mark.parametrize(("unshelve", "at_end"), [(False, "delete"), (True, "shelve")])
-def test_a_booking_deletes_no_server_that_was_unshelved_into_it(unshelve, at_end):
-    answer = {"booking": "b", "ends_at": START, "time_limit": 60, "notice": 15, "at_end": "delete"}
-    need = Need("p", "u", {"VCPU": 1}, 1, 512, unshelve=unshelve)
-    assert time_limits.given(need, "default", answer)["at_end"] == at_end
-
-
 def test_a_project_that_asks_too_often_must_wait_and_no_other():
     limit, now = throttle.Throttle(), 1000.0
 
@@ -140,6 +134,6 @@ def test_the_upgrade_keeps_the_turns_of_large_requests():
         schema.upgrade(connection)
 
         control = records.control(connection)
-        assert control.carried == {"reservations": [reservation | {"had_turn": ["q"]}]}
-        assert (control.reservations, control.booking_changes) == ([reservation], 0)
+        assert control.reservations == [reservation | {"had_turn": ["q"]}]
+        assert control.booking_changes == 0
         assert records.note(connection, "had_turn", None) is None

@@ -9,10 +9,18 @@ import pytest
 import sqlalchemy as sa
 
 from nova_fairshare.conf import CONF
-from nova_fairshare.db import entries, preemptions, records, runs, usage_cursor, usage_tables
+from nova_fairshare.db import (
+    actions,
+    entries,
+    preemptions,
+    records,
+    runs,
+    usage_cursor,
+    usage_tables,
+)
 from nova_fairshare.db.usage_sums import PERIODS, Question
 from nova_fairshare.ledger import retention
-from nova_fairshare.model import Entry, Preemption, PreemptionStage
+from nova_fairshare.model import PREEMPTION, SHELVE, Action, ActionStage, Entry
 from nova_fairshare.views import usage, usage_columns
 from tests.testbed.usage import DAY, expected_rows, finish, new_database, without_zeros
 
@@ -126,12 +134,21 @@ def test_folding_keeps_each_days_charges_and_every_grant(db):
 @pytest.mark.usefixtures("keep_a_month")
 def test_folding_keeps_the_counts_of_preemptions_and_those_under_way(db):
     rng = random.Random(4)
-    stages = list(PreemptionStage)
+    stages = list(ActionStage)
     named = [
-        Preemption(f"p{n}", "s", rng.choice("ab"), "r", "", False, moment(rng), rng.choice(stages))
+        Action(
+            f"p{n}",
+            f"s{n}",
+            rng.choice("ab"),
+            PREEMPTION,
+            SHELVE,
+            "",
+            moment(rng),
+            rng.choice(stages),
+        )
         for n in range(100)
     ]
-    db.write(lambda it: [preemptions.insert(it, each) for each in named])
+    db.write(lambda it: [actions.insert(it, each) for each in named])
 
     def by_day(connection):
         return usage.preemptions(connection, Question(0, usage.END_OF_TIME, period="day"))
@@ -150,9 +167,12 @@ def test_folding_keeps_the_counts_of_preemptions_and_those_under_way(db):
 
 @pytest.mark.usefixtures("keep_a_month")
 def test_preemptions_are_counted_to_the_second_until_they_are_folded(db):
-    midnight, taken = START - START % DAY, PreemptionStage.TAKEN
-    named = [Preemption(f"p{n}", "s", "a", "r", "", False, midnight + n, taken) for n in (5, 7, 9)]
-    db.write(lambda it: [preemptions.insert(it, each) for each in named])
+    midnight, taken = START - START % DAY, ActionStage.DONE
+    named = [
+        Action(f"p{n}", f"s{n}", "a", PREEMPTION, SHELVE, "", midnight + n, taken)
+        for n in (5, 7, 9)
+    ]
+    db.write(lambda it: [actions.insert(it, each) for each in named])
 
     def counted(since, until):
         question = Question(midnight + since, midnight + until)

@@ -203,10 +203,10 @@ def list_preemptions(args: argparse.Namespace) -> None:
             "named_at": columns.timestamp(each.named_at),
             "server": each.server,
             "project": each.project,
-            "action": "delete" if each.deletes else "shelve",
-            "stage": each.stage.value,
+            "action": each.verb,
+            "stage": preemptions.STAGE_NAMES[each.stage],
             "request": each.request,
-            "cause": each.cause,
+            "cause": each.why,
         }
         for each in records
         if wanted.has_project(each.project)

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 
 from nova_fairshare.changes import extension
 from nova_fairshare.cmd import common
-from nova_fairshare.db import clock, records, terms
+from nova_fairshare.db import clock, records, terms, troubles
 from nova_fairshare.views import term_columns
 from nova_fairshare.views import terms as term_rows
 
@@ -68,6 +68,7 @@ def resume(args: argparse.Namespace) -> None:
         if terms.pause(connection):
             terms.renew_notices(connection, ending_by=clock.latest())
             records.set_notes(connection, pause={})
+        troubles.try_shelving_again(connection)
 
     common.transact(common.connect(args), write, locked=True)
     print("Endings and preemptions go on. A server whose end has passed gets a whole notice first.")

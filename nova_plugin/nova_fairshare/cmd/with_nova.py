@@ -1,4 +1,4 @@
-"""doctor, upgrade check and trace, which run in Nova's environment."""
+"""doctor, upgrade check, trace and snapshots unprotect, which run in Nova's environment."""
 
 from nova_fairshare.nova_compat import process
 
@@ -8,9 +8,10 @@ import dataclasses
 import json
 import logging
 
+from nova_fairshare.actions import snapshots
 from nova_fairshare.cmd import common, doctor, upgrade_check
 from nova_fairshare.cmd.findings import Finding
-from nova_fairshare.db import database
+from nova_fairshare.db import clock, database, records
 from nova_fairshare.nova_compat import trace
 from nova_fairshare.views import tables
 
@@ -58,3 +59,15 @@ def write_trace(args: argparse.Namespace) -> None:
     common.write_csv([*TRACE_COLUMNS, *sorted(classes, reverse=True)], rows)
     if len(found) > len(rows):
         common.warn(f"left out {len(found) - len(rows)} server(s) that never ran")
+
+
+def unprotect_snapshots(args: argparse.Namespace) -> None:
+    _set_up(args)
+    db = common.connect(args)
+    if common.transact(db, records.control).lease_until > clock.now():
+        raise common.Failure("stop every queue service first, or it protects them again")
+    try:
+        released, deleted = snapshots.release(db)
+    except Exception as error:
+        raise common.Failure(f"some snapshots are still protected; run it again: {error}") from None
+    print(f"Unprotected {released} snapshot(s), and deleted {deleted} that no server needs.")

@@ -8,25 +8,30 @@ import sqlalchemy as sa
 
 from nova_fairshare.db import counters
 from nova_fairshare.db.entries import DAY
-from nova_fairshare.db.tables import preemptions as table
+from nova_fairshare.db.preemptions import STAGE_NAMES
+from nova_fairshare.db.tables import actions as table
 from nova_fairshare.db.usage_sums import Folded
 from nova_fairshare.db.usage_tables import preemption_sums as sums
-from nova_fairshare.model import UNDER_WAY
+from nova_fairshare.model import PREEMPTION, ActionStage
 
 Counts = Counter[tuple[int, str, str]]
 
-_OVER = sa.select(table.c.id, table.c.named_at, table.c.project, table.c.stage).where(
-    table.c.stage.not_in([stage.value for stage in UNDER_WAY])
-)
+_OVER = sa.select(
+    table.c.id, table.c.named_at, table.c.project, table.c.stage, table.c.cause
+).where(table.c.live.is_(None))
 
 
 def _count(rows: Collection[Any]) -> Counts:
-    return Counter((int(at) // DAY * DAY, project, stage) for _, at, project, stage in rows)
+    return Counter(
+        (int(at) // DAY * DAY, project, STAGE_NAMES[ActionStage(stage)])
+        for _, at, project, stage, cause in rows
+        if cause == PREEMPTION
+    )
 
 
 def fold(connection: sa.Connection, before: int, at_most: int) -> int:
-    """Replace the oldest of those named before then by counts, and return their number. A failure
-    is kept for as long as it shields its server from another try."""
+    """Delete the oldest actions named before then, count the preemptions among them, and return
+    how many went. A failure is kept for as long as it shields its server from another try."""
     is_old = (table.c.named_at < before) & (sa.func.coalesce(table.c.lease_until, 0) < before)
     rows = connection.execute(_OVER.where(is_old).order_by(table.c.named_at).limit(at_most)).all()
     connection.execute(table.delete().where(table.c.id.in_([row.id for row in rows])))

@@ -175,25 +175,47 @@ server_groups = _table(
     sa.Column("members", sa.JSON, nullable=False),
 )
 
-preemptions = _table(
-    "preemptions",
+actions = _table(
+    "actions",
     sa.Column("id", _UUID, primary_key=True),
     sa.Column("server", _UUID, nullable=False),
+    sa.Column("live", _UUID),  # the server again, until the action is over
     sa.Column("project", _NAME, nullable=False),
-    sa.Column("request", _UUID, nullable=False),
-    sa.Column("cause", sa.Text, nullable=False),
-    sa.Column("deletes", sa.Boolean, nullable=False),
+    sa.Column("cause", sa.String(16), nullable=False),
+    sa.Column("verb", sa.String(8), nullable=False),
+    sa.Column("why", sa.JSON, nullable=False),
     sa.Column("named_at", sa.Double, nullable=False),
     sa.Column("stage", sa.String(16), nullable=False),
     sa.Column("due_at", sa.Double),
     sa.Column("token", _UUID),
     sa.Column("lease_until", sa.Double),
-    sa.Column("returns", sa.Boolean, nullable=False),
+    sa.Column("retry_at", sa.Double),
+    sa.Column("tries", sa.Integer, nullable=False),
+    sa.Column("was_running", sa.Boolean, nullable=False),
     sa.Column("prior_lock", sa.String(8)),
-    sa.Column("allocations", sa.JSON),
+    sa.Column("obstacle", _NAME),
+    sa.Column("request", _UUID, nullable=False),
     sa.Column("booking", sa.Text),
-    sa.Index("fairshare_preemptions_stage", "stage"),
-    sa.Index("fairshare_preemptions_named_at", "named_at"),
+    sa.Column("allocations", sa.JSON),
+    sa.Index("fairshare_actions_live", "live", unique=True),
+    sa.Index("fairshare_actions_stage", "stage"),
+    sa.Index("fairshare_actions_named_at", "named_at"),
+)
+
+snapshots = _table(
+    "snapshots",
+    sa.Column("id", _UUID, primary_key=True),
+    sa.Column("server", _UUID, nullable=False),
+    sa.Column("made_at", sa.Double, nullable=False),
+    sa.Column("state", sa.String(16), nullable=False),
+)
+
+outbox = _table(
+    "outbox",
+    sa.Column("id", sa.BigInteger().with_variant(sa.Integer, "sqlite"), primary_key=True),
+    sa.Column("event", _NAME, nullable=False),
+    sa.Column("version", sa.String(8), nullable=False),
+    sa.Column("data", sa.JSON, nullable=False),
 )
 
 terms = _table(
@@ -217,12 +239,14 @@ terms = _table(
     sa.Column("ended_at", sa.Double),
     sa.Column("named_at", sa.Double, nullable=False),
     sa.Column("deletes", sa.Boolean, nullable=False),
+    # These three are empty. A scheduler of 0.4.0 selects them until it is restarted.
     sa.Column("token", _UUID),
     sa.Column("lease_until", sa.Double),
     sa.Column("prior_lock", sa.String(8)),
     sa.Column("next_at", sa.Double),
     sa.Column("changed", sa.BigInteger, nullable=False),
     sa.Column("booking", sa.JSON),
+    sa.Column("snapshot", _UUID),
     sa.Index("fairshare_terms_next_at", "next_at"),
     sa.Index("fairshare_terms_stage", "stage", "ends_at"),
     sa.Index("fairshare_terms_named_at", "named_at"),

@@ -1,7 +1,8 @@
 """The terms of servers: when each is to end, why, and how far its ending has got.
 
 A server has a row for each cause. Writing one is all that it takes: the queue service shows the
-end on the server, gives the whole notice, and carries it out.
+end on the server, gives the whole notice, and then plans an action. The notice is the term's own,
+since several terms may give theirs at once, for days, while the server is preempted.
 
     given -> running -> notice -> taking -> ended, or stopped, or failed
                            +----> yielded
@@ -9,7 +10,7 @@ end on the server, gives the whole notice, and carries it out.
 
 import enum
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import sqlalchemy as sa
@@ -21,7 +22,7 @@ from nova_fairshare.db.tables import terms as table
 
 TIME_LIMIT, BOOKING, BUDGET = "time_limit", "booking", "budget"
 SIBLINGS = "siblings"  # not the server's own, but for the rest of its multi-create
-YIELD, SHELVE, DELETE = MILDEST_FIRST = ("yield", "shelve", "delete")
+YIELD, SHELVE, DELETE = "yield", "shelve", "delete"
 AT_ONCE = 0.0
 BATCH = 500
 
@@ -30,7 +31,7 @@ class TermStage(str, enum.Enum):
     GIVEN = "given"  # the server has yet to launch
     RUNNING = "running"
     NOTICE = "notice"
-    TAKING = "taking"
+    TAKING = "taking"  # it has a live action
     ENDED = "ended"  # it is shelved or deleted
     YIELDED = "yielded"  # it runs on as a preemptible server
     STOPPED = "stopped"  # because it cannot be shelved
@@ -45,7 +46,7 @@ OVERDUE = (TermStage.STOPPED, TermStage.FAILED)
 
 @dataclass(frozen=True)
 class Term:
-    """Its times stay by the database's clock, except `named_at` and `lease_until`."""
+    """Its times stay by the database's clock, except `named_at`."""
 
     server: str
     cause: str
@@ -64,14 +65,12 @@ class Term:
     is_called_off: bool = False  # too late; it is lifted if the server keeps its room after all
     obstacle: str | None = None  # why its end will not free its room
     ended_at: float | None = None
-    named_at: float = 0  # when the taking began; this and the next four are as in a Preemption
-    deletes: bool = False
-    token: str | None = None
-    lease_until: float | None = None
-    prior_lock: str | None = None
+    named_at: float = 0  # when it last planned an action,
+    deletes: bool = False  # and whether that deletes
     next_at: float | None = AT_ONCE  # when the queue service is to look at it again
     changed: int = 0  # the ledger's count of writes
     booking: dict[str, Any] | None = None  # as in a Hold
+    snapshot: str | None = None  # that holds the disk of the shelved server
 
     @property
     def action(self) -> str:
@@ -81,11 +80,6 @@ class Term:
         is_decided = self.stage in (TermStage.TAKING, TermStage.ENDED)
         return SHELVE if is_decided and not self.deletes else self.at_end
 
-    @property
-    def is_calling(self) -> bool:
-        """Whether Nova may have been told to take the server, after which there is no way back."""
-        return self.stage is TermStage.TAKING and bool(self.token)
-
 
 def _read(connection: sa.Connection, query: sa.Select[Any]) -> list[Term]:
     rows = connection.execute(query).mappings()
@@ -93,7 +87,7 @@ def _read(connection: sa.Connection, query: sa.Select[Any]) -> list[Term]:
 
 
 def _where(*conditions: Any) -> sa.Select[Any]:
-    return table.select().where(*conditions)
+    return sa.select(*(table.c[each.name] for each in fields(Term))).where(*conditions)
 
 
 def _to_row(term: Term) -> dict[str, Any]:
@@ -246,7 +240,7 @@ def renew_notices(connection: sa.Connection, ending_by: float) -> None:
 
 def delete(connection: sa.Connection, term: Term) -> None:
     if connection.execute(table.delete().where(_is_unchanged(term))).rowcount and (
-        term.cause == TIME_LIMIT
+        term.cause == TIME_LIMIT or not of_servers(connection, [term.server])
     ):
         connection.execute(extensions.delete().filter_by(server=term.server))
 
@@ -261,7 +255,7 @@ def put(connection: sa.Connection, new: Collection[Term], replaces: bool = False
         if (key := (old.server, old.cause)) not in rows:
             continue
         if replaces or old.stage is TermStage.LIFTED:
-            rows[key] = replace(rows[key], named_at=old.named_at, prior_lock=old.prior_lock)
+            rows[key] = replace(rows[key], named_at=old.named_at)
             connection.execute(table.delete().where(_is_unchanged(old)))
         else:
             del rows[key]
@@ -308,7 +302,7 @@ def call_off(connection: sa.Connection, servers: Iterable[str], cause: str) -> N
         _stamp(connection)
     for term in of_servers(connection, {each.server for each in wanted}, for_update=True):
         if term.cause == cause and term.stage not in over:
-            stage = term.stage if term.is_calling else TermStage.LIFTED
+            stage = term.stage if term.stage is TermStage.TAKING else TermStage.LIFTED
             advance(connection, term, stage=stage, is_called_off=True, next_at=AT_ONCE)
 
 

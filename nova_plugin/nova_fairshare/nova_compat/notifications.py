@@ -1,7 +1,6 @@
 """Versioned oslo notifications, so that a site can send mail.
 
-A thread sends them, so a dead message bus delays nobody. They carry no request context, and
-therefore no token.
+They carry no request context, and therefore no token.
 """
 
 import functools
@@ -26,28 +25,8 @@ def _topics() -> list[str] | None:
     return CONF.notifications.versioned_notifications_topics if is_versioned else None
 
 
-def _send_all(unsent: "queue.Queue[tuple[str, dict[str, Any]]]") -> None:
-    while True:
-        event, payload = unsent.get()
-        try:
-            publisher = f"nova-fairshare:{CONF.host}"
-            notifier = oslo_messaging.Notifier(
-                rpc.NOTIFICATION_TRANSPORT, publisher, topics=_topics()
-            )
-            notifier.info({}, event, payload)
-        except Exception:
-            LOG.exception("The notification %s is lost", event)
-
-
-@functools.cache
-def _unsent() -> "queue.Queue[tuple[str, dict[str, Any]]]":
-    unsent: queue.Queue[tuple[str, dict[str, Any]]] = queue.Queue(MAX_UNSENT)
-    threading.Thread(target=_send_all, args=[unsent], daemon=True).start()
-    return unsent
-
-
-def send(event: str, version: str, **data: Any) -> None:
-    """Send `fairshare.<event>`, such as `fairshare.term.notice`. This never blocks or raises.
+def deliver(event: str, version: str, **data: Any) -> None:
+    """Send `fairshare.<event>`, such as `fairshare.term.notice`, and wait until the bus has it.
 
     A new key raises the minor `version`, and any other change the major one.
     """
@@ -57,7 +36,31 @@ def send(event: str, version: str, **data: Any) -> None:
         "fairshare_object.version": version,
         "fairshare_object.data": data,
     }
+    notifier = oslo_messaging.Notifier(
+        rpc.NOTIFICATION_TRANSPORT, f"nova-fairshare:{CONF.host}", topics=_topics(), retry=-1
+    )
+    notifier.info({}, f"fairshare.{event}", payload)
+
+
+def _send_all(unsent: "queue.Queue[tuple[str, str, dict[str, Any]]]") -> None:
+    while True:
+        event, version, data = unsent.get()
+        try:
+            deliver(event, version, **data)
+        except Exception:
+            LOG.exception("The notification %s is lost", event)
+
+
+@functools.cache
+def _unsent() -> "queue.Queue[tuple[str, str, dict[str, Any]]]":
+    unsent: queue.Queue[tuple[str, str, dict[str, Any]]] = queue.Queue(MAX_UNSENT)
+    threading.Thread(target=_send_all, args=[unsent], daemon=True).start()
+    return unsent
+
+
+def send(event: str, version: str, **data: Any) -> None:
+    """Deliver it from a thread, so that a dead bus delays nobody. A crash may lose it."""
     try:
-        _unsent().put_nowait((f"fairshare.{event}", payload))
+        _unsent().put_nowait((event, version, data))
     except queue.Full:
         LOG.warning("The message bus takes no notifications, so %s is lost", event)

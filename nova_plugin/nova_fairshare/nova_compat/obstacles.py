@@ -1,6 +1,6 @@
 """Finds the servers that Nova will not shelve, or that could not come back whole."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import sqlalchemy as sa
@@ -15,7 +15,25 @@ def _signs() -> list[tuple[str, Any, Any]]:
     image, ports = models.InstanceSystemMetadata, models.InstanceInfoCache
     is_encrypted = disk.encrypted.is_(True) | disk.connection_info.contains('"encrypted": true')
     has_tpm = (image.key == "image_hw_tpm_version") & (image.deleted == 0)
+    node = models.ComputeNode
+    is_signed = sa.exists().where(
+        image.instance_uuid == it.uuid, image.key == "image_img_signature", image.deleted == 0
+    ) | sa.exists().where(extra.instance_uuid == it.uuid, extra.trusted_certs.contains("ids"))
+    is_bare_metal = sa.exists().where(
+        node.hypervisor_hostname == it.node, node.hypervisor_type == "ironic", node.deleted == 0
+    )
     return [
+        ("a bare-metal node, of which Nova can take no snapshot", it.uuid, is_bare_metal),
+        (
+            "a signed image, and its snapshot would have no signature",
+            it.uuid,
+            is_signed & (it.image_ref != ""),
+        ),
+        (
+            "persistent memory, which a shelve would erase",
+            extra.instance_uuid,
+            extra.flavor.contains('"hw:pmem"'),
+        ),
         ("an ephemeral disk, which a shelve would lose", it.uuid, it.ephemeral_gb > 0),
         (f"an encrypted disk{_KEY}", it.uuid, it.ephemeral_key_uuid.is_not(None)),
         (f"an encrypted volume{_KEY}", disk.instance_uuid, is_encrypted & (disk.deleted == 0)),
@@ -31,8 +49,16 @@ def _signs() -> list[tuple[str, Any, Any]]:
     ]
 
 
-def in_flavor(ephemeral_gb: int, specs: Collection[str]) -> bool:
-    return bool(ephemeral_gb) or "hw:tpm_version" in specs or "accel:device_profile" in specs
+def in_flavor(
+    ephemeral_gb: int, specs: Mapping[str, str], image_properties: Collection[str] = ()
+) -> bool:
+    """Whether a new server will have an obstacle. A bare-metal flavor asks for no memory."""
+    return (
+        bool(ephemeral_gb)
+        or specs.get("resources:MEMORY_MB") == "0"
+        or any(key in specs for key in ("hw:tpm_version", "accel:device_profile", "hw:pmem"))
+        or any(key in image_properties for key in ("hw_tpm_version", "img_signature"))
+    )
 
 
 def find(session: Any, servers: Collection[str]) -> dict[str, str]:

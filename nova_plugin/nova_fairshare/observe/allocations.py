@@ -8,17 +8,11 @@ from typing import Any
 from nova_fairshare.conf import CONF
 from nova_fairshare.db import clock
 from nova_fairshare.ledger import time_limits
-from nova_fairshare.model import Allocation, Amounts, Hold, Host, Preemption, PreemptionStage, total
+from nova_fairshare.model import Action, ActionStage, Allocation, Amounts, Hold, Host, total
 from nova_fairshare.nova_compat import build_requests, cells, placement
 from nova_fairshare.observe import victims
 from nova_fairshare.observe.ends import Ends
 from nova_fairshare.observe.providers import Provider
-
-
-def _why_it_failed(record: Preemption) -> str:
-    if record.token:
-        return victims.SHELVE_FAILED
-    return "its tasks did not end" if record.due_at else victims.NO_RETURN
 
 
 class Owners:
@@ -26,7 +20,7 @@ class Owners:
         self,
         census: cells.Census,
         holds: Collection[Hold],
-        preemptions: list[Preemption],
+        preemptions: list[Action],
         requested: set[str],
         examined: Collection[str],
         group_of: dict[str, str],
@@ -40,9 +34,7 @@ class Owners:
         self._factors = {hold.server: hold.price_factor for hold in holds}
         self._named = {each.server: each for each in preemptions if each.is_pending}
         self._failed = {
-            each.server: _why_it_failed(each)
-            for each in preemptions
-            if each.stage is PreemptionStage.FAILED
+            each.server: each.obstacle for each in preemptions if each.stage is ActionStage.FAILED
         }
 
     def _as_victim(self, uuid: str) -> cells.Server:
@@ -66,7 +58,7 @@ class Owners:
         server, record = self._as_victim(uuid), self._named.get(uuid)
         if record and record.token:
             is_stuck = clock.now() > (record.lease_until or 0) + CONF.fairshare.start_timeout
-            return True, "its host has not finished taking it" if is_stuck else None
+            return True, "its host has not finished taking it" if is_stuck else record.obstacle
         if server.node != host:  # a resize or its revert may be under way
             return bool(record) and victims.may_confirm(server, record), None
         if not victims.is_exposed(server, record):

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from nova_fairshare.db import clock
-from nova_fairshare.model import Allocation, Hold, Host, Kinds, Preemption, Request, Stage
+from nova_fairshare.model import Action, Allocation, Hold, Host, Kinds, Request, Stage
 from nova_fairshare.nova_compat import build_requests, cells
 from nova_fairshare.nova_compat.census import Cells
 from nova_fairshare.observe import allocations
@@ -34,7 +34,7 @@ class Records:
 
     holds: list[Hold]
     groups: list[str]
-    preemptions: list[Preemption]
+    preemptions: list[Action]
     deleted_since: float
     ends: Ends
 
@@ -89,7 +89,7 @@ class Observer:
         self._changed_servers: set[str] = set()
         self._moves: dict[str, set[str]] = {}  # server: its migrations
         self._followed: set[str] = set()  # the holds that have been looked up
-        self._preemptions: list[Preemption] = []
+        self._preemptions: list[Action] = []
         self._unswept: list[str] = []
         self._is_new = self._has_new_nodes = True
 

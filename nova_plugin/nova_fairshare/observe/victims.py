@@ -1,21 +1,24 @@
 """What a preemption could do to a server as it is now. Whom to take is libcore's decision.
 
-`record` is the server's pending preemption, if it has one.
+`record` is the server's pending action, if it has one.
 """
 
 from collections.abc import Iterable, Mapping
 
-from nova_fairshare.db.terms import Term
-from nova_fairshare.model import Preemption
+from nova_fairshare.model import Action
 from nova_fairshare.nova_compat import cells
 from nova_fairshare.nova_compat.cells import Server
 
 NO_RETURN = "Nova's filters would refuse its return"
-SHELVE_FAILED = "Nova failed to shelve it"
+BUSY = "its tasks did not end"
 
 
-def _lock(server: Server, record: Preemption | Term | None) -> str:
-    """Apart from the lock that the preemption itself has put on."""
+def failed_to(verb: str) -> str:
+    return f"Nova failed to {verb} it"
+
+
+def _lock(server: Server, record: Action | None) -> str:
+    """Apart from the lock that the action itself has put on."""
     if record and record.prior_lock is not None and server.lock == cells.ADMIN_LOCK:
         return record.prior_lock
     return server.lock
@@ -30,21 +33,21 @@ def as_yielded(server: Server, obstacle: str | None) -> Server:
     )
 
 
-def is_protected(server: Server, record: Preemption | Term | None) -> bool:
+def is_protected(server: Server, record: Action | None) -> bool:
     return _lock(server, record) == cells.ADMIN_LOCK
 
 
-def is_kept(server: Server, record: Preemption | Term | None) -> bool:
+def is_kept(server: Server, record: Action | None) -> bool:
     """A lock, a rescue, a resize or a shelve shows that its user wants to keep it."""
     return bool(_lock(server, record)) or server.rescued or server.resizing or server.shelved
 
 
-def deletes(server: Server, record: Preemption | None) -> bool:
+def deletes(server: Server, record: Action | None) -> bool:
     """Once a preemption is to shelve it stays so. A user thus gains only one more notice."""
     return server.terms.deletes and not is_kept(server, record) and (not record or record.deletes)
 
 
-def reprieved(records: Iterable[Preemption], servers: Mapping[str, Server]) -> set[str]:
+def reprieved(records: Iterable[Action], servers: Mapping[str, Server]) -> set[str]:
     """The servers that were named for deletion, and must now get notice of a shelve instead."""
     return {
         each.server
@@ -55,17 +58,19 @@ def reprieved(records: Iterable[Preemption], servers: Mapping[str, Server]) -> s
 
 
 def obstacle_to_shelve(server: Server) -> str | None:
-    if server.state not in cells.SHELVABLE:
+    """A server in ERROR is stopped first: its user can bring that state about at will."""
+    can_be_stopped = server.failed and server.launched and server.host
+    if server.state not in cells.SHELVABLE and not can_be_stopped:
         return f"Nova shelves no server in the state {server.state}"
     return server.obstacle
 
 
-def obstacle(server: Server, record: Preemption | None) -> str | None:
+def obstacle(server: Server, record: Action | None) -> str | None:
     is_deleted = deletes(server, record) and (server.state in cells.SHELVABLE or server.failed)
     return None if is_deleted else obstacle_to_shelve(server)
 
 
-def is_exposed(server: Server, record: Preemption | None) -> bool:
+def is_exposed(server: Server, record: Action | None) -> bool:
     """Whether its flavor and its lock allow a preemption. A task of its user's does not count."""
     is_settled = not (server.building or server.offloaded or server.in_transit)
     return (
@@ -75,7 +80,7 @@ def is_exposed(server: Server, record: Preemption | None) -> bool:
     )
 
 
-def may_confirm(server: Server, record: Preemption | None) -> bool:
+def may_confirm(server: Server, record: Action | None) -> bool:
     """Whether the room that a resize keeps for a revert may be taken, by confirming the resize."""
     return (
         server.old_terms.preemptible

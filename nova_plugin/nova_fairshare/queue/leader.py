@@ -17,8 +17,9 @@ from nova_fairshare.db import clock, preemptions, records
 from nova_fairshare.db.database import Database, T
 from nova_fairshare.engine import Policy
 from nova_fairshare.ledger import booking_charges
-from nova_fairshare.model import UNDER_WAY, Control, Hold, Kinds, PreemptionStage, Request, Stage
+from nova_fairshare.model import ActionStage, Control, Hold, Kinds, Request, Stage
 from nova_fairshare.nova_compat import build_requests
+from nova_fairshare.nova_compat.cells import Census, Server
 from nova_fairshare.observe.ends import Ends
 from nova_fairshare.observe.observer import Observation, Observer, Records
 from nova_fairshare.observe.prepaid import Prepaid
@@ -29,8 +30,7 @@ from nova_fairshare.queue.dispatch import Dispatcher
 from nova_fairshare.queue.estimates import Estimates
 from nova_fairshare.queue.forecast import Forecaster
 from nova_fairshare.queue.lease import Lease
-from nova_fairshare.queue.preemption_check import PreemptionCheck
-from nova_fairshare.queue.preemption_steps import Preemptor
+from nova_fairshare.queue.preemption_check import PreemptionCheck, Verdicts
 from nova_fairshare.queue.round import Decision, Rounds, Shared
 from nova_fairshare.queue.term_start import Cloud
 from nova_fairshare.queue.timekeeper import Timekeeper
@@ -70,11 +70,12 @@ class Leader:
         self._ends, self.timekeeper = Ends(), Timekeeper(db)
         self._siblings = BookedSiblings(db)
         self._changed_servers: set[str] = set()  # that the timekeeper has yet to hear of
+        self._copied: tuple[dict[str, Server], dict[str, Server]] | None = None
         self._estimates = Estimates(db, self.parked)
         self._forecaster = Forecaster(
             db, self.parked, self._dispatcher.show, self._estimates.note, wake
         )
-        self._preemptor, self._sweeper = Preemptor(db), trusts.Sweeper(db, self.parked)
+        self._sweeper = trusts.Sweeper(db, self.parked)
         self._changed_requests = self.parked.watch()
         self._renames: Renames | None = None
         self._inputs: object = None  # of the last round, as far as they are compared whole
@@ -132,12 +133,18 @@ class Leader:
             decision = self._run_round(policy, seen, shared, notes, sweep)
         except _Deposed:
             return False
-        cloud = Cloud(policy, seen.census, seen.hosts)
-        self.timekeeper.follow(cloud, self._changed_servers, self._ends.seen)
+        cloud = Cloud(policy, self._copy(seen.census), dict(seen.hosts))
+        self.timekeeper.follow(cloud, frozenset(self._changed_servers), self._ends.seen)
         self._changed_servers = set()
         self._act(seen, shared, decision, sweep)
         self._next_pass = 0 if has_more else self._next_pass
         return True
+
+    def _copy(self, census: Census) -> Census:
+        """For the timekeeper's thread. A pass changes these two in place, and replaces the rest."""
+        if self._changed_servers or not self._copied:
+            self._copied = dict(census.servers), dict(census.deleted)
+        return replace(census, servers=self._copied[0], deleted=self._copied[1])
 
     def _read(self, connection: sa.Connection, policy: Policy, sweep: bool) -> Shared:
         shared = Shared.read(connection, policy, self.parked, sweep)
@@ -268,7 +275,7 @@ class Leader:
 
     def _note(self, decision: Decision, has_changed: bool) -> None:
         now = decision.facts.now
-        notices = (it for it in decision.shared.preemptions if it.stage is PreemptionStage.NOTICE)
+        notices = (it for it in decision.shared.preemptions if it.stage is ActionStage.NOTICE)
         self._next_round = min(
             now + max(MAX_IDLE_SECONDS, self.size * IDLE_SECONDS_PER_RECORD),
             decision.due_at,
@@ -284,9 +291,11 @@ class Leader:
         self, seen: Observation, shared: Shared, decision: Decision | None, sweep: bool
     ) -> None:
         self._dispatcher.run()
-        is_preempting = any(each.stage in UNDER_WAY for each in shared.preemptions)
-        if is_preempting := is_preempting or bool(decision and decision.plan["preempt"]):
-            self._preemptor.run(PreemptionCheck(self._db, seen, self.parked).judge)
+        is_preempting = any(each.is_live for each in shared.preemptions)
+        is_preempting |= bool(decision and decision.plan["preempt"])
+        self.timekeeper.allow(
+            PreemptionCheck(self._db, seen, self.parked).verdicts() if is_preempting else Verdicts()
+        )
         is_busy = sweep and self._sweeper.run(seen.census)
         is_busy |= seen.eligibility.filters.has_backlog or bool(self._changed_requests)
         is_busy |= any(each.stage is Stage.PLANNED for each in self.parked.others())

@@ -1,29 +1,43 @@
 """Asks Nova whether it would take each preempting request, with exactly the victims gone."""
 
-import enum
 import functools
+import time
 from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from types import MappingProxyType
 
 import oslo_messaging
 from oslo_log import log
 
-from nova_fairshare.db import clock, database, preemptions, requests
-from nova_fairshare.model import Preemption, PreemptionStage, Request, Stage
+from nova_fairshare.actions.cause import Verdict
+from nova_fairshare.db import clock, database, preemptions, requests, terms
+from nova_fairshare.model import Action, ActionStage, Request, Stage
 from nova_fairshare.nova_compat import rpc
-from nova_fairshare.observe import providers
 from nova_fairshare.observe.observer import Observation
 from nova_fairshare.waiting.parked import Parked
 
 LOG = log.getLogger(__name__)
 
 ANSWER_SECONDS = 10
+VERDICT_SECONDS = 30  # after which a pass that hangs lets no more servers be taken
 RETURN_SECONDS = 20  # the scheduler first reads every host
 
 
-class Verdict(enum.Enum):
-    GO_ON = enum.auto()
-    WAIT = enum.auto()
-    NO_RETURN = enum.auto()  # the filters would refuse the victim's unshelve on every host
+def _subject(action: Action) -> tuple[object, ...]:
+    return action.id, action.stage, action.verb, action.request
+
+
+@dataclass(frozen=True)
+class Verdicts:
+    """What one pass has found, for the thread that acts."""
+
+    found: Mapping[tuple[object, ...], Verdict] = field(default_factory=dict)
+    until: float = 0  # by the monotonic clock
+
+    def on(self, action: Action) -> Verdict:
+        is_fresh = time.monotonic() < self.until
+        return self.found.get(_subject(action), Verdict.WAIT) if is_fresh else Verdict.WAIT
 
 
 def could_return(servers: list[str]) -> dict[str, bool]:
@@ -34,13 +48,11 @@ def could_return(servers: list[str]) -> dict[str, bool]:
     return {server: bool(answer["hosts"]) for server, answer in answers.items()}
 
 
-def is_about_to_act(record: Preemption) -> bool:
-    if record.stage is PreemptionStage.NOTICE:
-        return record.due_at is None
-    return record.stage is PreemptionStage.TAKING and not record.token
+def _is_about_to_act(record: Action) -> bool:
+    return record.stage in (ActionStage.PLANNED, ActionStage.ACTING) and not record.token
 
 
-def _is_shelved(victim: Preemption) -> bool:
+def _is_shelved(victim: Action) -> bool:
     return not victim.deletes and victim.server in victim.leaving
 
 
@@ -55,7 +67,13 @@ class PreemptionCheck:
         self._eligibility, self._is_nova_silent = seen.eligibility, False
         self._could_start = functools.cache(lambda it: rpc.ask_conductor(it, ANSWER_SECONDS))
 
-    def judge(self, victim: Preemption) -> Verdict:
+    def verdicts(self) -> Verdicts:
+        live = self._db.read(lambda db: preemptions.select(db, clock.now()))
+        asked = [] if self._db.read(terms.is_paused) else filter(_is_about_to_act, live)
+        found = {_subject(each): self._judge(each) for each in asked}
+        return Verdicts(MappingProxyType(found), time.monotonic() + VERDICT_SECONDS)
+
+    def _judge(self, victim: Action) -> Verdict:
         """Whether the victim may get its notice, or be taken."""
         if not self._is_wanted(victim):
             return Verdict.WAIT
@@ -74,7 +92,7 @@ class PreemptionCheck:
             self._is_nova_silent = True
             return Verdict.WAIT
 
-    def _is_wanted(self, victim: Preemption) -> bool:
+    def _is_wanted(self, victim: Action) -> bool:
         """A booking has no request that Nova could be asked about."""
         if self._is_nova_silent or self._eligibility.filters.is_scheduler_down:
             return False
@@ -87,7 +105,7 @@ class PreemptionCheck:
             [
                 each.server
                 for each in self._db.read(lambda db: preemptions.select(db, clock.now()))
-                if is_about_to_act(each) and _is_shelved(each) and each.prior_lock is None
+                if _is_about_to_act(each) and _is_shelved(each) and each.prior_lock is None
                 if self._is_wanted(each)
             ]
         )
@@ -125,10 +143,11 @@ class PreemptionCheck:
             places=[(server, host.provider) for server, host, _ in places],
             gone=gone,
         )
-        refused, parts = set(), defaultdict[str, list[tuple[str, int]]](list)
+        refused, kinds = set(), defaultdict[str, list[str]](list)
         for server, host, kind in places:
-            parts[host.name] += self._eligibility.hardware_of(kind).parts
-            has_room = providers.has_room(self._seen.trees[host.provider], parts[host.name], gone)
+            kinds[host.name].append(kind)
+            tree = self._seen.trees[host.provider]
+            has_room = self._eligibility.has_room(kinds[host.name], tree, gone)
             if by := by_filters.get(server) or ("" if has_room else "Placement"):
                 LOG.info(
                     "Nothing is preempted on %s, because %s would refuse the request there",

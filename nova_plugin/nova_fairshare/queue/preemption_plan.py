@@ -9,11 +9,20 @@ import sqlalchemy as sa
 from oslo_log import log
 
 from nova_fairshare.conf import CONF
-from nova_fairshare.db import preemptions
+from nova_fairshare.db import actions, preemptions
 from nova_fairshare.db import records as ledger
 from nova_fairshare.engine import Document, Policy
 from nova_fairshare.ledger import snapshot
-from nova_fairshare.model import Allocation, Preemption, PreemptionStage, Request
+from nova_fairshare.ledger.plans import Plan, Victim
+from nova_fairshare.model import (
+    DELETE,
+    PREEMPTION,
+    SHELVE,
+    Action,
+    ActionStage,
+    Allocation,
+    Request,
+)
 from nova_fairshare.nova_compat.cells import Server
 from nova_fairshare.observe import victims
 
@@ -27,24 +36,24 @@ _CAUSES = {
 }
 
 
-def allowance(records: Sequence[Preemption], is_paused: bool) -> int:
+def allowance(records: Sequence[Action], is_paused: bool) -> int:
     """How many more servers may be named now."""
     named = sum(each.is_pending or bool(each.token) for each in records)
     return 0 if is_paused else max(int(CONF.fairshare.max_preemptions_per_hour) - named, 0)
 
 
-def leaving(records: Sequence[Preemption], is_paused: bool) -> dict[str, str]:
+def leaving(records: Sequence[Action], is_paused: bool) -> dict[str, str]:
     """The request that each victim is making room for. Turning preemption off spares those that
     have only had notice."""
     is_on = not is_paused and CONF.fairshare.max_preemptions_per_hour
     return preemptions.leaving(each for each in records if is_on or each.token)
 
 
-def _by_server(connection: sa.Connection, plan: Document) -> dict[str, dict[str, Document]]:
+def _by_server(connection: sa.Connection, plan: Plan) -> dict[str, dict[str, Victim]]:
     """The plan's victims per server and consumer. A resize gives a server two allocations."""
     named = {snapshot.server_of(each["id"]): each for each in plan["preempt"]}
     moving = {a.consumer: a.moving for a in ledger.select(connection, Allocation, consumer=named)}
-    found: dict[str, dict[str, Document]] = defaultdict(dict)
+    found: dict[str, dict[str, Victim]] = defaultdict(dict)
     for consumer, wanted in named.items():
         found[moving.get(consumer) or consumer][consumer] = wanted
     return found
@@ -53,8 +62,8 @@ def _by_server(connection: sa.Connection, plan: Document) -> dict[str, dict[str,
 def record(
     connection: sa.Connection,
     policy: Policy,
-    plan: Document,
-    records: Sequence[Preemption],
+    plan: Plan,
+    records: Sequence[Action],
     requests: Mapping[str, Request],
     servers: Mapping[str, Server],
     now: float,
@@ -80,35 +89,37 @@ def record(
         return {
             "request": "" if booking else wanted["for"],
             "booking": booking,
-            "cause": f"{group} {_CAUSES[wanted['cause']]} in {pool}",
+            "why": f"{group} {_CAUSES[wanted['cause']]} in {pool}",
             "allocations": None if leaving.keys() == {victim} else leaving,
         }
 
     for each in (each for each in records if each.is_pending):
         if each.server not in named:
             if not each.token:
-                preemptions.advance(connection, each, stage=PreemptionStage.SPARING)
+                actions.advance(connection, each, stage=ActionStage.WITHDRAWING)
             continue
         changes = purpose(each.server)
         if each.server in reprieved:
-            changes |= {"deletes": False, "stage": PreemptionStage.NOTICE, "due_at": None}
+            changes |= {"verb": SHELVE, "stage": ActionStage.PLANNED}
         elif replace(each, **changes).leaving == each.leaving:
             is_due = each.due_at is not None and each.due_at <= now
-            if each.stage is not PreemptionStage.NOTICE or not is_due:
+            if each.stage is not ActionStage.NOTICE or not is_due:
                 continue
-            changes = {"stage": PreemptionStage.TAKING}
-        preemptions.advance(connection, each, **changes)
+            changes = {"stage": ActionStage.ACTING}
+        actions.advance(connection, each, **changes)
     for victim in list(named):
         server = servers[victim]
-        new = Preemption(
+        verb = DELETE if victims.deletes(server, None) else SHELVE
+        new = Action(
             str(uuid.uuid4()),
             victim,
             server.project,
-            deletes=victims.deletes(server, None),
+            PREEMPTION,
+            verb,
             named_at=now,
             **purpose(victim),
         )
-        LOG.info(
-            "Preempting for %s: %s", new.booking or new.request, new.cause, instance_uuid=victim
-        )
-        preemptions.insert(connection, new)
+        if actions.insert(connection, new):  # or else a later round does
+            LOG.info(
+                "Preempting for %s: %s", new.booking or new.request, new.why, instance_uuid=victim
+            )

@@ -10,10 +10,12 @@ import sqlalchemy as sa
 from oslo_log import log
 
 from nova_fairshare import engine
+from nova_fairshare.actions import snapshots
 from nova_fairshare.conf import CONF
 from nova_fairshare.db import clock, records, schema
 from nova_fairshare.db.database import Database
 from nova_fairshare.ledger.retention import Retention
+from nova_fairshare.ledger.share_record import ShareRecorder
 from nova_fairshare.model import Control
 from nova_fairshare.nova_compat import checks
 from nova_fairshare.observe.observer import Observer
@@ -23,6 +25,8 @@ from nova_fairshare.queue.booking_watch import BookingWatch
 from nova_fairshare.queue.budget_watch import BudgetWatch
 from nova_fairshare.queue.leader import BUSY_INTERVAL, Leader
 from nova_fairshare.queue.lease import Lease
+from nova_fairshare.queue.outbox import Outbox
+from nova_fairshare.queue.resize_watch import ResizeWatch
 from nova_fairshare.queue.wait_watch import WaitWatch
 from nova_fairshare.queue.watch import Watcher
 
@@ -59,7 +63,8 @@ class QueueService:
         self._leader: Leader | None = None
         self._is_leading = False
         self._warned: set[str] = set()
-        self._jobs += (job(self.db).run for job in (Recorder, Retention, BudgetWatch))
+        self._jobs += (job(self.db).run for job in (Recorder, Retention, BudgetWatch, ResizeWatch))
+        self._jobs += (job(self.db).run for job in (ShareRecorder, Outbox, snapshots.Keeper))
         watch_bookings = BookingWatch(self.db).run
         self._jobs.append(lambda: max(watch_bookings(), self._sweep_interval()))
         if not self.db.read(schema.is_current):

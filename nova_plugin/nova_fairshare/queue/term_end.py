@@ -1,24 +1,25 @@
-"""Ends a term whose notice has run out: deletes the server, shelves it, or else stops it."""
+"""A term that has run out, as the cause of an action: a delete, a shelve, or else a stop."""
 
-import math
+import contextlib
+import uuid
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import sqlalchemy as sa
-from oslo_log import log
 
-from nova_fairshare.db import clock, terms
+from nova_fairshare.actions.cause import Cause, Verdict
+from nova_fairshare.db import actions, clock, database, terms
 from nova_fairshare.db.terms import Term, TermStage
+from nova_fairshare.model import DELETE, SHELVE, STOP, Action, ActionStage
 from nova_fairshare.nova_compat import cells, shelving
-from nova_fairshare.nova_compat.shelving import Victim
+from nova_fairshare.nova_compat.victim import Victim
 from nova_fairshare.observe import victims
-from nova_fairshare.queue import taking, term_marks
+from nova_fairshare.queue import term_marks, term_start
 
-LOG = log.getLogger(__name__)
-
-BUSY = "its tasks did not end"
+CAUSES = (terms.TIME_LIMIT, terms.BOOKING, terms.BUDGET)
 BACK_TO_RUNNING: dict[str, Any] = {
     "stage": TermStage.RUNNING,
-    "lease_until": None,
     "ended_at": None,
     "next_at": terms.AT_ONCE,
 }
@@ -26,9 +27,11 @@ BACK_TO_RUNNING: dict[str, Any] = {
 
 def may_delete(term: Term, server: cells.Server) -> bool:
     """As in a preemption, a server that its user shows a wish to keep is shelved, if it can be."""
-    return term.at_end == terms.DELETE and (
-        not victims.is_kept(server, term) or bool(victims.obstacle_to_shelve(server))
-    )
+    return term.at_end == DELETE and _may_delete(server, None)
+
+
+def _may_delete(server: cells.Server, action: Action | None) -> bool:
+    return not victims.is_kept(server, action) or bool(victims.obstacle_to_shelve(server))
 
 
 def is_busy(server: cells.Server) -> bool:
@@ -40,87 +43,114 @@ def is_restarted(term: Term, server: cells.Server) -> bool:
     return bool(term.ended_at) and (server.state == shelving.ACTIVE or server.rescued)
 
 
-class Ender(taking.Taker[Term]):
-    """A term stays due while it is being taken, so each pass takes a step."""
+def _as_acted_on(term: Term, action: Action) -> dict[str, Any]:
+    """A deletion that has become a shelve stays one, whatever the server's user does next."""
+    at_end = SHELVE if term.at_end == DELETE and not action.deletes else term.at_end
+    obstacle = action.obstacle if action.verb == STOP else None
+    return {"at_end": at_end, "deletes": action.deletes, "obstacle": obstacle}
 
-    def step(self, term: Term, is_paused: bool) -> None:
-        try:
-            if term.token:
-                self._go_on(term)
-            elif is_paused:
-                self._advance(term, **BACK_TO_RUNNING)
+
+def plan(
+    connection: sa.Connection, term: Term, verb: str, obstacle: str | None, now: float
+) -> None:
+    """Under the ledger's lock. A preemption that has yet to touch the server gives way."""
+    other = actions.live_on(connection, term.server)
+    if other and other.has_begun:
+        return
+    named = Action(str(uuid.uuid4()), term.server, term.project, term.cause, verb, term.why, now)
+    action = replace(named, stage=ActionStage.ACTING, due_at=now, obstacle=obstacle)
+    if other and not actions.advance(connection, other, stage=ActionStage.WITHDRAWN):
+        return
+    changes = {"stage": TermStage.TAKING, "named_at": now, **_as_acted_on(term, action)}
+    if terms.advance(connection, term, **changes):
+        actions.insert(connection, action)
+
+
+def close(
+    connection: sa.Connection, term: Term, stage: TermStage, user: str | None, **changes: Any
+) -> None:
+    is_news = stage is not TermStage.FAILED and not (stage is TermStage.STOPPED and term.ended_at)
+    changes |= {"next_at": terms.AT_ONCE, "ended_at": clock.now() if is_news else term.ended_at}
+    if (closed := terms.advance(connection, term, stage=stage, **changes)) and is_news:
+        term_marks.notify(connection, "end", closed, user)
+
+
+def _being_ended(connection: sa.Connection, action: Action) -> Term | None:
+    found = terms.of_servers(connection, [action.server])
+    return next((t for t in found if (t.cause, t.stage) == (action.cause, TermStage.TAKING)), None)
+
+
+def _still_calls_for(term: Term, action: Action) -> bool:
+    is_milder = action.deletes and term.at_end != DELETE
+    return not (term.is_called_off or is_milder or (term.ends_at or 0) > clock.now())
+
+
+class TermEnd(Cause):
+    def __init__(self, db: database.Database, cloud: Callable[[], term_start.Cloud | None]) -> None:
+        self._db, self._cloud = db, cloud
+
+    def _term(self, action: Action) -> Term | None:
+        return self._db.read(lambda connection: _being_ended(connection, action))
+
+    def judge(self, action: Action, is_held: bool) -> Verdict:
+        """Until Nova is called, a change of policy can still save the server. The term of an action
+        that is withdrawn can be extended again, and plans another when that could work."""
+        term, cloud = self._term(action), self._cloud()
+        if is_held or not term or not _still_calls_for(term, action):
+            return Verdict.WITHDRAW
+        if not cloud or not (server := cloud.census.servers.get(action.server)):
+            return Verdict.GO_ON if cloud and cloud.census.complete else Verdict.WAIT
+        eased = cloud.eased(term, server)
+        is_eased = "stage" in eased or eased.get("at_end", term.at_end) != term.at_end
+        return Verdict.WITHDRAW if is_eased else Verdict.GO_ON
+
+    def fit(self, action: Action, server: cells.Server) -> Action | None:
+        term = self._term(action)
+        if not term or is_restarted(term, server) or server.soft_deleted:
+            return replace(action, stage=ActionStage.WITHDRAWING)
+        if server.offloaded:  # its user was quicker
+            done = replace(action, stage=ActionStage.DONE, verb=SHELVE, obstacle=None)
+            return None if server.task else done
+        if action.deletes:
+            return action if _may_delete(server, action) else replace(action, verb=SHELVE)
+        if not (obstacle := action.obstacle or victims.obstacle_to_shelve(server)):
+            return action
+        stop = replace(action, verb=STOP, obstacle=obstacle)
+        is_off = server.state not in shelving.STOPPABLE and not is_busy(server)
+        return replace(stop, stage=ActionStage.DONE) if is_off else stop
+
+    def confirm(self, connection: sa.Connection, action: Action) -> bool:
+        if not (term := _being_ended(connection, action)) or not _still_calls_for(term, action):
+            return False
+        changes = _as_acted_on(term, action)
+        if any(getattr(term, key) != value for key, value in changes.items()):
+            terms.advance(connection, term, **changes)
+        return True
+
+    def instead(self, action: Action, obstacle: str) -> Action | None:
+        term = self._term(action)
+        if action.verb != SHELVE or not term or term.is_called_off:
+            return None
+        return replace(action, verb=STOP, obstacle=obstacle, was_running=False)
+
+    def conclude(self, action: Action, remark: str | None) -> Callable[[sa.Connection], None]:
+        user, snapshot, is_gone = shelving.user_of(action.server), None, True
+        with contextlib.suppress(shelving.Gone):
+            snapshot, is_gone = Victim(action.server).snapshot, False
+        if remark:
+            shelving.mark(action.server, {shelving.NOTICE_KEY: remark})
+
+        def write(connection: sa.Connection) -> None:
+            if not (term := _being_ended(connection, action)):
+                terms.look_again(connection, action.server)
+            elif action.stage is ActionStage.FAILED:
+                close(connection, term, TermStage.FAILED, user, obstacle=action.obstacle)
+            elif action.stage is ActionStage.DONE and (action.deletes or not is_gone):
+                stage = TermStage.STOPPED if action.verb == STOP else TermStage.ENDED
+                changes = {"deletes": action.deletes, "obstacle": action.obstacle}
+                close(connection, term, stage, user, snapshot=snapshot, **changes)
             else:
-                self._begin(term)
-        except shelving.Gone:
-            if term.token and term.deletes:
-                self.close(term, TermStage.ENDED, shelving.user_of(term.server))
-            else:
-                self._advance(term, stage=TermStage.LIFTED, prior_lock=None)
-        except Exception:
-            if not term.token and clock.now() > (term.lease_until or math.inf):
-                self.close(term, TermStage.FAILED, None, obstacle="the queue service failed at it")
-            raise
+                stage = TermStage.LIFTED if is_gone else TermStage.NOTICE
+                terms.advance(connection, term, stage=stage, next_at=terms.AT_ONCE)
 
-    def close(self, term: Term, stage: TermStage, user: str | None, **changes: Any) -> None:
-        """The lock is put back when the term is next looked at, which is at once."""
-        changes |= {"token": None, "lease_until": None, "next_at": terms.AT_ONCE}
-        is_news = stage is not TermStage.FAILED and not (
-            stage is TermStage.STOPPED and term.ended_at
-        )
-        ended_at = clock.now() if is_news else term.ended_at
-        if closed := self._advance(term, stage=stage, ended_at=ended_at, **changes):
-            outcome = f"{stage.value}, since {closed.obstacle}" if closed.obstacle else stage.value
-            LOG.info("The term is over (%s): %s", term.why, outcome, instance_uuid=term.server)
-            if is_news:
-                term_marks.notify("end", closed, user)
-
-    def _store(self, connection: sa.Connection, record: Term, **changes: Any) -> Term | None:
-        return terms.advance(connection, record, **changes)
-
-    def _only_stops(self, record: Term) -> bool:
-        return bool(record.obstacle)
-
-    def _begin(self, named: Term) -> None:
-        if not (term := self._lock(named)):
-            self._advance(named, **BACK_TO_RUNNING)  # an operator's lock then spares it
-            return
-        server = shelving.look_at(term.server)
-        deletes = term.deletes and may_delete(term, server)
-        obstacle = None if deletes else term.obstacle or victims.obstacle_to_shelve(server)
-        if term.at_end == terms.DELETE and not deletes:  # for good, whatever its user does next
-            self._advance(term, at_end=terms.SHELVE, deletes=False)
-        elif is_restarted(term, server):
-            self._advance(term, **BACK_TO_RUNNING)
-        elif clock.now() > (term.lease_until or 0) and is_busy(server):
-            self.close(term, TermStage.FAILED, server.user, obstacle=BUSY)
-        elif server.task:
-            return
-        elif server.offloaded:  # its user was quicker
-            self.close(term, TermStage.ENDED, server.user, deletes=False, obstacle=None)
-        elif server.soft_deleted:
-            self._advance(term, stage=TermStage.NOTICE, lease_until=None)
-        elif not deletes and (server.rescued or server.resizing):
-            taking.with_token(term.server).make_shelvable()
-        elif obstacle and server.state not in shelving.STOPPABLE:
-            self.close(term, TermStage.STOPPED, server.user, deletes=False, obstacle=obstacle)
-        else:
-            self._call(term, deletes=deletes, obstacle=obstacle)
-
-    def _on_taken(self, record: Term, victim: Victim) -> None:
-        if victim.is_offloaded:
-            self.close(record, TermStage.ENDED, victim.user, deletes=False, obstacle=None)
-        else:
-            self.close(record, TermStage.STOPPED, victim.user)
-
-    def _on_failure(self, record: Term, may_be_off: bool) -> None:
-        if record.obstacle or record.deletes:
-            obstacle = record.obstacle or "Nova failed to delete it"
-            self.close(record, TermStage.FAILED, None, obstacle=obstacle)
-        else:
-            self._advance(record, token=None, lease_until=None, obstacle=victims.SHELVE_FAILED)
-
-    def _on_busy(self, record: Term) -> None:
-        self._advance(record, token=None, lease_until=record.named_at + taking.TASK_SECONDS)
-
-    def _on_lost_call(self, record: Term) -> None:
-        self._advance(record, stage=TermStage.NOTICE, token=None, lease_until=None)
+        return write

@@ -41,7 +41,7 @@ def next_at(term: Term) -> float | None:
 
 
 def changes(term: Term, server: cells.Server | None) -> Changes:
-    """For a term that is not being taken, and a server that no preemption has locked."""
+    """For a server that no action has begun on."""
     if not server:
         is_kept = term.stage is TermStage.ENDED and clock.passed() < (next_at(term) or 0)
         return {} if is_kept else _LIFTED
@@ -54,13 +54,13 @@ def changes(term: Term, server: cells.Server | None) -> Changes:
     found: Changes = {"is_away": False}
     if term.stage is TermStage.YIELDED:
         return found | {"obstacle": server.obstacle}
-    if victims.is_protected(server, term) and term.stage is not TermStage.GIVEN:
+    if victims.is_protected(server, None) and term.stage is not TermStage.GIVEN:
         return found | {"stage": TermStage.SPARED, "obstacle": None}
     if term.stage is TermStage.SPARED or term_end.is_restarted(term, server):
         found |= term_end.BACK_TO_RUNNING
     elif term.stage in terms.OVERDUE:
         is_hopeless = term.stage is TermStage.STOPPED and victims.obstacle_to_shelve(server)
-        is_idle_now = term.obstacle == term_end.BUSY and not term_end.is_busy(server)
+        is_idle_now = term.obstacle == victims.BUSY and not term_end.is_busy(server)
         is_due = is_idle_now or (_retry_at(term) <= clock.passed() + 1 and not is_hopeless)
         return found | ({"stage": TermStage.NOTICE} if is_due else {})
     if term.stage is TermStage.NOTICE and term.ended_at:

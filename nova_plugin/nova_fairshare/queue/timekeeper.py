@@ -1,6 +1,7 @@
-"""Sees terms through: starts them, gives notice, and ends them at a bounded rate.
+"""Sees terms through: starts them, gives notice, and plans their ends at a bounded rate.
 
-All that it knows is in the table of terms, so a new leader goes on where the last one stopped.
+Its thread also runs the driver of all actions. All that it knows is in the database,
+so a new leader goes on where the last one stopped.
 """
 
 import contextlib
@@ -11,26 +12,27 @@ import queue
 import time
 from collections.abc import Callable, Collection
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 from oslo_log import log
 
+from nova_fairshare.actions import services
+from nova_fairshare.actions.driver import Driver
 from nova_fairshare.conf import CONF
-from nova_fairshare.db import clock, database, preemptions, requests, terms
+from nova_fairshare.db import actions, clock, database, requests, terms
 from nova_fairshare.db.terms import Term, TermStage
-from nova_fairshare.identity import keystone
-from nova_fairshare.model import Stage
+from nova_fairshare.model import DELETE, PREEMPTION, SHELVE, STOP, Stage
 from nova_fairshare.nova_compat import cells, launches, shelving
 from nova_fairshare.observe import victims
 from nova_fairshare.queue import (
     preemption_check,
-    taking,
     term_end,
     term_marks,
     term_review,
     term_start,
 )
+from nova_fairshare.queue.preemption_cause import PreemptionCause
 from nova_fairshare.waiting import describe, reasons
 
 LOG = log.getLogger(__name__)
@@ -39,6 +41,12 @@ BATCH = 100
 RUN_SECONDS = 1  # after which the rest is left for the next pass
 MAX_CLOCK_STEP = 60
 SOON, LATER = 2, 30  # seconds, for a term that cannot be dealt with now
+
+
+class _Ending(NamedTuple):
+    term: Term
+    verb: str
+    obstacle: str | None
 
 
 def _look_at(server: str) -> cells.Server | None:
@@ -57,28 +65,13 @@ def _allowance(connection: sa.Connection) -> int:
     return max(int(CONF.fairshare.max_endings_per_minute) - len(counted), 0)
 
 
-def _can_log_in() -> bool:
-    """Before any user is locked out in vain."""
-    try:
-        keystone.own_credentials()
-    except Exception as error:
-        LOG.warning("No term ends while the service cannot log in: %r", error)
-        return False
-    return True
-
-
-def _name(connection: sa.Connection, term: Term, **changes: Any) -> Term | None:
-    """Under the lock, as is a preemption's own step to taking. So only one of them locks it."""
-    if preemptions.is_acting_on(connection, term.server):
-        return None
-    return terms.advance(connection, term, stage=TermStage.TAKING, lease_until=None, **changes)
-
-
 class Timekeeper:
-    """It runs beside the passes, which tell it what they have seen."""
+    """It runs beside the passes, which hand it values that nobody changes afterwards."""
 
     def __init__(self, db: database.Database) -> None:
-        self._db, self._ender = db, term_end.Ender(db)
+        self._db, self._preemptions = db, PreemptionCause(db)
+        ends = dict.fromkeys(term_end.CAUSES, term_end.TermEnd(db, lambda: self._cloud))
+        self._driver = Driver(db, {PREEMPTION: self._preemptions, **ends})
         self._cloud: term_start.Cloud | None = None
         self._seen = -1
         self._news: queue.SimpleQueue[Collection[str]] = queue.SimpleQueue()
@@ -94,15 +87,26 @@ class Timekeeper:
         enforces = bool(CONF.fairshare.enforce)
         self._cloud, self._seen = cloud, seen
         if (grounds := (cloud.policy, cloud.census.aggregates_of, enforces)) != self._grounds:
-            changed = [*cloud.census.servers, *changed]
+            changed = (*cloud.census.servers, *changed)
         self._grounds = grounds
         if changed:
             self._news.put(changed)
+
+    def allow(self, verdicts: preemption_check.Verdicts) -> None:
+        """After each pass: the preemptions that may take their next step."""
+        self._preemptions.verdicts = verdicts
 
     def run(self) -> bool:
         """Return whether there is more to do right now."""
         if not (cloud := self._cloud):
             return False
+        try:
+            has_more = self._keep_terms(cloud)
+        finally:
+            is_acting = self._driver.run()
+        return has_more or is_acting
+
+    def _keep_terms(self, cloud: term_start.Cloud) -> bool:
         until = time.monotonic() + RUN_SECONDS
         self._take_in_news()
         self._watch_clock()
@@ -113,13 +117,12 @@ class Timekeeper:
 
         def read(connection: sa.Connection) -> tuple[list[Term], ...]:
             return (
-                terms.in_stages(connection, TermStage.TAKING),
                 terms.due(connection, BATCH),
                 terms.run_out(connection, BATCH, yields=True),
                 terms.run_out(connection, BATCH, yields=False),
             )
 
-        being_taken, due, yielding, ending = found = self._db.read(read)
+        due, yielding, ending = found = self._db.read(read)
         if not (any(found) or self._changed or self._unsorted):
             return False
         if self._is_paused:
@@ -128,9 +131,7 @@ class Timekeeper:
         else:
             for term in yielding:
                 self._guard(self._yield, term)
-            being_taken += self._begin(ending)
-        for term in being_taken:
-            self._guard(self._step, term)
+            self._begin(ending)
         for term in (each for each in due if each.cause == terms.SIBLINGS):
             if not self._guard(functools.partial(term_start.share_with_siblings, self._db), term):
                 self._put_off(term, LATER)
@@ -151,17 +152,6 @@ class Timekeeper:
                 lambda connection: terms.renew_notices(connection, 2 * clock.latest())
             )
         self._clock_offset = offset
-
-    def _step(self, term: Term) -> None:
-        """Until Nova is called, a change of policy can still save the server."""
-        cloud = self._cloud
-        server = cloud.census.servers.get(term.server) if cloud else None
-        eased = cloud.eased(term, server) if cloud and server and not term.token else {}
-        if "stage" in eased or eased.get("at_end", term.at_end) != term.at_end:
-            back = {"stage": TermStage.NOTICE, "lease_until": None, "next_at": terms.AT_ONCE}
-            self._advance(term, **back | eased)
-        elif not self._is_out_of_reach(term.server):
-            self._ender.step(term, self._is_paused)
 
     def _take_in_news(self) -> None:
         if self._watching_since == math.inf:
@@ -197,8 +187,9 @@ class Timekeeper:
         eased = self._cloud.eased(term, server) if self._cloud and server else {}
         return term_review.changes(replace(term, **eased), server) | eased
 
-    def _is_preempted(self, server: str) -> bool:
-        return self._db.read(lambda connection: preemptions.is_acting_on(connection, server))
+    def _is_acted_on(self, server: str) -> bool:
+        action = self._db.read(lambda connection: actions.live_on(connection, server))
+        return bool(action and action.has_begun)
 
     def _is_out_of_reach(self, server: str) -> bool:
         """Its cell may be the one that does not answer."""
@@ -220,8 +211,7 @@ class Timekeeper:
             return work(term)
         except Exception:
             LOG.exception("A step of a term failed", instance_uuid=term.server)
-            if term.stage is not TermStage.TAKING:
-                self._put_off(term, LATER)
+            self._put_off(term, LATER)
         return None
 
     def _terms_of(self, server: str) -> list[Term]:
@@ -232,11 +222,11 @@ class Timekeeper:
         its_terms = self._terms_of(uuid)
         is_far = self._is_out_of_reach(uuid)
         is_being_taken = any(each.stage is TermStage.TAKING for each in its_terms)
-        if is_far or is_being_taken or self._is_preempted(uuid):
+        if is_far or is_being_taken or self._is_acted_on(uuid):
             for term in its_terms:
                 self._put_off(term, LATER if is_far else SOON)
             return
-        for term in sorted(its_terms, key=lambda each: each.prior_lock is None):
+        for term in its_terms:
             self._guard(self._review, term)
 
     def _review(self, found: Term) -> None:
@@ -244,10 +234,8 @@ class Timekeeper:
         if shelving.is_being_scheduled(found.server):
             self._put_off(found, LATER)
             return
-        with contextlib.suppress(shelving.Gone):
-            taking.put_back_lock(found)
         server = _look_at(found.server)
-        changes = {"prior_lock": None} | self._changes(replace(found, prior_lock=None), server)
+        changes = self._changes(found, server)
         if any(getattr(found, key) != value for key, value in changes.items()):
             changes["next_at"] = terms.AT_ONCE
         term = self._advance(found, **changes)
@@ -255,10 +243,11 @@ class Timekeeper:
             term = self._move_on(term, server)
         if not term:
             return
-        if server:
+        if server and not (server.offloaded and server.busy):  # or it gets into the config drive
             term_marks.show(term.server, self._terms_of(term.server))
         next_at = term_review.next_at(term)
-        if term.stage is TermStage.LIFTED:
+        is_remembered = term.at_end == DELETE and server and server.offloaded  # for its unshelve
+        if term.stage is TermStage.LIFTED and not is_remembered:
             self._forget(term)
         elif next_at is None or next_at > clock.passed():
             self._advance(term, next_at=next_at)
@@ -316,13 +305,15 @@ class Timekeeper:
         )
 
         def record(connection: sa.Connection) -> Term | None:
-            return terms.advance(
+            noticed = terms.advance(
                 connection, term, stage=TermStage.NOTICE, ends_at=end(), next_at=terms.AT_ONCE
             )
+            if noticed:
+                term_marks.notify(connection, "notice", noticed, server.user)
+            return noticed
 
         if noticed := self._db.write(record):
             LOG.info("Notice of the end (%s)", term.why, instance_uuid=term.server)
-            term_marks.notify("notice", noticed, server.user)
         return noticed
 
     def _end_while_away(self, term: Term, server: cells.Server) -> Term | None:
@@ -334,6 +325,8 @@ class Timekeeper:
                 return None
             over = {"is_away": False, "deletes": False, "obstacle": None, "ended_at": clock.now()}
             ended = terms.advance(connection, term, stage=TermStage.ENDED, **over)
+            if ended:
+                term_marks.notify(connection, "end", ended, server.user)
             if ended and request:
                 requests.finish(connection, request)
             for other in terms.of_servers(connection, [term.server]) if ended else ():
@@ -343,7 +336,6 @@ class Timekeeper:
 
         if ended := self._db.exclusively(end):
             reasons.clear(term.server)
-            term_marks.notify("end", ended, server.user)
         return ended or term
 
     def _if_still_due(self, term: Term) -> cells.Server | None:
@@ -354,10 +346,7 @@ class Timekeeper:
         server = _look_at(term.server)
         after = replace(term, **self._changes(term, server))
         is_same = (after.stage, after.at_end) == (term.stage, term.at_end) and not term.is_away
-        is_free = not self._is_preempted(term.server) and all(
-            each.stage is not TermStage.TAKING and each.prior_lock is None
-            for each in self._terms_of(term.server)
-        )
+        is_free = not self._is_acted_on(term.server)
         if not (server and is_same and is_free and not server.offloaded):
             self._put_off(term, LATER if term.is_away else SOON)
         elif server.soft_deleted or not shelving.is_host_up(server):
@@ -368,40 +357,46 @@ class Timekeeper:
 
     def _yield(self, term: Term) -> None:
         if server := self._if_still_due(term):
-            self._ender.close(term, TermStage.YIELDED, server.user, obstacle=server.obstacle)
+            self._db.write(
+                lambda db: term_end.close(
+                    db, term, TermStage.YIELDED, server.user, obstacle=server.obstacle
+                )
+            )
 
-    def _begin(self, ending: list[Term]) -> list[Term]:
-        """Check each server again, and return the terms that are now being taken."""
-        if not ending or not _can_log_in():
-            return []
-        allowed = list({t.server: t for t in ending[: self._db.read(_allowance)]}.values())
-        found = ((term, self._guard(self._if_still_due, term)) for term in allowed)
-        ready = [
-            (term, server, term_end.may_delete(term, server)) for term, server in found if server
-        ]
+    def _begin(self, ending: list[Term]) -> None:
+        """Check each server again, and plan its action if that could work."""
+        allowance, ready = self._db.read(_allowance) if ending else 0, dict[str, _Ending]()
+        for term in ending:
+            if len(ready) >= allowance:
+                break
+            if term.server not in ready and (found := self._guard(self._prepare, term)):
+                ready[term.server] = found
         try:
             could_return = preemption_check.could_return(
-                [
-                    t.server
-                    for t, s, deletes in ready
-                    if not (deletes or victims.obstacle_to_shelve(s))
-                ]
+                [server for server, each in ready.items() if each.verb == SHELVE]
             )
         except Exception as error:
             LOG.warning("No server is shelved while nova-scheduler cannot be asked: %r", error)
             could_return = {}
-        begun = []
-        for term, server, deletes in ready:
-            obstacle = None if deletes else victims.obstacle_to_shelve(server)
-            if not (deletes or obstacle or could_return.get(term.server)):
-                if term.server not in could_return:
-                    self._put_off(term, LATER)
-                    continue
-                obstacle = victims.NO_RETURN
-            changes: dict[str, Any] = {
-                "deletes": deletes,
-                "obstacle": obstacle,
-                "named_at": clock.now(),
-            }
-            begun.append(self._db.exclusively(functools.partial(_name, term=term, **changes)))
-        return [term for term in begun if term]
+        for term, verb, obstacle in ready.values():
+            if verb == SHELVE and term.server not in could_return:
+                self._put_off(term, LATER)
+                continue
+            if verb == SHELVE and not could_return[term.server]:
+                verb, obstacle = STOP, victims.NO_RETURN
+            self._db.exclusively(
+                functools.partial(
+                    term_end.plan, term=term, verb=verb, obstacle=obstacle, now=clock.now()
+                )
+            )
+
+    def _prepare(self, term: Term) -> _Ending | None:
+        if not (server := self._if_still_due(term)):
+            return None
+        deletes = term_end.may_delete(term, server)
+        obstacle = None if deletes else victims.obstacle_to_shelve(server)
+        verb = DELETE if deletes else STOP if obstacle else SHELVE
+        if self._driver.could_work(term.server, term.project, verb):
+            return _Ending(term, verb, obstacle)
+        self._put_off(term, 2 * services.retry_interval())
+        return None

@@ -4,7 +4,7 @@ import sqlalchemy as sa
 
 from nova_fairshare.db import records
 from nova_fairshare.policy import names
-from nova_fairshare.views import terms
+from nova_fairshare.views import action_troubles, terms
 
 SERVERS_NAMED = 5
 
@@ -39,5 +39,6 @@ def read(connection: sa.Connection) -> list[str]:
         *([f"{paused}; 'nova-fairshare resume' ends the pause"] if paused else []),
         *([f"{overdue} server(s) keep their room past their end"] if overdue else []),
         *_of_unallocated(records.note(connection, "unallocated", [])),
+        *action_troubles.warnings(connection),
         *_of_policy(connection),
     ]

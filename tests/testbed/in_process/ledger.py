@@ -4,6 +4,7 @@ import contextlib
 import json
 import sqlite3
 
+from nova_fairshare.db.preemptions import STAGE_NAMES
 from tests.testbed import config
 from tests.testbed.client import Placement, until
 
@@ -20,6 +21,12 @@ def query(cloud, sql, database="api"):
 
 def rows(cloud, table):
     return query(cloud, f"SELECT * FROM fairshare_{table}")
+
+
+def preemptions(cloud):
+    """With the stages that operators see."""
+    found = (row for row in rows(cloud, "actions") if row["cause"] == "preemption")
+    return [row | {"stage": STAGE_NAMES[row["stage"]]} for row in found]
 
 
 def wait_until_empty(cloud):

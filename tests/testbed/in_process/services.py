@@ -93,6 +93,25 @@ def first_build_failing(before=lambda: None):
         yield tried
 
 
+class Glance(nova_fixtures.GlanceFixture):
+    """With the real one's protection of images, and its report of the caller's quota."""
+
+    def setUp(self):
+        super().setUp()
+        self.test.stub_out(
+            "nova.image.glance.GlanceClientWrapper.call",
+            lambda _, context, version, method, controller: getattr(self, method)(context),
+        )
+
+    def get_usage(self, context):
+        return {}
+
+    def delete(self, context, image_id):
+        if self.images.get(image_id, {}).get("protected"):
+            raise exception.ImageNotAuthorized(image_id=image_id)
+        super().delete(context, image_id)
+
+
 class _FixtureHost(fixtures.Fixture):
     """The part of Nova's TestCase that its fixtures call."""
 
@@ -145,7 +164,7 @@ class Cloud:
         fake.CloudDriver = CloudDriver
         host = _FixtureHost()
         host.setUp()
-        host.useFixture(nova_fixtures.GlanceFixture(host))
+        self.glance = host.useFixture(Glance(host))
         host.useFixture(nova_fixtures.NeutronFixture(host))
         host.useFixture(nova_fixtures.CinderFixture(host))
         host.useFixture(nova_fixtures.ComputeNodeIdFixture())

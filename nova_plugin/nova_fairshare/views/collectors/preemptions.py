@@ -19,7 +19,8 @@ def collect(connection: sa.Connection) -> Iterator[Metric]:
         ["project"],
         (([project], n) for project, n in left.items()),
     )
-    stages = Counter(each.stage.value for each in preemptions.recent(connection, clock.now()))
+    recent = preemptions.recent(connection, clock.now())
+    stages = Counter(preemptions.STAGE_NAMES[each.stage] for each in recent)
     yield gauge(
         "recent_preemptions",
         "Servers named in the last hour.",

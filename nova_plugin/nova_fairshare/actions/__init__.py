@@ -1,0 +1,1 @@
+"""All that the queue service does to running servers: one driver, and a module per verb."""

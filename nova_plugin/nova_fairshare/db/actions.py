@@ -1,0 +1,53 @@
+"""Queries on the record of what the queue service does to servers."""
+
+from dataclasses import fields, replace
+from typing import Any
+
+import sqlalchemy as sa
+
+from nova_fairshare.db.tables import actions as table
+from nova_fairshare.model import Action, ActionStage
+
+ALL = sa.select(*(table.c[each.name] for each in fields(Action))).order_by(
+    table.c.named_at, table.c.id
+)
+IS_LIVE = table.c.live > ""  # unlike IS NOT NULL, every database answers this from the index
+
+
+def _to_row(action: Action) -> dict[str, Any]:
+    live = action.server if action.is_live else None
+    return vars(action) | {"stage": action.stage.value, "live": live}
+
+
+def read(connection: sa.Connection, query: sa.Select[Any], **values: Any) -> list[Action]:
+    rows = connection.execute(query, values).mappings()
+    return [Action(**{**row, "stage": ActionStage(row["stage"])}) for row in rows]
+
+
+def live(connection: sa.Connection) -> list[Action]:
+    """Oldest first."""
+    found = read(connection, ALL.where(IS_LIVE).order_by(None))
+    return sorted(found, key=lambda each: (each.named_at, each.id))
+
+
+def live_on(connection: sa.Connection, server: str) -> Action | None:
+    return next(iter(read(connection, ALL.where(table.c.live == server))), None)
+
+
+def insert(connection: sa.Connection, action: Action) -> bool:
+    """Under the ledger's lock. False if the server has a live action already."""
+    if action.is_live and live_on(connection, action.server):
+        return False
+    connection.execute(table.insert().values(_to_row(action)))
+    return True
+
+
+def advance(connection: sa.Connection, action: Action, **changes: Any) -> Action | None:
+    """Compare and set, on the stage, the verb and the token."""
+    changed = replace(action, **changes)
+    same = table.update().filter_by(
+        id=action.id, stage=action.stage.value, verb=action.verb, token=action.token
+    )
+    row = _to_row(changed)
+    values = {name: row[name] for name in (*changes, "live")}
+    return changed if connection.execute(same, values).rowcount else None

@@ -1,0 +1,172 @@
+"""Shelves, stops and deletes a server through Nova's own compute API, and reads what came of it."""
+
+import contextlib
+import copy
+from collections.abc import Callable
+from typing import Any
+
+import oslo_messaging
+from nova import exception, objects
+from nova.compute import task_states, vm_states
+from nova.compute import utils as compute_utils
+
+from nova_fairshare.nova_compat import deadline, images, request_specs, shelving
+from nova_fairshare.nova_compat.shelving import nova_api
+
+GLANCE, CINDER, NEUTRON = "Glance", "Cinder", "Neutron"
+
+UNSURE_ERRORS = (oslo_messaging.MessagingException, deadline.NoAnswer)  # it may have been sent
+BUSY_ERRORS = (exception.InstanceInvalidState, exception.UnexpectedTaskStateError)
+
+_NOT_NOW = (
+    *BUSY_ERRORS,
+    exception.MigrationNotFoundByStatus,  # it is being confirmed already
+    exception.ServiceUnavailable,
+)
+_FIRST_TASKS = (
+    *(task_states.SHELVING, task_states.SHELVING_OFFLOADING),
+    *(task_states.DELETING, task_states.POWERING_OFF),
+)
+_SHELVE_TASKS = (
+    *(task_states.SHELVING, task_states.SHELVING_OFFLOADING),
+    *(task_states.SHELVING_IMAGE_PENDING_UPLOAD, task_states.SHELVING_IMAGE_UPLOADING),
+)
+
+
+class GlanceFailed(Exception):
+    """Before Nova told the host anything."""
+
+
+class _Snapshots:
+    """Makes a snapshot protected, and the project's own, without which its user cannot unshelve."""
+
+    def __init__(self, image_api: Any, image_id: str, project: str) -> None:
+        self._image_api = image_api
+        self._fields = {"id": image_id, "owner": project, "protected": True}
+
+    def create(self, context: Any, image: dict[str, Any]) -> Any:
+        """It gives up before the shelve does, so that a late answer sets no shelve going."""
+        try:
+            return deadline.call(self._image_api.create, context, image | self._fields)
+        except Exception as error:
+            raise GlanceFailed(f"Glance made no image: {error}") from error
+
+
+class Victim:
+    """A server as it is now, to be acted on with the service's own credentials."""
+
+    def __init__(self, server: str, context: Any = None) -> None:
+        with shelving.in_cell(server, context) as self.context:
+            self._it = it = shelving.load(self.context, server)
+        self.user: str = it.user_id
+        self.is_idle = not it.task_state
+        self.is_being_shelved = it.task_state in _SHELVE_TASKS
+        self.is_stopped: bool = it.vm_state == vm_states.STOPPED
+        self.is_shelved = it.vm_state == vm_states.SHELVED
+        self.is_leaving_host = it.vm_state == vm_states.SHELVED_OFFLOADED
+        self.is_offloaded = self.is_leaving_host and not it.host
+        self.snapshot: str | None = it.system_metadata.get("shelved_image_id")
+
+    @property
+    def is_volume_backed(self) -> bool:
+        return bool(compute_utils.is_volume_backed_instance(self.context, self._it))
+
+    def questions(self) -> dict[str, Callable[[], object]]:
+        """For each service that holds a part of the server, a call that shows whether it works."""
+        found: dict[str, Callable[[], object]] = {}
+        if not self.is_volume_backed:
+            found[GLANCE] = lambda: images.check_room(self.context)
+        if volume := next(filter(None, (it.volume_id for it in self._it.get_bdms())), None):
+            found[CINDER] = lambda: self._ask_cinder(volume)
+        if self._it.get_network_info():
+            ports = nova_api().network_api.list_ports
+            found[NEUTRON] = lambda: ports(self.context, device_id=self._it.uuid)
+        return found
+
+    def _ask_cinder(self, volume: str) -> None:
+        with contextlib.suppress(exception.VolumeNotFound):
+            nova_api().volume_api.get(self.context, volume)
+
+    def _call(self, method: Callable[..., None], token: str, *arguments: Any) -> None:
+        """Nova records the call under the token."""
+        self.context.request_id = f"req-{token}"
+        deadline.call(method, self.context, self._it, *arguments, seconds=2 * deadline.SECONDS)
+
+    def make_shelvable(self, token: str) -> None:
+        """Start to end its rescue, resize or ERROR, unless Nova cannot just now."""
+        api = nova_api()
+        steps = {vm_states.RESCUED: api.unrescue, vm_states.ERROR: api.stop}
+        with contextlib.suppress(*_NOT_NOW):
+            self._call(steps.get(self._it.vm_state, api.confirm_resize), token)
+
+    def shelve(self, token: str) -> None:
+        """Or offload it, if it is shelved. The token is also the id of its snapshot."""
+        api = copy.copy(nova_api())
+        api.image_api = _Snapshots(api.image_api, token, self._it.project_id)
+        self._call(api.shelve_offload if self.is_shelved else api.shelve, token)
+
+    def delete(self, token: str) -> None:
+        self._call(nova_api().delete, token)
+
+    def stop(self, token: str) -> None:
+        self._call(nova_api().stop, token)
+
+    def restart(self, token: str) -> None:
+        """Nova may not know yet that it is off."""
+        if self.is_stopped:
+            self._call(nova_api().start, token)
+        else:
+            self._call(nova_api().reboot, token, "HARD")
+
+    def _actions(self, limit: int | None = None) -> list[Any]:
+        """The latest first."""
+        found = objects.InstanceActionList.get_by_instance_uuid(self.context, self._it.uuid, limit)
+        return list(found)
+
+    def last_action(self) -> str | None:
+        return next((each.action for each in self._actions(1)), None)
+
+    def is_stopped_on_request(self, own_token: str) -> bool:
+        """Nova records a guest that has powered itself off as a stop with no user."""
+        stop = next((each for each in self._actions() if each.action == "stop"), None)
+        return not stop or bool(stop.user_id and stop.request_id != f"req-{own_token}")
+
+    def results(self, token: str) -> list[str | None]:
+        """Of what its host has begun for that call; None for a step that still runs."""
+        call = objects.InstanceAction.get_by_request_id(self.context, self._it.uuid, f"req-{token}")
+        events = (
+            objects.InstanceActionEventList.get_by_action(self.context, call.id) if call else ()
+        )
+        return [event.result for event in events]
+
+    def fault(self) -> str:
+        """The latest. Of an error that is not Nova's own, only the traceback has the text."""
+        fault = objects.InstanceFault.get_latest_for_instance(self.context, self._it.uuid)
+        if not fault:
+            return "Nova gives no reason"
+        frames = (fault.details or "").rpartition('  File "')[2].splitlines()[1:]
+        text = " ".join(line.strip() for line in frames if not line.startswith("    "))
+        return text or str(fault.message)
+
+    def call_off(self, token: str) -> None:
+        """Undo a call that never reached the host. Should it arrive after all, it fails."""
+        is_theirs = not self.is_shelved and any(
+            each.request_id != f"req-{token}"
+            and each.action in ("shelve", "shelveOffload", "delete", "stop")
+            and not any(self.results(each.request_id.removeprefix("req-")))
+            for each in self._actions(1)
+        )
+        if self._it.task_state in _FIRST_TASKS and not is_theirs:
+            self.end_task()
+
+    def end_task(self) -> None:
+        """If its host is still at it, it finds that out at its next step, and gives up."""
+        expected, self._it.task_state = self._it.task_state, None
+        self._it.save(expected_task_state=[expected])
+
+    def spec(self) -> request_specs.Spec:
+        spec = shelving.mended_spec(self.context, self._it)
+        if "pci_requests" in spec and spec.pci_requests:
+            spec.requested_resources = []
+            spec.generate_request_groups_from_pci_requests()  # as Nova will at the unshelve
+        return spec

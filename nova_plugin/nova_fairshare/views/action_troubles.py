@@ -1,0 +1,23 @@
+"""What keeps the queue service from acting on servers safely, in words."""
+
+import sqlalchemy as sa
+
+from nova_fairshare.db import snapshots, troubles
+from nova_fairshare.views.columns import timestamp
+
+
+def warnings(connection: sa.Connection) -> list[str]:
+    found = [
+        f"servers that depend on {service} are not ended or preempted: {message}"
+        for service, message in sorted(troubles.outages(connection).items())
+    ]
+    if (shelves := troubles.shelves(connection)).are_stopped:
+        found.append(
+            f"shelving has stopped after {shelves.failures} failures in a row, and is tried on one "
+            f"server from time to time; the last was {shelves.server} at "
+            f"{timestamp(shelves.failed_at)}: {shelves.message}"
+        )
+    return found + [
+        f"the snapshot {each.id} of the server {each.server} has vanished from Glance"
+        for each in snapshots.select(connection, snapshots.LOST)
+    ]
