@@ -42,7 +42,9 @@ def test_a_change_rewrites_few_pages_and_a_new_leader_none(db):
 
 def test_the_pages_give_the_plan_that_the_records_give_also_after_requests_have_changed(db):
     policy, now = engine.Policy(engine.EMPTY), clock.now()
-    hosts = {f"h{n}": Host(f"h{n}", "", "", [], True, {"VCPU": 8}) for n in range(30)}
+    hosts = {
+        f"h{n}": Host(f"h{n}", "", "", ["a", "b"][: n % 3], True, {"VCPU": 8}) for n in range(30)
+    }
     running = [
         Allocation(
             f"s{n}", f"h{n % 30}", f"p{n % 3}" if n else None, "u", CORE, paid=None if n % 7 else 0
@@ -81,6 +83,7 @@ def test_the_pages_give_the_plan_that_the_records_give_also_after_requests_have_
         plan = policy.plan(facts.encode())
         return plan["start"], [(it["id"], it["position"]) for it in plan["wait"]]
 
+    assert list(packed.host_names(b"".join(pages.read(db)["hosts"]))) == sorted(hosts)
     before = decided(from_pages=True)
     assert all(before)
     assert before == decided(from_pages=False)

@@ -14,6 +14,7 @@ from nova_fairshare.model import Amounts
 _HEAD = struct.Struct("=8sdQQQQ")
 _HOST, _SERVER, _AMOUNT = struct.Struct("=Bd"), struct.Struct("=Bdd"), struct.Struct("=q")
 _TIME = struct.Struct("=d")
+_HOST_AMOUNTS = ("capacity", "max_unit", "used")
 _AT_END = {"delete": 2, "yield": 4}
 _ROW_KEYS = {
     *("id", "host", "project", "user", "resources"),
@@ -44,8 +45,23 @@ def host(entry: Document) -> bytes:
     """From an entry of a snapshot's `hosts`."""
     aggregates = entry.get("aggregates", ())
     head = _names(entry["name"]) + _HOST.pack(entry.get("up", True), len(aggregates))
-    amounts = (_amounts(entry.get(key, {})) for key in ("capacity", "max_unit", "used"))
+    amounts = (_amounts(entry.get(key, {})) for key in _HOST_AMOUNTS)
     return b"".join((head, _names(*aggregates), *amounts))
+
+
+def host_names(rows: bytes) -> Iterator[str]:
+    """Of one or more rows."""
+    at = 0
+    while at < len(rows):
+        end = rows.index(0, at)
+        yield rows[at:end].decode()
+        at = end + 1 + _HOST.size
+        for _ in range(int(_HOST.unpack_from(rows, end + 1)[1])):
+            at = rows.index(0, at) + 1
+        for _ in _HOST_AMOUNTS:
+            count, at = rows[at], at + 1
+            for _ in range(count):
+                at = rows.index(0, at) + 1 + _AMOUNT.size
 
 
 def server(entry: Document) -> bytes | None:

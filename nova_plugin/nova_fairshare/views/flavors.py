@@ -1,14 +1,15 @@
 """For each flavor, how many servers could start now, or else when one would."""
 
+import functools
 from collections import defaultdict
 from collections.abc import Mapping
 
 import sqlalchemy as sa
 
 from nova_fairshare import extra_specs
-from nova_fairshare.db import records, tables
+from nova_fairshare.db import records
 from nova_fairshare.engine import Document
-from nova_fairshare.ledger import hardware
+from nova_fairshare.ledger import hardware, packed
 from nova_fairshare.ledger.facts import Facts
 from nova_fairshare.ledger.snapshot import present
 from nova_fairshare.model import Amounts, Hardware, Host
@@ -74,6 +75,12 @@ def _row(flavor: Document, answers: list[Document], facts: Facts, with_estimates
     }
 
 
+@functools.lru_cache(maxsize=1)
+def _names_in(host_pages: tuple[bytes, ...]) -> frozenset[str]:
+    """These pages seldom change, since a host's row leaves out its servers."""
+    return frozenset(name for page in host_pages for name in packed.host_names(page))
+
+
 class Question:
     """What libcore is to be asked for one user. `judged` is what nova-scheduler has said of the
     project's flavors."""
@@ -86,7 +93,8 @@ class Question:
         self._owner = {"project": project, "user": user}
         self._sizes: list[tuple[str, Document]] = []
         self._sets: dict[tuple[str, ...], str] = {}
-        known = set(connection.scalars(sa.select(tables.hosts.c.name)))
+        paged = self._facts.rows
+        known = _names_in(tuple(paged.hosts)) if paged else self._facts.hosts
         suited = [[name for name in names if name in known] for names in judged["host_sets"]]
         asked = [each for each in self._flavors if each["hosts"] is not None]
         by_hardware = {
@@ -104,8 +112,8 @@ class Question:
 
     @property
     def has_quick_estimates(self) -> bool:
-        packed = self._facts.rows
-        return not packed or len(packed.servers) + len(packed.requests) <= QUICK_RECORDS
+        paged = self._facts.rows
+        return not paged or len(paged.servers) + len(paged.requests) <= QUICK_RECORDS
 
     def ask(self, with_estimates: bool) -> list[Document]:
         facts, answers = self._facts, defaultdict(list)
