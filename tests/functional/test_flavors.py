@@ -1,6 +1,8 @@
 """`openstack fairshare flavor list` promises what Nova then gives."""
 
 import json
+import re
+from unittest import mock
 
 import pytest
 
@@ -69,3 +71,29 @@ def test_limits_bind_and_terms_give_an_estimate(cloud, admin, named, listed):  #
     fits, expected, reason = (cell.strip() for cell in line.split("|")[3:6])
     assert (fits, expected[:5], reason) in [("0", it, "limit") for it in ("in 2h", "in 3h")]
     assert "physics would pass" in named.openstack("physics", "flavor list --long")
+
+
+def test_in_a_large_cloud_the_estimate_follows_the_count(
+    cloud,
+    admin,
+    named,  # noqa: F811
+    override,
+    monkeypatch,
+):
+    monkeypatch.setattr("nova_fairshare.views.flavors.QUICK_RECORDS", 0)
+    monkeypatch.setattr(costly, "MIN_SECONDS", 60)
+    override("max_wait", "1h")
+    groups = {"*": {"limit": {"VCPU": 8}}}
+    ledger.publish(cloud, pools={"default": {"time_limit": {"default": "3h"}, "groups": groups}})
+    admin.acting_as(PHYSICS, ALICE).boot("c4")
+    until(lambda: any(it["ends_at"] for it in ledger.rows(cloud, "claims")), "the term")
+
+    def cells(flavor):
+        table = named.openstack("physics", "flavor list")
+        (line,) = (it for it in table.splitlines() if it.startswith(f"| {flavor} "))
+        return [cell.strip() for cell in line.split("|")[3:5]]
+
+    with mock.patch.object(costly.Costly, "begin", autospec=True) as begin:
+        assert [cells("c4"), cells("c8")] == [["1", "now"], ["0", "ask again in a moment"]]
+    costly.Costly.begin(*begin.call_args.args)
+    until(lambda: re.fullmatch("in [23]h .*, but gives up first", cells("c8")[1]), "the estimate")

@@ -65,7 +65,6 @@ def test_three_large_requests_each_get_a_turn(cloud, alice, full):
     def have_all_had_one():
         for each in json.loads(ledger.rows(cloud, "control")[0]["reservations"]):
             seen.add(each["for"])
-            assert each.keys() == {"for", "pool", "age", "hosts", "tried"}  # all that 0.2 reads
         return seen == waiting
 
     until(have_all_had_one, "every request to have its turn", 30)

@@ -23,6 +23,7 @@ from nova_fairshare.ledger.bookings import Calendar
 from nova_fairshare.ledger.deficits import Deficits
 from nova_fairshare.model import (
     Account,
+    Action,
     Allocation,
     Amounts,
     Control,
@@ -31,7 +32,6 @@ from nova_fairshare.model import (
     Host,
     Kinds,
     Note,
-    Preemption,
     Request,
     ServerGroup,
     Usage,
@@ -52,7 +52,7 @@ class Shared:
     groups: list[ServerGroup]
     accounts: list[Account]
     grants: dict[Holder, list[Grant]]
-    preemptions: list[Preemption]
+    preemptions: list[Action]
 
     @classmethod
     def select(cls: type[_Shared], db: sa.Connection, policy: Policy) -> _Shared:

@@ -216,7 +216,7 @@ class Rounds:
         preemption_plan.record(
             connection,
             facts.policy,
-            dict(plan),
+            plan,
             decision.shared.preemptions,
             self.parked.by_id,
             seen.census.servers,
