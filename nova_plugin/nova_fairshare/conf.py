@@ -36,9 +36,9 @@ OPTIONS = [
     cfg.Opt(
         "max_wait",
         type=_Duration(),
-        default=24 * 3600,
         help="How long a request may wait before it goes to ERROR: seconds, or a time such as 30m "
-        "or 7d. With 0, no request waits.",
+        "or 7d. With 0, no request waits. If it is not set, that is a day or twice the policy's "
+        "longest default term, whichever is longer, and 30 days at most.",
     ),
     cfg.Opt(
         "max_wait_without_trust",
