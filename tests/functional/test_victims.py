@@ -18,6 +18,7 @@ from nova_fairshare.actions import lock
 from nova_fairshare.db import tables
 from nova_fairshare.nova_compat import cells, shelving
 from nova_fairshare.nova_compat.victim import Victim
+from nova_fairshare.observe.observer import Observer
 from nova_fairshare.queue.preemption_check import PreemptionCheck
 from nova_fairshare.views import metrics
 from tests.testbed.client import Nova, until
@@ -257,6 +258,35 @@ def test_an_operators_lock_spares_a_server_at_the_last_moment_and_stays(cloud, a
     set_task(server, None)
     wait_for_stages(cloud, "spared")
     assert (bob.status(server), lock_of(cloud, server)) == ("ACTIVE", "admin")
+
+
+@slow
+def test_a_pass_does_not_take_the_services_own_lock_for_an_operators(cloud, alice, bob):
+    server, take, observe = bob.boot("spot"), lock.take, Observer.observe
+    wants_lock, may_lock = threading.Event(), threading.Event()
+    set_task(server, "image_uploading")
+
+    def take_within_a_pass(*arguments):
+        wants_lock.set()
+        may_lock.wait(60)
+        return take(*arguments)
+
+    def observe_after_the_lock(*arguments):
+        if wants_lock.is_set() and not may_lock.is_set():
+            may_lock.set()
+            until(lambda: lock_of(cloud, server) == "admin", "the user to be locked out")
+        return observe(*arguments)
+
+    with (
+        mock.patch.object(lock, "take", take_within_a_pass),
+        mock.patch.object(Observer, "observe", observe_after_the_lock),
+    ):
+        alice.create("c8")
+        until(may_lock.is_set, "the lock")
+        ledger.wait_for_passes(cloud, 3)
+    assert stages(cloud) == ["taking"]
+    set_task(server, None)
+    wait_for_stages(cloud, "taken")
 
 
 def add_encrypted_volume(cell, server):

@@ -142,14 +142,14 @@ class Driver:
         server = shelving.look_at(action.server)
         wanted = self._steps.causes[action.cause].fit(action, server)
         is_ready = wanted and not server.task
+        is_prepared = action.server in action.leaving and not VERBS[action.verb].must_prepare(
+            server
+        )
         if wanted and wanted != action:
             self._steps.change(action, wanted)
-        elif (
-            is_ready
-            and not VERBS[action.verb].must_prepare(server)
-            and action.server in action.leaving
-        ):
-            if self._has_turn(action) and (victim := self._reach_or_hold(action)):
+        elif is_ready and is_prepared:
+            victim = self._has_turn(action) and self._reach_or_hold(action)
+            if victim and self._may_go_on(action):  # once more, as the services may have been slow
                 self._calls.call(action, victim, was_running=self._is_running(action, server))
         elif clock.now() > (action.lease_until or 0):
             self._steps.close(action, ActionStage.FAILED, obstacle=victims.BUSY)

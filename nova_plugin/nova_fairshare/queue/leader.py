@@ -13,7 +13,7 @@ import sqlalchemy as sa
 from oslo_log import log
 
 from nova_fairshare.conf import CONF
-from nova_fairshare.db import clock, preemptions, records
+from nova_fairshare.db import actions, clock, preemptions, records
 from nova_fairshare.db.database import Database, T
 from nova_fairshare.engine import Policy
 from nova_fairshare.ledger import booking_charges
@@ -130,15 +130,23 @@ class Leader:
         has_more = self._siblings.hand_over(seen)
         try:
             shared = self._keep_records(published, policy, seen, shared, sweep)
-            decision = self._run_round(policy, seen, shared, notes, sweep)
+            is_behind = self._has_locked_since(shared)
+            decision = None if is_behind else self._run_round(policy, seen, shared, notes, sweep)
         except _Deposed:
             return False
         cloud = Cloud(policy, self._copy(seen.census), dict(seen.hosts))
         self.timekeeper.follow(cloud, frozenset(self._changed_servers), self._ends.seen)
         self._changed_servers = set()
         self._act(seen, shared, decision, sweep)
-        self._next_pass = 0 if has_more else self._next_pass
+        self._next_pass = 0 if has_more or is_behind else self._next_pass
         return True
+
+    def _has_locked_since(self, shared: Shared) -> bool:
+        """The driver runs beside the pass, which would take a lock that it has put on a victim
+        meanwhile for an operator's."""
+        unlocked = {it.id for it in shared.preemptions if it.is_pending and it.prior_lock is None}
+        live = self._db.read(actions.live) if unlocked else ()
+        return any(it.id in unlocked and it.prior_lock is not None for it in live)
 
     def _copy(self, census: Census) -> Census:
         """For the timekeeper's thread. A pass changes these two in place, and replaces the rest."""
