@@ -22,6 +22,7 @@
 
 #include <math.h>
 
+/* What the filter knows besides the snapshot. */
 typedef struct {
     fs_names pools;
     bool contended;
@@ -32,10 +33,10 @@ typedef struct {
     const fs_pool_policy *replay_pool;
     const char *replay_booking;
     fs_places planned; /* those of a replay's hosts that the snapshot has */
-} terms;
+} nova_offer;
 
 static bool read_from(const fs_node *node, const fs_policy *policy, fs_snapshot *snapshot,
-                      terms *offer)
+                      nova_offer *offer)
 {
     const char *pool = NULL;
     offer->from.price_factor = FS_MILLION;
@@ -50,7 +51,7 @@ static bool read_from(const fs_node *node, const fs_policy *policy, fs_snapshot 
 }
 
 static bool read_replay(const fs_node *node, const fs_policy *policy, const fs_snapshot *snapshot,
-                        terms *offer)
+                        nova_offer *offer)
 {
     const fs_node *hosts = FS_KEY(node, "hosts");
     const char *name = "";
@@ -73,7 +74,7 @@ static bool read_replay(const fs_node *node, const fs_policy *policy, const fs_s
 }
 
 static bool read_offer(const fs_node *root, const fs_policy *policy, fs_snapshot *snapshot,
-                       terms *offer)
+                       nova_offer *offer)
 {
     if (!fs_node_record(root, "pools, contended, move, partial, from, tallies, replay") ||
         !read_replay(FS_KEY(root, "replay"), policy, snapshot, offer) ||
@@ -243,7 +244,7 @@ static json_t *list_avoided(const fs_pool *pool, const fs_request_state *request
     return fs_explain_set(pool->cloud, &some);
 }
 
-static json_t *accept(fs_pool *pool, fs_request_state *request, const terms *offer, bool fits)
+static json_t *accept(fs_pool *pool, fs_request_state *request, const nova_offer *offer, bool fits)
 {
     const fs_server_group_state *group = request->server_group;
     json_t *answer = json_pack("{s:[s], s:o}", "pools", pool->policy->name, "avoid",
@@ -277,7 +278,7 @@ static json_t *accept(fs_pool *pool, fs_request_state *request, const terms *off
 }
 
 /* Even when nobody waits, a pool known to fit a whole multi-create is the better choice. */
-static json_t *decide_newcomer(fs_cloud *cloud, fs_request_state *request, const terms *offer)
+static json_t *decide_newcomer(fs_cloud *cloud, fs_request_state *request, const nova_offer *offer)
 {
     fs_verdict refusal = FS_NO_VERDICT;
     fs_pool *pool = offer->partial ? NULL : fs_admit_best(cloud, request, FS_NOW, &refusal);
@@ -298,7 +299,7 @@ static json_t *decide_newcomer(fs_cloud *cloud, fs_request_state *request, const
 }
 
 /* A round has admitted the request, and its holds have been counted. */
-static json_t *decide_replay(fs_cloud *cloud, fs_request_state *request, const terms *offer)
+static json_t *decide_replay(fs_cloud *cloud, fs_request_state *request, const nova_offer *offer)
 {
     fs_pool *pool = &cloud->pools[offer->replay_pool - cloud->policy->pools];
     fs_booking_state *booking =
@@ -331,7 +332,7 @@ static json_t *decide_replay(fs_cloud *cloud, fs_request_state *request, const t
     return answer;
 }
 
-static json_t *decide(fs_cloud *cloud, const terms *offer)
+static json_t *decide(fs_cloud *cloud, const nova_offer *offer)
 {
     fs_request_state *request = &cloud->requests[0];
     if (offer->from_pool) {
@@ -369,7 +370,7 @@ char *fs_admit(const fs_policy *policy, fs_text snapshot, fs_text offer, fs_erro
     fs_arena arena = {.error = error};
     fs_snapshot facts = {0};
     fs_node root = {0};
-    terms offered = {0};
+    nova_offer offered = {0};
     fs_cloud cloud;
     char *text = NULL;
     if (fs_snapshot_read(&facts, policy, snapshot, &arena) &&

@@ -8,9 +8,10 @@
 
 #include <string.h>
 
-#define WORD 64
+#define WORD 64 /* bits */
 
-/* Beyond so many sizes, a new one starts from the hosts that have room for a rounder size. */
+/* Few clouds have more flavors. Beyond so many sizes, a new one starts from the hosts that have
+ * room for a rounder size, so that thousands of sizes do not each visit every host. */
 #define MANY_SIZES 64
 
 static size_t words_of(const fs_pool *pool)
@@ -38,7 +39,7 @@ static bool has_room(const fs_host *host, const fs_amounts *resources)
     return host->facts->up;
 }
 
-/* The first host with room from `*place` on, which is then the place after it. */
+/* The first host with room from `*place` on, or NULL. Moves `*place` past it. */
 static fs_host *next_with_room(fs_candidates *it, size_t *place)
 {
     for (size_t word = *place / WORD, words = words_of(it->pool); word < words; word++) {
@@ -57,7 +58,8 @@ static fs_host *next_with_room(fs_candidates *it, size_t *place)
     return NULL;
 }
 
-/* The size with each amount rounded down to its three highest bits, or NULL if it is that. */
+/* The size with each amount rounded down to its three highest bits, or NULL if it is round already.
+ */
 static fs_size *rounder_size(fs_cloud *cloud, const fs_size *size)
 {
     fs_amounts *rounded = FS_NEW(cloud->arena, fs_amounts, 1);

@@ -5,7 +5,6 @@
 
 #include "base/sorted.h"
 #include "cloud/guarantee.h"
-#include "hosts/future_total.h"
 
 #include <math.h>
 
@@ -249,6 +248,11 @@ void fs_totals_recount_all(fs_pool *pool)
 void fs_total_spare_in_full(const fs_claim *claim, int64_t *spare)
 {
     count_afresh(claim, &(tally){claim->admits_preemptible, true, .spare = spare});
+}
+
+void fs_total_spare_in(fs_future_total *total, const fs_claim *claim, int64_t *spare)
+{
+    count_spare(total, claim, &(tally){.in_full = true, .spare = spare});
 }
 
 bool fs_total_is_free(const fs_claim *claim)

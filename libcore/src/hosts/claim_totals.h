@@ -3,6 +3,7 @@
 #define FS_HOSTS_CLAIM_TOTALS_H
 
 #include "hosts/future_room.h"
+#include "hosts/future_total.h"
 
 /* The first time from `time` on at which the total has room for a reservation's request, or
  * infinity. It needs the room for `length` seconds. */
@@ -17,6 +18,10 @@ void fs_totals_recount_all(fs_pool *pool);
 
 /* What is spare for the claim, counted beyond what anyone could use now. */
 void fs_total_spare_in_full(const fs_claim *claim, int64_t *spare);
+
+/* The same in a total from which the caller has taken servers out. It is moved on to the claim's
+ * beginning. */
+void fs_total_spare_in(fs_future_total *total, const fs_claim *claim, int64_t *spare);
 
 /* Whether the total has room for a booking already, with no server gone. */
 bool fs_total_is_free(const fs_claim *claim);

@@ -8,12 +8,13 @@
 
 #include <math.h>
 
+/* Scoring so many hosts costs about as much as catching up with the index. */
 #define FEW_HOSTS 24
-#define MAX_INDEXED_HOSTS 4000000 /* over all sizes; each takes 16 bytes */
+#define MAX_INDEXED_HOSTS 4000000 /* over all sizes; at 16 bytes each, that is 64 MB */
 #define NO_ROOM UINT64_MAX
 
 /* Scores depend on the pool's use, and are redone once a class's weight or the contention has moved
- * this far. */
+ * this far. Redoing them after every start would make a large round quadratic. */
 #define MAX_WEIGHT_DRIFT 0.01
 #define MAX_CONTENTION_DRIFT 0.05
 

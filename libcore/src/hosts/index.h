@@ -6,8 +6,8 @@
 
 #include "hosts/candidates.h"
 
-/* Finds the best host that can take a server of a request without a server group, or NULL. Unless
- * `slots` is NULL, only hosts that have one left count. Returns false if there is no index: scoring
+/* Finds the best host that can take a server of a request without a server group, or NULL. `slots`
+ * may be NULL; otherwise a host needs one left there. Returns false if there is no index: scoring
  * the few hosts with room is as quick, or there are too many sizes. */
 bool fs_index_best_host(fs_pool *pool, const fs_request_state *request, const int64_t *slots,
                         fs_host **best);

@@ -67,7 +67,7 @@ static bool can_take(const fs_host *host, const fs_request_state *request, const
     return (!slots || slots[host->place]) && fs_host_slots(host, request, FS_NOW);
 }
 
-/* Of equal hosts, the first by name. Unless `slots` is NULL, only those that have one left. */
+/* Of equal hosts, the first by name. `slots` may be NULL; otherwise a host needs one left there. */
 static fs_host *best_host(fs_pool *pool, const fs_request_state *request, const int64_t *slots)
 {
     fs_host *best = NULL;

@@ -13,17 +13,17 @@ bool fs_hosts_have_other_room(fs_pool *pool, const fs_request_state *request, co
 /* Whether all of the request's servers fit. */
 bool fs_hosts_fit(fs_pool *pool, const fs_request_state *request, fs_when when);
 
-/* Whether they also fit where they leave guaranteed devices their cores and memory. */
+/* Whether its servers also fit where they leave guaranteed devices their cores and memory. */
 bool fs_hosts_spare_devices(fs_pool *pool, const fs_request_state *request, fs_when when);
 
 /* Puts each server of a request that fits on its best host, and charges the request's owners.
  * These four fail only for lack of memory. */
 bool fs_hosts_place(fs_pool *pool, fs_request_state *request);
 
-/* The same on given hosts of the pool. */
+/* Puts them on the given hosts of the pool. */
 bool fs_hosts_place_on(fs_pool *pool, fs_request_state *request, const fs_places *places);
 
-/* The same on the hosts that it had before fs_hosts_unplace(). */
+/* Puts them on the hosts that they had before fs_hosts_unplace(). */
 bool fs_hosts_place_again(fs_request_state *request);
 
 /* Puts the request's next server on this host. */

@@ -7,9 +7,9 @@
 
 typedef enum {
     FS_NOW,        /* as things are */
-    FS_UNRESERVED, /* the same, if no room were reserved */
-    FS_UNBOOKED,   /* or booked */
-    FS_UNHELD,     /* or either */
+    FS_UNRESERVED, /* now, if no room were reserved */
+    FS_UNBOOKED,   /* now, if no room were booked or drained */
+    FS_UNHELD,     /* now, if no room were reserved, booked or drained */
     FS_OFFERED,    /* taking Nova's word that each host has room */
     FS_EVER,       /* with every host up and empty */
 } fs_when;
@@ -24,13 +24,13 @@ int64_t fs_host_room(const fs_host *host, const fs_amounts *resources, fs_when w
  * group first. */
 int64_t fs_host_slots(const fs_host *host, const fs_request_state *request, fs_when when);
 
-/* How many it could take once its servers have ended, but for those of a strict server group. */
+/* How many the host could take if it were empty but for the members of a strict server group. */
 int64_t fs_host_slots_when_empty(const fs_host *host, const fs_request_state *request);
 
 /* The kinds of claim that do not bind the request. */
 unsigned fs_claims_ignored(const fs_request_state *request, fs_when when);
 
-/* Whether claims bind it as they bind any other server that runs as long. */
+/* Whether claims bind the request as they bind any other server that runs as long. */
 bool fs_request_is_ordinary(const fs_request_state *request);
 
 fs_fit fs_host_fit(const fs_host *host, const fs_demand *demand,

@@ -42,16 +42,16 @@ typedef struct fs_verdict {
  * room. Room on hosts that is reserved or booked counts as no room. */
 fs_verdict fs_admit_pool(fs_pool *pool, const fs_request_state *request, fs_when when);
 
-/* The same as no cause with FS_EVER, and quicker. */
+/* Whether fs_admit_pool() finds no cause with FS_EVER. This is quicker. */
 bool fs_admit_has_hope(fs_pool *pool, const fs_request_state *request);
 
-/* Tells those apart in a verdict. */
+/* Turns FS_NO_ROOM into FS_RESERVED or FS_BOOKED where only such room is in the way. */
 fs_verdict fs_verdict_refine(fs_verdict verdict, const fs_request_state *request);
 
 /* FS_RESERVED or FS_BOOKED if the request would take such room in the pool's total. */
 fs_cause fs_admit_beside_claims(fs_pool *pool, const fs_request_state *request);
 
-/* As of now, without looking at single hosts or at claims. */
+/* fs_admit_pool() as of now, without looking at single hosts or at claims. */
 fs_verdict fs_admit_totals(const fs_pool *pool, const fs_request_state *request);
 
 /* Whether the pool's totals or a limit leave too little of this class. */

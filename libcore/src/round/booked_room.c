@@ -1,8 +1,6 @@
 #include "round/booked_room.h"
 
 #include "base/sorted.h"
-#include "cloud/guarantee.h"
-#include "cloud/preemptible.h"
 #include "cloud/standing.h"
 #include "hosts/claim_totals.h"
 #include "round/bookings.h"
@@ -10,14 +8,20 @@
 
 #include <stdlib.h>
 
+static bool fits_in(fs_booking_state *booking, const fs_request_state *request)
+{
+    fs_request_state booked = *request;
+    booked.booking = booking;
+    return fs_booking_admits(booking, request) &&
+           !fs_admit_pool(booking->pool, &booked, FS_NOW).cause;
+}
+
 bool fs_booked_room_try(fs_booking_state *booking, fs_request_state *request)
 {
-    if (!fs_booking_admits(booking, request))
-        return false;
-    request->booking = booking;
-    if (fs_admit_pool(booking->pool, request, FS_NOW).cause)
-        request->booking = NULL;
-    return request->booking != NULL;
+    bool fits = fits_in(booking, request);
+    if (fits)
+        request->booking = booking;
+    return fits;
 }
 
 static bool is_better(const fs_pool *pool, const fs_request_state *a, const fs_request_state *b)
@@ -40,10 +44,8 @@ fs_request_state *fs_booked_room_next(const fs_round *round, fs_booking_state *b
             while (request && request->since < booking->from)
                 request = request->behind;
             if (request && (!best || is_better(booking->pool, request, best)) &&
-                fs_booked_room_try(booking, request)) {
-                request->booking = NULL;
+                fits_in(booking, request))
                 best = request;
-            }
         }
     }
     if (best)
@@ -66,7 +68,7 @@ static bool is_needed(const fs_claim *claim, const fs_preemptible *server, const
     return false;
 }
 
-/* Whether it would still be there when the window opens, unless it is preempted. */
+/* Whether the server would still be there when the window opens, unless it is preempted. */
 static bool must_be_named(const fs_claim *claim, const fs_preemptible *server)
 {
     return server->run->booking != claim->booking &&
@@ -88,8 +90,8 @@ static void obey_rate_limit(fs_round *round, fs_preemptible **servers, size_t co
         round->max_victims -= named;
 }
 
-/* With all of them gone, each that is not needed comes back. Nobody leaves for a place that a
- * server which cannot be preempted would still block. */
+/* Starts from a host without its preemptible servers, and keeps each that there is room for. Nobody
+ * is named for room that a server which cannot be preempted would still block. */
 static void clear_host(fs_round *round, const fs_holding *holding, fs_preemptible **servers)
 {
     const fs_claim *claim = holding->claim;
@@ -122,63 +124,65 @@ static void clear_host(fs_round *round, const fs_holding *holding, fs_preemptibl
     obey_rate_limit(round, servers, count);
 }
 
-/* Takes from `spare` what the server, which is counted out, would commit again, unless it lacks
- * that. */
-static bool fits_in_total(const fs_claim *claim, const fs_preemptible *server, int64_t *spare)
+/* Puts a server back into the total if what is spare there has room for it. */
+static bool put_back(fs_future_total *total, const fs_claim *claim, const fs_preemptible *server,
+                     int64_t *spare)
 {
     int64_t growth[FS_MAX_CLASSES];
     for (size_t i = 0; i < claim->size->count; i++) {
         size_t c = claim->size->items[i].class;
-        growth[i] = fs_committed_growth(claim->pool->usages[server->owner->group], NULL, FS_UNLENT,
-                                        c, fs_amounts_get(&server->spec->resources, c));
+        growth[i] = fs_future_total_growth(total, claim->pool->usages[server->owner->group], c,
+                                           fs_amounts_get(&server->spec->resources, c));
         if (growth[i] > spare[i])
             return false;
     }
     for (size_t i = 0; i < claim->size->count; i++)
         spare[i] -= growth[i];
+    fs_future_total_take_out(total, server->run, -1);
     return true;
 }
 
-static void count_out_all(fs_preemptible *const *servers, size_t count, bool taken)
+/* Takes out of the total every server that the window could do away with. Lists those that have not
+ * been named yet, and returns their number. */
+static size_t take_out_all(fs_future_total *total, const fs_claim *claim, fs_preemptible **servers)
 {
-    for (size_t i = 0; i < count; i++)
-        fs_preemptible_count_out(servers[i], taken);
+    size_t count = 0;
+    for (size_t place = 0; place < claim->pool->own.count; place++)
+        for (fs_preemptible *it = fs_pool_host(claim->pool, place)->preemptibles; it;
+             it = it->next) {
+            if (it->leaving_for || !must_be_named(claim, it))
+                continue;
+            if (it->run->end > claim->from)
+                fs_future_total_take_out(total, it->run, 1);
+            if (!it->cleared_for)
+                servers[count++] = it;
+        }
+    return count;
 }
 
-/* The same in the pool's total, where headroom or idle guarantees may leave the window too little
+/* Clears the pool's total, where headroom or idle guarantees may leave the window too little
  * although its hosts are clear. Once its holder has filled the room, no further server is named. */
 static void clear_total(fs_round *round, const fs_claim *claim, fs_preemptible **servers)
 {
-    const fs_pool *pool = claim->pool;
-    size_t count = 0;
-    size_t gone = pool->preemptible_count; /* those that leave anyway are listed from the end */
-    for (size_t place = 0; place < pool->own.count; place++)
-        for (fs_preemptible *it = fs_pool_host(pool, place)->preemptibles; it; it = it->next)
-            if (!it->leaving_for && must_be_named(claim, it))
-                servers[it->cleared_for ? --gone : count++] = it;
-    qsort(servers, count, sizeof *servers, fs_victims_compare_to_spare);
-    count_out_all(servers, count, true);
-    count_out_all(servers + gone, pool->preemptible_count - gone, true);
+    fs_future_total total;
+    size_t count =
+        fs_future_total_open(&total, claim->pool) ? take_out_all(&total, claim, servers) : 0;
     int64_t spare[FS_MAX_CLASSES];
-    fs_total_spare_in_full(claim, spare);
-    bool would_help = true;
+    bool would_help = count > 0;
     bool has_room_left = false;
-    for (size_t i = 0; i < claim->size->count; i++) {
-        would_help &= spare[i] >= 0;
+    if (would_help)
+        fs_total_spare_in(&total, claim, spare);
+    for (size_t i = 0; would_help && i < claim->size->count; i++) {
+        would_help = spare[i] >= 0;
         has_room_left |= claim->total_held[i] > 0;
     }
-    for (size_t i = 0; i < count; i++)
-        if (!would_help || fits_in_total(claim, servers[i], spare) ||
-            !(has_room_left || servers[i]->was_named))
-            fs_preemptible_count_out(servers[i], false);
-        else
+    qsort(servers, count, sizeof *servers, fs_victims_compare_to_spare);
+    for (size_t i = 0; would_help && i < count; i++)
+        if (!put_back(&total, claim, servers[i], spare) && (has_room_left || servers[i]->was_named))
             servers[i]->cleared_for = claim->booking;
-    for (size_t i = 0; i < count; i++)
-        if (servers[i]->taken)
-            fs_preemptible_count_out(servers[i], false);
-    count_out_all(servers + gone, pool->preemptible_count - gone, false);
+    fs_future_total_close(&total);
     obey_rate_limit(round, servers, count);
-    pool->cloud->effort += (int64_t)count;
+    claim->cloud->effort += (int64_t)count;
 }
 
 void fs_booked_room_clear(fs_round *round)

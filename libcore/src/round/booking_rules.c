@@ -11,10 +11,16 @@
 
 #include <math.h>
 
+/* More than ten years of daily windows. A booking with more counts as endless. */
 #define MAX_WINDOWS 4000
+
+/* The search for a free time doubles its step every fourth try, from a minute. So many tries reach
+ * about three months past the times that the hosts alone would allow. */
 #define MAX_TRIES 60
 #define MINUTE 60
-#define LOPSIDED 4 /* times as much memory, or anything else, for each core as the hosts have */
+
+/* High-memory flavors have up to about so many times the memory per core that their hosts have. */
+#define LOPSIDED 4
 
 fs_outstanding fs_booking_outstanding(const fs_cloud *cloud, const fs_booking_state *booking)
 {
@@ -46,7 +52,7 @@ static int64_t amount_of(const fs_booking_state *booking, size_t class)
     return fs_amounts_get(&booking->size, class) * booking->facts->count;
 }
 
-/* Whether a user of that group has made it, and it is not over. */
+/* Whether a user of the group, or of one below it, has made the booking, and it is not over. */
 static bool is_users_below(const fs_booking_state *it, const fs_pool *pool, size_t group)
 {
     const fs_policy *policy = pool->cloud->policy;

@@ -1,4 +1,4 @@
-/* Bookings get room in three passes, each in the order of the policy and then of their making: on
+/* Bookings get room in three steps, each in the order of the policy and then of their making: on
  * the hosts that they had; on any others where it is sure; and for what is then missing, on the
  * hosts that are closest to fitting, so that at least nothing new gets in the way. */
 #include "round/bookings.h"
@@ -49,13 +49,13 @@ static bool is_within(const fs_booking_state *it, const fs_request *request)
     return true;
 }
 
-static bool could_use(fs_booking_state *it, fs_request_state *request)
+static bool could_use(fs_booking_state *it, const fs_request_state *request)
 {
     if (!fs_booking_admits(it, request) || !is_within(it, request->facts))
         return false;
-    request->booking = it;
-    fs_verdict verdict = fs_admit_totals(it->pool, request);
-    request->booking = NULL;
+    fs_request_state booked = *request;
+    booked.booking = it;
+    fs_verdict verdict = fs_admit_totals(it->pool, &booked);
     return !verdict.cause || verdict.cause == FS_TOO_EARLY || verdict.cause == FS_PAUSED ||
            fs_lacks_room(&verdict);
 }
@@ -68,7 +68,7 @@ static bool is_awaited(const fs_round *round, fs_booking_state *it, double time)
         const fs_user_lines *user = lines->users[i];
         for (const fs_line *line = fs_booking_is_for(it, user->owner) ? user->lines : NULL; line;
              line = line->next) {
-            fs_request_state *request = line->last;
+            const fs_request_state *request = line->last;
             while (request && request->since >= time)
                 request = request->ahead;
             if (request && could_use(it, request))
@@ -161,7 +161,8 @@ static void drain(fs_claim *claim)
         fs_claim_hold(claim, &claim->cloud->hosts[set->hosts[i]], 0);
 }
 
-/* The holder's servers count as whole places, of which they leave the rest. */
+/* Holds the room that the holder's servers are in, rounded up to whole booked servers. `held` is
+ * what they leave of that. */
 static void hold_used(fs_claim *claim)
 {
     const fs_amounts *size = claim->size;
@@ -201,8 +202,9 @@ static void hold_as_before(fs_claim *claim)
     }
 }
 
-/* Best is room that needs no preemption, and that servers which end in time are using now. Of room
- * that is not sure, best is the one with the most that will be free. */
+/* Lower is better. Sure room ranks from -0.5 to 0.5 if it needs no preemption, and at 2.5 or more
+ * if it does. Within each, a window to come prefers room that servers use until then, and an open
+ * one room that is free. Room that is not sure ranks by how much stays on the host. */
 static double rank_of(const fs_room_question *question, const fs_host *host, int64_t slots)
 {
     const fs_claim *claim = question->claim;
@@ -330,7 +332,8 @@ static bool is_at_risk(const fs_booking_state *it)
     return it->missing || (it->pool && fs_total_is_short(fs_booking_claim(it)));
 }
 
-/* Until then every server that starts leaves their room alone, so nothing needs to move. */
+/* When the booking must next be placed. Until then every server that starts leaves its room alone.
+ */
 static double settled_until(fs_round *round, const fs_booking_state *it)
 {
     const fs_snapshot *snapshot = round->cloud->snapshot;

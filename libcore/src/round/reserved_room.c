@@ -1,4 +1,4 @@
-/* Each of these leaves a lack of memory to show in the cloud's arena. */
+/* Where a reservation's date and hosts are found. A lack of memory shows in the cloud's arena. */
 #include "round/reserved_room.h"
 
 #include "base/caches.h"
@@ -65,26 +65,54 @@ static int64_t hold(fs_claim *claim, fs_host *host, int64_t slots, int64_t missi
     return missing - FS_MAX(servers, 0);
 }
 
-/* Room that is free already is taken last, because others can use it. */
-static void hold_at(fs_claim *claim, const fs_wish *wish, double time)
+/* Stores how many servers each of the wish's hosts is to hold. Room that is free already is taken
+ * last, because others can use it. */
+static void share_out(const fs_wish *wish, double time, int64_t *servers)
 {
-    fs_cloud *cloud = claim->cloud;
     int64_t missing = wish->count;
-    fs_claim_let_go(claim);
     for (int takes_free = 0; takes_free < 2; takes_free++)
         for (size_t i = 0; i < wish->hosts->count && missing > 0; i++) {
-            fs_host *host = &cloud->hosts[wish->hosts->hosts[i]];
-            int64_t slots = fs_wish_slots(wish, host, time, FS_ENDED_GONE);
-            const fs_holding *held = slots ? fs_holding_of(claim, host) : NULL;
+            const fs_host *host = &wish->pool->cloud->hosts[wish->hosts->hosts[i]];
+            int64_t slots = fs_wish_slots(wish, host, time, FS_ENDED_GONE) - servers[i];
             if (slots && !takes_free)
                 slots -= fs_wish_slots(wish, host, time, FS_NONE_GONE);
-            missing = hold(claim, host, slots - (held ? held->servers : 0), missing);
+            servers[i] += FS_MIN(slots, missing);
+            missing -= FS_MIN(slots, missing);
         }
 }
 
-/* An end that a user has chosen may be years away. Unless the policy gives terms as long, a date so
- * far off counts as none. It must be nearer for a multi-create, whose room stands idle meanwhile.
- */
+static bool holds_already(const fs_claim *claim, const fs_wish *wish, const int64_t *servers)
+{
+    for (size_t i = 0; i < wish->hosts->count; i++) {
+        const fs_holding *held =
+            servers[i] ? fs_holding_of(claim, &claim->cloud->hosts[wish->hosts->hosts[i]]) : NULL;
+        if (servers[i] != (held ? held->servers : 0))
+            return false;
+    }
+    return true;
+}
+
+/* Returns whether the claim's hosts have changed. */
+static bool hold_at(fs_claim *claim, const fs_wish *wish, double time)
+{
+    fs_cloud *cloud = claim->cloud;
+    fs_arena scratch = fs_scratch_open(cloud->arena);
+    int64_t *servers = FS_NEW(&scratch, int64_t, wish->hosts->count);
+    if (servers)
+        share_out(wish, time, servers);
+    bool moves = servers && !holds_already(claim, wish, servers);
+    if (moves)
+        fs_claim_let_go(claim);
+    for (size_t i = 0; moves && i < wish->hosts->count; i++)
+        if (servers[i])
+            fs_claim_hold(claim, &cloud->hosts[wish->hosts->hosts[i]], servers[i]);
+    fs_scratch_close(&scratch, cloud->arena);
+    return moves;
+}
+
+/* The last date that a reservation may have. A user can choose an end that is years away, and room
+ * must not wait for that. So the date is within a month, or within a week for a multi-create, whose
+ * room stands idle meanwhile. A policy with longer terms moves this as far. */
 static double horizon_of(const fs_wish *wish)
 {
     const fs_pool *pool = wish->pool;
@@ -93,7 +121,7 @@ static double horizon_of(const fs_wish *wish)
            fmax(days * FS_DAY, (double)pool->policy->longest_term);
 }
 
-/* The hosts may gain room for it only at a time when a booking has the total, and the reverse. */
+/* The first time at which both the hosts and the total have room. */
 static double soonest(const fs_reservation *reservation, const fs_wish *wish, double from,
                       double latest)
 {
@@ -108,7 +136,8 @@ static double soonest(const fs_reservation *reservation, const fs_wish *wish, do
     return INFINITY;
 }
 
-/* The hosts that may have become better for one server since it was planned, or else all. */
+/* Narrows the wish to the hosts that have gained room since the reservation was planned, if those
+ * are known. No other host can have become sooner. */
 static void narrow(const fs_reservation *reservation, fs_wish *wish, fs_host_set *gained)
 {
     const fs_pool *pool = reservation->claim.pool;
@@ -202,7 +231,7 @@ static void find(const fs_reservation *reservation, const fs_wish *wish, double 
         found->time = soonest(reservation, wish, earliest, INFINITY);
 }
 
-/* Room that is free and still not enough, as beside guaranteed devices, has no date either. */
+/* Whether the room is free but kept beside guaranteed devices. No end gives that a date. */
 static bool lacks_only_devices(const fs_reservation *reservation)
 {
     fs_pool *pool = reservation->claim.pool;
@@ -212,18 +241,17 @@ static bool lacks_only_devices(const fs_reservation *reservation)
 
 static void move_to(fs_claim *claim, fs_wish wish, const finding *found)
 {
-    bool is_same = found->stays && !claim->has_no_date && claim->from == found->time &&
-                   claim->until == found->time + wish.length;
-    if (is_same)
-        return;
+    bool has_new_times = claim->has_no_date || claim->from != found->time ||
+                         claim->until != found->time + wish.length;
     wish.hosts = &found->among;
-    if (found->stays)
-        fs_host_changed(claim->holdings->host, true);
-    else
-        hold_at(claim, &wish, found->time);
-    for (fs_holding *it = claim->holdings; it && claim->has_no_date; it = it->next_of_claim)
+    bool has_new_hosts = !found->stays && hold_at(claim, &wish, found->time);
+    if (!has_new_hosts && !has_new_times)
+        return;
+    for (fs_holding *it = claim->holdings; it; it = it->next_of_claim) {
+        fs_host_changed(it->host, !has_new_hosts);
         for (size_t i = 0; i < claim->size->count; i++)
             it->held[i] = it->servers * claim->size->items[i].value;
+    }
     claim->from = found->time;
     claim->until = found->time + wish.length;
     claim->has_no_date = false;
@@ -248,8 +276,9 @@ bool fs_reserve_soonest(fs_reservation *reservation)
     wish.room.overtakes = claim->next && !claim->has_no_date && found.time > date;
     if (wish.room.overtakes)
         find(reservation, &wish, earliest, &found);
-    if (claim->holdings && !is_home_unchanged(reservation))
-        fs_holding_recount(claim->holdings);
+    for (fs_holding *it = claim->holdings; it; it = it->next_of_claim)
+        if (wish.count > 1 || !is_home_unchanged(reservation))
+            fs_holding_recount(it);
     if (!isinf(found.time))
         move_to(claim, wish, &found);
     /* If the total has set the time, any host may be next. */
@@ -281,7 +310,8 @@ static int64_t reserved_before(const fs_claim *claim, const fs_host *host, size_
     return sum;
 }
 
-/* The largest fraction of what it is to take that the host lacks. */
+/* The largest fraction of so many servers that the host lacks, in any class. It is capped, so that
+ * it cannot outweigh a host's rank. */
 static double shortfall_of(const fs_host *host, const fs_claim *claim, int64_t servers)
 {
     const fs_amounts *resources = claim->size;
@@ -295,7 +325,8 @@ static double shortfall_of(const fs_host *host, const fs_claim *claim, int64_t s
     return FS_MIN(largest, (double)FS_MILLION);
 }
 
-/* Its own hosts come first, then those that have not been tried, then the closest to fitting. */
+/* The claim's own hosts come first, then those that have not been tried, then the closest to
+ * fitting. */
 static void rank_hosts(const fs_wish *wish, fs_heap *heap, fs_arena *scratch)
 {
     fs_cloud *cloud = wish->pool->cloud;
