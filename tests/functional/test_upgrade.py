@@ -25,7 +25,7 @@ def test_what_was_under_way_is_seen_through(upgraded):
 
     admin.wait_for(cloud.owed, "ACTIVE")
     admin.wait_for_reason(cloud.victim, "", "SHELVED_OFFLOADED")
-    preemptions = [(row["server"], row["stage"]) for row in ledger.rows(cloud, "preemptions")]
+    preemptions = [(row["server"], row["stage"]) for row in ledger.preemptions(cloud)]
     assert preemptions == [(cloud.victim, "taken")]
     assert (admin.status(cloud.parked), admin.status(cloud.shelved)) == (
         "BUILD",

@@ -7,7 +7,7 @@ from tests.testbed.processes.fixtures import *  # noqa: F403
 @pytest.fixture
 def lender():
     """Physics lends its guarantee of one host. The policy gives the project by name."""
-    ledger.execute("DELETE FROM fairshare.fairshare_preemptions")
+    ledger.execute("DELETE FROM fairshare.fairshare_actions")
     groups = {"lab": {"guarantee": {"VCPU": 16}, "lend": True}}
     ledger.publish(groups={"lab": {"projects": ["physics"]}}, pools={"default": {"groups": groups}})
 

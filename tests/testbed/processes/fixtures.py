@@ -40,6 +40,8 @@ def clean_cloud():
     try:
         empty_the_cloud()
     finally:
+        # Shelves that one test made fail would stop those of the next.
+        ledger.execute("DELETE FROM fairshare.fairshare_notes WHERE name IN ('shelves', 'outages')")
         ledger.publish()
 
 
