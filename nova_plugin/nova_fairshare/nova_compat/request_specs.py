@@ -28,6 +28,7 @@ ATTEMPT_HINT = "_fairshare_attempt"
 # Every compute node has the first, and a disabled host is one to wait for.
 _NOT_CONSTRAINTS = {"OWNER_NOVA", "COMPUTE_STATUS_DISABLED"}
 _PROMPT_SECONDS = 5
+_IMAGE_OBSTACLES = ("hw_tpm_version", "img_signature")
 
 
 @dataclass(frozen=True)
@@ -172,6 +173,14 @@ def without_pcpu(hosts: Iterable[HostState]) -> set[str]:
     }
 
 
+def _is_shelvable(spec: Spec) -> bool:
+    """A volume-backed server gets no snapshot, so it loses no signature."""
+    image = _get(_get(spec, "image"), "properties")
+    names = set(filter(image.obj_attr_is_set, _IMAGE_OBSTACLES)) if image else set()
+    names -= {"img_signature"} if is_volume_backed(spec) else set()
+    return not obstacles.in_flavor(spec.flavor.ephemeral_gb, flavor_specs(spec), names)
+
+
 def need(spec: Spec, given_hints: Hints) -> Need:
     destination = _get(spec, "requested_destination")
     group, terms = server_group(spec), extra_specs.terms(flavor_specs(spec))
@@ -190,7 +199,7 @@ def need(spec: Spec, given_hints: Hints) -> Need:
         group_size=given_hints.group_size,
         time_limit=given_hints.time_limit,
         max_time_limit=terms.max_time_limit,
-        shelvable=not obstacles.in_flavor(spec.flavor.ephemeral_gb, flavor_specs(spec)),
+        shelvable=_is_shelvable(spec),
         not_before=given_hints.not_before,
     )
 

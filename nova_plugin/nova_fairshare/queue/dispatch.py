@@ -48,7 +48,7 @@ class Dispatcher:
         self._order |= {start["id"]: earlier + place for place, start in starts}
         answers = {it["id"]: it for it in (*decision.plan["wait"], *decision.plan["refuse"])}
         for request in self._parked.among({*answers, *(it.id for it in decision.facts.requests)}):
-            if reason := decision.facts.reason(request, answers.get(request.id, {})):
+            if reason := decision.facts.reason(request, answers.get(request.id)):
                 self.show(request.id, reason)
         for request_id, reason in decision.aside.reasons.items():
             self.show(request_id, reason)

@@ -32,7 +32,7 @@ def after_failure(request: Request) -> dict[str, Any]:
 
 def after_failed_unshelve(request: Request, cause: str) -> dict[str, Any]:
     """For a failure that is no lack of hosts. The request waits again, or in the end gives up."""
-    changes = {"token": None, "lease_until": None, **after_failure(request)}
+    changes: dict[str, Any] = {"token": None, "lease_until": None, **after_failure(request)}
     if changes["failures"] < MAX_UNSHELVE_TRIES:
         reason = f"{FAILED}the last try to unshelve it failed, because {cause}"
         return changes | {"stage": Stage.WAITING, "reason": reason}

@@ -2,7 +2,8 @@
 
 from alembic import context
 
-from nova_fairshare.db import schema, term_cuts, usage_tables  # noqa: F401 (they add their tables)
+# Each module with tables of its own adds them to the metadata.
+from nova_fairshare.db import pages, schema, share_tables, term_cuts, usage_tables  # noqa: F401
 
 context.configure(
     connection=context.config.attributes["connection"],
