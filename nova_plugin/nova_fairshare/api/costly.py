@@ -36,7 +36,7 @@ class Costly(Generic[T]):
         finally:
             self._lock.release()
 
-    def kept(self, key: Hashable) -> T | None:
+    def ready(self, key: Hashable) -> T | None:
         return kept[1] if (kept := self._fresh(key)) else None
 
     def begin(self, key: Hashable, work: Callable[[], T]) -> None:

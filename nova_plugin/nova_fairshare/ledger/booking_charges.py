@@ -39,7 +39,7 @@ def _uses(booking: Booking, entry: Document | None, holds: Iterable[Hold], now: 
     ]
 
 
-def _kept(
+def _windows(
     policy: Policy, booking: Booking, since: int, until: int, uses: list[int]
 ) -> list[list[int]]:
     """Each window's start and end, and from when to when its room is kept."""
@@ -70,7 +70,9 @@ def _charged_until(connection: sa.Connection, policy: Policy, booking: Booking) 
     if not (deleted_at := booking.deleted_at) or "user" not in booking.asked:
         return deleted_at
     lead = CONF.fairshare.preempt_notice + CONF.fairshare.shelve_time + STEP
-    for start, _, _, released_at in _kept(policy, booking, deleted_at, deleted_at + lead, [])[:1]:
+    for start, _, _, released_at in _windows(policy, booking, deleted_at, deleted_at + lead, [])[
+        :1
+    ]:
         victims = preemptions.select(connection, start - lead)
         if any(each.booking == booking.id and each.token for each in victims):
             return max(deleted_at, released_at)
@@ -91,7 +93,7 @@ def _charges(
         for name, terms in quote[kind].items()
         if terms["budget"] and quote["millionths"]
     ]
-    for start, _, opens, released_at in _kept(policy, booking, since, until, uses):
+    for start, _, opens, released_at in _windows(policy, booking, since, until, uses):
         missing = _missing(entry, start)
         for kind, name, charge in budgets:
             if charge == "launch" and since <= opens < until:

@@ -127,7 +127,7 @@ def for_filter(
             for it in groups
         },
         servers=list(snapshot.holds(policy, holds, hosts, {each["id"] for each in booked})),
-        **(snapshot.kept_room(control, now) if is_contended else {}),
+        **(snapshot.reserved_room(control, now) if is_contended else {}),
         booked=booked or None,
         waiting=[request],
     )
@@ -254,7 +254,7 @@ class Facts:
             ],
             waiting=listed,
             templates=shared or None,
-            **snapshot.kept_room(self.control, self.now),
+            **snapshot.reserved_room(self.control, self.now),
             **self.calendar.for_snapshot(self.policy),
             deficits=self.deficits.for_snapshot(self.passed),
             history=snapshot.history(self.policy, self.usage, self.now),

@@ -128,8 +128,8 @@ def server_group(group: ServerGroup, now: float, members: list[str] | None = Non
     )
 
 
-def kept_room(control: Control, now: float) -> Document:
-    """What the last round has kept for waiting requests."""
+def reserved_room(control: Control, now: float) -> Document:
+    """What the last round has reserved for waiting requests."""
     age, carried = max(now - control.tallied_at, 0), (control.carried or {}).get("state")
     return present(
         reservations=[each | {"age": each["age"] + age} for each in control.reservations],

@@ -48,6 +48,10 @@ ADVICE = {
         "Raise the project's Nova quota.",
     ),
     "held": Advice("Ask your operator to release it.", "Let it go on with 'queue release'."),
+    "failed": Advice(
+        "Wait: it is tried again for about an hour. If this lasts, tell your operator.",
+        "Read the log of the conductor, or of the host that it was sent to.",
+    ),
     "key": Advice("Tell your operator.", "Give every conductor the same key_file."),
     "invalid": Advice(
         "Tell your operator.", "Read the queue service's log, or end it with 'queue cancel'."

@@ -51,7 +51,7 @@ class _Outlooks:
         """In a large cloud the estimates take seconds, so they follow in a later answer."""
         judged, owner = self._hosts.get(project, lambda: self._ask(project)), (project, user)
         rows = self._rows.get(owner, lambda: self._work_out(call, judged, owner))
-        return flavors.with_estimates_of(rows, self._estimated.kept(owner) or [])
+        return flavors.with_estimates_of(rows, self._estimated.ready(owner) or [])
 
 
 def index(call: Call) -> Document:
