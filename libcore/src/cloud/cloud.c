@@ -23,6 +23,7 @@ const bool *fs_cloud_mark_aggregates(const fs_cloud *cloud)
 fs_planner *fs_cloud_planner(fs_cloud *cloud, fs_planner **planner)
 {
     cloud->planners.arena = cloud->arena;
+    cloud->planners.effort = &cloud->effort;
     if (!*planner)
         *planner = fs_planner_create(&cloud->planners);
     return *planner;

@@ -31,11 +31,25 @@ static fs_room_question question_at(const fs_wish *wish, double time)
     return question;
 }
 
+/* A server that yields runs on past its end, so it can only start after the host's last drain. */
+static double first_start(const fs_wish *wish, const fs_host *host)
+{
+    double time = -INFINITY;
+    for (const fs_holding *it = wish->yields ? host->holdings : NULL; it; it = it->next_on_host) {
+        const fs_recurrence *repeats = it->claim->repeats;
+        if (it->claim->kind == FS_DRAIN)
+            time = fmax(time, repeats ? repeats->last + repeats->length : it->claim->until);
+    }
+    return time;
+}
+
 int64_t fs_wish_slots(const fs_wish *wish, const fs_host *host, double time, fs_gone gone)
 {
     fs_room_question question = question_at(wish, time);
     question.gone = gone;
-    int64_t slots = host->pool == wish->pool ? fs_room_slots(host, &question) : 0;
+    int64_t slots = host->pool == wish->pool && time >= first_start(wish, host)
+                        ? fs_room_slots(host, &question)
+                        : 0;
     int64_t most = slots ? fs_wish_most(wish, host) : 0;
     slots = FS_MIN(slots, most);
     return slots < fewest_on_a_host(wish) ? 0 : slots;
@@ -47,7 +61,7 @@ static double next_gain(const fs_wish *wish, const fs_host *host, int64_t slots,
 {
     if (slots >= wish->count || host->pool != wish->pool)
         return INFINITY;
-    fs_room_question question = question_at(wish, time);
+    fs_room_question question = question_at(wish, fmax(time, first_start(wish, host)));
     int64_t wanted = FS_MAX(slots + 1, fewest_on_a_host(wish));
     double gain = fs_room_earliest(host, &question, wanted, latest);
     return isinf(gain) || fs_wish_most(wish, host) < wanted ? INFINITY : gain;

@@ -12,6 +12,7 @@ typedef struct {
     const fs_request_state *request; /* whose server group binds it, or NULL */
     const int64_t *allowed;          /* from fs_devices_slots(), or NULL */
     const fs_host_set *hosts;
+    bool yields; /* its servers only become preemptible at their end */
 } fs_wish;
 
 /* How many of its servers the host could take if all others had gone, and but for other claims. */

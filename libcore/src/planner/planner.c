@@ -17,6 +17,9 @@
 /* Clocks shift against each other with the seasons, so their cycle is a year, not a week. */
 #define CYCLE_OF_CLOCKS (53 * FS_WEEK)
 
+/* Ruling out so many spans takes as long as finding one window of a repeating span. */
+#define SKIPS_PER_EFFORT 64
+
 enum { STARTS, ENDS }; /* the `tie` of an event */
 
 typedef struct {
@@ -71,6 +74,12 @@ static double last_end_of(const fs_planner_span *span)
     return span->times.repeats ? span->times.repeats->last : span->times.until;
 }
 
+static void count_effort(const walk *it, size_t effort)
+{
+    if (it->planner->space->effort)
+        *it->planner->space->effort += (int64_t)effort;
+}
+
 /* Takes the span's room if one of its windows is open, and awaits its next event. */
 static void follow(walk *it, fs_planner_span *span)
 {
@@ -80,6 +89,7 @@ static void follow(walk *it, fs_planner_span *span)
         it->last_start = FS_MAX(it->last_start, span->times.from);
     if (isinf(window.from))
         it->last_end = it->time;
+    count_effort(it, span->times.repeats != NULL);
     if (is_open)
         take(it, span, 1);
     fs_heap_entry event = {is_open ? window.until : window.from, is_open ? ENDS : STARTS, span,
@@ -163,6 +173,7 @@ static void begin(walk *it, const fs_planner *planner, const fs_planner_question
             it->cycle = CYCLE_OF_CLOCKS;
         follow(it, span);
     }
+    count_effort(it, planner->span_count / SKIPS_PER_EFFORT);
     it->cycle += first ? first->drift : 0;
     move_to(it, within->from);
 }

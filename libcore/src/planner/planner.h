@@ -16,6 +16,7 @@ typedef struct fs_planner fs_planner;
 /* What planners share: their memory, and room for a question to work in. */
 typedef struct {
     fs_arena *arena;
+    int64_t *effort; /* grows by about one for each repeated window that is visited; may be NULL */
     fs_heap events;
 } fs_planner_space;
 

@@ -110,8 +110,6 @@ static void begin_claim(fs_claim *claim, double from, bool repeats)
     claim->admits_preemptible =
         claim->kind == FS_BOOKING &&
         cloud->now < from - snapshot->preemption_notice - snapshot->shelve_takes;
-    if (!isinf(from))
-        fs_claim_list(claim);
 }
 
 static void drop(fs_claim *claim)
@@ -346,12 +344,42 @@ static double settled_until(fs_round *round, const fs_booking_state *it)
                : fmin(clearing, it->is_open ? it->until : INFINITY);
 }
 
-static void place_all(fs_round *round, fs_booking_state *first, const fs_booking_state *end)
+static void list(fs_claim *claim)
+{
+    if (!isinf(claim->from))
+        fs_claim_list(claim);
+}
+
+/* The last to begin is listed first, so that each goes to the head of its pool's list. */
+static void list_all(fs_cloud *cloud, fs_booking_state *first, const fs_booking_state *end)
+{
+    fs_arena scratch = fs_scratch_open(cloud->arena);
+    fs_heap latest = {0};
+    for (fs_booking_state *it = first; it < end; it++)
+        for (int i = 0; i < 2; i++) {
+            fs_claim *claim = i ? &it->next : &it->open;
+            if (!isinf(claim->from))
+                fs_heap_push(&latest,
+                             (fs_heap_entry){-claim->from, SIZE_MAX - claim->number, claim, NULL},
+                             &scratch);
+        }
+    while (latest.count)
+        fs_claim_list(fs_heap_take(&latest, 0).item);
+    fs_scratch_close(&scratch, cloud->arena);
+}
+
+static void place_all(fs_round *round, fs_booking_state *first, fs_booking_state *end)
 {
     fs_cloud *cloud = round->cloud;
-    for (fs_booking_state *it = first; it < end; it++) {
-        drop(&it->open);
-        drop(&it->next);
+    for (fs_pool *pool = cloud->pools; pool < cloud->pools + cloud->policy->pool_count; pool++) {
+        fs_planner_clear(pool->planner);
+        while (pool->claims && pool->claims->booking)
+            pool->claims = pool->claims->next;
+    }
+    cloud->effort += 2 * (end - first);
+    for (fs_booking_state *it = end; it-- > first;) {
+        fs_claim_drop(&it->next);
+        fs_claim_drop(&it->open);
     }
     for (fs_booking_state *it = first; it < end; it++) {
         find_windows(cloud, it, cloud->now);
@@ -364,6 +392,7 @@ static void place_all(fs_round *round, fs_booking_state *first, const fs_booking
             hold_used(&it->open);
         }
     }
+    list_all(cloud, first, end);
     for (fs_pool *pool = cloud->pools; pool < cloud->pools + cloud->policy->pool_count; pool++)
         fs_totals_make_way(pool);
     for (fs_booking_state *it = first; it < end; it++) {
@@ -413,6 +442,8 @@ bool fs_booking_try(fs_cloud *cloud, fs_booking_state *booking, double time)
 {
     find_windows(cloud, booking, time);
     begin_claims(cloud, booking);
+    list(&booking->open);
+    list(&booking->next);
     if (!booking->pool) {
         drain(&booking->open);
         drain(&booking->next);

@@ -3,6 +3,7 @@
 
 #include "base/caches.h"
 #include "base/sorted.h"
+#include "cloud/group_usage.h"
 #include "cloud/server_groups.h"
 #include "cloud/terms.h"
 #include "hosts/candidates.h"
@@ -24,13 +25,15 @@ static fs_wish wish_for(fs_pool *pool, const fs_request_state *request)
 {
     const int64_t *allowed = fs_devices_slots(pool, request, FS_EVER);
     fs_server_group_load_counts(request->server_group);
+    fs_run run = fs_request_run(pool, request);
     return (fs_wish){pool,
                      {&request->facts->spec.resources, .gone = FS_ENDED_GONE},
-                     fs_request_end(pool, request) - pool->cloud->now,
+                     run.end - pool->cloud->now,
                      request->facts->count,
                      request,
                      allowed,
-                     fs_hosts_allowed(pool, request)};
+                     fs_hosts_allowed(pool, request),
+                     run.yields};
 }
 
 static fs_wish wish_of(const fs_reservation *reservation)
@@ -409,6 +412,19 @@ bool fs_reserve_closest(fs_reservation *reservation)
     hold_device_hosts(&wish);
     fs_claim_recount(claim);
     return true;
+}
+
+void fs_reserve_as_restored(fs_reservation *reservation)
+{
+    fs_claim *claim = &reservation->claim;
+    if (!fs_group_user_open(claim->pool, reservation->request->owner))
+        return;
+    fs_wish wish = wish_of(reservation);
+    if (claim->has_no_date)
+        hold_device_hosts(&wish);
+    else
+        claim->until = claim->from + wish.length;
+    fs_claim_recount(claim);
 }
 
 bool fs_could_reserve(fs_pool *pool, const fs_request_state *request, bool on_one_host)

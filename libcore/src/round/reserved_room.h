@@ -12,6 +12,9 @@ bool fs_reserve_soonest(fs_reservation *reservation);
  * Returns false if the hosts could not hold the request. It then holds nothing. */
 bool fs_reserve_closest(fs_reservation *reservation);
 
+/* Completes a reservation that has been given the date and the hosts of an earlier round. */
+void fs_reserve_as_restored(fs_reservation *reservation);
+
 /* Whether the pool's hosts could hold the request once their servers have ended. With
  * `on_one_host`, whether one could. */
 bool fs_could_reserve(fs_pool *pool, const fs_request_state *request, bool on_one_host);

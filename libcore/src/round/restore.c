@@ -3,9 +3,9 @@
 #include "base/sorted.h"
 #include "cloud/booking_states.h"
 #include "cloud/group_usage.h"
-#include "cloud/terms.h"
 #include "hosts/claim_totals.h"
 #include "round/reserve.h"
+#include "round/reserved_room.h"
 
 #include <math.h>
 
@@ -91,8 +91,6 @@ static void restore_reservation(fs_pool *pool, fs_request_state *request,
     it->drain_began = facts->drain_began;
     it->claim.has_no_date = isinf(facts->room.from);
     it->claim.from = it->claim.has_no_date ? 0 : fmax(facts->room.from, 0);
-    if (!it->claim.has_no_date && fs_group_user_open(pool, request->owner))
-        it->claim.until = it->claim.from + (fs_request_end(pool, request) - pool->cloud->now);
     int64_t missing = request->facts->kept.count ? 0 : request->facts->count;
     for (size_t i = 0; i < facts->hosts.count && missing > 0; i++) {
         fs_host *host = &pool->cloud->hosts[facts->hosts.hosts[i]];
@@ -102,7 +100,7 @@ static void restore_reservation(fs_pool *pool, fs_request_state *request,
             fs_claim_hold(&it->claim, host, FS_MIN(most, servers)))
             missing -= FS_MIN(most, servers);
     }
-    fs_claim_recount(&it->claim);
+    fs_reserve_as_restored(it);
 }
 
 static void restore_turns(fs_pool *pool, const fs_reservation_facts *facts)
