@@ -384,9 +384,6 @@ class Action:
         return self.due_at is not None or self.prior_lock is not None
 
 
-Preemption = Action
-
-
 @dataclass(frozen=True)
 class Account:
     """The budget of a user or a group. Credits are in millionths, here and below."""

@@ -121,7 +121,7 @@ def test_the_protection_can_be_lifted_and_is_given_to_snapshots_that_have_no_rec
     (server, image), (deleted, _), own = end(cloud, bob), end(cloud, bob), bob.boot("c1")
     bob.act(own, "shelve")
     bob.wait_for(own, "SHELVED_OFFLOADED")
-    assert "stop every queue service" in operator("snapshots", "unprotect", status=1)
+    assert "stop every queue service" in operator("snapshots", "unprotect", status=2)
     cloud.stop_queue()
     bob.delete(deleted)
     assert "Unprotected 1 snapshot(s)" in operator("snapshots", "unprotect")

@@ -13,6 +13,7 @@ from nova.compute import rpcapi
 from nova_fairshare.actions import lock
 from nova_fairshare.db import actions, tables, terms
 from nova_fairshare.nova_compat import locks, notifications, rpc, shelving
+from nova_fairshare.queue import timekeeper
 from nova_fairshare.queue.timekeeper import Timekeeper
 from tests.functional import terms as shared
 from tests.functional.test_victims import add_encrypted_volume, in_cell, lock_of, set_task
@@ -273,6 +274,29 @@ def test_one_wrong_clock_ends_nothing_early(cloud, bob):
             keeper.run()
     assert shared.term_of(cloud, told, CAUSE).ends_at > time.time() + week + 3500
     assert bob.actions(told) == bob.actions(untold) == ["create"]
+
+
+def test_terms_get_their_notice_while_a_slow_scheduler_holds_up_an_ending(cloud, bob):
+    ending, other = bob.boot("c1"), bob.boot("c1")
+    give(cloud, ending)
+    stage(cloud, ending, "notice")
+    cloud.stop_queue()
+    give(cloud, other)
+    over = tables.terms.update().filter_by(server=ending).values(ends_at=1, next_at=None)
+    cloud.queue.db.write(lambda db: db.execute(over))
+    waited = []
+
+    def time_out(*_, **__):
+        waited.append(20)
+        raise oslo_messaging.MessagingTimeout("")
+
+    with (
+        mock.patch.object(rpc, "ask_scheduler", time_out),
+        mock.patch.object(timekeeper, "time", monotonic=lambda: time.monotonic() + sum(waited)),
+    ):
+        new_timekeeper(cloud).run()
+    assert waited
+    assert shared.term_of(cloud, other, CAUSE).stage is terms.TermStage.NOTICE
 
 
 class Killed(BaseException):

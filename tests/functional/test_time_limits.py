@@ -124,7 +124,7 @@ def test_a_term_runs_from_the_launch_although_the_service_was_down_and_is_never_
     ends = [term_of(cloud, each).ends_at for each in servers]
     assert max(ends) <= launched_by + DAY + 2
 
-    bob.act(servers[0], "resize", {"flavorRef": "brief"})
+    admin.act(servers[0], "resize", {"flavorRef": "brief"})
     admin.act(servers[1], "migrate")
     for server in servers:
         bob.wait_for(server, "VERIFY_RESIZE")
@@ -203,12 +203,12 @@ def test_not_before_must_be_within_reach(bob):
 
 
 @slow
-def test_a_request_without_time_limits_is_stored_as_earlier_releases_read_it(cloud, admin, bob):
-    admin.add_flavor("only-scratch", 1, 64, ephemeral=1)
+def test_a_request_without_time_limits_is_stored_as_earlier_releases_read_it(cloud, bob):
     ledger.limit_everyone(cloud, "0%")
-    bob.wait_for_reason(bob.create("only-scratch"), "limit")
+    bob.wait_for_reason(bob.create("c1"), "limit")
     (row,) = ledger.rows(cloud, "requests")
     new = {"time_limit", "max_time_limit", "shelvable", "not_before", "keeps_term", "ends_at"}
+    new |= {"ports", "last_at_end"}
     assert new.isdisjoint(json.loads(row["need"]))
 
 

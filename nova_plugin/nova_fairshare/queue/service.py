@@ -25,6 +25,7 @@ from nova_fairshare.queue.booking_watch import BookingWatch
 from nova_fairshare.queue.budget_watch import BudgetWatch
 from nova_fairshare.queue.leader import BUSY_INTERVAL, Leader
 from nova_fairshare.queue.lease import Lease
+from nova_fairshare.queue.mark_watch import MarkWatch
 from nova_fairshare.queue.outbox import Outbox
 from nova_fairshare.queue.resize_watch import ResizeWatch
 from nova_fairshare.queue.wait_watch import WaitWatch
@@ -38,6 +39,10 @@ SECONDS_PER_RECORD = 0.0001  # between sweeps, where that is longer than the pol
 MAX_SWEEP_INTERVAL = 8
 
 Job = Callable[[], float]  # does a little work, and returns the seconds until it has more
+_JOBS = (
+    *(WaitWatch, BudgetWatch, ResizeWatch, MarkWatch),
+    *(Recorder, ShareRecorder, Retention, Outbox, snapshots.Keeper),
+)
 
 
 class CannotStart(Exception):
@@ -59,12 +64,10 @@ class QueueService:
         self._observer = Observer(self._woken.set)
         self._watcher = Watcher(self.db, self._woken.set)
         self._jobs: list[Job] = []  # each runs on a thread of its own while this service leads
-        self._jobs += (self._keep_time, WaitWatch(self.db).run)
         self._leader: Leader | None = None
         self._is_leading = False
         self._warned: set[str] = set()
-        self._jobs += (job(self.db).run for job in (Recorder, Retention, BudgetWatch, ResizeWatch))
-        self._jobs += (job(self.db).run for job in (ShareRecorder, Outbox, snapshots.Keeper))
+        self._jobs += (self._keep_time, *(job(self.db).run for job in _JOBS))
         watch_bookings = BookingWatch(self.db).run
         self._jobs.append(lambda: max(watch_bookings(), self._sweep_interval()))
         if not self.db.read(schema.is_current):

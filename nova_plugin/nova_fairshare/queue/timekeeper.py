@@ -38,7 +38,7 @@ from nova_fairshare.waiting import describe, reasons
 LOG = log.getLogger(__name__)
 
 BATCH = 100
-RUN_SECONDS = 1  # after which the rest is left for the next pass
+RUN_SECONDS = 1  # for reviewing terms, after which the rest is left for the next run
 MAX_CLOCK_STEP = 60
 SOON, LATER = 2, 30  # seconds, for a term that cannot be dealt with now
 
@@ -107,7 +107,6 @@ class Timekeeper:
         return has_more or is_acting
 
     def _keep_terms(self, cloud: term_start.Cloud) -> bool:
-        until = time.monotonic() + RUN_SECONDS
         self._take_in_news()
         self._watch_clock()
         is_paused = self._db.read(terms.is_paused)
@@ -138,6 +137,7 @@ class Timekeeper:
         servers = list(dict.fromkeys(term.server for term in due))
         if len(due) < BATCH:
             servers += self._sort(cloud) - {*servers}
+        until = time.monotonic() + RUN_SECONDS
         while servers and time.monotonic() < until:
             self._review_all(servers.pop(0))
         self._changed.update(servers)
