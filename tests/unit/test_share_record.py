@@ -18,7 +18,7 @@ POLICY = engine.Policy(engine.encode({"version": 1, "groups": GROUPS}))
 PLANNED = {
     "science": [9, 0.5, 0.4, 0.25],
     "lab": [9, 0.5, 0.4, 0.25, {"ann": [9, 0.25, 0.2, 0], "bo": [0, 0.25, 0.2, 0.25]}],
-    "q": [0, 0.5, 0.4, 0.55, "cy"],
+    "q": [0, 0.5, 0.4, 0.55, {"cy": [0, 0.5, 0.4, 0.55]}],
 }
 LAB, ANN = Whose("default", "lab"), Whose("default", "lab", "ann")
 

@@ -38,6 +38,5 @@ class Deficits(NamedTuple):
         for pool, groups in self.planned.get("pools", {}).items():
             for group, entry in groups.items():
                 users = entry[4] if len(entry) > 4 else {}
-                each = {"": entry} | ({users: entry} if isinstance(users, str) else users)
-                for user, values in each.items():
+                for user, values in ({"": entry} | users).items():
                     yield Whose(pool, group, user), dict(zip(_FIGURES, values[1:4], strict=True))
