@@ -39,10 +39,12 @@ int fs_compare_waits(const fs_request_state *a, const fs_request_state *b)
     return order ? order : FS_ORDER(a->number, b->number);
 }
 
+/* Room that victims are making is promised already, and is older than any saving. */
 static bool holds_back(const fs_saving *saving, const fs_pool *pool,
                        const fs_request_state *request)
 {
-    if (saving->request == request || request->reservation || request->booking)
+    if (saving->request == request || request->reservation || request->booking ||
+        request->stage == FS_PREEMPTING)
         return false;
     if (saving->is_reserved)
         return fs_request_end(pool, request) > saving->from;

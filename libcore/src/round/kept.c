@@ -1,6 +1,7 @@
 #include "round/kept.h"
 
 #include "cloud/charge.h"
+#include "cloud/guarantee.h"
 #include "cloud/preemptible.h"
 #include "cloud/server_groups.h"
 #include "cloud/terms.h"
@@ -147,21 +148,65 @@ static bool find_room_for(const fs_kept *moved, fs_host **saved)
 }
 
 /* Guaranteed devices depend on all hosts, so only then are the hosts tried again. */
-bool fs_kept_all_fit(const fs_kept *kept)
+static fs_request_state *find_misfit(const fs_kept *kept)
 {
     for (size_t i = 0; i < kept->count; i++) {
         fs_request_state *request = kept->requests[i];
+        if (request->missing)
+            continue;
         if (!totals_allow(request))
-            return false;
+            return request;
         if (!kept->pool->device_count)
             continue;
         fs_hosts_unplace(request);
         if (!fs_kept_try_hosts(request)) {
             fs_hosts_place_again(request);
-            return false;
+            return request;
         }
     }
-    return true;
+    return NULL;
+}
+
+bool fs_kept_all_fit(const fs_kept *kept)
+{
+    return !find_misfit(kept);
+}
+
+/* Whether some guarantee would be idle again without this request, which is placed. */
+static bool uses_a_guarantee(const fs_request_state *request)
+{
+    const fs_amounts *resources = &request->facts->spec.resources;
+    const fs_group_usage *leaf = request->pool->usages[request->owner->group];
+    for (const fs_amount *it = resources->items; it < resources->items + resources->count; it++) {
+        int64_t less = -it->value * request->facts->count;
+        if (fs_committed_growth(leaf, NULL, FS_UNLENT, it->class, less) != less)
+            return true;
+    }
+    return false;
+}
+
+/* A cancellation frees room, which harms no other request. But it may leave a guarantee idle, and
+ * then more cores are kept beside devices. Trying every set of cancellations would take too long,
+ * so this tries each alone and then all in turn. */
+fs_request_state *fs_kept_find_dependent(const fs_kept *kept)
+{
+    fs_request_state *dependent = NULL;
+    for (int stay_cancelled = 0; stay_cancelled < 2 && kept->pool->device_count; stay_cancelled++)
+        for (size_t i = 0; !dependent && i < kept->count && kept->round->effort > 0; i++) {
+            fs_request_state *request = kept->requests[i];
+            if (!uses_a_guarantee(request))
+                continue;
+            fs_hosts_unplace(request);
+            kept->round->effort -=
+                (int64_t)(kept->count * kept->pool->own.count / FS_HOSTS_PER_EFFORT);
+            dependent = find_misfit(kept);
+            if (!stay_cancelled)
+                fs_hosts_place_again(request);
+        }
+    for (size_t i = 0; i < kept->count; i++)
+        if (kept->requests[i]->missing)
+            fs_hosts_place_again(kept->requests[i]);
+    return dependent;
 }
 
 fs_request_state *fs_kept_find_unfair(const fs_kept *kept)

@@ -38,6 +38,10 @@ void fs_kept_place(const fs_kept *kept);
 /* Whether each request would be admitted on its hosts if it came last. */
 bool fs_kept_all_fit(const fs_kept *kept);
 
+/* A request that would lose its room if others were cancelled, or NULL. It looks only while the
+ * round has effort left for preemption. */
+fs_request_state *fs_kept_find_dependent(const fs_kept *kept);
+
 /* The last request that may not take one of its victims, or NULL. The pool as it will be stays the
  * same while victims leave and requests start, and so does this answer. */
 fs_request_state *fs_kept_find_unfair(const fs_kept *kept);

@@ -5,15 +5,18 @@
 #include "cloud/claims.h"
 #include "cloud/guarantee.h"
 #include "cloud/terms.h"
+#include "hosts/future_room.h"
 #include "round/entitlement.h"
 #include "round/kept.h"
 #include "round/review.h"
 #include "round/victims.h"
 
-/* How many servers a round may look at, in all its searches together. */
+/* How many servers a round may look at, in all its searches together. This bounds the time of a
+ * round however long the queue is. Requests that get no try wait for the next. */
 #define EFFORT 2000000
 
-/* A request that has been served and then dropped this often waits for another round. */
+/* Two requests can each undo the other's right to its victims. So a request that has been served
+ * and then sent back gets one more try in a round, and no third. */
 #define MAX_DROPS 2
 
 /* What holds for one request holds for the next of its group that asks for the same. */
@@ -54,7 +57,7 @@ static bool keep(fs_kept *kept, fs_request_state *request)
         named += !victim->was_named;
     kept->requests[kept->count++] = request;
     if (named <= kept->round->max_victims && !fs_kept_find_unfair(kept) &&
-        (!kept->pool->device_count || fs_kept_all_fit(kept))) {
+        (!kept->pool->device_count || (fs_kept_all_fit(kept) && !fs_kept_find_dependent(kept)))) {
         kept->round->max_victims -= named;
         fs_round_set_stage(kept->round, request, FS_PREEMPTING);
         return true;
@@ -126,6 +129,20 @@ static void serve_all(fs_kept *kept)
             serve_or_reclaim(kept, it->request);
 }
 
+/* A request that has room kept needs no reserved room as well. Returns whether any had some. */
+static bool let_reserved_room_go(const fs_kept *kept)
+{
+    bool had_any = false;
+    for (size_t i = 0; i < kept->count; i++) {
+        fs_reservation *reservation = kept->requests[i]->reservation;
+        if (reservation && reservation->claim.holdings && fs_kept_has_victims(kept)) {
+            fs_claim_let_go(&reservation->claim);
+            had_any = true;
+        }
+    }
+    return had_any;
+}
+
 /* A later request's victims may leave room for one that was passed over, so this repeats. The
  * lenders that have stopped lending are the same afterwards. */
 static void preempt_in(fs_kept *kept)
@@ -145,6 +162,8 @@ static void preempt_in(fs_kept *kept)
             break;
         fs_lenders_resume(pool);
         fs_kept_review(kept);
+        if (let_reserved_room_go(kept))
+            fs_kept_review(kept);
     }
     fs_kept_set_victims_taken(kept, false);
     fs_kept_unplace(kept);

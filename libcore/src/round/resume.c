@@ -33,6 +33,8 @@ static void list_requests(fs_kept *kept)
         fs_queues_pass_over(queues, kept->pool);
     }
     fs_kept_unplace(kept);
+    for (size_t i = 0; i < kept->count; i++)
+        fs_round_set_stage(kept->round, kept->requests[i], FS_PREEMPTING);
 }
 
 /* With both victims and requests counted, starts those without victims that have room elsewhere. */
@@ -63,14 +65,12 @@ static void resume_in(fs_kept *kept)
         fs_kept_place(kept);
         start_elsewhere(kept);
     }
-    bool has_victims = fs_kept_has_victims(kept);
+    if (fs_kept_has_victims(kept))
+        return;
+    fs_kept_unplace(kept);
     for (size_t i = 0; i < kept->count; i++)
-        if (has_victims)
-            fs_round_set_stage(kept->round, kept->requests[i], FS_PREEMPTING);
-        else
-            fs_hosts_unplace(kept->requests[i]);
-    if (!has_victims)
-        kept->count = 0;
+        fs_round_set_stage(kept->round, kept->requests[i], FS_WAITING);
+    kept->count = 0;
 }
 
 bool fs_preemptions_resume(fs_round *round)

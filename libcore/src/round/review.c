@@ -70,6 +70,16 @@ static void send_back(fs_kept *kept, fs_request_state *request)
         fs_round_set_verdict(round, request, (fs_verdict){FS_NO_ROOM, FS_NOW, .pool = kept->pool});
 }
 
+/* Room that an earlier round has promised is not taken back for what might happen. */
+static fs_request_state *find_unsound(const fs_kept *kept)
+{
+    fs_request_state *request = fs_kept_find_unfair(kept);
+    if (request)
+        return request;
+    request = fs_kept_find_dependent(kept);
+    return request && !request->facts->kept.count ? request : NULL;
+}
+
 /* The others may have counted on the victims of one that is sent back, so each time they start
  * over. */
 void fs_kept_review(fs_kept *kept)
@@ -78,7 +88,7 @@ void fs_kept_review(fs_kept *kept)
         fs_request_state *unsound = place_all(kept);
         if (!unsound) {
             fs_kept_spare_victims(kept);
-            unsound = fs_kept_find_unfair(kept);
+            unsound = find_unsound(kept);
         }
         if (!unsound)
             return;

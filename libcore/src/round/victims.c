@@ -15,8 +15,15 @@
 #include <math.h>
 #include <stdlib.h>
 
-#define MAX_STEPS 1024 /* per host, and for the totals; it also bounds the depth of the search */
-#define FEW_SERVERS 16 /* each get the best of all hosts anew */
+/* Of one search, on a host or for the totals. That covers every subset of ten servers, and it
+ * bounds the depth of the recursion. */
+#define MAX_STEPS 1024
+
+/* Up to this many servers of a request, each searches all hosts anew. For more that would be too
+ * slow, so the hosts are listed once by their cost. */
+#define FEW_SERVERS 16
+
+/* Sizes are sums of fractions, so those that differ only by rounding count as equal. */
 #define SAME_SIZE 1e-12
 
 /* Of two choices the smaller is better, then the one from fewer server groups, then the one with
@@ -81,7 +88,7 @@ static bool is_enough(const search *it)
         fs_admit_beside_claims(it->pool, it->request))
         return false;
     if (it->pool->device_count)
-        it->round->effort -= (int64_t)it->pool->own.count / 16;
+        it->round->effort -= (int64_t)it->pool->own.count / FS_HOSTS_PER_EFFORT;
     return fs_devices_would_allow(it->pool, it->request);
 }
 
@@ -205,7 +212,7 @@ static bool free_a_host(search *it)
     it->best_cost = (victim_cost){.size = INFINITY};
     fs_server_group_load_counts(it->request->server_group);
     if (!is_large || !it->hosts_freed++) {
-        it->round->effort -= (int64_t)set->count / 16;
+        it->round->effort -= (int64_t)set->count / FS_HOSTS_PER_EFFORT;
         for (size_t i = 0; i < set->count; i++)
             (is_large ? list_host : search_host)(it, &it->pool->cloud->hosts[set->hosts[i]]);
     }
@@ -270,6 +277,8 @@ int fs_victims_compare_to_spare(const void *left, const void *right)
     const fs_preemptible *a = *(fs_preemptible *const *)left;
     const fs_preemptible *b = *(fs_preemptible *const *)right;
     int order = FS_ORDER(a->was_named + a->being_taken, b->was_named + b->being_taken);
+    if (!order)
+        order = FS_ORDER(a->has_yielded, b->has_yielded);
     return order ? order : fs_preemptible_compare(left, right);
 }
 

@@ -4,6 +4,10 @@
 
 #include "round/state.h"
 
+/* A round's effort counts the servers that are tried as victims. Looking at a host's figures is
+ * much quicker, so this many hosts count as one server. */
+#define FS_HOSTS_PER_EFFORT 16
+
 /* Takes victims so that the pool admits the request, and lists them in its `victims`. If that
  * cannot be done, it takes none. `scratch` has three places per preemptible server in the pool. */
 bool fs_victims_find(fs_round *round, fs_pool *pool, fs_request_state *request,
@@ -13,7 +17,8 @@ bool fs_victims_find(fs_round *round, fs_pool *pool, fs_request_state *request,
 void fs_victims_release(fs_request_state *request);
 
 /* The order in which victims are spared, for qsort() on pointers. Servers that have had no notice
- * come first, and servers whose shelve has begun come last. Within each, the largest is first. */
+ * come first, and servers whose shelve has begun come last. Then a server that has yielded comes
+ * after one that has not, which may have been admitted to its room. Then the largest is first. */
 int fs_victims_compare_to_spare(const void *left, const void *right);
 
 #endif
