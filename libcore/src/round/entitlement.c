@@ -140,8 +140,6 @@ bool fs_entitlement_try(const fs_shortage *shortage, fs_preemptible *server)
     if (!fs_group_usage_to_siblings(&ours, &theirs))
         return false;
     const fs_group_usage *top = ours->parent;
-    if (server->run->request && server->run->request->start == pool->cloud->now)
-        return false; /* it has only just been admitted */
     cover our_cover = cover_of(shortage, our_leaf, top, &request->spec.resources, request->count);
     if (!our_cover && compare_standings(pool, ours, NULL, theirs) >= 0)
         return false;

@@ -23,8 +23,9 @@ fs_kept *fs_kept_of(fs_round *round, fs_pool *pool)
         return kept;
     size_t most = round->is_first ? round->cloud->snapshot->request_count
                                   : round->queues->lines.request_count;
-    *kept = (fs_kept){round, pool, 0, FS_NEW(round->arena, fs_request_state *, most),
-                      FS_NEW(round->arena, fs_preemptible *, 3 * pool->preemptible_count)};
+    *kept =
+        (fs_kept){round, pool, 0, FS_NEW(round->arena, fs_request_state *, most),
+                  .scratch = FS_NEW(round->arena, fs_preemptible *, 3 * pool->preemptible_count)};
     return kept->requests && kept->scratch ? kept : NULL;
 }
 

@@ -15,6 +15,7 @@ typedef struct fs_kept {
     size_t count;
     fs_request_state **requests;
     fs_preemptible **scratch; /* room for three times the pool's preemptible servers */
+    size_t first_new; /* preemptible servers from this `number` on have started in this round */
 } fs_kept;
 
 /* Those of the pool, with room for all that wait. NULL for lack of memory. */

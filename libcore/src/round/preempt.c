@@ -2,6 +2,7 @@
  * gets the room that they leave over, and takes only what it still lacks. */
 #include "round/preempt.h"
 
+#include "base/sorted.h"
 #include "cloud/claims.h"
 #include "cloud/guarantee.h"
 #include "cloud/terms.h"
@@ -73,8 +74,7 @@ static bool serve(fs_kept *kept, fs_request_state *request)
     fs_pool *pool = kept->pool;
     pool->first_view = FS_UNLENT;
     fs_verdict verdict = fs_admit_pool(pool, request, FS_NOW);
-    bool has_room = !verdict.cause || (fs_lacks_room(&verdict) &&
-                                       fs_victims_find(kept->round, pool, request, kept->scratch));
+    bool has_room = !verdict.cause || (fs_lacks_room(&verdict) && fs_victims_find(kept, request));
     pool->first_view = FS_WITH_RECLAIMS;
     has_room = has_room && fs_kept_try_anywhere(pool, request);
     pool->first_view = FS_UNLENT;
@@ -187,11 +187,23 @@ static bool has_named_servers(const fs_pool *pool)
     return false;
 }
 
-static bool add_in(fs_round *round, fs_pool *pool)
+/* Preemptible servers are numbered as they are made. */
+static size_t first_new_number(const fs_round *round)
+{
+    size_t first = SIZE_MAX;
+    for (const fs_request_state *it = round->started; it; it = it->next_started)
+        for (const fs_run *run = it->runs; run; run = run->next_of_request)
+            if (run->preemptible)
+                first = FS_MIN(first, run->preemptible->number);
+    return first;
+}
+
+static bool add_in(fs_round *round, fs_pool *pool, size_t first_new)
 {
     fs_kept *kept = fs_kept_of(round, pool);
     if (!kept)
         return false;
+    kept->first_new = first_new;
     /* More preemptible servers may have started since the preemptions were resumed. */
     if (round->is_first)
         kept->scratch = FS_NEW(round->arena, fs_preemptible *, 3 * pool->preemptible_count);
@@ -221,10 +233,12 @@ static bool add_in(fs_round *round, fs_pool *pool)
 bool fs_preemptions_add(fs_round *round)
 {
     fs_cloud *cloud = round->cloud;
+    size_t first_new = first_new_number(round);
     round->effort = EFFORT;
     for (size_t p = 0; p < cloud->policy->pool_count; p++)
         if (cloud->pools[p].preemptible_count &&
-            (round->kept || round->queues->lines.request_count) && !add_in(round, &cloud->pools[p]))
+            (round->kept || round->queues->lines.request_count) &&
+            !add_in(round, &cloud->pools[p], first_new))
             return false;
     cloud->effort += (EFFORT - round->effort) / 2;
     if (!round->kept || !round->preempting_count)

@@ -38,6 +38,7 @@ typedef struct {
     fs_round *round;
     fs_pool *pool;
     fs_request_state *request;
+    size_t first_new;
     fs_shortage shortage;
 
     fs_host *host; /* to be freed, or NULL for the totals */
@@ -126,12 +127,13 @@ static bool is_below(const fs_group_usage *usage, const fs_group_usage *top)
 }
 
 /* Adds the host's servers that the request could take if they were the only ones. Unless `top` is
- * NULL, only those of groups below it. */
+ * NULL, only those of groups below it. A server that this round has started does not exist yet. */
 static void gather(search *it, const fs_host *host, const fs_group_usage *top)
 {
     for (fs_preemptible *server = host->preemptibles; server; server = server->next) {
         it->round->effort--;
-        if (!server->taken && (server->was_named || it->round->max_victims > 0) &&
+        if (!server->taken && server->number < it->first_new &&
+            (server->was_named || it->round->max_victims > 0) &&
             is_below(it->pool->usages[server->owner->group], top) &&
             fs_entitlement_try(&it->shortage, server)) {
             fs_preemptible_count_out(server, false);
@@ -290,12 +292,14 @@ void fs_victims_release(fs_request_state *request)
     }
 }
 
-bool fs_victims_find(fs_round *round, fs_pool *pool, fs_request_state *request,
-                     fs_preemptible **scratch)
+bool fs_victims_find(const fs_kept *kept, fs_request_state *request)
 {
-    search it = {round,
+    fs_pool *pool = kept->pool;
+    fs_preemptible **scratch = kept->scratch;
+    search it = {kept->round,
                  pool,
                  request,
+                 kept->first_new,
                  .candidates = scratch,
                  .path = scratch + pool->preemptible_count,
                  .best = scratch + 2 * pool->preemptible_count};

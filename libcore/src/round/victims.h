@@ -2,16 +2,15 @@
 #ifndef FS_ROUND_VICTIMS_H
 #define FS_ROUND_VICTIMS_H
 
-#include "round/state.h"
+#include "round/kept.h"
 
 /* A round's effort counts the servers that are tried as victims. Looking at a host's figures is
  * much quicker, so this many hosts count as one server. */
 #define FS_HOSTS_PER_EFFORT 16
 
 /* Takes victims so that the pool admits the request, and lists them in its `victims`. If that
- * cannot be done, it takes none. `scratch` has three places per preemptible server in the pool. */
-bool fs_victims_find(fs_round *round, fs_pool *pool, fs_request_state *request,
-                     fs_preemptible **scratch);
+ * cannot be done, it takes none. */
+bool fs_victims_find(const fs_kept *kept, fs_request_state *request);
 
 /* Puts the request's victims back, and leaves it with none. */
 void fs_victims_release(fs_request_state *request);
