@@ -1,189 +1,248 @@
-"""Seeded random policies and snapshots."""
+"""The one generator of random policies and snapshots. Any feature may meet any other.
+
+Each seed draws how common each feature is, from absent to everywhere. A fault that needs one
+feature to be plentiful and another to be absent then turns up too.
+"""
 
 import random
 from collections import Counter
 
+EPOCH = 1_804_579_200  # Tuesday 9 March 2027, 08:00 UTC
 CLASSES = ["VCPU", "MEMORY_MB", "CUSTOM_FPGA"]
-LARGE_HOST = {"VCPU": 64, "MEMORY_MB": 256, "CUSTOM_FPGA": 4}
+DEVICE = "CUSTOM_FPGA"
 PROJECTS = list("abcdef")
+LEAVES = ["leaf0", "leaf1", "leaf2"]
+TERMS = [300, 600, 1000, 3600, 9000]
+AFFINITIES = ["affinity", "soft-affinity", "anti-affinity", "soft-anti-affinity"]
+
+# The chances from which a seed draws one for each feature.
+CHANCES = {
+    "access": [0, 0.3],
+    "bookings": [0, 0, 0.7],
+    "budgets": [0, 0, 0.7],
+    "caps": [0, 0, 0.7],
+    "device_guarantees": [0, 0.7],
+    "devices": [0.1, 0.3],
+    "drains": [0, 0, 0.7],
+    "exempt": [0, 0, 0, 0.3],
+    "forced": [0, 0, 0, 1],
+    "guarantees": [0, 0.5, 0.9, 0.9],
+    "headroom": [0, 0.6],
+    "hints": [0, 0.1],
+    "history": [0, 0.7],
+    "lenders": [0, 0.5, 0.9],
+    "limits": [0, 0.3],
+    "parents_limits": [0, 0, 1],
+    "preemptible": [0, 0.4, 0.9, 0.9],
+    "promoted": [0, 0, 0.05],
+    "server_groups": [0, 0, 0.3],
+    "terms": [0, 0.6, 1, 1],
+    "time_limits": [0, 0.6],
+    "user_limits": [0, 0, 0.3],
+}
 
 
-def _groups(rng):
+class Draw(random.Random):
+    def __init__(self, seed):
+        super().__init__(seed)
+        self.chances = {feature: self.choice(among) for feature, among in CHANCES.items()}
+
+    def has(self, feature):
+        return self.random() < self.chances[feature]
+
+
+def _groups(draw):
     groups = {"top": {}, "middle": {"parent": "top"}}
-    for number, project in enumerate(rng.sample(PROJECTS, 4)):
-        leaf = groups.setdefault(f"leaf{number % 3}", {"projects": []})
+    parents = ["top", "middle"] + [None] * (not draw.chances["parents_limits"])
+    for number, project in enumerate(draw.sample(PROJECTS, 4)):
+        leaf = groups.setdefault(LEAVES[number % 3], {"projects": []})
         leaf["projects"].append(project)
-        if parent := rng.choice([None, "top", "middle"]):
+        if parent := draw.choice(parents):
             leaf["parent"] = parent
+    groups["leaf2"]["exempt"] = draw.has("exempt")
     return groups
 
 
-def _guarantee(rng):
-    """At most one level of a tree is absolute, so that children never promise too much."""
+def _guarantee(draw, group):
+    """Only leaves state amounts, so that children never promise more than their parent has."""
+    if draw.has("device_guarantees") and group in LEAVES:
+        devices = draw.choice([1, 1, 2])
+        cores = {DEVICE: devices, "VCPU": devices * draw.randint(1, 4)}
+        return cores | draw.choice([{}, {"MEMORY_MB": 0}])
+    names = draw.choice([["VCPU"], draw.sample(CLASSES, 1), draw.sample(CLASSES, 2)])
+    if group in LEAVES and draw.random() < 0.7:
+        return {name: 1 if name == DEVICE else draw.choice([0, 2, 4, 6, 12]) for name in names}
+    return {name: f"{draw.choice([10, 30, 70])}%" for name in names}
+
+
+def _time_limit(draw):
+    limit = draw.choice([{"max": 3000}, {"default": 900}, {"default": 1200, "max": 20_000}])
+    return limit | {"at_end": draw.choice(["shelve", "delete", "yield"])}
+
+
+def _settings(draw, group):
+    settings = {"shares": draw.choice([0.1, 0.3, 1, 1, 1, 2])}
+    if group in ("top", "middle") and draw.has("parents_limits"):
+        cores = [8, 12, 20, "40%"] if group == "top" else [4, 8, 16, "25%"]
+        settings["limit"] = {"VCPU": draw.choice(cores)}
+    elif draw.has("guarantees") and draw.random() < (0.7 if group in LEAVES else 0.4):
+        settings["guarantee"] = _guarantee(draw, group)
+        settings |= {"lend": draw.has("lenders"), "priority": draw.choice([0, 0, 1])}
+    elif draw.has("limits"):
+        settings["limit"] = {"VCPU": draw.choice([3, 8, 20, "25%", "60%"])}
+    if draw.has("user_limits"):
+        settings["user_limit"] = {"VCPU": draw.choice([4, 12, "30%"])}
+    if draw.has("time_limits") and draw.random() < 0.3:
+        settings["time_limit"] = draw.choice([None, _time_limit(draw)])
+    return settings
+
+
+def _window(draw):
     return {
-        name: rng.choice([0, 2, 6, 12] if name != "CUSTOM_FPGA" else [1])
-        for name in rng.sample(CLASSES, rng.choice([1, 1, 2]))
+        "from": EPOCH + draw.randrange(-500, 6000),
+        "for": draw.choice([900, 2000, 4000]),
+        "repeat": draw.choice(["never", "daily"]),
     }
 
 
-def _add_guarantees(rng, groups, pool):
-    for name in rng.sample(list(groups), 3):
-        terms = pool["groups"].setdefault(name, {})
-        terms.pop("limit", None)
-        guarantee = _guarantee(rng)
-        if not name.startswith("leaf") or rng.random() < 0.3:
-            guarantee = {each: f"{rng.choice([10, 30, 70])}%" for each in guarantee}
-        terms |= {
-            "guarantee": guarantee,
-            "lend": rng.random() < 0.4,
-            "priority": rng.choice([0, 0, 1]),
-        }
+def booking(draw):
+    room = {"VCPU": draw.choice([2, 4])} | draw.choice([{}, {"MEMORY_MB": 2}])
+    return _window(draw) | {
+        "group": draw.choice(LEAVES[:2]),
+        "count": draw.randint(1, 3),
+        "resources": room,
+        "release_after": draw.choice([None, 600]),
+        "at_end": draw.choice(["shelve", "delete", "yield"]),
+    }
 
 
-def _pool(rng, groups):
-    pool = {"groups": {}}
-    for name in rng.sample([*groups, "*"], 3):
-        pool["groups"][name] = {"shares": rng.choice([0.1, 0.3, 1, 2])}
-        if rng.random() < 0.5:
-            pool["groups"][name]["limit"] = {"VCPU": rng.choice([3, 8, 20, "25%", "60%"])}
-    if rng.random() < 0.2:
-        pool["access"] = rng.sample(list(groups), 2)
-    if rng.random() < 0.3:
-        pool["history"] = {"weight": rng.choice([0.25, 0.5, 1])}
-    if rng.random() < 0.7:
-        _add_guarantees(rng, groups, pool)
+def _pool(draw, name, groups, hosts):
+    pool = {
+        "aggregates": [name],
+        "groups": {group: _settings(draw, group) for group in (*groups, "*")},
+        "price": draw.choice([{}, {"server": 1}, {"VCPU": 0.5, "server": 0.25}]),
+        "bookings": {lab: booking(draw) for lab in ("a", "b") if draw.has("bookings")},
+    }
+    pool |= draw.choice([{}, {"reserve_after": 0}, {"reserve_after": 600}])
+    pool |= draw.choice([{}, {}, {}, {"reserve_for": 0}, {"reserve_for": 2000}])
+    if draw.has("access"):
+        pool["access"] = draw.sample(list(groups), 2)
+    if draw.has("history"):
+        pool["history"] = {"weight": draw.choice([0.25, 0.5, 1]), "half_life": "1h"}
+    if draw.has("headroom"):
+        pool["headroom"] = {"VCPU": draw.choice([2, "20%"])}
+    if draw.has("time_limits"):
+        pool["time_limit"] = _time_limit(draw)
+    own = [host["name"] for host in hosts if host["aggregates"] == [name]]
+    if own and draw.has("drains"):
+        pool["bookings"]["drain"] = _window(draw) | {"hosts": [draw.choice(own)]}
     return pool
 
 
-def _claim(rng, name):
-    resources = {"VCPU": rng.choice([1, 1, 2, 4, 9]), "MEMORY_MB": rng.choice([1, 2, 8])}
-    if rng.random() < 0.1:
-        resources["CUSTOM_FPGA"] = 1
-    project, user = rng.choice(PROJECTS), rng.choice("uv")
-    return {"id": name, "project": project, "user": user, "resources": resources}
+def _credits(draw):
+    """For the policy, and what the snapshot says of them."""
+    terms, spent, grants = ({"users": {}, "groups": {}} for _ in range(3))
+    for kind, name in (
+        ("users", draw.choice("u*")),
+        ("groups", draw.choice(["top", "leaf0", "*"])),
+    ):
+        if draw.has("caps"):
+            terms[kind].setdefault(name, {})["in_use"] = draw.choice([6, 12, 24])
+        if not draw.has("budgets"):
+            continue
+        terms[kind].setdefault(name, {})["budget"] = {
+            "amount": draw.choice([10, 20, 60]),
+            "charge": draw.choice(["launch", "hour"]),
+            "refill": draw.choice(["never", "daily"]),
+        }
+        holder = name.replace("*", "v" if kind == "users" else "top")
+        lapsing = {"credits": 8, "until": EPOCH + draw.randrange(100, 5000)}
+        coming = {"credits": 30, "from": EPOCH + draw.randrange(100, 5000)}
+        grants[kind][holder] = draw.choice([[], [lapsing], [lapsing, coming]])
+        spent[kind][holder] = draw.choice([0, 9.5]) - 8 * bool(grants[kind][holder])
+    return terms, {"spent": spent, "grants": grants}
 
 
-def generate(seed, pools):
-    """Each pool has the aggregate of its own name."""
-    rng = random.Random(seed)
-    groups = _groups(rng)
+def _host(draw, name, pools):
+    capacity = draw.choice([8, 16]), 32, draw.choice([0, 2])
+    return {
+        "name": name,
+        "aggregates": [draw.choice(pools)],
+        "up": draw.random() < 0.9,
+        "capacity": dict(zip(CLASSES, capacity, strict=True)),
+    }
+
+
+def _spec(draw, name):
+    resources = {"VCPU": draw.choice([1, 1, 2, 4, 9]), "MEMORY_MB": draw.choice([1, 2, 8])}
+    return {
+        "id": name,
+        "project": draw.choice(PROJECTS),
+        "user": draw.choice("uv"),
+        "resources": resources | ({DEVICE: 1} if draw.has("devices") else {}),
+        "price_factor": draw.choice([0, 1, 1, 2]),
+        "preemptible": draw.has("preemptible"),
+    }
+
+
+def _request(draw, name, pools, hosts):
+    request = _spec(draw, name)
+    request |= {"waited": draw.randint(0, 9) * 100, "count": draw.choice([1, 1, 1, 3])}
+    if draw.random() < 0.15:
+        request["hosts"] = [host["name"] for host in draw.sample(hosts, min(2, len(hosts)))]
+    if draw.has("terms"):
+        request["time_limit"] = draw.choice(TERMS) + draw.randrange(50)
+        request["cut_time_limit"] = draw.random() < 0.8
+    if draw.has("server_groups"):
+        request["server_group"] = draw.choice(AFFINITIES)
+    if draw.has("promoted"):
+        request["promoted"] = True
+    if draw.has("hints"):
+        later = {"not_before": EPOCH + draw.randrange(3000)}
+        request |= draw.choice([later, {"pool": draw.choice(pools)}])
+    return request
+
+
+def generate(seed, pools=None):
+    """A policy and a snapshot. Each pool has the aggregate of its own name. The servers, if any,
+    are as an admin might have forced them: they keep to no limit, and may overfill a host."""
+    draw = Draw(seed)
+    pools = pools or list(draw.choice(["p", "p", "p", "pq", "pqr"]))
+    groups = _groups(draw)
+    hosts = [_host(draw, f"h{n}", pools) for n in range(draw.randint(1, 4 + len(pools)))]
+    credits, balances = _credits(draw)
     policy = {
         "version": 1,
         "groups": groups,
-        "pools": {name: _pool(rng, groups) | {"aggregates": [name]} for name in pools},
+        "pools": {name: _pool(draw, name, groups, hosts) for name in pools},
+        "credits": credits,
     }
-    hosts = [
-        {
-            "name": f"h{number}",
-            "aggregates": [rng.choice(pools)],
-            "up": rng.random() < 0.85,
-            "capacity": dict(
-                zip(CLASSES, (rng.choice([8, 16]), 32, rng.choice([0, 2])), strict=True)
-            ),
-        }
-        for number in range(rng.randint(1, 7))
-    ]
     servers = [
-        _claim(rng, f"s{number}") | {"host": rng.choice(hosts)["name"]}
-        for number in range(rng.randint(0, 8))
+        _spec(draw, f"forced{n}")
+        | {"host": draw.choice(hosts)["name"]}
+        | ({"ends_in": draw.choice(TERMS), "at_end": "shelve"} if draw.has("terms") else {})
+        for n in range(draw.randint(1, 8) * draw.has("forced"))
     ]
-    waiting = [
-        _claim(rng, f"r{number:02}") | {"waited": rng.randint(0, 9), "count": rng.choice([1, 1, 3])}
-        for number in range(rng.randint(1, 30))
-    ]
-    for request in rng.sample(waiting, len(waiting) // 6):
-        request["hosts"] = [host["name"] for host in rng.sample(hosts, min(2, len(hosts)))]
-    history = {name: {"leaf0": {"VCPU": rng.randint(0, 40) / 4}} for name in pools}
-    return policy, {
+    server_groups = {name: {"policy": name} for name in AFFINITIES}
+    server_groups["anti-affinity"]["max_server_per_host"] = 2
+    members = booking(draw) | {"id": "own", "pool": pools[0], "user": "u"}
+    return policy, balances | {
         "version": 1,
+        "now": EPOCH,
+        "shelve_takes": draw.choice([0, 30]),
+        "preemption_notice": draw.choice([0, 100]),
         "hosts": hosts,
         "servers": servers,
-        "waiting": waiting,
-        "history": history,
+        "waiting": [_request(draw, f"r{n:02}", pools, hosts) for n in range(draw.randint(8, 60))],
+        "server_groups": server_groups,
+        "history": {name: {"leaf0": {"VCPU": draw.randint(0, 40) / 4}} for name in pools},
+        "bookings": [members] * draw.has("bookings"),
     }
-
-
-def under_limits(seed, pools):
-    """The leaves have guarantees, and their parents have limits that bind before the hosts do."""
-    policy, snapshot = generate(seed, pools)
-    rng = random.Random(seed)
-    for pool in policy["pools"].values():
-        pool.pop("access", None)
-        pool["groups"] = {
-            "top": {"limit": {"VCPU": rng.choice([8, 12, 20, "40%"])}},
-            "middle": {"limit": {"VCPU": rng.choice([4, 8, 16, "25%"])}},
-        }
-        for name in rng.sample(["middle", "leaf0", "leaf1", "leaf2"], 3):
-            guarantee = {"VCPU": "20%" if name == "middle" else rng.choice([2, 4, 8])}
-            pool["groups"][name] = pool["groups"].get(name, {}) | {
-                "guarantee": guarantee | rng.choice([{}, {"MEMORY_MB": 0}]),
-                "lend": rng.random() < 0.5,
-            }
-    for name in ("leaf0", "leaf1", "leaf2"):
-        policy["groups"][name]["parent"] = rng.choice(["top", "middle"])
-    return policy, snapshot
 
 
 def used_on(host, servers):
-    there = (Counter(each["resources"]) for each in servers if each["host"] == host["name"])
-    return sum(there, Counter())
-
-
-def carry_out(plan, snapshot):
-    """Victims go back to the queue at once, and their room is kept for the request."""
-    waiting = {request["id"]: request for request in snapshot["waiting"]}
-    victims = {each["id"] for each in plan["preempt"]}
-    servers = [server for server in snapshot["servers"] if server["id"] not in victims]
-    for request in waiting.values():
-        request.pop("kept", None)
-    for each in plan["wait"]:
-        waiting[each["id"]] |= {"kept": each["kept"]} if "kept" in each else {}
-    for start in plan["start"]:
-        request = waiting.pop(start["id"])
-        claim = {key: request[key] for key in ("project", "user", "resources", "preemptible")}
-        servers += (
-            claim | {"id": f"{start['id']}.{n}", "host": host}
-            for n, host in enumerate(start["hosts"])
-        )
-    for server in snapshot["servers"]:
-        if server["id"] in victims:
-            assert server["preemptible"]
-            waiting[server["id"]] = {key: value for key, value in server.items() if key != "host"}
-    return snapshot | {
-        "servers": servers,
-        "waiting": list(waiting.values()),
-        "reservations": plan["reservations"],
-    }
-
-
-def add_credits(seed, policy, snapshot):
-    rng = random.Random(seed)
-    for pool in policy["pools"].values():
-        pool["price"] = rng.choice([{}, {"server": 1}, {"VCPU": 0.5, "server": 0.25}])
-    budget = {"amount": 20, "charge": rng.choice(["launch", "hour"])}
-    policy["credits"] = {
-        "users": {"*": {"in_use": 12}},
-        "groups": {rng.choice(["top", "leaf0", "*"]): {"budget": budget}},
-    }
-    snapshot["spent"] = {"groups": {"top": 12, "leaf0": 9.5}}
-    for claim in snapshot["servers"] + snapshot["waiting"]:
-        claim["price_factor"] = rng.choice([0, 1, 1, 2])
-
-
-def add_server_groups(seed, snapshot):
-    rng = random.Random(seed)
-    policies = ["affinity", "soft-affinity", "anti-affinity", "soft-anti-affinity"]
-    snapshot["server_groups"] = {name: {"policy": name} for name in policies}
-    snapshot["server_groups"]["anti-affinity"]["max_server_per_host"] = 2
-    for request in snapshot["waiting"]:
-        request["waited"] *= 100  # long enough for reservations
-        if rng.random() < 0.4:
-            request["server_group"] = rng.choice(policies)
-
-
-def shuffled(value, rng):
-    if isinstance(value, dict):
-        return {key: shuffled(value[key], rng) for key in rng.sample(list(value), len(value))}
-    if isinstance(value, list):
-        return [shuffled(item, rng) for item in rng.sample(value, len(value))]
-    return value
+    used = Counter()
+    for server in servers:
+        if server["host"] == host["name"]:
+            used.update(server["resources"])
+    return used

@@ -1,27 +1,112 @@
-"""The rules for one pool, written as plainly and slowly as possible, to check libcore against."""
+"""The rules, written as plainly as possible, to check libcore against.
+
+Where room is reserved or booked is libcore's choice, so `admits` knows nothing of it. Held room
+only ever says no: `surely_admits` keeps well clear of all that a plan lists.
+"""
 
 import functools
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from fractions import Fraction
 
-from tests.unit.clouds import CLASSES
+from tests.unit.clouds import CLASSES, DEVICE
 
-DEVICE = "CUSTOM_FPGA"
+
+def size(request, name):
+    return request["resources"].get(name, 0) * request["count"]
+
+
+def rounded_up(amount, whole):
+    return math.ceil(Fraction(int(amount[:-1]), 100) * whole) if isinstance(amount, str) else amount
+
+
+class Cloud:
+    """What reaches across pools: the tree of groups, credits and server groups."""
+
+    def __init__(self, policy, snapshot):
+        self.policy, self.snapshot, self.groups = policy, snapshot, policy["groups"]
+        self.leaves = {p: name for name, it in self.groups.items() for p in it.get("projects", ())}
+        claims = snapshot["servers"] + snapshot["waiting"]
+        self.all_groups = {*self.groups, *(self.path(claim)[-1] for claim in claims)}
+        self.in_use, self.due, self.members = Counter(), Counter(), defaultdict(Counter)
+        self.pools = {name: Pool(self, name) for name in policy["pools"]}
+        self.pool_of = {host: pool for pool in self.pools.values() for host in pool.hosts}
+        for server in snapshot["servers"]:
+            self.pool_of[server["host"]].add(server, server["host"], server.get("booking"))
+
+    @functools.cache  # noqa: B019
+    def lineage(self, group):
+        parent = self.groups.get(group, {}).get("parent")
+        return [*self.lineage(parent), group] if parent else [group]
+
+    def path(self, claim):
+        """The claim's groups, from the top down."""
+        return self.lineage(self.leaves.get(claim["project"], claim["project"]))
+
+    def is_exempt(self, claim):
+        return any(self.groups.get(group, {}).get("exempt") for group in self.path(claim))
+
+    def payers(self, claim):
+        return [("users", claim["user"]), *(("groups", group) for group in self.path(claim))]
+
+    def credit_terms(self, kind, name):
+        listed = self.policy["credits"][kind]
+        is_top = kind == "users" or len(self.lineage(name)) == 1
+        return listed.get(name, listed.get("*", {}) if is_top else {})
+
+    def can_pay(self, request, each, ever, is_prepaid):
+        cost, due = (
+            each * request["count"],
+            max(each - request.get("paid", 0), 0) * request["count"],
+        )
+        for payer in self.payers(request) if cost and not self.is_exempt(request) else ():
+            terms, (kind, name) = self.credit_terms(*payer), payer
+            if cost + (0 if ever else self.in_use[payer]) > terms.get("in_use", math.inf):
+                return False
+            if (budget := terms.get("budget")) and not ever and not is_prepaid:
+                left = budget["amount"] - self.snapshot["spent"][kind].get(name, 0)
+                is_hourly = budget["charge"] == "hour"
+                needed = self.in_use[payer] + cost if is_hourly else due and self.due[payer] + due
+                if needed and needed > left:
+                    return False
+        return True
 
 
 class Pool:
-    def __init__(self, policy, snapshot, name):
-        self.groups = policy["groups"]
-        self.settings = policy["pools"][name]
-        self.history = snapshot["history"][name]
-        self.hosts = {h["name"]: h for h in snapshot["hosts"] if h["aggregates"] == [name]}
-        self.servers = [server for server in snapshot["servers"] if server["host"] in self.hosts]
+    def __init__(self, cloud, name):
+        self.cloud, self.name, self.groups = cloud, name, cloud.groups
+        self.all_groups, self.lineage, self.path = cloud.all_groups, cloud.lineage, cloud.path
+        self.settings = cloud.policy["pools"][name]
+        self.history = cloud.snapshot["history"][name]
+        self.hosts = {h["name"]: h for h in cloud.snapshot["hosts"] if h["aggregates"] == [name]}
         up = [host for host in self.hosts.values() if host["up"]]
-        self.capacity = {c: sum(host["capacity"][c] for host in up) for c in CLASSES}
+        whole = {c: sum(host["capacity"][c] for host in up) for c in CLASSES}
+        kept = self.settings.get("headroom", {})
+        self.headroom = {c: min(rounded_up(kept.get(c, 0), n), n) for c, n in whole.items()}
+        self.capacity = {c: whole[c] - self.headroom[c] for c in CLASSES}
         self.reclaiming = set()
-        claims = snapshot["servers"] + snapshot["waiting"]
-        self.all_groups = {*self.groups, *(self.path(claim)[-1] for claim in claims)}
+        # Amounts by host, and by group or by group and user. The group None is the whole pool.
+        self.on_host, self.used, self.charged, self.booked = (
+            defaultdict(Counter) for _ in range(4)
+        )
+
+    def cost(self, claim):
+        price = self.settings["price"]
+        cores = claim["resources"]["VCPU"]
+        return (price.get("server", 0) + price.get("VCPU", 0) * cores) * claim["price_factor"]
+
+    def add(self, claim, host, booking=None, due=0):
+        self.on_host[host].update(claim["resources"])
+        path = self.path(claim)
+        for owner in (None, *path, *((group, claim["user"]) for group in path)):
+            self.charged[owner].update(claim["resources"])
+            if self.hosts[host]["up"]:
+                self.used[owner].update(claim["resources"])
+                self.booked[owner].update(claim["resources"] if booking else {})
+        for payer in self.cloud.payers(claim):
+            self.cloud.in_use[payer] += self.cost(claim)
+            self.cloud.due[payer] += due
+        self.cloud.members[claim.get("server_group")][host] += 1
 
     @functools.cache  # noqa: B019
     def children(self, group):
@@ -34,11 +119,11 @@ class Pool:
         listed = self.settings.get("access", [group])
         return any(group in self.lineage(each) or each in self.lineage(group) for each in listed)
 
-    def limit(self, group, name, ever=False):
-        limit = self.terms(group).get("limit", {}).get(name, math.inf)
-        if not isinstance(limit, str):
-            return limit
-        return math.inf if ever else math.ceil(Fraction(int(limit[:-1]), 100) * self.capacity[name])
+    def limit(self, group, name, ever=False, key="limit"):
+        limit = self.terms(group).get(key, {}).get(name, math.inf)
+        return (
+            math.inf if ever and isinstance(limit, str) else rounded_up(limit, self.capacity[name])
+        )
 
     @functools.cache  # noqa: B019
     def stated(self, group, name):
@@ -85,7 +170,7 @@ class Pool:
         return own if asked[priority] <= left else own * left // asked[priority]
 
     def use_of(self, group, name):
-        return self.used(name, lambda server: group in self.path(server))
+        return self.used[group][name]
 
     def held(self, group, name, reclaiming, extra=None):
         """By the group, or with None by all. `extra` is a leaf group and more use by it."""
@@ -111,7 +196,7 @@ class Pool:
         path, cores = self.path(request), request["resources"]["VCPU"] * request["count"]
         fitting = [g for g in path if self.use_of(g, "VCPU") + cores <= self.guarantee(g, "VCPU")]
         fitting += (group for group in path if self.is_inside(group, request))
-        if all(
+        if self.may_enter(request, ever=False) and all(
             self.within_limit(group, request, ever=False) or set(path[depth + 1 :]) & set(fitting)
             for depth, group in enumerate(path)
         ):
@@ -119,26 +204,9 @@ class Pool:
                 group for group in self.path(request) if self.is_inside(group, request)
             }
 
-    @functools.cache  # noqa: B019
-    def lineage(self, group):
-        parent = self.groups.get(group, {}).get("parent")
-        return [*self.lineage(parent), group] if parent else [group]
-
-    def path(self, claim):
-        """The claim's groups, from the top down."""
-        owners = (g for g, it in self.groups.items() if claim["project"] in it.get("projects", ()))
-        return self.lineage(next(owners, claim["project"]))
-
     def terms(self, group):
         listed = self.settings["groups"]
         return listed.get(group, listed.get("*", {}) if len(self.lineage(group)) == 1 else {})
-
-    def used(self, name, among=lambda server: True, only_up=True):
-        return sum(
-            server["resources"].get(name, 0)
-            for server in self.servers
-            if among(server) and (self.hosts[server["host"]]["up"] or not only_up)
-        )
 
     def dominant(self, amount_of):
         return max((Fraction(amount_of(c)) / n for c, n in self.capacity.items() if n), default=0)
@@ -148,7 +216,7 @@ class Pool:
 
         def counted(name):
             past = (it.get(name, 0) for g, it in self.history.items() if group in self.lineage(g))
-            present = self.use_of(group, name)
+            present = self.use_of(group, name) - self.booked[group][name]
             asked = request["resources"].get(name, 0) * request["count"]
             use = (1 - weight) * present + weight * Fraction(sum(past)) + asked
             return max(use - self.guarantee(group, name), 0)
@@ -158,21 +226,23 @@ class Pool:
     def slots(self, host, request, ever):
         if host not in request.get("hosts", [host]) or not (ever or self.hosts[host]["up"]):
             return 0
-
-        def room(name):
-            taken = 0 if ever else self.used(name, lambda server: server["host"] == host)
-            return max(self.hosts[host]["capacity"][name] - taken, 0)
-
-        return min(room(name) // amount for name, amount in request["resources"].items())
+        capacity, taken = self.hosts[host]["capacity"], Counter() if ever else self.on_host[host]
+        slots = min(max(capacity[c] - taken[c], 0) // n for c, n in request["resources"].items())
+        affinity = request.get("server_group")
+        members = Counter() if ever else self.cloud.members[affinity]
+        if affinity == "anti-affinity":
+            return min(slots, max(2 - members[host], 0))
+        is_apart = slots < request["count"] or (members and not members[host])
+        return 0 if affinity == "affinity" and is_apart else slots
 
     def within_limit(self, group, request, ever):
         cores, limit = (
             request["resources"]["VCPU"] * request["count"],
             self.limit(group, "VCPU", ever),
         )
-        if ever or limit == math.inf:
-            return cores <= limit
-        charged = self.used("VCPU", lambda server: group in self.path(server), only_up=False)
+        if ever or limit == math.inf or self.cloud.is_exempt(request):
+            return cores <= limit or self.cloud.is_exempt(request)
+        charged = self.charged[group]["VCPU"]
         offline = charged - self.use_of(group, "VCPU")
         for reclaiming in (self.reclaiming, ()):
             before, after = (
@@ -183,18 +253,47 @@ class Pool:
                 return False
         return charged + cores <= limit
 
-    def is_allowed(self, request, ever):
-        path = self.path(request)
-        has_access = set(self.settings.get("access", path)) & set(path)
-        return has_access and all(self.within_limit(group, request, ever) for group in path)
+    def time_limit(self, request):
+        settings = (self.settings, *map(self.terms, self.path(request)))
+        given = [each["time_limit"] for each in settings if "time_limit" in each]
+        return (given and not self.cloud.is_exempt(request) and given[-1]) or {}
 
-    def has_room(self, request, name):
-        more = request["resources"][name] * request["count"]
+    def term(self, request):
+        limit = self.time_limit(request)
+        asked = request.get("time_limit") or limit.get("default", math.inf)
+        return min(asked, limit.get("max", math.inf))
+
+    def may_enter(self, request, ever, is_prepaid=False):
+        """By all that room has no part in."""
+        path, cores = self.path(request), size(request, "VCPU")
+        is_too_long = request.get("time_limit", 0) > self.term(request)
+        return (
+            bool(set(self.settings.get("access", path)) & set(path))
+            and request.get("pool", self.name) == self.name
+            and (request.get("cut_time_limit") or not is_too_long)
+            and (ever or request.get("not_before", 0) <= self.cloud.snapshot["now"])
+            and self.cloud.can_pay(request, self.cost(request), ever, is_prepaid)
+            and all(
+                cores + (0 if ever else self.charged[group, request["user"]]["VCPU"])
+                <= self.limit(group, "VCPU", ever, "user_limit")
+                for group in path
+                if not self.cloud.is_exempt(request)
+            )
+        )
+
+    def is_allowed(self, request, ever, is_prepaid=False):
+        return self.may_enter(request, ever, is_prepaid) and all(
+            self.within_limit(group, request, ever) for group in self.path(request)
+        )
+
+    def has_room(self, request, name, kept=0):
+        more = size(request, name)
+        most = self.capacity[name] + self.headroom[name] * self.cloud.is_exempt(request) - kept
         for reclaiming in (self.reclaiming, ()):
             held = self.held(None, name, reclaiming, (self.path(request)[-1], more))
-            if held > max(self.capacity[name], self.held(None, name, reclaiming)):
+            if held > (most if kept else max(most, self.held(None, name, reclaiming))):
                 return False
-        return self.used(name) + more <= self.capacity[name]
+        return self.used[None][name] + more <= most
 
     def awaits_hosts_for(self, request):
         """Whether the pool has no hosts, and the request could enter it if it had."""
@@ -204,7 +303,7 @@ class Pool:
         """Of all guarantees, once the request has started."""
         more = request["resources"].get(name, 0) * request["count"] if request else 0
         extra = request and (self.path(request)[-1], more)
-        return self.held(None, name, reclaiming, extra) - self.used(name) - more
+        return self.held(None, name, reclaiming, extra) - self.used[None][name] - more
 
     @functools.cache  # noqa: B019
     def per_device(self, name):
@@ -219,7 +318,7 @@ class Pool:
         """`needs` has the cores and memory of one device."""
 
         def free(name):
-            taken = self.used(name, lambda server: server["host"] == host)
+            taken = self.on_host[host][name]
             more = servers * request["resources"].get(name, 0)
             return self.hosts[host]["capacity"][name] - taken - more
 
@@ -272,12 +371,13 @@ class Pool:
 
     def spend(self, request, slots, hosts, usable, spare, saves_up):
         for host in hosts:
-            taken = self.used(DEVICE, lambda server, host=host: server["host"] == host)
-            free = self.hosts[host]["capacity"][DEVICE] - taken
+            free = self.hosts[host]["capacity"][DEVICE] - self.on_host[host][DEVICE]
             before = free if saves_up else usable(host, servers=0)
             while slots[host] and usable(host, servers=slots[host]) < before - spare:
                 slots[host] -= 1
-            if request["count"] > 1 and not saves_up:
+            if request.get("server_group") == "affinity":
+                slots[host] *= slots[host] >= request["count"]
+            elif request["count"] > 1 and not saves_up:
                 spare -= before - usable(host, servers=slots[host])
         return slots
 
@@ -289,37 +389,58 @@ class Pool:
             and (ever or sum(self.slots_beside_devices(request).values()) >= request["count"])
         )
 
+    def has_slots(self, request, hosts):
+        is_apart = request.get("server_group") == "affinity" and len(set(hosts)) > 1
+        return not is_apart and Counter(hosts) <= Counter(self.slots_beside_devices(request))
+
+    def surely_admits(self, request, held):
+        """`held` lists the reservations and bookings, each with its hosts, its amounts and its
+        start. The request takes none of their hosts, and nothing that their servers will free."""
+        end = self.term(request) + self.cloud.snapshot["shelve_takes"]
+        end += self.cloud.snapshot["preemption_notice"]
+        met = [each for each in held if each.start < end]
+        if not met or not self.admits(request):
+            return self.admits(request)
+        hosts = set(request.get("hosts", self.hosts)).difference(*(each.hosts for each in met))
+        kept = sum((each.amounts for each in met), Counter())
+        return self.admits(request | {"hosts": hosts}) and all(
+            self.has_room(request, name, kept[name]) for name in request["resources"]
+        )
+
+    def urgency(self, request):
+        return not self.cloud.is_exempt(request), not request.get("promoted")
+
+    def wait(self, request):
+        since = self.cloud.snapshot["now"] - request["waited"]
+        return max(since, request.get("not_before", 0)), request["id"]
+
     def best(self, requests, depth=0):
-        def wait(request):
-            return -request["waited"], request["id"]
-
         def user_rank(request):
-            def is_own(server):
-                return (self.path(server), server["user"]) == (self.path(request), request["user"])
+            used = self.used[self.path(request)[-1], request["user"]]
+            return self.urgency(request), self.dominant(used.__getitem__), self.wait(request)
 
-            return self.dominant(lambda name: self.used(name, is_own)), wait(request)
+        def group_rank(head):
+            group = self.path(head)[depth]
+            is_outside = not self.is_inside(group, head)
+            return self.urgency(head), is_outside, self.standing(group, head), self.wait(head)
 
-        if len(self.path(requests[0])) == depth:
+        if len(requests) == 1 or len(self.path(requests[0])) == depth:
             return min(requests, key=user_rank)
-        heads = {
-            group: self.best([r for r in requests if self.path(r)[depth] == group], depth + 1)
-            for group in {self.path(request)[depth] for request in requests}
-        }
-        return heads[
-            min(
-                heads,
-                key=lambda g: (
-                    not self.is_inside(g, heads[g]),
-                    self.standing(g, heads[g]),
-                    wait(heads[g]),
-                ),
-            )
-        ]
+        by_group = defaultdict(list)
+        for request in requests:
+            by_group[self.path(request)[depth]].append(request)
+        return min((self.best(own, depth + 1) for own in by_group.values()), key=group_rank)
 
-    def start(self, request, hosts):
-        assert self.admits(request)
+    def start(self, request, start):
+        """Booked room is beside the pool's total and the guarantees."""
+        hosts, is_prepaid = start["hosts"], start.get("prepaid", False)
         assert len(hosts) == request["count"]
-        assert Counter(hosts) <= Counter(self.slots_beside_devices(request))
+        assert all(self.slots(host, request, ever=False) >= hosts.count(host) for host in hosts)
+        assert self.is_allowed(request, False, is_prepaid)
+        if "booking" not in start:
+            assert self.admits(request)
+            assert self.has_slots(request, hosts)
+            assert start["time_limit"] == (None if (t := self.term(request)) == math.inf else t)
+        due = 0 if is_prepaid else max(self.cost(request) - request.get("paid", 0), 0)
         for host in hosts:
-            assert self.slots(host, request, ever=False)
-            self.servers.append(request | {"host": host})
+            self.add(request, host, start.get("booking"), due)

@@ -1,80 +1,98 @@
 """Reservations, backfill, estimates and extensions, over many rounds."""
 
 import random
-from collections import Counter
 
 import pytest
 
 from nova_fairshare import engine
 from tests.unit import timed
+from tests.unit.seeds import each_seed
 from tests.unit.timed import claim, one_pool, reasons
 
-SEEDS = range(40)
 DAY = 86400
 
 
-@pytest.mark.parametrize("pools", ["p", "pq"])
-def test_each_request_starts_at_its_estimate(pools):
-    checked = 0
-    for seed in SEEDS:
-        service, late = timed.generate(seed, pools)
-        service.snapshot["waiting"] += late
-        plan, began = service.round(), service.elapsed
-        expected = {each["id"]: each["expected_in"] for each in plan["wait"]}
-        service.snapshot["forecast"] = False
-        service.settle()
-        while service.snapshot["waiting"] and service.snapshot["servers"]:
-            service.step()
-        found = {name: service.starts[name] - began for name in expected if name in service.starts}
-        assert found == {name: time for name, time in expected.items() if time is not None}, seed
-        checked += len(found)
-    assert checked > 5 * len(SEEDS)
+@each_seed(60, estimates=2)
+def test_each_request_starts_at_its_estimate(seed, seen):
+    service, _ = timed.generate(seed)
+    plan, began = service.policy.plan(service.text(forecast=True)), service.elapsed
+    # Victims leave at once here, as they do in the forecast.
+    expected = {each["id"]: 0 if "kept" in each else each["expected_in"] for each in plan["wait"]}
+    dated = {name: time for name, time in expected.items() if time is not None}
+    last = began + max(dated.values(), default=0)
+    service.settle()
+    while (wait := service.next_change()) and service.elapsed + wait <= last:
+        service.step()
+    found = {name: service.starts[name] - began for name in expected if name in service.starts}
+    assert found == dated
+    seen["estimates"] += len(found)
 
 
 def extend_one(service, rng):
     """As far as the decision allows."""
     server = rng.choice(service.snapshot["servers"])
-    answer = service.policy.extend(service.text(), id=server["id"], time_limit=20_000)
-    if not answer["granted"] and answer["latest_in"] > server["ends_in"]:
-        latest = answer["latest_in"]
-        assert not service.policy.extend(service.text(), id=server["id"], time_limit=latest + 1)[
-            "granted"
-        ]
-        answer = service.policy.extend(service.text(), id=server["id"], time_limit=latest)
-        assert answer["granted"]
-    server["ends_in"] = answer.get("ends_in", server["ends_in"])
+
+    def ask(seconds):
+        return service.policy.extend(service.text(), id=server["id"], time_limit=seconds)
+
+    answer = ask(20_000)
+    if not answer["granted"] and (answer["latest_in"] or 0) > max(server.get("ends_in", 0), 0):
+        assert not ask(answer["latest_in"] + 1)["granted"]
+        assert ask(answer["latest_in"])["granted"]
+        server["ends_in"] = answer["latest_in"]
+    elif answer["granted"]:
+        server["ends_in"] = answer["ends_in"]
     return answer.get("reason", "extended")
 
 
-def test_nothing_that_is_admitted_or_extended_makes_a_reservation_later():
-    """A lender that wants its room back may, so there are none."""
-    seen = Counter()
-    backfilled_under_its_limit, shares_a_guarantee, beside_an_idle_guarantee = 57, 125, 376
-    for seed in (*SEEDS, backfilled_under_its_limit, shares_a_guarantee, beside_an_idle_guarantee):
-        rng = random.Random(seed)
-        service, late = timed.generate(seed, lends=False)
-        service.snapshot["forecast"] = False
-        service.settle()
-        promised = {}
-        for request in late:
-            promised |= service.dates()
-            if service.snapshot["servers"] and rng.random() < 0.3:
-                seen[extend_one(service, rng)] += bool(service.dates())
-                service.settle()
-            if rng.random() < 0.5:
-                seen["filter"] += bool(service.dates() and service.submit(request).get("planned"))
-            else:
-                service.snapshot["waiting"].append(request | {"waited": 0})
-            service.settle()
-            if service.plan["again_in"] and rng.random() < 0.4:
-                service.step()
-            for name, date in promised.items():
-                now_due = service.starts.get(name, service.dates().get(name))
-                assert now_due is not None and now_due <= date, (seed, name)
+def excused(service, plan):
+    """The pools where a reservation may have become later: by a promotion, an exempt group, or a
+    lender that takes back its guarantee."""
+    exempt = service.document["groups"]["leaf2"]
+    found = {
+        name
+        for name, pool in plan["pools"].items()
+        if any(group["reclaiming"] for group in pool["groups"].values())
+    }
+    for each in service.snapshot["waiting"] + service.snapshot["servers"]:
+        if each.get("promoted") or (exempt["exempt"] and each["project"] in exempt["projects"]):
+            found |= plan["pools"].keys()
+    return found
+
+
+@each_seed(80, promised=0.3, filter=0.05, extended=0.05, reserved=0.05)
+def test_nothing_that_is_admitted_or_extended_makes_a_reservation_later(seed, seen):
+    rng = random.Random(seed)
+    service, late = timed.generate(seed)
+    promised = {}
+
+    def settle_and_check():
+        spoiled = excused(service, service.plan)
+        for _ in range(timed.MAX_ROUNDS):
+            spoiled |= excused(service, plan := service.round())
+            if not plan["start"] and not plan["preempt"]:
+                break
+        for name, (pool, date) in promised.items():
+            now_due = service.starts.get(name, service.dates().get(name))
+            assert pool in spoiled or (now_due is not None and now_due <= date), name
+        pools = {each["for"]: each["pool"] for each in plan["reservations"]}
+        promised.clear()
+        promised.update((name, (pools[name], date)) for name, date in service.dates().items())
         seen["promised"] += len(promised)
-    assert (
-        min(seen[each] for each in ("promised", "filter", "extended", "reserved")) > len(SEEDS) / 10
-    )
+
+    settle_and_check()
+    for request in late:
+        if service.snapshot["servers"] and rng.random() < 0.3:
+            seen[extend_one(service, rng)] += bool(promised)
+            settle_and_check()
+        if rng.random() < 0.5:
+            seen["filter"] += bool(service.submit(request).get("planned") and promised)
+        else:
+            service.snapshot["waiting"].append(request | {"waited": 0})
+        settle_and_check()
+        if (wait := service.next_change()) and rng.random() < 0.4:
+            service.advance(wait)
+            settle_and_check()
 
 
 def test_a_reservation_leaves_the_free_hosts_that_it_can_do_without():
@@ -199,45 +217,6 @@ def test_a_reservation_as_release_0_3_stored_it_keeps_newcomers_off_its_hosts():
     assert service.submit(claim("b", 1))["hosts"] == ["h2"]
 
 
-def extension(service, **question):
-    answer = service.policy.extend(service.text(), id="a", **question)
-    return answer.get("reason"), answer.get("latest_in", answer.get("ends_in"))
-
-
-def test_an_extension_goes_up_to_the_maximum_and_never_shortens():
-    service = one_pool(
-        [8], {"time_limit": {"max": 9000}}, servers=[claim("a", 4, host="h1", ends_in=600)]
-    )
-    assert extension(service) == (None, 9000)
-    assert extension(service, time_limit=9001) == ("time_limit", 9000)
-    assert extension(service, time_limit=9000, max_time_limit=700) == ("time_limit", 700)
-    assert extension(service, time_limit=60) == (None, 600)
-    del service.snapshot["servers"][0]["ends_in"]
-    assert extension(service) == ("no_end", None)
-
-
-@pytest.mark.parametrize(("project", "expected"), [("b", ("share", 900)), ("a", (None, 5000))])
-def test_an_extension_keeps_no_room_from_a_better_placed_group(project, expected):
-    servers = [
-        claim("a", 4, host="h1", ends_in=600),
-        claim("a2", 4, host="h1", ends_in=900),
-        claim("a3", 8, host="h2"),
-    ]
-    service = one_pool([8, 8], servers=servers, waiting=[claim(project + "9", 6)])
-    assert extension(service, time_limit=5000) == expected
-
-
-def test_an_extension_stays_within_the_budget():
-    budget = {"groups": {"*": {"budget": {"amount": 10, "charge": "hour"}}}}
-    policy = {"version": 1, "pools": {"default": {"price": {"VCPU": 1}}}, "credits": budget}
-    snapshot = {
-        "hosts": [{"name": "h", "capacity": {"VCPU": 8}}],
-        "servers": [claim("a", 4, host="h", ends_in=600)],
-        "spent": {"groups": {"a": 2}},
-    }
-    assert extension(timed.Service(policy, snapshot), time_limit=DAY) == ("credits", 7200)
-
-
 def test_how_many_of_a_size_fit_or_when_one_would():
     servers = [claim("a1", 5, host="h1", ends_in=600), claim("a2", 4, host="h2", ends_in=900)]
     service = one_pool([8, 8], servers=servers)
@@ -278,13 +257,3 @@ def test_an_end_that_is_years_away_gives_a_reservation_no_date():
     servers = [claim("a", 1, host="h1", ends_in=3000 * DAY)]
     waiting = [claim("b", 8, count=4, waited=2 * DAY), claim("c", 1)]
     assert reasons(one_pool([8] * 4, servers=servers, waiting=waiting).round()) == {"b": "capacity"}
-
-
-def test_an_extension_leaves_a_reservation_its_part_of_a_limit():
-    servers = [claim("a", 2, host="h1", ends_in=60), claim("b", 8, host="h2", ends_in=600)]
-    servers.append(claim("c", 6, host="h1"))
-    stored = {"for": "a9", "hosts": ["h2"], "room": {"each": {"VCPU": 8}, "from": 600}}
-    pool = {"groups": {"*": {"limit": {"VCPU": 8}}}}
-    waiting = [claim("a9", 8, waited=900)]
-    service = one_pool([8, 8], pool, servers=servers, waiting=waiting, reservations=[stored])
-    assert extension(service, time_limit=DAY) == ("reserved", 600)

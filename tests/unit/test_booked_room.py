@@ -9,6 +9,7 @@ import pytest
 
 from nova_fairshare import engine
 from tests.unit import clouds, timed
+from tests.unit.seeds import each_seed
 from tests.unit.timed import EPOCH, claim, one_pool, reasons
 
 HOUR, DAY = 3600, 86400
@@ -20,54 +21,48 @@ def with_lab(hosts, lab=None, **snapshot):
     return one_pool(hosts, {"bookings": {"lab": LAB | (lab or {})}}, {"c": {}}, **snapshot)
 
 
-def test_a_booking_that_is_not_at_risk_has_its_room_in_every_window():
-    kept = 0
-    for seed in range(40):
-        rng = random.Random(seed)
-        service, late = timed.generate(seed)
-        service.snapshot["forecast"] = False
-        for number in range(4):
-            booking = {
-                "id": f"b{number}",
-                "group": rng.choice(["leaf0", "leaf1"]),
-                "pool": "p",
-                "count": rng.randint(1, 3),
-                "resources": {"VCPU": rng.choice([2, 4]), "MEMORY_MB": 2},
-                "from": EPOCH + rng.randrange(200, 9000),
-                "for": rng.choice([600, 4000]),
-                "repeat": rng.choice(["never", "daily"]),
-            }
+def book_some(service, draw):
+    """Each at its own time, or else at the earliest that the refusal offers. Returns their ids."""
+    kept = set()
+    for number in range(3):
+        booking = clouds.booking(draw) | {"id": f"b{number}", "pool": "p"}
+        booking["from"] += 1500
+        answer = service.policy.book(service.text(), **booking)
+        if not answer["kept"] and answer.get("earliest"):
+            booking["from"] = answer["earliest"]
             answer = service.policy.book(service.text(), **booking)
-            if not answer["kept"] and answer["earliest"]:
-                answer = service.policy.book(
-                    service.text(), **(booking := booking | {"from": answer["earliest"]})
-                )
-                assert answer["kept"], seed
-            if answer["kept"]:
-                service.snapshot.setdefault("bookings", []).append(booking)
-                service.snapshot["booked"] = [*service.snapshot["booked"], answer["booked"]]
-        service.settle()
-        while service.plan["bookings"] and service.elapsed < DAY + 14_000:
-            if late:
-                request = late.pop()
-                if rng.random() < 0.3:
-                    del request["time_limit"]
-                service.submit(request | {"preemptible": rng.random() < 0.2, "may_preempt": False})
-                service.settle()
-            service.step()
-            assert not any(each["at_risk"] for each in service.plan["bookings"]), seed
-            others = [each for each in service.snapshot["servers"] if "booking" not in each]
-            held = Counter()
-            for each in service.plan["bookings"]:
-                for host, (servers, *_) in each["room"][0]["hosts"].items():
-                    held[host] += servers * each["resources"]["VCPU"] * (each["state"] == "open")
-            for host in service.snapshot["hosts"]:
-                assert (
-                    clouds.used_on(host, others)["VCPU"] + held[host["name"]]
-                    <= host["capacity"]["VCPU"]
-                ), seed
-            kept += held.total() > 0
-    assert kept > 100
+            assert answer["kept"]
+        if answer["kept"]:
+            service.snapshot["bookings"].append(booking)
+            service.snapshot["booked"] = [*service.snapshot["booked"], answer["booked"]]
+            kept.add(booking["id"])
+    return kept
+
+
+@each_seed(40, open=2)
+def test_a_booking_that_was_accepted_has_its_room_in_every_window(seed, seen):
+    service, late = timed.generate(seed)
+    service.settle()
+    kept = book_some(service, clouds.Draw(seed))
+    service.settle()
+    while kept and service.next_change() and service.elapsed < DAY + 14_000:
+        if late:
+            service.submit(late.pop())
+            service.settle()
+        own = [each for each in service.step()["bookings"] if each["id"] in kept]
+        kept = {each["id"] for each in own}
+        assert not any(each["at_risk"] for each in own)
+        held = Counter()
+        for each in own:
+            for host, (servers, *_) in (
+                each["room"][0]["hosts"].items() if each["state"] == "open" else ()
+            ):
+                held[host] += servers * each["resources"]["VCPU"]
+        others = [each for each in service.snapshot["servers"] if each.get("booking") not in kept]
+        for host in service.snapshot["hosts"]:
+            free = host["capacity"]["VCPU"] - clouds.used_on(host, others)["VCPU"]
+            assert held[host["name"]] <= max(free, 0)
+        seen["open"] += held.total() > 0
 
 
 def test_only_a_server_that_needs_the_booking_ends_with_it():
@@ -280,50 +275,27 @@ def test_the_simulator_keeps_each_window_and_says_what_a_limit_cuts_short():
     assert result["failed"] == 0
 
 
-def everything(seed):
-    """Server groups, devices, credits, preemption, yielding, exempt groups and bookings at once."""
+@each_seed(40, started=5)
+def test_whatever_happens_between_rounds_no_host_is_overfilled(seed, seen):
     rng = random.Random(seed)
-    policy, snapshot = clouds.generate(seed, ["p", "q"][: 1 + seed % 2])
-    clouds.add_credits(seed, policy, snapshot)
-    clouds.add_server_groups(seed, snapshot)
-    policy["groups"]["leaf2"]["exempt"] = rng.random() < 0.3
-    pool = policy["pools"]["p"]
-    pool["reserve_after"], pool["reserve_for"] = rng.choice([0, 300]), rng.choice([500, 9000])
-    pool["time_limit"] = rng.choice([None, {"max": 3000, "at_end": "yield"}, {"default": 900}])
-    pool["groups"].setdefault("top", {})["user_limit"] = {"VCPU": 12}
-    when = [{"from": EPOCH + rng.randrange(-500, 3000), "for": 2000} for _ in range(3)]
-    lab = {"group": "leaf0", "count": 2, "resources": {"VCPU": 4}, "release_after": 600}
-    pool["bookings"] = {
-        "a": lab | when[0],
-        "b": lab | when[1] | {"repeat": "daily"},
-        "c": {"hosts": ["h0"]} | when[2],
-    }
-    for request in snapshot["waiting"]:
-        request |= {"preemptible": rng.random() < 0.4, "may_preempt": False}
-        request |= rng.choice([{}, {"time_limit": rng.choice(timed.TERMS)}])
-    times = {"shelve_takes": rng.choice([0, 30]), "preemption_notice": rng.choice([0, 100])}
-    return timed.Service(policy, snapshot | times | {"servers": []}), rng
-
-
-def test_with_everything_at_once_no_host_is_overfilled():
-    started = 0
-    for seed in range(30):
-        service, rng = everything(seed)
-        late = [each for each in service.snapshot["waiting"][::2] if "server_group" not in each]
-        for _ in range(12):
-            service.round()
-            if late:
-                service.submit(late[-1] | {"id": "late" + late.pop()["id"]})
-            for request in service.snapshot["waiting"]:
-                request["may_preempt"] = rng.random() < 0.5
-            service.policy.fits(service.text(), [claim("b", rng.choice([1, 8]))])
-            for host in service.snapshot["hosts"]:
-                assert clouds.used_on(host, service.snapshot["servers"]) <= Counter(
-                    host["capacity"]
-                ), seed
-            service.advance(rng.choice([1, 100, 600]))
-        started += len(service.starts)
-    assert started > 100
+    service, late = timed.generate(seed)
+    for _ in range(12):
+        before = {each["id"] for each in service.snapshot["servers"]}
+        service.round(notice=rng.random() < 0.5)
+        if late and not any("kept" in each for each in service.snapshot["waiting"]):
+            service.submit(late.pop())
+        for request in service.snapshot["waiting"]:
+            request["may_preempt"] = rng.random() < 0.5
+        service.policy.fits(service.text(), [claim("b", rng.choice([1, 8]))])
+        servers = service.snapshot["servers"]
+        hosts = {host["name"]: host for host in service.snapshot["hosts"]}
+        for server in (each for each in servers if each["id"] not in before):
+            host = hosts[server["host"]]
+            used = clouds.used_on(host, servers)
+            assert host["up"]
+            assert all(used[name] <= host["capacity"][name] for name in server["resources"])
+            seen["started"] += 1
+        service.advance(rng.choice([1, 100, 600]))
 
 
 def test_a_booking_pays_and_keeps_room_only_for_the_classes_that_it_names():

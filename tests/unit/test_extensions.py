@@ -1,4 +1,4 @@
-"""What bounds an extension: budgets with grants, and better-placed requests under limits."""
+"""What bounds an extension: the maximum, reservations, budgets and better-placed requests."""
 
 import pytest
 
@@ -12,6 +12,50 @@ SIBLINGS = {"dept": {}, "a": {"parent": "dept"}, "b": {"parent": "dept"}}
 def extension(service, server="a", **question):
     answer = service.policy.extend(service.text(), id=server, **question)
     return answer.get("reason"), answer.get("latest_in", answer.get("ends_in"))
+
+
+def test_an_extension_goes_up_to_the_maximum_and_never_shortens():
+    service = one_pool(
+        [8], {"time_limit": {"max": 9000}}, servers=[claim("a", 4, host="h1", ends_in=600)]
+    )
+    assert extension(service) == (None, 9000)
+    assert extension(service, time_limit=9001) == ("time_limit", 9000)
+    assert extension(service, time_limit=9000, max_time_limit=700) == ("time_limit", 700)
+    assert extension(service, time_limit=60) == (None, 600)
+    del service.snapshot["servers"][0]["ends_in"]
+    assert extension(service) == ("no_end", None)
+
+
+@pytest.mark.parametrize(("project", "expected"), [("b", ("share", 900)), ("a", (None, 5000))])
+def test_an_extension_keeps_no_room_from_a_better_placed_group(project, expected):
+    servers = [
+        claim("a", 4, host="h1", ends_in=600),
+        claim("a2", 4, host="h1", ends_in=900),
+        claim("a3", 8, host="h2"),
+    ]
+    service = one_pool([8, 8], servers=servers, waiting=[claim(project + "9", 6)])
+    assert extension(service, time_limit=5000) == expected
+
+
+def test_an_extension_stays_within_the_budget():
+    budget = {"groups": {"*": {"budget": {"amount": 10, "charge": "hour"}}}}
+    policy = {"version": 1, "pools": {"default": {"price": {"VCPU": 1}}}, "credits": budget}
+    snapshot = {
+        "hosts": [{"name": "h", "capacity": {"VCPU": 8}}],
+        "servers": [claim("a", 4, host="h", ends_in=600)],
+        "spent": {"groups": {"a": 2}},
+    }
+    assert extension(timed.Service(policy, snapshot), time_limit=DAY) == ("credits", 7200)
+
+
+def test_an_extension_leaves_a_reservation_its_part_of_a_limit():
+    servers = [claim("a", 2, host="h1", ends_in=60), claim("b", 8, host="h2", ends_in=600)]
+    servers.append(claim("c", 6, host="h1"))
+    stored = {"for": "a9", "hosts": ["h2"], "room": {"each": {"VCPU": 8}, "from": 600}}
+    pool = {"groups": {"*": {"limit": {"VCPU": 8}}}}
+    waiting = [claim("a9", 8, waited=900)]
+    service = one_pool([8, 8], pool, servers=servers, waiting=waiting, reservations=[stored])
+    assert extension(service, time_limit=DAY) == ("reserved", 600)
 
 
 def on_grants(grants, budget=None, **snapshot):

@@ -6,15 +6,20 @@ import pytest
 
 from nova_fairshare import engine
 from nova_fairshare.ledger import packed
-from tests.unit import clouds
+from tests.unit import timed
+from tests.unit.seeds import each_seed
 
-NOW = 1_800_000_000
+
+def server_row(server, now):
+    ends_at = {"ends_at": now + server["ends_in"]} if "ends_in" in server else {}
+    return packed.server({key: server[key] for key in server if key != "ends_in"} | ends_at)
 
 
 def pack(snapshot):
+    now = snapshot["now"]
     hosts, servers = packed.Rows(), packed.Rows()
     hosts.update({each["name"]: packed.host(each) for each in snapshot["hosts"]})
-    rows = {each["id"]: "host" in each and packed.server(each) for each in snapshot["servers"]}
+    rows = {each["id"]: server_row(each, now) for each in snapshot["servers"]}
     servers.update(rows)
     rest = snapshot | {"servers": [each for each in snapshot["servers"] if not rows[each["id"]]]}
     del rest["hosts"]
@@ -27,27 +32,26 @@ def pack(snapshot):
             "wrong" if each in listed else each["project"],
             each.get("user"),
             each["id"],
-            NOW - each.get("waited", 0),
+            now - each.get("waited", 0),
         )
         for each in snapshot["waiting"]
     )
-    return packed.snapshot(rest, NOW, hosts.ordered, requests, servers.ordered)
+    return packed.snapshot(rest, now, hosts.ordered, requests, servers.ordered)
 
 
-def example(seed):
-    document, snapshot = clouds.generate(seed, ["p", "q"][: 1 + seed % 2])
-    return engine.Policy(engine.encode(document)), snapshot
-
-
-def test_rows_give_the_same_plan():
-    for seed in range(300):
-        policy, snapshot = example(seed)
-        assert policy.plan(pack(snapshot)) == policy.plan(engine.encode(snapshot)), seed
+@each_seed(200, with_ends=1, preemptible=1, priced=1)
+def test_rows_give_the_same_plan(seed, seen):
+    service, _ = timed.generate(seed)
+    snapshot = service.snapshot | {"forecast": True}
+    assert service.policy.plan(pack(snapshot)) == service.policy.plan(engine.encode(snapshot))
+    for row in (each for each in snapshot["servers"] if server_row(each, snapshot["now"])):
+        seen.update(with_ends="ends_in" in row, preemptible=row["preemptible"])
+        seen["priced"] += row["price_factor"] != 1
 
 
 def test_rows_that_are_cut_short_are_refused():
-    policy, snapshot = example(1)
-    whole = pack(snapshot)
+    service, _ = timed.generate(1)
+    policy, whole = service.policy, pack(service.snapshot)
     for size in range(len(whole)):
         with pytest.raises(ValueError):
             policy.plan(whole[:size])
@@ -63,18 +67,15 @@ def test_rows_stay_in_order():
         assert rows.ordered == [row for _, row in sorted(expected.items()) if row]
 
 
-def test_known_totals_are_left_out_only_if_they_are_unchanged():
-    left_out = 0
-    for seed in range(200):
-        policy, snapshot = example(seed)
-        snapshot |= {"forecast": False, "history": {}}
-        before = policy.plan(engine.encode(snapshot | {"known_totals": []}))["pools"]
-        known = dict(entry for pool in before.values() for entry in pool["groups"].values())
-        snapshot["servers"] = snapshot["servers"][1:]
-        after = policy.plan(engine.encode(snapshot | {"known_totals": list(known)}))["pools"]
-        for name, pool in policy.plan(engine.encode(snapshot))["pools"].items():
-            entries = after[name]["groups"].items()
-            left_out += sum(isinstance(entry, int) for _, entry in entries)
-            given = {g: known[it] if isinstance(it, int) else it[1] for g, it in entries}
-            assert given == pool["groups"], seed
-    assert left_out > 100
+@each_seed(150, left_out=0.5)
+def test_known_totals_are_left_out_only_if_they_are_unchanged(seed, seen):
+    service, _ = timed.generate(seed)
+    before = service.policy.plan(service.text(known_totals=[]))["pools"]
+    known = dict(entry for pool in before.values() for entry in pool["groups"].values())
+    service.snapshot["servers"] = service.snapshot["servers"][1:]
+    after = service.policy.plan(service.text(known_totals=list(known)))["pools"]
+    for name, pool in service.policy.plan(service.text())["pools"].items():
+        entries = after[name]["groups"].items()
+        seen["left_out"] += sum(isinstance(entry, int) for _, entry in entries)
+        given = {g: known[it] if isinstance(it, int) else it[1] for g, it in entries}
+        assert given == pool["groups"]

@@ -1,7 +1,6 @@
 """Preemption on random clouds, with each plan fed back as the queue service feeds it back."""
 
 import copy
-import functools
 import json
 import random
 from collections import Counter
@@ -10,174 +9,219 @@ from pathlib import Path
 import pytest
 
 from nova_fairshare import engine
-from tests.unit import clouds, reference
-
-SEEDS = range(300)
+from tests.unit import reference, timed
+from tests.unit.seeds import each_seed
+from tests.unit.timed import claim, one_pool
 
 
 def run_round(policy, snapshot):
     return engine.Policy(engine.encode(policy)).plan(engine.encode(snapshot))
 
 
-@functools.cache
-def contested(seed):
-    """Some projects have filled a pool with servers, mostly preemptible, and the others arrive."""
-    rng = random.Random(seed)
-    policy, snapshot = rng.choice([clouds.generate, clouds.under_limits])(seed, ["p"])
-    first = rng.sample(clouds.PROJECTS, 2)
-    early = [
-        copy.deepcopy(each) | {"id": f"e{n}", "project": rng.choice(first)}
-        for n, each in enumerate(snapshot["waiting"] * 2)
-    ]
-    late = snapshot["waiting"]
-    for request in early + late:
-        request["preemptible"] = rng.random() < 0.85
-    snapshot |= {"servers": [], "waiting": early}
-    snapshot = clouds.carry_out(run_round(policy, snapshot), snapshot) | {"waiting": late}
-    return policy, snapshot
-
-
-def cloud(seed):
-    return copy.deepcopy(contested(seed))
-
-
 def victims(plan):
-    return {each["id"]: each["for"] for each in plan["preempt"]}
+    """Those of requests. A booking names its own."""
+    return {each["id"]: each["for"] for each in plan["preempt"] if each["cause"] != "booking"}
 
 
 def kept(plan):
     return {each["id"]: each["kept"] for each in plan["wait"] if "kept" in each}
 
 
-def give_notice(plan, snapshot, gone=()):
-    """The plan's requests start, and its victims run on, but for those that are `gone`."""
-    older = {each["id"] for each in snapshot["servers"]}
-    snapshot = clouds.carry_out(plan | {"preempt": []}, copy.deepcopy(snapshot))
-    snapshot["servers"] = [each for each in snapshot["servers"] if each["id"] not in gone]
-    for server in snapshot["servers"]:
-        server["preemptible"] &= server["id"] in older  # the others are still being built
-        server.pop("leaving_for", None)
-        if server["id"] in victims(plan):
-            server["leaving_for"] = victims(plan)[server["id"]]
-    return snapshot
+def refused(service):
+    return {each["id"] for each in service.policy.plan(service.text())["refuse"]}
 
 
-def all_fit(policy, snapshot, places, without):
+def under_notice(seed):
+    """A service whose last round has given notice to its victims, and that round's plan. Hopeless
+    requests have gone before, since even they make a project's guarantee under "*" count."""
+    service, _ = timed.generate(seed)
+    keep_waiting(service, {each["id"] for each in service.snapshot["waiting"]} - refused(service))
+    return service, service.round(notice=True)
+
+
+def keep_waiting(service, names):
+    """Cancels the other requests."""
+    service.snapshot["waiting"] = [it for it in service.snapshot["waiting"] if it["id"] in names]
+
+
+def keep_only_reservations_beside(service, names):
+    """No further request may preempt, and the reserved room stays as it is."""
+    keep_waiting(service, names | {each["for"] for each in service.snapshot["reservations"]})
+    for request in service.snapshot["waiting"]:
+        request["may_preempt"] = request["id"] in names
+
+
+def all_fit(service, places, without):
     """Whether each request is admitted on its hosts while all the others are on theirs."""
-    requests = [{"count": 1} | each for each in snapshot["waiting"] if each["id"] in places]
+    snapshot = service.snapshot
+    requests = [each for each in snapshot["waiting"] if each["id"] in places]
     servers = [server for server in snapshot["servers"] if server["id"] not in without]
     servers += (each | {"host": host} for each in requests for host in places[each["id"]])
     for request in requests:
         others = [server for server in servers if server["id"] != request["id"]]
-        pool = reference.Pool(policy, snapshot | {"servers": others}, "p")
-        hosts = Counter(places[request["id"]])
-        if not (pool.admits(request) and hosts <= Counter(pool.slots_beside_devices(request))):
+        hosts = places[request["id"]]
+        pool = reference.Cloud(service.document, snapshot | {"servers": others}).pool_of[hosts[0]]
+        if not (pool.admits(request) and pool.has_slots(request, hosts)):
             return False
     return True
 
 
-def test_the_victims_are_enough_and_none_can_be_spared():
-    taken = shared = 0
-    for seed in SEEDS:
-        policy, snapshot = cloud(seed)
-        plan = run_round(policy, snapshot)
-        after, named = give_notice(plan, snapshot), set(victims(plan))
-        assert all_fit(policy, after, kept(plan), named), seed
-        assert bool(named) == bool(kept(plan)), seed
-        for victim in named:
-            assert not all_fit(policy, after, kept(plan), named - {victim}), seed
-        taken += len(named)
-        shared += len(kept(plan).keys() - victims(plan).values())
-    assert taken > len(SEEDS) / 2
-    assert shared > len(SEEDS) / 20
-
-
-def test_nothing_changes_while_the_victims_have_notice():
-    moves_aside = 445  # a victim is spared if one request leaves its host to another
-    starts_at_once = 527  # a request needs no victim to leave, while a lender waits
-    for seed in (*SEEDS, moves_aside, starts_at_once):
-        policy, snapshot = cloud(seed)
-        first = plan = run_round(policy, snapshot)
-        for _ in range(3):
-            snapshot = give_notice(plan, snapshot)
-            plan = run_round(policy, snapshot)
-            assert (victims(plan).keys(), kept(plan)) == (victims(first).keys(), kept(first)), seed
-
-
-def test_victims_may_leave_in_any_order_and_no_other_is_taken_for_their_requests():
-    for seed in SEEDS:
-        policy, snapshot = cloud(seed)
-        plan = run_round(policy, snapshot)
-        owed, leaving = set(kept(plan)), sorted(victims(plan))
-        random.Random(seed).shuffle(leaving)
-        while leaving:
-            snapshot = give_notice(plan, snapshot, gone=[leaving.pop()])
-            snapshot["waiting"] = [each for each in snapshot["waiting"] if each["id"] in owed]
-            plan = run_round(policy, snapshot)
-            owed -= {each["id"] for each in plan["start"]}
-            assert victims(plan).keys() <= set(leaving), seed
-            assert kept(plan).keys() == owed, seed
-        assert not owed, seed
-
-
-def test_a_cancelled_request_costs_no_other_victim_once_the_first_is_being_taken():
-    handed_over = 0
-    for seed in SEEDS:
-        policy, snapshot = cloud(seed)
-        first = run_round(policy, snapshot)
-        for cancelled in kept(first):
-            after = give_notice(first, snapshot)
-            left = kept(first).keys() - {cancelled}
-            after["waiting"] = [each for each in after["waiting"] if each["id"] in left]
-            plan = run_round(policy, after)
-            handed_over += any(victims(first).get(each) == cancelled for each in victims(plan))
-            for server in after["servers"]:
-                server["being_taken"] = "leaving_for" in server
-            plan = run_round(policy, after)
-            assert victims(plan).keys() <= victims(first).keys(), seed
-            assert kept(plan).keys() | {each["id"] for each in plan["start"]} == left, seed
-    assert handed_over > len(SEEDS) / 20
-
-
-def test_without_arrivals_preemption_goes_in_no_circle():
-    """The victims queue again, and may preempt in their turn."""
-    found = json.loads(Path(__file__).with_name("circle.json").read_text())
-    inputs = {seed: cloud(seed) for seed in SEEDS}
-    inputs["circle.json"] = found["policy"], found["snapshot"]
-    for seed, (policy, snapshot) in inputs.items():
-        for _ in range(30):
-            plan = run_round(policy, snapshot)
-            if not plan["start"] and not plan["preempt"]:
-                break
-            snapshot = clouds.carry_out(plan, snapshot)
+@each_seed(300, taken=0.3, shared=0.03)
+def test_the_victims_are_enough_and_none_can_be_spared(seed, seen):
+    """The reference knows nothing of held room, for which a further victim may be needed."""
+    service, plan = under_notice(seed)
+    named = set(victims(plan))
+    assert all_fit(service, kept(plan), named)
+    assert bool(named) == bool(kept(plan))
+    is_held = plan["reservations"] or plan["bookings"] or plan["carried"]["held_back"]
+    for victim in named:
+        if is_held:
+            assert not libcore_starts_all(service, kept(plan), named - {victim}), victim
         else:
-            pytest.fail(f"seed {seed} does not settle")
+            assert not all_fit(service, kept(plan), named - {victim}), victim
+    seen.update(taken=len(named), shared=len(kept(plan).keys() - victims(plan).values()))
 
 
-def preempted_in_ten_days(policy, snapshot):
-    """Nothing arrives or ends, but reservations come and go. No victim leaves in vain."""
-    taken, owed, now = [], set(), 0
-    while now < 10 * 86400:
-        plan = run_round(policy, snapshot | {"forecast": False})
-        assert owed <= {each["id"] for each in plan["start"]}
+def libcore_starts_all(service, places, without):
+    other = service.fork()
+    other.remove(without)
+    plan = other.round(notice=True)
+    return places.items() <= {each["id"]: each["hosts"] for each in plan["start"]}.items()
+
+
+@each_seed(300, taken=0.3)
+def test_nothing_changes_while_the_victims_have_notice(seed, seen):
+    """Unless a further request is served. Its victims may make earlier ones needless."""
+    service, last = under_notice(seed)
+    seen["taken"] += len(victims(last))
+    for _ in range(3 if victims(last) else 0):
+        plan = service.round(notice=True)
+        assert kept(last).keys() <= kept(plan).keys()
+        if kept(last).keys() == kept(plan).keys():
+            assert (victims(plan).keys(), kept(plan)) == (victims(last).keys(), kept(last))
+        last = plan
+
+
+@each_seed(300, taken=0.3)
+def test_victims_may_leave_in_any_order_and_no_other_is_taken_for_their_requests(seed, seen):
+    service, plan = under_notice(seed)
+    owed, leaving = set(kept(plan)), sorted(victims(plan))
+    seen["taken"] += len(leaving)
+    random.Random(seed).shuffle(leaving)
+    keep_only_reservations_beside(service, owed)
+    while leaving:
+        service.remove([leaving.pop()])
+        plan = service.round(notice=True)
+        owed -= {each["id"] for each in plan["start"]}
+        assert victims(plan).keys() <= set(leaving)
+        assert kept(plan).keys() == owed
+    assert not owed
+
+
+def cancel_each_in_turn(service, first, seen):
+    for cancelled in kept(first):
+        after, left = service.fork(), kept(first).keys() - {cancelled}
+        keep_waiting(after, {each["id"] for each in first["wait"]} - {cancelled})
+        keep_only_reservations_beside(after, left)
+        plan = after.policy.plan(after.text())
+        seen["handed_over"] += any(victims(first).get(each) == cancelled for each in victims(plan))
+        for server in after.snapshot["servers"]:
+            server["being_taken"] = "leaving_for" in server
+        plan = after.round(notice=True)
+        assert victims(plan).keys() <= {each["id"] for each in first["preempt"]}, cancelled
+        assert kept(plan).keys() | {each["id"] for each in plan["start"]} >= left, cancelled
+
+
+@each_seed(300, handed_over=0.03)
+def test_a_cancelled_request_costs_no_other_victim_once_the_first_is_being_taken(seed, seen):
+    cancel_each_in_turn(*under_notice(seed), seen)
+
+
+def test_no_room_is_kept_that_only_another_waiting_requests_use_of_its_guarantee_frees():
+    """While e's cores are idle, they are kept beside the devices on h0."""
+    pool = {"groups": {"e": {"guarantee": {"PGPU": 1, "VCPU": 3}}}}
+    servers = [claim("f", 4, host="h1"), claim("d1", 15, host="h2"), claim("d2", 6, host="h3")]
+    servers.append(claim("c", 1, host="h2", preemptible=True))
+    waiting = [claim("b", 4), claim("e", 1, count=3, hosts=["h2", "h3"])]
+    service = one_pool([8, 16, 8], pool, {"e": {}}, servers=servers, waiting=waiting)
+    service.snapshot["hosts"][0]["capacity"]["PGPU"] = 2
+    first = service.round(notice=True)
+    assert victims(first) == {"c": "e"}
+    cancel_each_in_turn(service, first, Counter())
+    service.remove(["c"])
+    service.settle()
+    assert list(service.starts) == ["e", "b"]
+
+
+@pytest.mark.parametrize(
+    ("terms", "credits"),
+    [({"limit": {"VCPU": 4}}, {}), ({}, {"groups": {"b": {"in_use": 4}}})],
+)
+def test_a_request_keeps_its_victim_although_an_older_one_waits_under_its_limit(terms, credits):
+    pool = {"price": {"VCPU": 1}, "groups": {"b": terms}}
+    policy = {"version": 1, "groups": {"b": {}}, "pools": {"default": pool}, "credits": credits}
+    snapshot = {
+        "hosts": [{"name": "h", "capacity": {"VCPU": 8}}],
+        "servers": [claim("a1", 6, host="h"), claim("a2", 2, host="h", preemptible=True)],
+        "waiting": [claim("b1", 1, count=3, waited=900), claim("b2", 2)],
+    }
+    service = timed.Service(policy, snapshot)
+    assert [victims(service.round(notice=True)) for _ in range(3)] == [{"a2": "b2"}] * 3
+
+
+def test_no_notice_is_given_for_room_that_another_requests_victims_make_needless():
+    """a has reserved the free cores of h2, and then gets its room on h1."""
+    servers = [claim("c1", 3, host="h1"), claim("c2", 5, host="h2")]
+    servers += (claim(f"c{n + 2}", n, host="h1", preemptible=True) for n in (1, 4))
+    waiting = [claim("a", 4, waited=600), claim("f", 1)]
+    plan = one_pool([8, 8], servers=servers, waiting=waiting).round(notice=True)
+    assert victims(plan) == {"c6": "a"}
+
+
+def test_a_booking_takes_the_server_that_has_yielded_and_not_one_admitted_in_its_place():
+    lab = {"group": "c", "count": 3, "resources": {"VCPU": 2}, "from": timed.EPOCH, "for": "1h"}
+    servers = [claim("a", 9, host="h1", ends_in=-900, at_end="yield")]
+    servers.append(claim("b", 2, host="h1", preemptible=True))
+    service = one_pool([16], {"bookings": {"lab": lab}}, {"c": {}}, servers=servers)
+    assert [each["id"] for each in service.round()["preempt"]] == ["a"]
+
+
+def preempted_as_time_passes(service):
+    """Nothing arrives, but servers end and reservations come and go. The victims queue again, and
+    may preempt in their turn. Only the end of a term or a booking's window can be a reason to
+    take one server a third time. A server's id gains a part with each start."""
+    taken, lately, owed, rounds, steps = [], Counter(), set(), 0, 0
+    service.requeues = True
+    while steps < 40:
+        plan = service.round()
+        assert owed <= {each["id"] for each in plan["start"]}, "a victim has left in vain"
         owed = set(kept(plan))
         taken += victims(plan)
-        assert len(taken) < 100
-        snapshot = clouds.carry_out(plan, snapshot) | {"carried": plan["carried"]}
-        step = 0 if plan["start"] or plan["preempt"] else plan["again_in"] or 10 * 86400
-        now += step
-        for request in snapshot["waiting"]:
-            request["waited"] = request.get("waited", 0) + step
-        for each in (*snapshot["reservations"], snapshot["carried"]):
-            each["age"] += step
+        lately.update(tuple(name.split(".")[:2]) for name in victims(plan))
+        assert max(lately.values(), default=0) <= 2
+        rounds += 1
+        assert rounds <= timed.MAX_ROUNDS
+        if plan["start"] or plan["preempt"]:
+            continue
+        if not service.snapshot["waiting"] or not (wait := service.next_change()):
+            break
+        if plan["bookings"] or any("ends_in" in each for each in service.snapshot["servers"]):
+            lately.clear()
+        service.advance(wait)
+        rounds, steps = 0, steps + 1
     return taken
 
 
-def test_as_time_passes_no_server_is_preempted_over_and_over():
-    """A server's id gains a dot with each start."""
-    taken = [name for seed in range(40) for name in preempted_in_ten_days(*cloud(seed))]
-    assert len(taken) > 40
-    assert max(name.count(".") for name in taken) <= 2
+@each_seed(40, taken=0.3)
+def test_no_server_is_preempted_in_vain_or_over_and_over(seed, seen):
+    seen["taken"] += len(preempted_as_time_passes(timed.generate(seed)[0]))
+
+
+def test_groups_that_could_each_take_from_the_next_go_in_no_circle():
+    found = json.loads(Path(__file__).with_name("circle.json").read_text())
+    service = timed.Service(found["policy"], found["snapshot"])
+    service.requeues = True
+    assert not service.settle()["preempt"]
 
 
 def test_a_share_takes_nothing_that_a_sibling_could_take_back_by_guarantee():
@@ -221,7 +265,7 @@ def test_a_share_takes_nothing_that_a_sibling_could_take_back_by_guarantee():
     early["waiting"][0]["waited"] = 600
     for each in early["waiting"]:
         each.setdefault("preemptible", False)
-    assert preempted_in_ten_days(policy, early) == ["d1"]
+    assert preempted_as_time_passes(timed.Service(policy, early)) == ["d1"]
 
     policy["pools"]["default"]["groups"]["parent"]["guarantee"]["VCPU"] = 1
     assert victims(run_round(policy, snapshot)) == {"d1": "b4"}

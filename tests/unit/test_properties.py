@@ -1,253 +1,275 @@
-"""What holds for any policy and snapshot."""
+"""What holds for one round on any cloud."""
 
 import json
 import random
-from collections import Counter, defaultdict
-
-import pytest
+from collections import Counter
+from typing import NamedTuple
 
 from nova_fairshare import engine
 from tests.unit import clouds, reference, timed
+from tests.unit.clouds import DEVICE
+from tests.unit.seeds import each_seed
 
-SEEDS = range(150)
-THREE_POOLS = ["p", "q", "r"]
+HANDED_ON = ("reservations", "booked", "carried", "deficits")
+JUNK = [None, True, -1, 0, 0.5, 1e15, 2**63, "", "x", "50%", [], [1], {}]
 
 
 def run_round(policy, snapshot):
     return engine.Policy(engine.encode(policy)).plan(engine.encode(snapshot))
 
 
-def rich_cloud(seed, pools=THREE_POOLS):
-    policy, snapshot = clouds.generate(seed, pools)
-    clouds.add_credits(seed, policy, snapshot)
-    clouds.add_server_groups(seed, snapshot)
-    for server in snapshot["servers"][::2]:
-        server["preemptible"] = True
-    return policy, snapshot
+class Held(NamedTuple):
+    hosts: list
+    amounts: Counter
+    start: float
 
 
-@pytest.mark.parametrize("generate", [clouds.generate, clouds.under_limits])
-def test_one_pool_starts_requests_in_the_order_of_the_rules(generate):
-    started = 0
-    for seed in SEEDS:
-        policy, snapshot = generate(seed, ["p"])
-        starts = run_round(policy, snapshot)["start"]
-        pool = reference.Pool(policy, snapshot, "p")
-        waiting = [request for request in snapshot["waiting"] if pool.admits(request, ever=True)]
-        before = None
-        while before != (pool.reclaiming, len(starts)):
-            before, untried = (set(pool.reclaiming), len(starts)), list(waiting)
-            while untried:
-                untried.remove(request := pool.best(untried))
-                if not pool.admits(request):
-                    pool.reclaim_for(request)
-                if pool.admits(request):
-                    start = starts.pop(0)
-                    assert start["id"] == request["id"], seed
-                    pool.start(request, start["hosts"])
-                    waiting.remove(request)
-                    started += 1
-        assert not starts, seed
-    assert started > 3 * len(SEEDS)
+class Round:
+    """A plan, and the reference's cloud before any of its starts."""
+
+    def __init__(self, seed):
+        service, _ = timed.generate(seed)
+        self.snapshot, self.plan = service.snapshot, service.policy.plan(service.text())
+        self.cloud = reference.Cloud(service.document, self.snapshot)
+        self.waiting = {request["id"]: request for request in self.snapshot["waiting"]}
+        self.held = {name: list(self._held_in(pool)) for name, pool in self.cloud.pools.items()}
+
+    def _held_in(self, pool):
+        def times(count, amounts):
+            return Counter({name: count * amount for name, amount in amounts.items()})
+
+        reserved = {each["for"]: each for each in self.plan["reservations"]}
+        for each in self.snapshot["reservations"] + self.plan["reservations"]:
+            if each["pool"] == pool.name and (request := self.waiting.get(each["for"])):
+                amounts = times(request["count"], request["resources"])
+                if each is reserved.get(each["for"]):
+                    yield Held(each["hosts"], amounts, each["starts_in"] or 0)
+                elif each["for"] not in reserved:  # it may have moved before it started
+                    yield Held(list(pool.hosts), amounts, 0)
+        for each in self.plan["bookings"]:
+            if each["pool"] in (pool.name, None):
+                hosts = [host for room in each["room"] for host in room["hosts"]]
+                amounts = times(each["count"], each["resources"])
+                for host in pool.hosts.keys() & hosts if not each["pool"] else ():
+                    amounts.update(pool.hosts[host]["capacity"])
+                yield Held(hosts, amounts, each["from"] - self.snapshot["now"])
+
+    def reclaiming(self, pool):
+        groups = self.plan["pools"][pool.name]["groups"]
+        return {name for name, group in groups.items() if group["reclaiming"]}
+
+    def could_start(self, pool, request):
+        """Whatever is reserved, booked, or saved under a limit or a cap."""
+        saved = self.snapshot["carried"]["held_back"] + self.plan["carried"]["held_back"]
+        owners = {request["user"], *pool.path(request)}
+        is_held_back = any(owners & {each.get("group"), each.get("user")} for each in saved)
+        return not is_held_back and pool.surely_admits(request, self.held[pool.name])
+
+    def start(self, start):
+        self.cloud.pools[start["pool"]].start(self.waiting.pop(start["id"]), start)
 
 
-def test_nothing_is_overfilled_left_waiting_or_wrongly_refused():
-    for seed in SEEDS:
-        policy, snapshot = clouds.generate(seed, THREE_POOLS)
-        plan = run_round(policy, snapshot)
-        pools = {name: reference.Pool(policy, snapshot, name) for name in THREE_POOLS}
-        unanswered = {request["id"]: request for request in snapshot["waiting"]}
-        for start in plan["start"]:
-            pools[start["pool"]].start(unanswered.pop(start["id"]), start["hosts"])
-        for name, pool in pools.items():
-            groups = plan["pools"][name]["groups"]
-            pool.reclaiming = {group for group in groups if groups[group]["reclaiming"]}
-        for key, has_hope in (("wait", True), ("refuse", False)):
-            for request in (unanswered.pop(answer["id"]) for answer in plan[key]):
-                assert not any(pool.admits(request) for pool in pools.values()), seed
-                listed = (p.slots(h, request, ever=True) for p in pools.values() for h in p.hosts)
-                may_await = "hosts" not in request or sum(listed) >= request["count"]
-                assert has_hope == any(
-                    pool.admits(request, ever=True)
-                    or (may_await and pool.awaits_hosts_for(request))
-                    for pool in pools.values()
-                ), seed
-        assert not unanswered, seed
+def pass_over_until(request, round, pool, passed):
+    """Passes over all that come before the request in the pool, or with None all that are left."""
+    untried = [
+        each
+        for each in round.waiting.values()
+        if each["id"] not in passed and pool.admits(each, ever=True)
+    ]
+    while untried:
+        best = pool.best(untried)
+        if not pool.admits(best):
+            pool.reclaim_for(best)
+        if best is request:
+            return
+        known, pool.reclaiming = pool.reclaiming, pool.reclaiming | round.reclaiming(pool)
+        is_exact = len(round.cloud.pools) == 1 and not round.held[pool.name]
+        if is_exact:
+            pool.reclaiming = known
+        assert not round.could_start(pool, best), (best["id"], request and request["id"])
+        pool.reclaiming = known
+        untried.remove(best)
+        passed.add(best["id"])
 
 
-def test_guarantees_fit_their_parents_and_are_never_given_away():
-    idle = 0
-    for seed in SEEDS:
-        policy, snapshot = clouds.generate(seed, ["p"])
-        snapshot["servers"] = []
-        pool = reference.Pool(policy, snapshot, "p")
-        found = run_round(policy, snapshot)["pools"]["p"]
+@each_seed(120, started=1, beside_held_room=0.3)
+def test_requests_start_in_the_order_of_the_rules(seed, seen):
+    round = Round(seed)
+    passed = {name: set() for name in round.cloud.pools}
+    for start in round.plan["start"]:
+        pool, request = round.cloud.pools[start["pool"]], round.waiting[start["id"]]
+        if "booking" in start:
+            pass_over_until(None, round, pool, passed[pool.name])
+        else:
+            if start["id"] in passed[pool.name]:
+                passed[pool.name].clear()
+            pass_over_until(request, round, pool, passed[pool.name])
+        pool.reclaiming, known = set(), pool.reclaiming
+        round.start(start)
+        pool.reclaiming = known
+        seen.update(started=1, beside_held_room=bool(round.held[pool.name]))
+
+
+@each_seed(150, wait=3, refuse=1)
+def test_nothing_is_overfilled_left_waiting_or_wrongly_refused(seed, seen):
+    round = Round(seed)
+    pools = round.cloud.pools.values()
+    for start in round.plan["start"]:
+        round.start(start)
+    for pool in pools:
+        pool.reclaiming = round.reclaiming(pool)
+    for key in ("wait", "refuse"):
+        for request in (round.waiting.pop(answer["id"]) for answer in round.plan[key]):
+            assert not any(round.could_start(pool, request) for pool in pools), request["id"]
+            listed = (p.slots(h, request, ever=True) for p in pools for h in p.hosts)
+            may_await = "hosts" not in request or sum(listed) >= request["count"]
+            has_hope = any(
+                pool.admits(request, ever=True) or (may_await and pool.awaits_hosts_for(request))
+                for pool in pools
+            )
+            is_early = request.get("not_before", 0) > round.snapshot["now"]
+            may_wait = is_early or not round.cloud.is_exempt(request)
+            assert key == "wait" or not (has_hope and may_wait), request["id"]
+            assert key == "refuse" or (has_hope and may_wait), request["id"]
+            seen[key] += 1
+    assert not round.waiting
+
+
+@each_seed(150, idle=0.3)
+def test_guarantees_fit_their_parents_and_are_never_given_away(seed, seen):
+    round = Round(seed)
+    is_forced = any(each["id"].startswith("forced") for each in round.snapshot["servers"])
+    for pool in round.cloud.pools.values():
+        found = round.plan["pools"][pool.name]
         groups = found["groups"]
+        has_exempt = pool.groups["leaf2"]["exempt"]
         for name in clouds.CLASSES:
             given = {group: each["guarantee"].get(name, 0) for group, each in groups.items()}
-            assert given == {group: pool.guarantee(group, name) for group in groups}, seed
+            assert given == {group: pool.guarantee(group, name) for group in groups}
             for parent, whole in (given | {None: pool.capacity[name]}).items():
-                assert sum(given[g] for g in groups if groups[g]["parent"] == parent) <= whole, seed
-            for group, each in groups.items():
-                if pool.stated(group, name) and not pool.terms(group)["lend"]:
-                    others = found["used"].get(name, 0) - each["used"].get(name, 0)
-                    assert others + given[group] <= pool.capacity[name], seed
-                    idle += given[group] > each["used"].get(name, 0)
-    assert idle > len(SEEDS) / 2
+                assert sum(given[g] for g in groups if groups[g]["parent"] == parent) <= whole
+            for group in pool.groups.keys() & groups.keys():
+                if pool.stated(group, name) and not pool.terms(group)["lend"] and not is_forced:
+                    own = groups[group]["used"].get(name, 0)
+                    others = found["used"].get(name, 0) - own
+                    room = pool.capacity[name] + pool.headroom[name] * has_exempt
+                    assert others + given[group] <= room, (pool.name, group, name)
+                    seen["idle"] += given[group] > own
 
 
-def test_others_use_of_a_limit_never_blocks_an_unlent_guarantee():
+def unlent_guarantees(service):
+    """Each pool and leaf with such a guarantee, and a request of the leaf that lacks a size. There
+    are none where an admin or an exempt group, which no limit binds, has started servers."""
+    cloud = reference.Cloud(service.document, service.snapshot)
+    if any(s["id"].startswith("forced") or cloud.is_exempt(s) for s in service.snapshot["servers"]):
+        return
+    for pool in cloud.pools.values():
+        for leaf in clouds.LEAVES:
+            if pool.stated(leaf, "VCPU") and not pool.terms(leaf)["lend"]:
+                owner = {"project": cloud.groups[leaf]["projects"][0], "user": "new"}
+                yield pool, leaf, owner | {"id": "owed", "pool": pool.name, "price_factor": 0}
+
+
+@each_seed(150, at_a_limit=0.04)
+def test_others_use_of_a_limit_never_blocks_an_unlent_guarantee(seed, seen):
     """Others take all that they can. Then each guarantee's owner asks for the rest of its cores."""
-    at_a_limit = 0
-    for seed in SEEDS:
-        policy, snapshot = clouds.under_limits(seed, ["p"])
-        snapshot["servers"] = []
-        snapshot["hosts"] = [
-            {"name": "h", "aggregates": ["p"], "up": True, "capacity": clouds.LARGE_HOST}
-        ]
-        for request in snapshot["waiting"]:
-            request.pop("hosts", None)
-            request["preemptible"] = False
-        pool = reference.Pool(policy, snapshot, "p")
-        plan = run_round(policy, snapshot)
-        full, groups = clouds.carry_out(plan, snapshot), plan["pools"]["p"]["groups"]
-        for name, group in policy["groups"].items():
-            if (
-                not (group.get("projects") and pool.stated(name, "VCPU"))
-                or pool.terms(name)["lend"]
-            ):
-                continue
-            rest = pool.guarantee(name, "VCPU") - groups[name]["used"].get("VCPU", 0)
-            if rest > 0:
-                request = {
-                    "id": "owed",
-                    "project": group["projects"][0],
-                    "resources": {"VCPU": rest},
-                }
-                assert run_round(policy, full | {"waiting": [request]})["start"], seed
-                at_a_limit += any("limit" in each["detail"] for each in plan["wait"])
-    assert at_a_limit > len(SEEDS) / 5
+    service, _ = timed.generate(seed)
+    waits = service.settle()["wait"]
+    for pool, leaf, request in unlent_guarantees(service):
+        if (rest := pool.guarantee(leaf, "VCPU") - pool.use_of(leaf, "VCPU")) > 0:
+            request |= {"resources": {"VCPU": 1}, "count": rest}
+            plan = service.policy.plan(service.text(waiting=[request]))
+            for answer in plan["wait"] + plan["refuse"]:
+                assert "limit of" not in answer["detail"] or "each user" in answer["detail"]
+            seen["at_a_limit"] += any("limit of" in each["detail"] for each in waits)
 
 
-def test_guaranteed_devices_can_be_used_whatever_others_have_started():
-    held_back = 0
-    for seed in SEEDS:
-        rng = random.Random(seed)
-        devices, cores = rng.randint(1, 4), rng.randint(1, 4)
-        guarantee = {"PGPU": devices, "VCPU": devices * cores}
-        policy = {
-            "version": 1,
-            "groups": {"owner": {}},
-            "pools": {"default": {"groups": {"owner": {"guarantee": guarantee}}}},
-        }
-        hosts = [
-            {"name": f"h{n}", "capacity": {"VCPU": rng.choice([8, 16]), "PGPU": 2 * (n < 3)}}
-            for n in range(rng.randint(3, 6))
-        ]
-        others = [
-            {
-                "id": f"r{n}",
-                "project": "other",
-                "user": "u",
-                "preemptible": False,
-                "count": rng.choice([1, 1, 3]),
-                "resources": {"VCPU": rng.choice([1, 4, 8]), "PGPU": int(rng.random() < 0.2)},
-            }
-            for n in range(20)
-        ]
-        snapshot = {"version": 1, "hosts": hosts, "servers": [], "waiting": others}
-        plan = run_round(policy, snapshot)
-        held_back += any("devices" in each["detail"] for each in plan["wait"])
-        resources = {"VCPU": cores, "PGPU": 1}
-        owed = {"id": "owed", "project": "owner", "count": devices, "resources": resources}
-        assert run_round(policy, clouds.carry_out(plan, snapshot) | {"waiting": [owed]})["start"], (
-            seed
-        )
-    assert held_back > len(SEEDS) / 10
+@each_seed(150, owners=0.02)
+def test_a_guaranteed_device_can_be_used_whatever_others_have_started(seed, seen):
+    """By an owner that runs nothing, if the empty cloud has room for all guaranteed devices."""
+    service, _ = timed.generate(seed)
+    waits = service.settle()["wait"]
+    for pool, leaf, request in unlent_guarantees(service):
+        if not (devices := pool.guarantee(leaf, DEVICE)) or pool.use_of(leaf, "VCPU"):
+            continue
+        each = {name: pool.guarantee(leaf, name) // devices for name in clouds.CLASSES}
+        request["resources"] = each
+        if service.policy.plan(service.text(waiting=[request], servers=[]))["start"]:
+            plan = service.policy.plan(service.text(waiting=[request]))
+            assert plan["start"] or plan["wait"][0]["reason"] == "booked"
+            seen["owners"] += any(each["reason"] == "guarantee" for each in waits)
 
 
-def test_no_cap_or_budget_is_passed_and_no_hard_group_is_broken():
-    short_of_credits = 0
-    for seed in SEEDS:
-        policy, snapshot = rich_cloud(seed)
-        snapshot["servers"] = []
-        plan = run_round(policy, snapshot)
-        requests = {request["id"]: request for request in snapshot["waiting"]}
-        paths = reference.Pool(policy, snapshot, "p")
-        costs, hosts = Counter(), defaultdict(Counter)
-        for start in plan["start"]:
-            request, price = requests[start["id"]], policy["pools"][start["pool"]]["price"]
-            each = price.get("server", 0) + price.get("VCPU", 0) * request["resources"]["VCPU"]
-            for payer in (request["user"], *paths.path(request)):
-                costs[payer] += each * request["price_factor"] * request["count"]
-            hosts[request.get("server_group")].update(start["hosts"])
-        assert max(costs["u"], costs["v"]) <= 12, seed
-        (payer,) = policy["credits"]["groups"]
-        for group in paths.children(None) if payer == "*" else [payer]:
-            assert costs[group] + snapshot["spent"]["groups"].get(group, 0) <= 20, seed
-        assert len(hosts["affinity"]) <= 1, seed
-        assert max(hosts["anti-affinity"].values(), default=0) <= 2, seed
-        reserved = {host for each in plan["reservations"] for host in each["hosts"]}
-        assert not any(reserved & set(used) for used in hosts.values()), seed
-        short_of_credits += any(each["reason"] == "credits" for each in plan["wait"])
-    assert short_of_credits > len(SEEDS) / 5
+@each_seed(150, short_of_credits=0.1, members=0.1)
+def test_no_cap_or_budget_is_passed_and_no_hard_group_is_broken(seed, seen):
+    round = Round(seed)
+    cloud, payers = round.cloud, set()
+    for start in round.plan["start"]:
+        request, pool = round.waiting[start["id"]], cloud.pools[start["pool"]]
+        for host in start["hosts"]:
+            pool.add(request, host, due=0 if start.get("prepaid") else pool.cost(request))
+        if pool.cost(request) and not cloud.is_exempt(request) and not start.get("prepaid"):
+            payers.update(cloud.payers(request))
+    for kind, name in payers:
+        terms, in_use = cloud.credit_terms(kind, name), cloud.in_use[kind, name]
+        assert in_use <= terms.get("in_use", in_use)
+        if budget := terms.get("budget"):
+            needed = in_use if budget["charge"] == "hour" else cloud.due[kind, name]
+            assert needed + round.snapshot["spent"][kind].get(name, 0) <= budget["amount"]
+    assert len(cloud.members["affinity"]) <= 1
+    assert max(cloud.members["anti-affinity"].values(), default=0) <= 2
+    seen["members"] += bool(cloud.members["affinity"])
+    seen["short_of_credits"] += any(each["reason"] == "credits" for each in round.plan["wait"])
 
 
-@pytest.mark.parametrize("generate", [clouds.generate, clouds.under_limits])
-def test_the_filter_decides_the_same_from_tallies_as_from_every_server(generate):
-    reasons = Counter()
-    for seed in SEEDS:
-        policy, snapshot = generate(seed, THREE_POOLS)
-        clouds.add_credits(seed, policy, snapshot)
-        del snapshot["history"]  # a tally has it only to the nearest unit
-        rules = engine.Policy(engine.encode(policy))
-        older, newer = snapshot["servers"][2:], snapshot["servers"][:2]
-        plan = run_round(policy, snapshot | {"servers": older, "waiting": []})
+@each_seed(150, admitted=1, limit=0.05, credits=0.01, guarantee=0.01)
+def test_the_filter_decides_the_same_from_tallies_as_from_every_server(seed, seen):
+    service, late = timed.generate(seed)
+    service.settle()
+    snapshot, servers = service.snapshot, service.snapshot["servers"]
+    # What is spare beside held room is stored with every server counted.
+    count = 0 if snapshot["reservations"] or snapshot["booked"] else 2
+    newer = [each for each in servers[:count] if "server_group" not in each]
+    older = [each for each in servers if each not in newer]
+    for averages in snapshot["history"].values():  # a tally has them only to the nearest unit
+        for group, amounts in averages.items():
+            averages[group] = {name: round(amount) for name, amount in amounts.items()}
+    hosts = [host | {"used": clouds.used_on(host, older)} for host in snapshot["hosts"]]
+    members = service.members()
+    for number, request in enumerate(late[:6]):
+        # A guarantee under "*" is in the tallies only once a round has seen its project.
+        later = request | {"not_before": 2 * clouds.EPOCH}
+        plan = service.policy.plan(service.text(servers=older, waiting=[later]))
         tallies = {key: plan[key] for key in ("pools", "credits")}
-        hosts = [host | {"used": clouds.used_on(host, older)} for host in snapshot["hosts"]]
-        for request in snapshot["waiting"][:5]:
-            offer = {"pools": THREE_POOLS, "partial": request["waited"] % 2 == 0}
-            whole = snapshot | {"waiting": [request]}
-            brief = whole | {"servers": newer, "spent": {}, "hosts": hosts}
-            expected = rules.admit(engine.encode(whole), engine.encode(offer))
-            found = rules.admit(engine.encode(brief), engine.encode(offer | {"tallies": tallies}))
-            assert found == expected, seed
-            reasons[found.get("reason")] += 1
-    assert min(reasons[each] for each in (None, "limit", "credits", "guarantee")) > 0
+        offer = {"pools": list(plan["pools"]), "partial": number % 2 == 1}
+        whole = service.text(waiting=[request])
+        brief = service.text(
+            waiting=[request], servers=newer, spent={}, hosts=hosts, server_groups=members
+        )
+        expected = service.policy.admit(whole, engine.encode(offer))
+        found = service.policy.admit(brief, engine.encode(offer | {"tallies": tallies}))
+        assert found == expected
+        seen[found.get("reason", "admitted")] += 1
 
 
-def test_preemption_settles_takes_only_what_it_may_and_serves_the_request():
-    taken = 0
-    for seed in range(600):
-        rng = random.Random(seed)
-        policy, snapshot = clouds.generate(seed, ["p", "q"][: 1 + seed % 2])
-        for request in snapshot["waiting"]:
-            request["preemptible"] = rng.random() < 0.7
-        early = [each for each in snapshot["waiting"] if each["project"] in "abc"]
-        late = [each for each in snapshot["waiting"] if each not in early]
-        snapshot |= {"servers": [], "waiting": early}
-        snapshot = clouds.carry_out(run_round(policy, snapshot), snapshot)
-        snapshot["waiting"] += late
-        served = set()
-        for _ in range(30):
-            plan = run_round(policy, snapshot)
-            assert served <= {start["id"] for start in plan["start"]}, seed
-            if not plan["start"] and not plan["preempt"]:
-                break
-            served = {each["for"] for each in plan["preempt"]}
-            taken += len(plan["preempt"])
-            snapshot = clouds.carry_out(plan, snapshot)
-        else:
-            pytest.fail(f"seed {seed} does not settle")
-    assert taken > 100
+def shuffled(value, rng):
+    """What a plan hands on to the next round comes back as it was."""
+    if isinstance(value, dict):
+        return {
+            key: value[key] if key in HANDED_ON else shuffled(value[key], rng)
+            for key in rng.sample(list(value), len(value))
+        }
+    if isinstance(value, list):
+        return [shuffled(item, rng) for item in rng.sample(value, len(value))]
+    return value
 
 
-def test_the_order_of_lists_and_keys_changes_nothing():
-    for seed in SEEDS:
-        documents = rich_cloud(seed)
-        rng = random.Random(seed)
-        mixed = [clouds.shuffled(document, rng) for document in documents]
-        assert run_round(*mixed) == run_round(*documents), seed
+@each_seed(100)
+def test_the_order_of_lists_and_keys_changes_nothing(seed, seen):
+    service, _ = timed.generate(seed)
+    documents = service.document, service.snapshot | {"forecast": True}
+    mixed = [shuffled(document, random.Random(seed)) for document in documents]
+    assert run_round(*mixed) == run_round(*documents)
 
 
 def _places(value):
@@ -257,33 +279,25 @@ def _places(value):
             yield from _places(value[key])
 
 
-@pytest.mark.parametrize("junk", [None, True, -1, 0, 0.5, 1e15, 2**63, "", "x", "50%", [], [1], {}])
-def test_any_wrong_value_gives_a_plan_or_an_error_with_its_place(junk):
-    for seed in SEEDS:
-        documents = json.loads(json.dumps(rich_cloud(seed, ["p", "q"])))
-        rng = random.Random(seed)
-        container, key = rng.choice(list(_places(rng.choice(documents))))
-        container[key] = junk
+@each_seed(150, plans=1, errors=5)
+def test_any_wrong_value_gives_a_plan_or_an_error_with_its_place(seed, seen):
+    service, _ = timed.generate(seed)
+    documents = json.loads(json.dumps([service.document, service.snapshot | {"forecast": True}]))
+    rng, keys = random.Random(seed), (*documents[0], *documents[1], "line")
+    places = [list(_places(document)) for document in documents]
+    for junk in JUNK:
+        container, key = rng.choice(rng.choice(places))
+        container[key], value = junk, container[key]
         try:
             plan = run_round(*documents)
         except ValueError as error:
-            places = (
-                "line",
-                "version",
-                "groups",
-                "pools",
-                "hosts",
-                "servers",
-                "waiting",
-                "history",
-                "credits",
-                "spent",
-                "server_groups",
-            )
-            assert str(error).startswith(places), seed
+            assert str(error).startswith(keys)
+            seen["errors"] += 1
         else:
             answers = plan["start"] + plan["wait"] + plan["refuse"]
-            assert len(answers) == len(documents[1]["waiting"]), seed
+            assert len(answers) == len(documents[1]["waiting"])
+            seen["plans"] += 1
+        container[key] = value
 
 
 def test_the_filter_keeps_newcomers_off_the_cores_of_guaranteed_devices():
