@@ -56,6 +56,12 @@ static double next_start(const void *rule, double time)
     return start_of(it, number) <= it->last ? start_of(it, number) * HOUR : INFINITY;
 }
 
+static double next_shift(const void *clock, double time)
+{
+    (void)clock;
+    return (floor(time / (YEAR * HOUR / 2)) + 1) * (YEAR * HOUR / 2);
+}
+
 /* Windows on one clock never shift against each other, so summers come with a clock each. */
 static fs_times draw_times(uint64_t *seed, windows *it, bool may_repeat)
 {
@@ -70,7 +76,9 @@ static fs_times draw_times(uint64_t *seed, windows *it, bool may_repeat)
     it->last = below(seed, 2) ? 100 * HOURS : it->first + below(seed, 15 * WEEK);
     it->has_summer = !below(seed, 6);
     it->recurrence = (fs_recurrence){next_start,
+                                     next_shift,
                                      it,
+                                     .period = it->period * HOUR,
                                      .length = it->length * HOUR,
                                      .last = it->last > HOURS ? INFINITY : it->last * HOUR,
                                      .clock = it->has_summer ? it : NULL,
@@ -256,7 +264,8 @@ START_TEST(a_search_without_a_bound_ends_and_a_dump_has_whole_lines)
     fs_arena arena = {.error = &error};
     fs_planner *planner = fs_planner_create(&(fs_planner_space){.arena = &arena});
     windows daily = {2, 1, 24, .last = 100 * HOURS};
-    fs_recurrence repeats = {next_start, &daily, .length = HOUR, .last = INFINITY};
+    fs_recurrence repeats = {next_start,          next_shift,     &daily,
+                             .period = 24 * HOUR, .length = HOUR, .last = INFINITY};
     fs_recurrence_index(&repeats, 2 * HOUR);
     int64_t four = 4;
     fs_planner_add(planner,

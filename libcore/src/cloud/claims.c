@@ -37,6 +37,15 @@ static double next_start(const void *rule, double time)
     return fs_schedule_next(schedule, time + (double)schedule->length);
 }
 
+static double next_shift(const void *clock, double time)
+{
+    const fs_zone *zone = clock;
+    for (size_t i = 1; i < zone->count; i++)
+        if ((double)zone->offsets[i].from > time)
+            return (double)zone->offsets[i].from;
+    return INFINITY;
+}
+
 static double drift_of(const fs_zone *zone)
 {
     int64_t least = zone ? zone->offsets[0].offset : 0;
@@ -54,7 +63,9 @@ fs_recurrence fs_booking_recurrence(const fs_booking_state *booking, double lag)
     const fs_schedule *schedule = &booking->facts->schedule;
     fs_recurrence it = {
         .next = next_start,
+        .next_shift = next_shift,
         .rule = schedule,
+        .period = schedule->repeat == FS_EACH_DAY ? FS_DAY : FS_WEEK,
         .origin = cloud->epoch,
         .length = (double)schedule->length + lag,
         .last = schedule->last == FS_UNLIMITED ? INFINITY : (double)schedule->last - cloud->epoch,

@@ -131,7 +131,6 @@ typedef struct fs_preemptible {
     bool has_yielded;                           /* its term is over */
     struct fs_request_state *leaving_for;
     bool was_named;        /* by an earlier round, perhaps for a request that has gone */
-    bool is_new;           /* it has started in this round, so no request may take it yet */
     bool being_taken;      /* it leaves whatever this round decides */
     bool is_for_guarantee; /* it was last taken for a request inside a guarantee */
     struct fs_preemptible *next_victim; /* of that request */

@@ -1,9 +1,9 @@
 /* Each question walks forward in time and keeps the amounts that are free. A heap has the next
  * start or end of each span that counts.
  *
- * Repeating spans never run out of events. But between one change, which is a first start or a last
- * end, and the next, each cycle looks like the one before. So the walk looks at a cycle after each
- * change and then jumps to the next. */
+ * Repeating spans never run out of events. But between one change and the next, each cycle looks
+ * like the one before. So the walk looks at a cycle after each change and then jumps to the next. A
+ * change is a first start, a last end, or a shift of one clock against another. */
 #include "planner/planner.h"
 
 #include "base/sorted.h"
@@ -14,8 +14,11 @@
 #include <stdio.h>
 #include <string.h>
 
-/* Clocks shift against each other with the seasons, so their cycle is a year, not a week. */
-#define CYCLE_OF_CLOCKS (53 * FS_WEEK)
+/* Clocks shift with the seasons, so after a year their shifts bring nothing new. */
+#define YEAR (53 * FS_WEEK)
+
+/* More than a clock shifts, and less than lies between two windows. */
+#define HALF_A_DAY (FS_WEEK / 14)
 
 /* Ruling out so many spans takes as long as finding one window of a repeating span. */
 #define SKIPS_PER_EFFORT 64
@@ -27,12 +30,14 @@ typedef struct {
     const fs_planner_question *question;
     fs_heap *events;
     double time;
-    double cycle;
-    double last_start; /* the latest first start so far */
-    double last_end;   /* the latest last end so far */
-    size_t ended;      /* running spans that have been passed */
-    size_t to_start;   /* spans that may have a start to come */
-    int blocks;        /* spans that take everything just now */
+    double period, drift;       /* the largest of the spans that count; a cycle is their sum */
+    const fs_recurrence *first; /* of those spans */
+    bool has_clocks;            /* they are not all on the same */
+    double last_start;          /* the latest first start so far */
+    double last_end;            /* the latest last end so far */
+    size_t ended;               /* running spans that have been passed */
+    size_t to_start;            /* spans that may have a start to come */
+    int blocks;                 /* spans that take everything just now */
     int64_t free[FS_MAX_CLASSES];
 } walk;
 
@@ -145,6 +150,22 @@ static double next_change(const walk *it, bool with_ends)
     return next;
 }
 
+static void note_recurrence(walk *it, const fs_recurrence *repeats)
+{
+    if (!repeats)
+        return;
+    it->first = it->first ? it->first : repeats;
+    it->has_clocks |= repeats->clock != it->first->clock;
+    it->period = FS_MAX(it->period, repeats->period);
+    it->drift = FS_MAX(it->drift, repeats->drift);
+}
+
+/* How long it takes for everything that repeats to have come round. */
+static double cycle_of(const walk *it)
+{
+    return it->has_clocks ? YEAR : it->period + it->drift;
+}
+
 /* Starts at the beginning of `within`, and leaves out the spans that cannot meet it. */
 static void begin(walk *it, const fs_planner *planner, const fs_planner_question *question,
                   const fs_times *within)
@@ -153,7 +174,9 @@ static void begin(walk *it, const fs_planner *planner, const fs_planner_question
     it->question = question;
     it->events = &planner->space->events;
     it->time = it->last_start = it->last_end = within->from;
-    it->cycle = FS_WEEK;
+    it->period = it->drift = 0;
+    it->first = NULL;
+    it->has_clocks = false;
     it->events->count = it->ended = it->to_start = 0;
     it->blocks = 0;
     for (size_t i = 0; i < question->classes->count; i++)
@@ -161,20 +184,17 @@ static void begin(walk *it, const fs_planner *planner, const fs_planner_question
     for (size_t i = 0; question->end_of && i < planner->running_count; i++)
         if (end_of(it, &planner->running[i]) == FS_HAS_ENDED)
             add(it, planner->running[i].amounts, NULL, 1);
-    const fs_recurrence *first = within->repeats;
+    note_recurrence(it, within->repeats);
     uint64_t outline = fs_outline_of(within);
     for (size_t i = 0; i < planner->span_count; i++) {
         fs_planner_span *span = &planner->spans[i].span;
         if (!(planner->spans[i].outline & outline) || !fs_times_may_meet(&span->times, within) ||
             (question->counts && !question->counts(span->owner, question->context)))
             continue;
-        first = first ? first : span->times.repeats;
-        if (span->times.repeats && span->times.repeats->clock != first->clock)
-            it->cycle = CYCLE_OF_CLOCKS;
+        note_recurrence(it, span->times.repeats);
         follow(it, span);
     }
     count_effort(it, planner->span_count / SKIPS_PER_EFFORT);
-    it->cycle += first ? first->drift : 0;
     move_to(it, within->from);
 }
 
@@ -191,6 +211,41 @@ static double next_low(const walk *it)
     return fmax(start, fs_times_window(times, start).from);
 }
 
+static double next_shift(const walk *it, double time)
+{
+    double next = fs_times_next_shift(&it->question->times, time);
+    for (size_t i = 0; i < it->events->count; i++) {
+        const fs_planner_span *span = it->events->entries[i].item;
+        next = fmin(next, fs_times_next_shift(&span->times, time));
+    }
+    return next < it->last_start + YEAR ? next : INFINITY;
+}
+
+/* Moves `time` past the cycles that can bring no new low. `shift` is the latest shift of a clock
+ * that has been looked at. Windows that are open at a shift take a cycle to clear. */
+static double skip_repeats(const walk *it, double time, double *shift)
+{
+    const fs_times *times = &it->question->times;
+    double cycle = it->period + it->drift;
+    /* If nothing has begun since the question's first window did, a period of its windows is all.
+     */
+    bool has_come_round =
+        times->repeats && it->last_start == times->from && !it->has_clocks &&
+        fs_times_window(times, time).from >= times->from + it->period - HALF_A_DAY;
+    double seen_at = it->last_start + (has_come_round ? 0 : cycle);
+    while (!isinf(time) && time >= FS_MAX(seen_at, *shift + 2 * cycle)) {
+        double start = next_change(it, false);
+        double next =
+            it->has_clocks ? next_shift(it, fmax(*shift, it->last_start - cycle)) : INFINITY;
+        time = fmax(time, fmin(start, next - it->drift));
+        time = fmax(time, fs_times_window(times, time).from);
+        if (time >= start)
+            break;
+        *shift = next;
+    }
+    return time;
+}
+
 void fs_planner_available(const fs_planner *planner, const fs_planner_question *question,
                           int64_t *least)
 {
@@ -203,13 +258,8 @@ void fs_planner_available(const fs_planner *planner, const fs_planner_question *
     begin(&it, planner, question, &question->times);
     for (size_t i = 0; i < count; i++)
         least[i] = free_in(&it, i);
-    for (double time; !isinf(time = next_low(&it));) {
-        if (time >= it.last_start + it.cycle) {
-            time = fmax(time, next_change(&it, false));
-            time = fmax(time, fs_times_window(&question->times, time).from);
-            if (isinf(time))
-                return;
-        }
+    double shift = -INFINITY;
+    for (double time; !isinf(time = skip_repeats(&it, next_low(&it), &shift));) {
         move_to(&it, time);
         for (size_t i = 0; i < count; i++)
             least[i] = FS_MIN(least[i], free_in(&it, i));
@@ -240,10 +290,10 @@ double fs_planner_earliest(const fs_planner *planner, const fs_planner_question 
         double time = next_event(&it);
         /* A gap that is still open after a whole cycle stays so until something new starts. After
          * a last end, the pattern takes one cycle to show, and its gaps another to close. */
-        if (fits && it.time > FS_MAX(since, it.last_start) + it.cycle)
+        if (fits && it.time > FS_MAX(since, it.last_start) + cycle_of(&it))
             time = next_change(&it, false);
-        else if (!fits && it.time > FS_MAX(it.last_start, it.last_end) + 2 * it.cycle)
-            time = fmax(time, next_change(&it, true) - it.cycle);
+        else if (!fits && it.time > FS_MAX(it.last_start, it.last_end) + 2 * cycle_of(&it))
+            time = fmax(time, next_change(&it, true) - cycle_of(&it));
         if (fits && (!it.to_start || time >= since + length))
             return since;
         if (!fits && (isinf(time) || time > latest))
@@ -293,7 +343,7 @@ void fs_planner_dump(const fs_planner *planner, const fs_planner_question *quest
         size -= length;
         shown_at = has_changed ? it.time : shown_at;
         double time = next_event(&it);
-        if (it.time > fmax(shown_at, fmax(it.last_start, it.last_end)) + 2 * it.cycle)
+        if (it.time > fmax(shown_at, fmax(it.last_start, it.last_end)) + 2 * cycle_of(&it))
             time = next_change(&it, true);
         if (time >= within.until)
             return;

@@ -47,6 +47,12 @@ fs_times fs_times_window(const fs_times *times, double time)
     return (fs_times){from, from + repeats->length, NULL};
 }
 
+double fs_times_next_shift(const fs_times *times, double time)
+{
+    const fs_recurrence *it = times->repeats;
+    return it && it->clock ? it->next_shift(it->clock, time + it->origin) - it->origin : INFINITY;
+}
+
 bool fs_times_may_meet(const fs_times *a, const fs_times *b)
 {
     if (!a->repeats || !b->repeats) {

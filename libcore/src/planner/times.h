@@ -8,21 +8,24 @@
 #define FS_WEEK (7 * 86400.0)
 #define FS_WEEK_WORDS 8 /* a bit for each 20 minutes */
 
-/* Windows that follow the same pattern from week to week, on some local clock. */
+/* Windows that follow the same pattern in each period, on some local clock. */
 typedef struct {
-    /* The first start after `time`, or infinity. */
+    /* The first start after `time`, and the first time after it at which the clock is put forward
+     * or back. Both may be infinite. */
     double (*next)(const void *rule, double time);
-    const void *rule;
-    double origin;                /* the rule's time at the planner's time 0 */
+    double (*next_shift)(const void *clock, double time);
+    const void *rule, *clock;
+    double origin;                /* their time at the planner's time 0 */
+    double period;                /* a day or a week */
     double length;                /* of each window */
     double last;                  /* no window starts later */
-    const void *clock;            /* windows on different clocks may shift against each other, */
-    double drift;                 /* by this much at most */
+    double drift;                 /* how far the clock's shifts can move a window */
     uint64_t week[FS_WEEK_WORDS]; /* set by fs_recurrence_index(), */
     uint64_t outline;             /* as is this, with a bit for each byte of `week` */
 } fs_recurrence;
 
-/* The first window includes `from` and not `until`. Either may be infinite. */
+/* The first window includes `from` and not `until`. Either may be infinite. If there are later
+ * windows, it is a whole one of them. */
 typedef struct {
     double from, until;
     const fs_recurrence *repeats; /* the later windows, or NULL */
@@ -34,6 +37,9 @@ void fs_recurrence_index(fs_recurrence *recurrence, double first);
 
 /* The first window that ends after `time`. Both of its times are infinite if there is none. */
 fs_times fs_times_window(const fs_times *times, double time);
+
+/* When the clock of the later windows next shifts, or infinity. */
+double fs_times_next_shift(const fs_times *times, double time);
 
 /* A quick test, which is false only if they have no moment in common. */
 bool fs_times_may_meet(const fs_times *a, const fs_times *b);
