@@ -51,7 +51,8 @@ def documents(hosts):
     for host in range(hosts):
         while True:
             tenants = [
-                server_or_request(rng, f"s{host}-{n}", projects) | {"host": f"h{host}"} for n in range(10)
+                server_or_request(rng, f"s{host}-{n}", projects) | {"host": f"h{host}"}
+                for n in range(10)
             ]
             if all(sum(each["resources"][name] for each in tenants) <= HOST[name] for name in HOST):
                 break

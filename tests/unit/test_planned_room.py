@@ -1,0 +1,47 @@
+"""Room over time: spans count by their peak, and only where they overlap."""
+
+import pytest
+
+from tests.unit.timed import EPOCH, claim, one_pool, reasons
+
+HOUR = 3600
+
+
+def course(begins, hours, cores, **more):
+    window = {"from": EPOCH + begins * HOUR, "for": hours * HOUR}
+    return {"group": "c", "count": 1, "resources": {"VCPU": cores}} | window | more
+
+
+@pytest.mark.parametrize("repeat", ["never", "weekly"])
+@pytest.mark.parametrize(("hosts", "pool"), [([8], {}), ([8, 8], {"headroom": {"VCPU": 8}})])
+@pytest.mark.parametrize(("second_begins", "kept"), [(4, True), (3, False)])
+def test_a_booking_needs_room_beside_the_peak_of_others(second_begins, kept, hosts, pool, repeat):
+    bookings = {
+        "first": course(2, 2, 4, repeat=repeat),
+        "second": course(second_begins, 2, 4, repeat=repeat),
+    }
+    service = one_pool(hosts, pool | {"bookings": bookings}, {"c": {}})
+    # It begins after the others' first windows, unless there are no later ones.
+    long = course(1 if repeat == "never" else 7 * 24 + 1, 6, 4)
+    assert service.policy.book(service.text(), **long)["kept"] == kept
+
+
+def test_a_reservation_runs_beside_bookings_that_follow_each_other():
+    bookings = {"first": course(2, 1, 4), "second": course(3, 1, 4)}
+    service = one_pool(
+        [8],
+        {"bookings": bookings, "reserve_after": 0},
+        {"c": {}},
+        servers=[claim("a", 8, host="h1", ends_in=HOUR)],
+        waiting=[claim("b", 4, time_limit=5 * HOUR)],
+    )
+    service.round()
+    assert service.dates() == {"b": HOUR}
+
+
+def test_a_request_that_will_yield_is_dated_after_a_drain():
+    drain = {"hosts": ["h1"], "from": EPOCH + 2 * HOUR, "for": HOUR}
+    pool = {"time_limit": {"default": "10m", "at_end": "yield"}, "reserve_after": 0}
+    service = one_pool([8], pool | {"bookings": {"work": drain}}, waiting=[claim("b", 4)])
+    assert reasons(service.round()) == {"b": "booked"}
+    assert service.dates() == {"b": 3 * HOUR}
