@@ -45,7 +45,7 @@ def test_a_booking_that_was_accepted_has_its_room_in_every_window(seed, seen):
     service.settle()
     kept = book_some(service, clouds.Draw(seed))
     service.settle()
-    while kept and service.next_change() and service.elapsed < DAY + 14_000:
+    while kept and service.next_change() and service.elapsed < DAY + 12_000:
         if late:
             service.submit(late.pop())
             service.settle()

@@ -186,6 +186,14 @@ def test_a_booking_takes_the_server_that_has_yielded_and_not_one_admitted_in_its
     assert [each["id"] for each in service.round()["preempt"]] == ["a"]
 
 
+def test_a_request_is_not_let_into_booked_room_of_the_total_by_sparing_its_victim():
+    lab = {"group": "l", "count": 2, "resources": {"VCPU": 2}, "from": timed.EPOCH, "for": "1h"}
+    pool = {"headroom": {"VCPU": 4}, "bookings": {"lab": lab}}
+    servers = [claim("d1", 1, host="h1", preemptible=True), claim("d2", 7, host="h1")]
+    plan = one_pool([16], pool, {"l": {}}, servers=servers, waiting=[claim("c", 1)]).round()
+    assert (plan["start"], victims(plan)) == ([], {"d1": "c"})
+
+
 def preempted_as_time_passes(service):
     """Nothing arrives, but servers end and reservations come and go. The victims queue again, and
     may preempt in their turn. Only the end of a term or a booking's window can be a reason to

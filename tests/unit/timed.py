@@ -17,6 +17,12 @@ MAX_ROUNDS = 30  # at one moment; more would be a circle
 def generate(seed):
     """A service, and requests that are yet to come. In most clouds some requests have taken the
     room first, often for two projects alone. Time has passed, and others have just arrived."""
+    service, late = _generate(seed)
+    return service.fork(), copy.deepcopy(late)
+
+
+@functools.cache
+def _generate(seed):
     rng = random.Random(f"past {seed}")
     policy, snapshot = clouds.generate(seed)
     requests = snapshot["waiting"]

@@ -5,6 +5,7 @@
 #include "cloud/preemptible.h"
 #include "cloud/server_groups.h"
 #include "cloud/terms.h"
+#include "hosts/claim_totals.h"
 #include "hosts/devices.h"
 #include "round/entitlement.h"
 #include "round/held_back.h"
@@ -29,29 +30,46 @@ fs_kept *fs_kept_of(fs_round *round, fs_pool *pool)
     return kept->requests && kept->scratch ? kept : NULL;
 }
 
-/* `slots` is from fs_devices_slots(), or NULL. */
-static bool try_hosts(fs_request_state *request, int64_t *slots)
+/* For a request that is not counted in the pool. */
+static bool totals_admit(const fs_request_state *request, fs_when when)
 {
-    bool fits = !fs_admit_totals(request->pool, request).cause;
+    fs_pool *pool = request->pool;
+    if (fs_admit_totals(pool, request).cause)
+        return false;
+    fs_run run = fs_request_run(pool, request);
+    const fs_claim *own = request->reservation ? &request->reservation->claim : NULL;
+    return !pool->is_tight || !fs_totals_in_the_way(&run, request->facts->count, own,
+                                                    fs_claims_ignored(request, when));
+}
+
+/* `slots` is from fs_devices_slots(), or NULL. */
+static bool try_hosts(fs_request_state *request, fs_when when, int64_t *slots)
+{
+    bool fits = totals_admit(request, when);
     for (int64_t i = 0; fits && i < request->facts->count; i++) {
         fs_host *host = request->placed[i];
         fs_server_group_load_counts(request->server_group);
-        fits = (!slots || slots[host->place]-- > 0) &&
-               fs_host_slots(host, request, FS_UNRESERVED) && fs_host_take(host, request);
+        fits = (!slots || slots[host->place]-- > 0) && fs_host_slots(host, request, when) &&
+               fs_host_take(host, request);
     }
     if (!fits)
         fs_hosts_unplace(request);
     return fits;
 }
 
+static bool try_beside_devices(fs_request_state *request, fs_when when)
+{
+    return try_hosts(request, when, fs_devices_slots(request->pool, request, when));
+}
+
 bool fs_kept_try_hosts(fs_request_state *request)
 {
-    return try_hosts(request, fs_devices_slots(request->pool, request, FS_UNRESERVED));
+    return try_beside_devices(request, FS_UNRESERVED);
 }
 
 bool fs_kept_try_room(fs_request_state *request)
 {
-    return try_hosts(request, NULL);
+    return try_hosts(request, FS_UNRESERVED, NULL);
 }
 
 bool fs_kept_try_anywhere(fs_pool *pool, fs_request_state *request)
@@ -78,12 +96,12 @@ void fs_kept_place(const fs_kept *kept)
         fs_hosts_place_again(kept->requests[i]);
 }
 
-static bool totals_allow(const fs_request_state *request)
+static bool totals_allow(const fs_request_state *request, fs_when when)
 {
     const fs_request *facts = request->facts;
     fs_run run = fs_request_run(request->pool, request);
     fs_pool_charge(&run, -facts->count);
-    bool allow = !fs_admit_totals(request->pool, request).cause;
+    bool allow = totals_admit(request, when);
     fs_pool_charge(&run, facts->count);
     return allow;
 }
@@ -127,7 +145,7 @@ static size_t place_in_order(const fs_kept *moved)
 {
     for (size_t i = 0; i < moved->count; i++)
         if (moved->requests[i]->missing)
-            fs_kept_try_hosts(moved->requests[i]);
+            try_beside_devices(moved->requests[i], FS_NOW);
     for (size_t i = 0; i < moved->count; i++)
         if (moved->requests[i]->missing && !fs_kept_try_anywhere(moved->pool, moved->requests[i]))
             return i;
@@ -143,7 +161,7 @@ static bool find_room_for(const fs_kept *moved, fs_host **saved)
         return misfit == moved->count;
     move_back(moved, saved);
     fs_kept_unplace(moved);
-    if (!fs_kept_try_hosts(moved->requests[misfit]))
+    if (!try_beside_devices(moved->requests[misfit], FS_NOW))
         return false;
     return place_in_order(moved) == moved->count;
 }
@@ -155,7 +173,7 @@ static fs_request_state *find_misfit(const fs_kept *kept)
         fs_request_state *request = kept->requests[i];
         if (request->missing)
             continue;
-        if (!totals_allow(request))
+        if (!totals_allow(request, FS_UNRESERVED))
             return request;
         if (!kept->pool->device_count)
             continue;
@@ -246,11 +264,12 @@ static bool is_stuck(const fs_kept *kept, const fs_host *host)
     return is_too_full && !fs_hosts_have_other_room(kept->pool, only, host);
 }
 
+/* No victim is spared at the cost of a reservation. */
 static bool try_to_spare(const fs_kept *kept, fs_preemptible *victim, fs_kept *moved,
                          fs_host **saved)
 {
     fs_preemptible_set_taken(victim, false);
-    if (totals_allow(victim->leaving_for) && !is_stuck(kept, victim->host)) {
+    if (totals_allow(victim->leaving_for, FS_NOW) && !is_stuck(kept, victim->host)) {
         lift_from(kept, victim->host, moved, saved);
         if (find_room_for(moved, saved) && fs_kept_all_fit(kept)) {
             fs_preemptible_unassign(victim);
@@ -311,10 +330,12 @@ void fs_kept_started(fs_kept *kept, fs_request_state *request)
     fs_kept_drop(kept, request);
 }
 
+/* While victims remain, a request may fit today only by taking reserved room. */
 void fs_kept_start_ready(fs_kept *kept)
 {
+    fs_when when = fs_kept_has_victims(kept) ? FS_NOW : FS_UNRESERVED;
     for (size_t i = 0; i < kept->count;)
-        if (!kept->requests[i]->victims && fs_kept_try_hosts(kept->requests[i]))
+        if (!kept->requests[i]->victims && try_beside_devices(kept->requests[i], when))
             fs_kept_started(kept, kept->requests[i]);
         else
             i++;
