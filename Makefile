@@ -26,6 +26,8 @@ C_FLAGS := -std=c11 $(INCLUDES) -Wall -Wextra -Wpedantic -Wshadow -Wconversion -
 PYTHON_FLAGS = -DPy_LIMITED_API=0x030A0000 \
 	-isystem $(shell $(BIN)/python -c "import sysconfig; print(sysconfig.get_path('include'))")
 PYTEST := $(BIN)/pytest -q -n 3 --dist worksteal --show-capture=stderr
+SEEDED := $(BIN)/pytest -q tests/unit -k seeded
+SECOND_BUILD := -p tests.unit.second_build --second-build
 SANITIZE := -g -O1 -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all
 # With GUESTS=1 the cloud has real guests. That needs root, and a network namespace of this name.
 NETNS := nova-fairshare
@@ -41,6 +43,7 @@ need = @{ $(1); } >/dev/null 2>&1 || { echo "Installing the system packages: $(2
 .PHONY: all cloud cloud-programs cloud-down cloud-restart cloud-stop demo test test-core test-python test-nova
 .PHONY: test-slow test-azure test-system test-galera test-monitoring test-dist fuzz fuzz-replay dist install
 .PHONY: horizon test-dashboard bench bench-cloud lint format clean compiler linters mariadb
+.PHONY: test-seeds test-no-caches test-sanitized
 .PHONY: fuzzer guest-programs guest-network test-guests test-guests-quick
 
 # Only compilers run side by side, in a make of their own.
@@ -66,6 +69,19 @@ test-python: all
 
 test-slow: all
 	$(PYTEST) -m slow
+
+# The property tests on more seeds: make test-seeds PROPERTY_SEEDS=500
+test-seeds: all
+	PROPERTY_SEEDS=$(or $(PROPERTY_SEEDS),5000) $(SEEDED) -n 2
+
+# These two put each question of the property tests to a second build, and compare the answers.
+test-no-caches: build/no-caches/_core.so
+	$(SEEDED) $(SECOND_BUILD) $<
+
+# Python is not built with the sanitizers, and does not free all its memory when it exits.
+test-sanitized: build/sanitized/_core.so
+	LD_PRELOAD=$$($(CC) -print-file-name=libasan.so) ASAN_OPTIONS=detect_leaks=0 \
+		$(SEEDED) --capture=sys $(SECOND_BUILD) $<
 
 # The functional tests on an older Nova: make test-nova NOVA=32, and MARKS="not slow" for fewer.
 # Two runs of pytest take every other file each, because pytest-xdist hangs under eventlet.
@@ -251,6 +267,13 @@ build/checked/%.o: %.c Makefile
 
 build/test-core: $(patsubst %.c,build/checked/%.o,$(CORE) $(CORE_TESTS))
 	$(CC) $(SANITIZE) -Wl,--wrap=calloc,--wrap=realloc -o $@ $^ $$(pkg-config --libs check jansson) -lm
+
+build/no-caches/_core.so: BUILD_FLAGS := -O2 -DFS_NO_CACHES
+build/sanitized/_core.so: BUILD_FLAGS := $(SANITIZE) -DFS_CHUNK=0
+build/%/_core.so: $(CORE) $(HEADERS) $(BINDINGS) | all
+	@mkdir -p $(@D)
+	$(CC) -std=c11 $(INCLUDES) $(PYTHON_FLAGS) $(BUILD_FLAGS) -shared -fPIC -fvisibility=hidden \
+		-o $@ $(CORE) $(BINDINGS) $$(pkg-config --cflags --libs jansson) -lm
 
 build/libfairshare.so.0: $(CORE) $(HEADERS) | compiler
 	@mkdir -p build
