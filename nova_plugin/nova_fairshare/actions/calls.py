@@ -92,8 +92,7 @@ class Calls:
         elif "Success" in results:  # and someone has undone it since
             self._steps.close(action, ActionStage.FAILED, obstacle=victims.failed_to(action.verb))
         else:
-            message = victim.fault() if "Error" in results else "its host did not finish"
-            self._fail(action, services.in_brief(message), was_begun=True)
+            self._fail(action, services.in_brief(victim.fault(token)), was_begun=True)
 
     def _call_again(self, action: Action, lease_until: float | None) -> None:
         """The call has had no effect. Unless an earlier one has, the action can be withdrawn."""

@@ -44,7 +44,7 @@ class Driver:
                 self._step(action)
             except shelving.Gone:
                 stage = ActionStage.DONE if action.token else ActionStage.WITHDRAWN
-                self._steps.close(action, stage, is_gone=True)
+                self._steps.close(action, stage, is_gone=True, obstacle=None)
             except Exception:
                 LOG.exception("A step of a %s failed", action.verb, instance_uuid=action.server)
                 self._after_error(action.server)

@@ -131,19 +131,22 @@ class Victim:
         stop = next((each for each in self._actions() if each.action == "stop"), None)
         return not stop or bool(stop.user_id and stop.request_id != f"req-{own_token}")
 
+    def _events(self, token: str) -> list[Any]:
+        call = objects.InstanceAction.get_by_request_id(self.context, self._it.uuid, f"req-{token}")
+        events = objects.InstanceActionEventList
+        return list(events.get_by_action(self.context, call.id)) if call else []
+
     def results(self, token: str) -> list[str | None]:
         """Of what its host has begun for that call; None for a step that still runs."""
-        call = objects.InstanceAction.get_by_request_id(self.context, self._it.uuid, f"req-{token}")
-        events = (
-            objects.InstanceActionEventList.get_by_action(self.context, call.id) if call else ()
-        )
-        return [event.result for event in events]
+        return [event.result for event in self._events(token)]
 
-    def fault(self) -> str:
-        """The latest. Of an error that is not Nova's own, only the traceback has the text."""
+    def fault(self, token: str) -> str:
+        """Of an error that is not Nova's own, only the fault's traceback has the text."""
+        if not (event := next((it for it in self._events(token) if it.result == "Error"), None)):
+            return "its host did not finish"
         fault = objects.InstanceFault.get_latest_for_instance(self.context, self._it.uuid)
-        if not fault:
-            return "Nova gives no reason"
+        if not fault or fault.created_at < event.created_at:
+            return str(event.details)
         frames = (fault.details or "").rpartition('  File "')[2].splitlines()[1:]
         text = " ".join(line.strip() for line in frames if not line.startswith("    "))
         return text or str(fault.message)

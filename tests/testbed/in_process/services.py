@@ -63,6 +63,11 @@ class CloudDriver(fake.FakeDriver):
             provider_tree.update_inventory(child, {"VGPU": {"total": gpus}})
             provider_tree.add_traits(child, os_traits.OWNER_NOVA)
 
+    def power_off(self, instance, *args, **kwargs):
+        """As for libvirt, a guest that has been destroyed is off."""
+        with contextlib.suppress(exception.InstanceNotFound):
+            super().power_off(instance, *args, **kwargs)
+
     def spawn(self, context, instance, image_meta, injected_files, admin_password, *args, **kwargs):
         super().spawn(
             context, instance, image_meta, injected_files, admin_password, *args, **kwargs
