@@ -133,11 +133,6 @@ double fs_room_earliest(const fs_host *host, const fs_room_question *question, i
     return fs_planner_earliest(host->planner, &asked, need, latest);
 }
 
-typedef struct {
-    const fs_holding *holding;
-    const fs_claim *left_out;
-} spare_question;
-
 static double date_of(const fs_claim *claim)
 {
     return claim->has_no_date ? -INFINITY : fmax(claim->from, claim->cloud->now);
@@ -147,10 +142,9 @@ static double date_of(const fs_claim *claim)
  * reservations that begin before it ends. One with a scope counts all that bind more widely. */
 static bool counts_for_spare(const void *owner, const void *context)
 {
-    const spare_question *it = context;
     const fs_claim *other = owner;
-    const fs_claim *claim = it->holding->claim;
-    if (other == claim || other == it->left_out || other->kind == FS_DRAIN ||
+    const fs_claim *claim = ((const fs_holding *)context)->claim;
+    if (other == claim || other->kind == FS_DRAIN ||
         (claim->booking && other->booking == claim->booking) || !fs_claim_is_within(claim, other))
         return false;
     if (other->kind != FS_RESERVATION || claim->kind != FS_RESERVATION)
@@ -163,14 +157,15 @@ static bool counts_for_spare(const void *owner, const void *context)
 
 static fs_assumed_end end_for_spare(const void *owner, const void *context)
 {
-    const fs_holding *holding = ((const spare_question *)context)->holding;
+    const fs_holding *holding = context;
     return fs_claim_meets(holding->claim, owner) && !fs_holding_waits_for(holding, owner)
                ? FS_NEVER_ENDS
                : FS_HAS_ENDED;
 }
 
-static void find_spare(const fs_holding *holding, const fs_claim *left_out, int64_t *spare)
+void fs_holding_recount(fs_holding *holding)
 {
+    int64_t *spare = holding->spare;
     const fs_claim *claim = holding->claim;
     const fs_host *host = holding->host;
     bool has_exceptions = claim->has_no_date || (claim->booking && claim->booking->runs) ||
@@ -184,15 +179,10 @@ static void find_spare(const fs_holding *holding, const fs_claim *left_out, int6
                                     claim->from,
                                     has_exceptions ? end_for_spare : NULL,
                                     counts_for_spare,
-                                    &(spare_question){holding, left_out}};
+                                    holding};
     if (claim->size->count)
         fs_planner_available(host->planner, &question, spare);
-}
-
-void fs_holding_recount(fs_holding *holding)
-{
-    fs_pool *pool = holding->host->pool;
-    find_spare(holding, NULL, holding->spare);
+    fs_pool *pool = host->pool;
     pool->easings++;
     pool->version++;
     pool->cloud->effort++;
@@ -231,39 +221,46 @@ static int64_t slots_within(const fs_claim *claim, const int64_t *amounts, const
     return slots;
 }
 
-/* What is spare for another reservation may have counted the server's own. */
-static int64_t slots_beside(const fs_holding *holding, const fs_run *run, const fs_claim *own)
+/* A reservation goes before the later ones that have no date. */
+static bool goes_before(const fs_claim *own, const fs_claim *claim)
 {
-    const fs_claim *claim = holding->claim;
-    if (claim->kind == FS_DRAIN)
-        return 0;
-    if (!own || own->pool != claim->pool || claim->kind != FS_RESERVATION)
-        return slots_within(claim, holding->spare, run, false);
-    if (fs_claim_precedes(own, claim) && claim->has_no_date &&
-        fs_claim_binds(own, ((const fs_reservation *)claim)->request->owner))
-        return FS_MAX_WAITING_SERVERS;
-    if (!fs_holding_of(own, holding->host))
-        return slots_within(claim, holding->spare, run, false);
-    int64_t spare[FS_MAX_CLASSES];
-    find_spare(holding, own, spare);
-    return slots_within(claim, spare, run, false);
+    return own && claim->has_no_date && own->pool == claim->pool && fs_claim_precedes(own, claim) &&
+           fs_claim_binds(own, ((const fs_reservation *)claim)->request->owner);
+}
+
+/* Where the server's own reservation is, others have counted that, so what is spare for them is too
+ * little. The question that gave the reservation its date has the answer. */
+static int64_t slots_at_home(const fs_host *host, const fs_run *run, const fs_claim *own,
+                             unsigned ignored)
+{
+    fs_room_question question = fs_room_for(own, FS_ENDED_GONE, ignored);
+    question.times = (fs_times){own->cloud->now, run->end, NULL};
+    return fs_room_slots(host, &question);
 }
 
 int64_t fs_holdings_slots(const fs_host *host, const fs_run *run, const fs_claim *own,
                           unsigned ignored)
 {
     int64_t slots = FS_MAX_WAITING_SERVERS;
+    bool is_home = false;
+    bool is_shared = false;
     if (run->booking) {
         const fs_holding *booked = fs_holding_of(&run->booking->open, host);
         slots = booked ? slots_within(booked->claim, booked->held, run, true) : 0;
     }
-    for (const fs_holding *it = host->holdings; it && slots; it = it->next_on_host) {
+    for (const fs_holding *it = host->holdings; it && (slots || own); it = it->next_on_host) {
         const fs_claim *claim = it->claim;
+        is_home |= claim == own;
         if (claim == own || (claim->kind & ignored) || !fs_claim_meets(claim, run) ||
-            !fs_claim_binds(claim, run->owner))
+            !fs_claim_binds(claim, run->owner) || goes_before(own, claim))
             continue;
-        int64_t left = slots_beside(it, run, own);
+        if (claim->kind == FS_DRAIN)
+            return 0;
+        int64_t left = slots_within(claim, it->spare, run, false);
         slots = FS_MIN(slots, left);
+        is_shared = true;
     }
-    return slots;
+    int64_t at_home =
+        is_home && is_shared && !run->booking ? slots_at_home(host, run, own, ignored) : 0;
+    return FS_MAX(slots, at_home);
 }
