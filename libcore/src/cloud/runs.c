@@ -56,6 +56,20 @@ bool fs_run_yield(fs_run *run)
     return true;
 }
 
+void fs_run_move_end(fs_run *run, double end)
+{
+    fs_run_charge(run, -1);
+    if (has_known_end(run))
+        fs_heap_take(&run->pool->ends, run->slot);
+    fs_planner_remove_running(run->host->planner, run, run->end);
+    run->end = end;
+    fs_planner_add_running(run->host->planner, run, &run->spec->resources, run->end);
+    if (has_known_end(run))
+        fs_heap_push(&run->pool->ends, (fs_heap_entry){run->end, 0, run, &run->slot},
+                     run->pool->cloud->arena);
+    fs_run_charge(run, 1);
+}
+
 void fs_run_end(fs_run *run)
 {
     fs_cloud *cloud = run->pool->cloud;

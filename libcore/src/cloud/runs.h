@@ -13,6 +13,9 @@ fs_run *fs_run_add(const fs_run *run);
 /* Makes a server preemptible because its term is over. Fails only for lack of memory. */
 bool fs_run_yield(fs_run *run);
 
+/* For a listed server on a host. A lack of memory shows in the cloud's arena. */
+void fs_run_move_end(fs_run *run, double end);
+
 /* Ends a server. Its record will be used for another. */
 void fs_run_end(fs_run *run);
 
