@@ -3,11 +3,12 @@
 #include "cloud/build.h"
 #include "cloud/terms.h"
 #include "report/claims.h"
+#include "report/deficits.h"
 #include "report/explain.h"
-#include "report/fair_share.h"
 #include "report/positions.h"
 #include "report/totals.h"
 #include "report/warnings.h"
+#include "round/demand.h"
 #include "round/round.h"
 #include "sim/forecast.h"
 #include "snapshot/read.h"
@@ -93,7 +94,7 @@ static void write_victims(const fs_round *round, fs_output *output)
              victim = victim->next_victim) {
             const char *cause = victim->is_for_guarantee ? "guarantee" : "share";
             write_victim(victim, request->facts->spec.id,
-                         victim->has_yielded && request->reservation ? "reservation" : cause,
+                         victim->has_yielded && fs_binds_all(request->reservation) ? "reservation" : cause,
                          output);
         }
     }
@@ -119,10 +120,8 @@ static void write_expiries(const fs_cloud *cloud, fs_output *output)
 
 static void write_claims(const fs_cloud *cloud, fs_output *output)
 {
-    fs_output_list(output, "reservations");
-    for (size_t p = 0; p < cloud->policy->pool_count; p++)
-        for (const fs_reservation *it = NULL; (it = fs_reservation_next(&cloud->pools[p], it));)
-            fs_output_item(output, fs_reservation_write(it));
+    fs_output_key(output, "reservations");
+    fs_output_item(output, fs_reservations_write(cloud, false));
     fs_output_list(output, "bookings");
     for (size_t i = 0; i < cloud->booking_count; i++)
         if (!isinf(cloud->bookings[i].from))
@@ -155,6 +154,15 @@ static json_t *write_state(fs_round *round)
     return NULL;
 }
 
+/* Idle room is charged only once, so the caller must get the result. */
+static bool has_news_of_deficits(const fs_snapshot *snapshot)
+{
+    bool has = snapshot->writes_deficits;
+    for (size_t i = 0; i < snapshot->reservation_count; i++)
+        has |= fs_idled_in_vain(&snapshot->reservations[i]);
+    return has;
+}
+
 static char *run(fs_cloud *cloud)
 {
     fs_round round;
@@ -176,7 +184,9 @@ static char *run(fs_cloud *cloud)
     write_expiries(cloud, &output);
     write_claims(cloud, &output);
     if (cloud->snapshot->forecast)
-        fs_shares_find(&round);
+        fs_demand_count_waiting(&round);
+    if (has_news_of_deficits(cloud->snapshot))
+        fs_deficits_write(cloud, &output);
     fs_totals_write(cloud, &output);
     return fs_output_finish(&output, write_state(&round), cloud->arena);
 }

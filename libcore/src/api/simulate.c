@@ -30,7 +30,7 @@ enum { PACK, SPREAD, STACK };
 typedef struct {
     int64_t max_wait;
     int order, hosts;
-    bool placements, time_limits;
+    bool placements, runs, time_limits;
     double start; /* below 0 if it is not given */
 } options;
 
@@ -56,11 +56,12 @@ typedef struct {
 static bool read_options(const fs_node *root, options *out)
 {
     out->start = -1;
-    return fs_node_record(root, "max_wait, order, hosts, placements, time_limits, start") &&
+    return fs_node_record(root, "max_wait, order, hosts, placements, runs, time_limits, start") &&
            fs_node_duration(FS_KEY(root, "max_wait"), 0, &out->max_wait) &&
            fs_node_choice(FS_KEY(root, "order"), "fair, fcfs, easy", &out->order) &&
            fs_node_choice(FS_KEY(root, "hosts"), "pack, spread, stack", &out->hosts) &&
            fs_node_flag(FS_KEY(root, "placements"), &out->placements) &&
+           fs_node_flag(FS_KEY(root, "runs"), &out->runs) &&
            fs_node_flag(FS_KEY(root, "time_limits"), &out->time_limits) &&
            fs_node_number(FS_KEY(root, "start"), 0, FS_MAX_TIME, &out->start) &&
            (out->hosts == PACK || out->order != FAIR || !out->max_wait ||
@@ -228,6 +229,32 @@ static json_t *write_placements(const fs_cloud *cloud)
     return list;
 }
 
+static json_t *write_time(double time)
+{
+    return isinf(time) ? json_null() : json_real(time);
+}
+
+/* A list for each request, in the order of arrival: project, user, submit, start, end, count, and
+ * the size of one server. */
+static json_t *write_runs(const run *it)
+{
+    json_t *list = json_array();
+    for (size_t i = 0; i < it->trace->snapshot->request_count; i++) {
+        const fs_request_state *each = &it->sim.cloud->requests[it->trace->arrivals[i].request];
+        const fs_server_spec *spec = &each->facts->spec;
+        if (json_array_append_new(
+                list,
+                json_pack("[s, s, f, o, o, I, o]", spec->project, spec->user, each->since,
+                          write_time(each->start),
+                          write_time(isinf(each->start) ? INFINITY : each->life->end),
+                          (json_int_t)each->facts->count, fs_explain_size(&spec->resources, 1)))) {
+            json_decref(list);
+            return NULL;
+        }
+    }
+    return list;
+}
+
 static json_t *write_windows(const run *it)
 {
     const fs_cloud *cloud = it->sim.cloud;
@@ -262,6 +289,8 @@ static bool build(run *it, fs_cloud *cloud, const fs_policy *policy, fs_snapshot
     const fs_arrival *end = trace->arrivals + snapshot->request_count;
     for (const fs_arrival *each = trace->arrivals; it->options.time_limits && each < end; each++)
         snapshot->requests[each->request].time_limit = each->time_limit;
+    for (size_t i = 0; i < snapshot->request_count; i++)
+        snapshot->requests[i].max_wait = it->options.max_wait;
     snapshot->now = epoch_of(it, policy);
     fs_lifecycle *lives = FS_NEW(trace->arena, fs_lifecycle, snapshot->request_count);
     if (!lives || !fs_cloud_lay_out(cloud, policy, snapshot, false, trace->arena))
@@ -281,7 +310,7 @@ static bool build(run *it, fs_cloud *cloud, const fs_policy *policy, fs_snapshot
                              FS_NEW(cloud->arena, fs_host *, snapshot->host_count)};
     it->parked = FS_NEW(cloud->arena, fs_request_state *, snapshot->request_count);
     it->windows = FS_NEW(cloud->arena, windows, cloud->booking_count);
-    it->statistics = fs_statistics_create(&it->sim, end[-1].submit);
+    it->statistics = fs_statistics_create(&it->sim, end[-1].submit, it->options.order == FAIR);
     return !cloud->arena->failed;
 }
 
@@ -296,6 +325,7 @@ static char *simulate(run *it, fs_cloud *cloud)
         json_object_set_new(result, "bookings", write_windows(it)) ||
         !fs_trace_review(trace, cloud, it->options.time_limits) ||
         !fs_warnings_write(cloud, trace->warnings, NULL) ||
+        (it->options.runs && json_object_set_new(result, "runs", write_runs(it))) ||
         (it->options.placements &&
          json_object_set_new(result, "placements", write_placements(cloud)))) {
         json_decref(result);
@@ -307,13 +337,15 @@ static char *simulate(run *it, fs_cloud *cloud)
 static void keep_only_hosts(fs_snapshot *snapshot, const fs_policy *policy)
 {
     snapshot->server_count = snapshot->server_group_count = snapshot->reservation_count = 0;
-    snapshot->average_count = snapshot->spending_count = 0;
+    snapshot->average_count = snapshot->spending_count = snapshot->deficit_count = 0;
     snapshot->booking_count = snapshot->booked_count = snapshot->saving_count = 0;
     snapshot->shelve_takes = snapshot->preemption_notice = 0;
     for (size_t i = 0; i < snapshot->host_count; i++)
         snapshot->hosts[i].used.count = 0;
-    for (size_t p = 0; p < policy->pool_count; p++)
+    for (size_t p = 0; p < policy->pool_count; p++) {
         snapshot->rests_for[p] = 0;
+        snapshot->emptied_for[p] = -INFINITY;
+    }
 }
 
 char *fs_simulate(const fs_policy *policy, fs_text snapshot, fs_text trace, fs_text settings,

@@ -31,6 +31,8 @@ static int compare_exactly(fs_wide a, fs_wide b, fs_wide c, fs_wide d)
 
 int fs_ratio_compare(const fs_ratio *a, const fs_ratio *b)
 {
+    if (a->over < 0 || b->over < 0)
+        return FS_ORDER(a->value, b->value);
     if (a->value > b->value * CLOSE)
         return 1;
     if (b->value > a->value * CLOSE)

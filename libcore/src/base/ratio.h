@@ -1,4 +1,4 @@
-/* Exact non-negative fractions, so that a tie is a tie on every machine. */
+/* Fractions that compare exactly from 0 up, so that a tie is a tie on every machine. */
 #ifndef FS_BASE_RATIO_H
 #define FS_BASE_RATIO_H
 

@@ -3,6 +3,7 @@
 #include "base/sorted.h"
 #include "cloud/booking_states.h"
 #include "cloud/charge.h"
+#include "cloud/deficit.h"
 #include "cloud/device_guarantees.h"
 #include "cloud/group_usage.h"
 #include "cloud/guarantee_sizes.h"
@@ -46,7 +47,8 @@ static bool add_owners(fs_cloud *cloud, bool is_filter)
     const fs_snapshot *snapshot = cloud->snapshot;
     fs_owners *owners = &cloud->owners;
     size_t most = snapshot->server_count + snapshot->request_count + snapshot->average_count +
-                  snapshot->spending_count + snapshot->booking_count + snapshot->booked_count;
+                  snapshot->spending_count + snapshot->booking_count + snapshot->booked_count +
+                  snapshot->deficit_count + snapshot->reservation_count;
     if (!fs_owners_init(owners, cloud->policy, most, cloud->arena))
         return false;
     for (size_t i = 0; i < snapshot->request_count; i++)
@@ -56,6 +58,15 @@ static bool add_owners(fs_cloud *cloud, bool is_filter)
         cloud->server_owners[i] = fs_owners_group_user(owners, &snapshot->servers[i].spec);
     for (size_t i = 0; i < snapshot->average_count; i++)
         fs_owners_add_named(owners, snapshot->averages[i].group);
+    for (size_t i = 0; i < snapshot->reservation_count; i++)
+        if (fs_idled_in_vain(&snapshot->reservations[i]))
+            fs_owners_group_user(owners, &snapshot->reservations[i].owner);
+    for (const fs_deficit_facts *it = snapshot->deficits;
+         it < snapshot->deficits + snapshot->deficit_count; it++) {
+        size_t group = fs_owners_add_named(owners, it->group);
+        if (it->user)
+            fs_owners_user_in(owners, group, it->user);
+    }
     for (size_t i = 0; i < snapshot->spending_count; i++) {
         const fs_spending *spending = &snapshot->spendings[i];
         fs_credit_balance *balance =
@@ -152,6 +163,7 @@ static bool add_pools(fs_cloud *cloud)
         pool->headroom = fs_cloud_new_amounts(cloud, 1);
         pool->changes.places = FS_NEW(arena, size_t, pool->own.count);
         pool->gains.places = FS_NEW(arena, size_t, pool->own.count);
+        pool->emptied_for = cloud->snapshot->emptied_for[i];
         pool->rests_until = cloud->snapshot->rests_for[i];
         pool->usages = FS_NEW(arena, fs_group_usage *, cloud->owners.group_count);
         pool->members = FS_NEW(arena, fs_member, cloud->owners.group_users.count);
@@ -291,7 +303,7 @@ bool fs_cloud_fill(fs_cloud *cloud)
         ok = add_average(cloud, &snapshot->averages[i]);
     for (size_t i = 0; ok && i < snapshot->server_group_count; i++)
         fs_server_group_mark_hosts(&cloud->server_groups[i], 1);
-    return ok;
+    return ok && fs_deficits_restore(cloud);
 }
 
 bool fs_cloud_guarantee(fs_cloud *cloud)

@@ -2,6 +2,7 @@
 
 #include "cloud/claims.h"
 #include "cloud/credits.h"
+#include "cloud/fair_share.h"
 #include "cloud/guarantee.h"
 
 bool fs_is_prepaid(const fs_booking_state *booking, const fs_server_spec *spec)
@@ -67,6 +68,7 @@ void fs_pool_charge(const fs_run *run, int64_t times)
     fs_amounts_add(resources, times, pool->used);
     fs_amounts_add(resources, times, member->used);
     fs_member_changed(pool, run->owner, true);
+    fs_share_of_user(pool, run->owner);
     for (size_t i = 0; i < resources->count; i++)
         fs_committed_add(pool, leaf, resources->items[i].class, resources->items[i].value * times);
 }

@@ -51,8 +51,12 @@ typedef struct fs_reservation {
     fs_request_state *request; /* NULL in the filter */
     double made_at;
     double due_at;      /* when it was first to start, if that has passed */
-    bool is_drain;      /* one of a series that empties the pool for large requests, */
-    double drain_began; /* which are those that waited then */
+    const fs_host_set *only; /* the hosts that it keeps to, or NULL */
+    double gained_at;   /* when its hosts last freed room for it, */
+    double turn;        /* and for how long it then waits for more, if it has no date */
+    double idle;        /* the part of the pool that has stood idle for it */
+    double idle_at;     /* since this time, */
+    double idled;       /* and the seconds of the whole pool before that */
     bool is_planned;    /* on the best of the hosts as they were after so many `gains` */
     size_t gains;
     size_t home_version; /* of its host then, if it is for one server */
@@ -121,6 +125,12 @@ fs_recurrence fs_booking_recurrence(const fs_booking_state *booking, double lag)
 
 /* Whether the claim keeps its room from this owner's servers. NULL stands for anyone's. */
 bool fs_claim_binds(const fs_claim *claim, const fs_group_user *owner);
+
+/* Whether the reservation, which may be NULL, has no scope. */
+static inline bool fs_binds_all(const fs_reservation *reservation)
+{
+    return reservation && !reservation->claim.scope;
+}
 
 /* Whether `wider` binds everyone that the claim binds. */
 bool fs_claim_is_within(const fs_claim *claim, const fs_claim *wider);

@@ -37,10 +37,10 @@ typedef struct fs_group_usage {
     int64_t *stated;                    /* the part of `guarantee` that is not inherited */
     int64_t *committed_below[FS_VIEWS]; /* a leaf's use, or what a parent's children commit */
 
-    int64_t *asked;       /* by its waiting requests, as of fs_shares_find() */
-    size_t waiting;       /* the number of those */
-    double fair_share;    /* of the pool, from 0 to 1 */
-    struct fs_rank *rank; /* its place in the queue */
+    int64_t shares;         /* in millionths, with any boost */
+    struct fs_share *share; /* NULL until it uses or asks for room */
+    size_t waiting;         /* requests, as of fs_demand_count_waiting() */
+    struct fs_rank *rank;   /* its place in the queue */
 
     bool has_access;
     bool reclaiming; /* it has stopped lending for this round */
@@ -60,6 +60,7 @@ typedef struct fs_user_usage {
 typedef struct {
     int64_t *used; /* NULL until the record is opened */
     fs_user_usage *limited;
+    struct fs_share *share;
     struct fs_rank *rank;
     bool has_changed, has_new_use; /* since the queue last ranked it */
 } fs_member;
@@ -74,7 +75,7 @@ typedef struct {
 } fs_server_group_state;
 
 /* Whether a reservation has run out on a host. */
-typedef enum { FS_FRESH, FS_TRIED, FS_JUST_TRIED } fs_host_history;
+typedef enum { FS_FRESH, FS_TRIED } fs_host_history;
 
 typedef struct fs_host {
     const fs_host_facts *facts;
@@ -170,6 +171,7 @@ typedef struct fs_pool {
     fs_host_set own;
     fs_group_usage **usages; /* per group; NULL where the group has nothing to do with the pool */
     fs_group_usage *first_usage; /* of those at the top */
+    struct fs_share *share;      /* the root of the fair shares */
     fs_member *members;          /* per user of a group */
     size_t changed_count;
     size_t *changed_members;
@@ -181,7 +183,8 @@ typedef struct fs_pool {
     fs_planner *planner;     /* of what those hold in its total */
     size_t holding_count;
     fs_turn *had_turn;
-    double rests_until; /* it does not drain for large requests before then */
+    double emptied_for; /* it has been emptied for the wide requests that waited at this time */
+    double rests_until; /* it keeps little room idle for reservations before then */
 
     fs_host_log changes, gains; /* a gain is a change that may leave more room */
     size_t easings;             /* grows whenever a request that did not fit its hosts may now */
@@ -237,7 +240,6 @@ typedef struct fs_request_state {
 
     bool is_queued;
     bool is_exempt, takes_reserved;
-    bool is_skipped; /* while a reservation's request is chosen */
     bool has_savings;
 } fs_request_state;
 
@@ -247,15 +249,14 @@ typedef struct fs_cloud {
     fs_arena *arena;
     size_t classes;
     fs_owners owners;
-    fs_pool *pools;                        /* as in the policy */
-    fs_host *hosts;                        /* as in the snapshot */
-    fs_server_group_state *server_groups;  /* as the snapshot's server groups */
-    fs_request_state *requests;            /* as the snapshot's requests */
-    struct fs_share_demand *share_demands; /* room for fs_shares_find() */
-    fs_run **server_runs;                  /* as the snapshot's servers */
-    const fs_group_user **server_owners;   /* as the snapshot's servers */
-    int64_t *presence;                     /* per group: its running and waiting servers */
-    const bool *aggregate_has_host;        /* from fs_cloud_mark_aggregates(), once it is needed */
+    fs_pool *pools;                       /* as in the policy */
+    fs_host *hosts;                       /* as in the snapshot */
+    fs_server_group_state *server_groups; /* as the snapshot's server groups */
+    fs_request_state *requests;           /* as the snapshot's requests */
+    fs_run **server_runs;                 /* as the snapshot's servers */
+    const fs_group_user **server_owners;  /* as the snapshot's servers */
+    int64_t *presence;                    /* per group: its running and waiting servers */
+    const bool *aggregate_has_host;       /* from fs_cloud_mark_aggregates(), once it is needed */
     size_t preemptibles_made;
     size_t indexed_hosts; /* over all sizes, to bound their memory */
     struct fs_sizes *sizes;

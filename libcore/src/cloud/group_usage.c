@@ -13,7 +13,7 @@ static fs_group_usage *new_usage(const fs_cloud *cloud, size_t group)
 {
     size_t classes = cloud->classes;
     fs_group_usage *usage = FS_NEW(cloud->arena, fs_group_usage, 1);
-    int64_t *amounts = fs_cloud_new_amounts(cloud, 11);
+    int64_t *amounts = fs_cloud_new_amounts(cloud, 10);
     fs_wide *average = FS_NEW(cloud->arena, fs_wide, classes);
     if (!usage || !amounts || !average)
         return NULL;
@@ -28,8 +28,7 @@ static fs_group_usage *new_usage(const fs_cloud *cloud, size_t group)
         .guarantee = amounts + 5 * classes,
         .stated = amounts + 6 * classes,
         .committed_below = {amounts + 7 * classes, amounts + 8 * classes},
-        .asked = amounts + 9 * classes,
-        .booked = amounts + 10 * classes,
+        .booked = amounts + 9 * classes,
         .average = average,
     };
     return usage;
@@ -52,6 +51,7 @@ fs_group_usage *fs_group_usage_open(fs_pool *pool, size_t group)
     usage->next_sibling = *first;
     *first = usage;
     usage->terms = fs_policy_terms(pool->policy, usage->group);
+    usage->shares = fs_shares_at(usage->terms, pool->cloud->epoch + pool->cloud->now);
     usage->time_limit = fs_time_limit_of(pool->policy, usage->group);
     usage->has_access =
         !pool->policy->access.given || (usage->parent && usage->parent->has_access) ||

@@ -83,14 +83,18 @@ fs_credit_balance *fs_owners_user(fs_owners *owners, const char *user)
     return &owners->user_balances[number];
 }
 
+const fs_group_user *fs_owners_user_in(fs_owners *owners, size_t group, const char *user)
+{
+    size_t number;
+    if (fs_name_table_add(&owners->group_users, group, user, &number))
+        owners->all_group_users[number] = (fs_group_user){
+            number, group, fs_owners_user(owners, user), &owners->group_balances[group]};
+    return &owners->all_group_users[number];
+}
+
 const fs_group_user *fs_owners_group_user(fs_owners *owners, const fs_server_spec *spec)
 {
-    size_t group = add_project(owners, spec->project);
-    size_t number;
-    if (fs_name_table_add(&owners->group_users, group, spec->user, &number))
-        owners->all_group_users[number] = (fs_group_user){
-            number, group, fs_owners_user(owners, spec->user), &owners->group_balances[group]};
-    return &owners->all_group_users[number];
+    return fs_owners_user_in(owners, add_project(owners, spec->project), spec->user);
 }
 
 fs_credit_balance *fs_group_user_next_balance(const fs_group_user *owner,

@@ -40,6 +40,7 @@ typedef struct {
 bool fs_owners_init(fs_owners *owners, const fs_policy *policy, size_t most, fs_arena *arena);
 
 const fs_group_user *fs_owners_group_user(fs_owners *owners, const fs_server_spec *spec);
+const fs_group_user *fs_owners_user_in(fs_owners *owners, size_t group, const char *user);
 fs_credit_balance *fs_owners_user(fs_owners *owners, const char *user);
 
 /* The policy's group of that name, or else the group of that project. */

@@ -1,6 +1,7 @@
 #include "cloud/savings.h"
 
 #include "base/sorted.h"
+#include "cloud/claims.h"
 #include "cloud/terms.h"
 
 bool fs_saving_add(fs_cloud *cloud, const fs_saving *saving)
@@ -43,7 +44,7 @@ int fs_compare_waits(const fs_request_state *a, const fs_request_state *b)
 static bool holds_back(const fs_saving *saving, const fs_pool *pool,
                        const fs_request_state *request)
 {
-    if (saving->request == request || request->reservation || request->booking ||
+    if (saving->request == request || fs_binds_all(request->reservation) || request->booking ||
         request->stage == FS_PREEMPTING)
         return false;
     if (saving->is_reserved)

@@ -1,5 +1,10 @@
 #include "cloud/standing.h"
 
+#include "cloud/claims.h"
+#include "cloud/deficit.h"
+
+#include <math.h>
+
 static void keep_larger(fs_ratio *largest, fs_wide over, fs_wide under)
 {
     if (over <= 0 || !under)
@@ -14,20 +19,63 @@ static void keep_larger(fs_ratio *largest, fs_wide over, fs_wide under)
  *                                         capacity x shares
  *
  * It is never below 0, and leaves out servers in booked room. The weight, the average and the
- * shares are in millionths. The snapshot's bound on totals keeps both sides below 2^113. */
-fs_ratio fs_standing(const fs_pool *pool, const fs_group_usage *usage, const fs_request *request)
+ * shares are in millionths. The snapshot's bound on totals keeps both sides below 2^113.
+ * `reserved` counts like the request, and may be NULL. */
+static fs_ratio standing_with(const fs_pool *pool, const fs_group_usage *usage,
+                              const fs_request *request, const int64_t *reserved)
 {
     int64_t weight = pool->policy->history_weight;
     fs_ratio largest = fs_ratio_of(0, 1);
     for (size_t c = 0; c < pool->cloud->classes; c++) {
         fs_wide asked = request ? fs_amounts_get(&request->spec.resources, c) * request->count : 0;
-        asked -= usage->guarantee[c];
+        asked += (reserved ? reserved[c] : 0) - usage->guarantee[c];
         fs_wide present = (fs_wide)(usage->used[c] - usage->booked[c]) * (FS_MILLION - weight) +
                           asked * FS_MILLION;
         keep_larger(&largest, present * FS_MILLION + usage->average[c] * weight,
-                    (fs_wide)pool->capacity[c] * usage->terms->shares);
+                    (fs_wide)pool->capacity[c] * usage->shares);
     }
     return largest;
+}
+
+fs_ratio fs_standing(const fs_pool *pool, const fs_group_usage *usage, const fs_request *request)
+{
+    return standing_with(pool, usage, request, NULL);
+}
+
+/* Without a deficit the ratio stays exact. */
+static fs_ratio less_bonus(fs_ratio standing, double bonus)
+{
+    const double precision = 0x1p40;
+    return bonus == 0
+               ? standing
+               : fs_ratio_of((fs_wide)((standing.value - bonus) * precision), (fs_wide)precision);
+}
+
+static double size_of(const fs_pool *pool, const fs_request_state *request)
+{
+    return fs_part_of(pool, &request->facts->spec.resources, request->facts->count);
+}
+
+fs_ratio fs_group_turn(const fs_pool *pool, const fs_group_usage *usage,
+                       const fs_request_state *request)
+{
+    const fs_share *share = usage->share;
+    fs_ratio standing = standing_with(pool, usage, fs_binds_all(request->reservation) ? NULL : request->facts,
+                                      share ? share->reserved : NULL);
+    double bonus = share && share->deficit ? fs_deficit_bonus(share, size_of(pool, request)) : 0;
+    return less_bonus(standing, bonus * FS_MILLION * FS_MILLION / (double)usage->shares);
+}
+
+fs_ratio fs_user_turn(const fs_pool *pool, const fs_request_state *request)
+{
+    const fs_member *member = &pool->members[request->owner->index];
+    const fs_share *share = member->share;
+    fs_ratio largest = fs_ratio_of(0, 1);
+    for (size_t c = 0; c < pool->cloud->classes; c++)
+        keep_larger(&largest, member->used[c] + (share ? share->reserved[c] : 0),
+                    pool->capacity[c]);
+    return less_bonus(
+        largest, share && share->deficit ? fs_deficit_bonus(share, size_of(pool, request)) : 0);
 }
 
 const fs_ratio *fs_standing_now(const fs_pool *pool, const fs_group_usage *usage)
@@ -53,6 +101,27 @@ void fs_standings_changed(fs_pool *pool)
     for (size_t g = 0; g < pool->cloud->owners.group_count; g++)
         if (pool->usages[g])
             pool->usages[g]->has_standing = false;
+}
+
+double fs_boosts_follow(fs_pool *pool)
+{
+    const fs_cloud *cloud = pool->cloud;
+    double now = cloud->epoch + cloud->now;
+    double next = INFINITY;
+    bool has_changed = false;
+    for (size_t g = 0; pool->policy->has_boosts && g < cloud->owners.group_count; g++) {
+        fs_group_usage *usage = pool->usages[g];
+        if (!usage || !usage->terms->boost.shares)
+            continue;
+        const fs_boost *boost = &usage->terms->boost;
+        has_changed |= usage->shares != fs_shares_at(usage->terms, now);
+        usage->shares = fs_shares_at(usage->terms, now);
+        if (now < (double)boost->until)
+            next = fmin(next, (double)(now < (double)boost->from ? boost->from : boost->until));
+    }
+    if (has_changed)
+        fs_standings_changed(pool);
+    return next - cloud->epoch;
 }
 
 bool fs_group_usage_to_siblings(const fs_group_usage **a, const fs_group_usage **b)

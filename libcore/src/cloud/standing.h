@@ -10,6 +10,15 @@ fs_ratio fs_standing(const fs_pool *pool, const fs_group_usage *usage, const fs_
 /* The same without a request. It is remembered until the group's use changes. */
 const fs_ratio *fs_standing_now(const fs_pool *pool, const fs_group_usage *usage);
 
+/* The standing by which a group or a user takes its turn in a round, with this request next. Room
+ * that is reserved for it counts as used, and its deficit is taken off, so it may be below 0. */
+fs_ratio fs_group_turn(const fs_pool *pool, const fs_group_usage *usage,
+                       const fs_request_state *request);
+fs_ratio fs_user_turn(const fs_pool *pool, const fs_request_state *request);
+
+/* Begins and ends the boosts whose time has come. Returns when the next does, or infinity. */
+double fs_boosts_follow(fs_pool *pool);
+
 /* Call this after the pool's guarantees have changed. */
 void fs_standings_changed(fs_pool *pool);
 

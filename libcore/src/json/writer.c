@@ -118,6 +118,17 @@ void fs_output_real(fs_output *output, double value)
     }
 }
 
+void fs_output_rounded(fs_output *output, double value)
+{
+    double billionths = round(value * 1e9);
+    if (fabs(billionths) >= 0x1p63 || billionths == 0) {
+        fs_output_real(output, billionths / 1e9);
+        return;
+    }
+    fs_output_whole(output, (int64_t)billionths);
+    append_text(output, "e-9");
+}
+
 void fs_output_flag(fs_output *output, bool value)
 {
     separate(output);

@@ -26,6 +26,7 @@ void fs_output_close(fs_output *output, char bracket);
 void fs_output_name(fs_output *output, const char *name); /* null for NULL */
 void fs_output_whole(fs_output *output, int64_t value);
 void fs_output_real(fs_output *output, double value);
+void fs_output_rounded(fs_output *output, double value); /* to nine decimals, and much quicker */
 void fs_output_flag(fs_output *output, bool value);
 
 /* Adds the members of `rest`, which must have some, and releases it. Returns the text, to be

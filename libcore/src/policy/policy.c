@@ -133,3 +133,10 @@ bool fs_policy_record(const fs_node *node, const char *known)
 {
     return fs_node_record(node, known) && fs_node_described(node);
 }
+
+int64_t fs_shares_at(const fs_terms *terms, double time)
+{
+    const fs_boost *boost = &terms->boost;
+    bool is_boosted = boost->shares && time >= (double)boost->from && time < (double)boost->until;
+    return is_boosted ? boost->shares : terms->shares;
+}

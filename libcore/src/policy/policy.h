@@ -39,10 +39,17 @@ typedef struct {
     int64_t ahead;           /* seconds, or FS_UNLIMITED */
 } fs_may_book;
 
+/* Other shares for a while. Times are Unix seconds. */
+typedef struct {
+    int64_t shares; /* millionths; 0 if there is no boost */
+    int64_t from, until;
+} fs_boost;
+
 /* What one group gets in one pool. */
 typedef struct {
     const char *name;
     int64_t shares; /* millionths */
+    fs_boost boost;
     fs_quantities limit;
     fs_quantities guarantee;
     int64_t priority;
@@ -90,6 +97,7 @@ typedef struct {
     bool has_guarantees;
     bool has_lenders;
     bool has_limits;
+    bool has_boosts;
     size_t term_count;
     fs_terms *terms;
 } fs_pool_policy;
@@ -149,6 +157,9 @@ const fs_pool_policy *fs_policy_find_pool(const fs_policy *policy, const char *c
 
 /* The group's own terms, or those of "*", or the defaults. */
 const fs_terms *fs_policy_terms(const fs_pool_policy *pool, const fs_group *group);
+
+/* The group's shares at this Unix time, in millionths. */
+int64_t fs_shares_at(const fs_terms *terms, double time);
 
 /* Their own terms, or those of "*", or NULL. */
 const fs_credit_terms *fs_policy_user_credits(const fs_policy *policy, const char *user);

@@ -20,18 +20,31 @@ static bool check_against_limit(const fs_node *node, const fs_terms *terms)
     return true;
 }
 
+static bool read_shares(const fs_node *node, int64_t *millionths)
+{
+    return fs_node_millionths(node, 1e-6, 1e9, millionths);
+}
+
+static bool read_boost(const fs_policy *policy, const fs_node *node, fs_boost *boost)
+{
+    return !node->json || (FS_POLICY_RECORD(node, "shares, from, until, time_zone") &&
+                           fs_node_required(FS_KEY(node, "shares")) &&
+                           read_shares(FS_KEY(node, "shares"), &boost->shares) &&
+                           fs_period_read(node, &policy->zones, &boost->from, &boost->until));
+}
+
 static bool read_terms(fs_policy *policy, const fs_node *node, fs_terms *terms)
 {
     terms->name = node->key;
     terms->shares = FS_MILLION;
     return (!strcmp(node->key, "*") || fs_policy_need_group(policy, node, node->key)) &&
-           FS_POLICY_RECORD(
-               node,
-               "shares, limit, guarantee, lend, priority, user_limit, time_limit, may_book") &&
+           FS_POLICY_RECORD(node, "shares, boost, limit, guarantee, lend, priority, user_limit, "
+                                  "time_limit, may_book") &&
            fs_may_book_read(policy, FS_KEY(node, "may_book"), &terms->may_book) &&
            fs_node_quantities(FS_KEY(node, "user_limit"), &policy->classes, &terms->user_limit) &&
            fs_time_limit_read(policy, FS_KEY(node, "time_limit"), &terms->time_limit) &&
-           fs_node_millionths(FS_KEY(node, "shares"), 1e-6, 1e9, &terms->shares) &&
+           read_shares(FS_KEY(node, "shares"), &terms->shares) &&
+           read_boost(policy, FS_KEY(node, "boost"), &terms->boost) &&
            fs_node_quantities(FS_KEY(node, "limit"), &policy->classes, &terms->limit) &&
            fs_node_quantities(FS_KEY(node, "guarantee"), &policy->classes, &terms->guarantee) &&
            fs_node_flag(FS_KEY(node, "lend"), &terms->lend) &&
@@ -75,6 +88,7 @@ bool fs_policy_read_terms(fs_policy *policy, const fs_node *node, fs_pool_policy
         if (!read_terms(policy, FS_KEY(node, name), terms))
             return false;
         pool->has_guarantees |= terms->guarantee.count > 0;
+        pool->has_boosts |= terms->boost.shares > 0;
         pool->has_lenders |= terms->lend;
         int64_t term = fs_term_of(&terms->time_limit, 0, 0).length;
         pool->shortest_term = FS_MIN(pool->shortest_term, term);

@@ -102,21 +102,37 @@ static bool read_end(const fs_node *node, fs_schedule *out)
             fs_node_fail(length, "is longer than the time from one window to the next"));
 }
 
+static bool read_zone_name(const fs_node *node, const fs_zones *zones, const fs_zone **out)
+{
+    const char *name = NULL;
+    if (!fs_node_name(node, &name))
+        return false;
+    *out = name && zones->count ? FS_FIND(zones->items, zones->count, name) : NULL;
+    return !name || *out || fs_same_word(name, "UTC") ||
+           fs_node_fail(node, "\"%s\" is not a known zone, such as \"Europe/Zurich\"", name);
+}
+
 bool fs_schedule_read(const fs_node *node, const fs_zones *zones, fs_schedule *out)
 {
-    const fs_node *zone = FS_KEY(node, "time_zone");
     const fs_node *from = FS_KEY(node, "from");
-    const char *name = NULL;
     int repeat = FS_ONCE;
-    if (!fs_node_name(zone, &name) || !fs_node_choice(FS_KEY(node, "repeat"), FS_REPEATS, &repeat))
+    if (!fs_node_choice(FS_KEY(node, "repeat"), FS_REPEATS, &repeat))
         return false;
-    *out = (fs_schedule){.repeat = (fs_repeat)repeat,
-                         .zone = name && zones->count ? FS_FIND(zones->items, zones->count, name)
-                                                      : NULL};
-    if (name && !out->zone && !fs_same_word(name, "UTC"))
-        return fs_node_fail(zone, "\"%s\" is not a known zone, such as \"Europe/Zurich\"", name);
-    return fs_node_required(from) && read_time(from, out->zone, 0, &out->first, &out->local) &&
-           read_end(node, out);
+    *out = (fs_schedule){.repeat = (fs_repeat)repeat};
+    return read_zone_name(FS_KEY(node, "time_zone"), zones, &out->zone) && fs_node_required(from) &&
+           read_time(from, out->zone, 0, &out->first, &out->local) && read_end(node, out);
+}
+
+bool fs_period_read(const fs_node *node, const fs_zones *zones, int64_t *from, int64_t *until)
+{
+    const fs_node *first = FS_KEY(node, "from");
+    const fs_node *last = FS_KEY(node, "until");
+    const fs_zone *zone = NULL;
+    int64_t local = 0;
+    return read_zone_name(FS_KEY(node, "time_zone"), zones, &zone) &&
+           (!first->json || read_time(first, zone, 0, from, &local)) && fs_node_required(last) &&
+           read_time(last, zone, FS_DAY, until, &local) &&
+           (*until > *from || fs_node_fail(last, "must be after from"));
 }
 
 static bool has_window(const fs_schedule *schedule, int64_t days_on)

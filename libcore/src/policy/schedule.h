@@ -39,6 +39,9 @@ bool fs_zones_read(const fs_node *node, fs_zones *out);
 /* Reads the keys from, for, repeat, until and time_zone of a booking. */
 bool fs_schedule_read(const fs_node *node, const fs_zones *zones, fs_schedule *out);
 
+/* Reads the keys from, until and time_zone. A day without an hour counts whole. */
+bool fs_period_read(const fs_node *node, const fs_zones *zones, int64_t *from, int64_t *until);
+
 /* The start of the first window that ends after `time`, or infinity. */
 double fs_schedule_next(const fs_schedule *schedule, double time);
 

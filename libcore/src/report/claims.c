@@ -14,6 +14,7 @@
 
 #include "base/sorted.h"
 #include "cloud/savings.h"
+#include "report/explain.h"
 #include "round/booking_rules.h"
 #include "round/bookings.h"
 
@@ -38,17 +39,6 @@ static bool append_amounts(json_t *list, const int64_t *amounts, size_t count)
                 list, json_integer(FS_MIN(FS_MAX(amounts[i], 0), (int64_t)FS_MAX_AMOUNT))))
             return false;
     return true;
-}
-
-static json_t *write_size(const fs_amounts *size, int64_t count)
-{
-    json_t *object = json_object();
-    bool ok = true;
-    for (size_t i = 0; ok && i < size->count; i++)
-        ok = !json_object_set_new(
-            object, size->items[i].name,
-            json_integer(FS_MIN(size->items[i].value * count, (int64_t)FS_MAX_AMOUNT)));
-    return unless_failed(object, ok);
 }
 
 static int compare_names(const void *left, const void *right)
@@ -123,25 +113,53 @@ static bool add_turns(const fs_pool *pool, json_t *entry)
     return ok;
 }
 
-json_t *fs_reservation_write(const fs_reservation *reservation)
+/* What the next round needs to go on with it. The times are on the clock of its `age`. */
+static json_t *write_waits(const fs_reservation *it, size_t place)
+{
+    const fs_request *request = it->request->facts;
+    json_t *waits = json_pack(
+        "{s:I, s:b, s:b, s:f, s:f, s:f, s:f, s:f, s:s, s:s*}", "place", (json_int_t)place,
+        "promoted", request->promoted, "reclaims", it->only != NULL, "gained",
+        fmax(it->gained_at - it->made_at, 0), "turn", it->turn, "at", it->idle_at - it->made_at,
+        "idle", fmax(it->idle, 0), "idled", it->idled, "project", request->spec.project, "user",
+        *request->spec.user ? request->spec.user : NULL);
+    double gives_up = it->request->since + (double)request->max_wait - it->made_at;
+    return unless_failed(
+        waits, waits && set_time(waits, "gives_up", request->max_wait ? gives_up : INFINITY));
+}
+
+static json_t *write_reservation(const fs_reservation *reservation, size_t place)
 {
     const fs_claim *claim = &reservation->claim;
     const fs_pool *pool = claim->pool;
     double now = pool->cloud->now;
     double from = claim->has_no_date ? INFINITY : fmin(claim->from, reservation->due_at);
-    json_t *entry = json_pack(
-        "{s:s, s:s, s:f, s:o, s:[], s:o, s:o}", "for", reservation->request->facts->spec.id, "pool",
-        pool->policy->name, "age", now - reservation->made_at, "hosts", write_hosts(claim), "tried",
-        "starts_in", claim->has_no_date ? json_null() : json_integer(llround(claim->from - now)),
-        "room", write_room(claim, false));
+    json_t *entry =
+        json_pack("{s:s, s:s, s:f, s:o, s:[], s:o, s:s*, s:o, s:o}", "for",
+                  reservation->request->facts->spec.id, "pool", pool->policy->name, "age",
+                  now - reservation->made_at, "hosts", write_hosts(claim), "tried", "starts_in",
+                  claim->has_no_date ? json_null() : json_integer(llround(claim->from - now)),
+                  "binds", claim->scope ? claim->scope->group->name : NULL, "room",
+                  write_room(claim, false), "waits", write_waits(reservation, place));
     json_t *room = json_object_get(entry, "room");
     return unless_failed(
-        entry, room && !json_object_set_new(room, "each", write_size(claim->size, 1)) &&
+        entry, room && !json_object_set_new(room, "each", fs_explain_size(claim->size, 1)) &&
                    set_time(room, "from", from - reservation->made_at) &&
-                   set_time(room, "drain_began",
-                            reservation->is_drain ? reservation->drain_began - reservation->made_at
-                                                  : INFINITY) &&
-                   (reservation != fs_reservation_next(pool, NULL) || add_turns(pool, entry)));
+                   (place || add_turns(pool, entry)));
+}
+
+json_t *fs_reservations_write(const fs_cloud *cloud, bool of_users)
+{
+    json_t *list = json_array();
+    bool ok = list != NULL;
+    for (size_t p = 0; p < cloud->policy->pool_count; p++) {
+        size_t place = 0;
+        for (const fs_reservation *it = NULL;
+             ok && (it = fs_reservation_next(&cloud->pools[p], it)); place++)
+            if ((it->claim.scope_user != NULL) == of_users)
+                ok = !json_array_append_new(list, write_reservation(it, place));
+    }
+    return unless_failed(list, ok);
 }
 
 static bool append_window(json_t *rooms, const fs_claim *claim, double from)
@@ -182,8 +200,8 @@ json_t *fs_booking_write(const fs_cloud *cloud, const fs_booking_state *booking)
         "s:[]}",
         "id", booking->id, "pool", booking->pool ? booking->pool->policy->name : NULL, "group",
         facts->group, "user", facts->user, "count", (json_int_t)(booking->pool ? facts->count : 0),
-        "resources", write_size(&booking->size, 1), "at_end", fs_at_end_name(facts->at_end), "from",
-        (json_int_t)llround(cloud->epoch + booking->from), "until",
+        "resources", fs_explain_size(&booking->size, 1), "at_end", fs_at_end_name(facts->at_end),
+        "from", (json_int_t)llround(cloud->epoch + booking->from), "until",
         (json_int_t)llround(cloud->epoch + booking->until), "state",
         booking->is_open ? state : "waiting", "hosts", write_hosts(fs_booking_claim(booking)),
         "at_risk", booking->is_at_risk, "missing", (json_int_t)booking->missing, "in_the_way",
@@ -202,7 +220,7 @@ static json_t *write_saving(const fs_cloud *cloud, const fs_saving *it)
     json_t *entry = json_pack(
         "{s:s, s:s, s:s, s:s*, s:s*, s:o, s:f}", "for", it->request->facts->spec.id, "pool",
         it->pool->policy->name, "under", unders[it->under], "group", *it->group ? it->group : NULL,
-        "user", *it->user ? it->user : NULL, "resources", write_size(it->resources, it->count),
+        "user", *it->user ? it->user : NULL, "resources", fs_explain_size(it->resources, it->count),
         "cost", fmin((double)it->cost / FS_MILLION, FS_MAX_CREDITS));
     return unless_failed(entry,
                          entry && set_time(entry, "reserved_from",
@@ -211,14 +229,16 @@ static json_t *write_saving(const fs_cloud *cloud, const fs_saving *it)
 
 json_t *fs_carried_write(const fs_cloud *cloud)
 {
-    json_t *carried = json_pack("{s:i, s:[], s:{}}", "age", 0, "held_back", "rests");
+    json_t *carried = json_pack("{s:i, s:[], s:{}, s:{}, s:o}", "age", 0, "held_back", "rests",
+                                "emptied", "reservations", fs_reservations_write(cloud, true));
     bool ok = carried != NULL;
     for (const fs_saving *it = cloud->savings; ok && it; it = it->next_in_cloud)
         ok = !json_array_append_new(json_object_get(carried, "held_back"), write_saving(cloud, it));
     for (const fs_pool *pool = cloud->pools; ok && pool < cloud->pools + cloud->policy->pool_count;
          pool++)
-        if (pool->rests_until > cloud->now)
-            ok = set_time(json_object_get(carried, "rests"), pool->policy->name,
-                          pool->rests_until - cloud->now);
+        ok = set_time(json_object_get(carried, "rests"), pool->policy->name,
+                      pool->rests_until > cloud->now ? pool->rests_until - cloud->now : INFINITY) &&
+             set_time(json_object_get(carried, "emptied"), pool->policy->name,
+                      cloud->now - pool->emptied_for);
     return unless_failed(carried, ok);
 }

@@ -5,7 +5,7 @@
 
 #include "cloud/claims.h"
 
-json_t *fs_reservation_write(const fs_reservation *reservation);
+json_t *fs_reservations_write(const fs_cloud *cloud, bool of_users);
 json_t *fs_booking_write(const fs_cloud *cloud, const fs_booking_state *booking);
 
 /* The ids of the servers in the way of a booking that is at risk. */

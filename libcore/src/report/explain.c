@@ -5,6 +5,7 @@
 #include "cloud/claims.h"
 #include "cloud/server_groups.h"
 #include "cloud/terms.h"
+#include "round/owed.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -83,6 +84,19 @@ static const char *why_no_end(const fs_request_state *request, const fs_pool *po
                : "";
 }
 
+/* The filter knows no fair shares, and says nothing of them. */
+static const char *reservation_of(const fs_request_state *request, const fs_pool *pool)
+{
+    const fs_reservation *reservation = request->reservation;
+    if (fs_binds_all(reservation))
+        return reservation->claim.pool == pool ? "; hosts are reserved for it" : "";
+    const fs_share *user = pool->members[request->owner->index].share;
+    if (!user || !user->next_size || !pool->policy->reserve_for ||
+        !fs_request_is_due(pool, request) || !fs_request_owed(pool, request).group)
+        return "";
+    return "; it is not owed room yet, as it would pass its fair share";
+}
+
 static json_t *explain_room(const fs_request_state *request, const fs_verdict *verdict)
 {
     char wanted[200] = "";
@@ -117,9 +131,7 @@ static json_t *explain_room(const fs_request_state *request, const fs_verdict *v
         return json_sprintf(
             "no room for %s in %s%s%s", wanted, pool,
             fs_server_group_is_strict(request->server_group) ? " that suits its server group" : "",
-            request->reservation && request->reservation->claim.pool == verdict->pool
-                ? "; hosts are reserved for it"
-                : "");
+            reservation_of(request, verdict->pool));
     if (request->facts->count > 1)
         return json_sprintf(
             "the hosts of %s could not hold %s%s even if empty", pool, wanted,
@@ -211,6 +223,18 @@ json_t *fs_explain(const fs_cloud *cloud, const fs_request_state *request,
 json_t *fs_explain_seconds(double seconds)
 {
     return isinf(seconds) ? json_null() : json_integer((json_int_t)ceil(seconds - 1e-3));
+}
+
+json_t *fs_explain_size(const fs_amounts *size, int64_t count)
+{
+    json_t *object = json_object();
+    for (const fs_amount *it = size->items; it < size->items + size->count; it++)
+        if (json_object_set_new(object, it->name,
+                                json_integer(FS_MIN(it->value * count, (int64_t)FS_MAX_AMOUNT)))) {
+            json_decref(object);
+            return NULL;
+        }
+    return object;
 }
 
 json_t *fs_explain_hosts(const fs_request_state *request)

@@ -24,4 +24,7 @@ json_t *fs_explain_start(const fs_pool *pool, const fs_request_state *request, j
 /* A new list of the hosts' names, or NULL for lack of memory. */
 json_t *fs_explain_set(const fs_cloud *cloud, const fs_host_set *set);
 
+/* The amounts of so many servers, by class. */
+json_t *fs_explain_size(const fs_amounts *size, int64_t count);
+
 #endif

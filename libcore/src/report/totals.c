@@ -4,6 +4,7 @@
 
 #include "base/sorted.h"
 #include "cloud/credits.h"
+#include "cloud/fair_share.h"
 #include "cloud/group_usage.h"
 #include "cloud/guarantee_sizes.h"
 #include "cloud/standing.h"
@@ -88,7 +89,9 @@ static void write_usage(const writer *it, const fs_pool *pool, const fs_group_us
     }
     fs_output_open(output, '{');
     write_amounts(it, "average", average, 0);
-    write_real(it, "fair_share", round(usage->fair_share * FS_MILLION) / FS_MILLION);
+    const fs_share *share = pool->cloud->snapshot->forecast ? usage->share : NULL;
+    write_real(it, "deficit", share ? round(share->deficit * 1e3) / 1e3 : 0);
+    write_real(it, "fair_share", share ? round(share->fair * FS_MILLION) / FS_MILLION : 0);
     write_amounts(it, "guarantee", usage->guarantee, 0);
     write_amounts(it, "idle_below", idle[FS_WITH_RECLAIMS], 0);
     write_amounts(it, "limit", usage->limit, FS_UNLIMITED);
@@ -98,7 +101,7 @@ static void write_usage(const writer *it, const fs_pool *pool, const fs_group_us
     fs_output_key(output, "reclaiming");
     fs_output_flag(output, usage->reclaiming);
     write_real(it, "share", fs_dominant_use(pool, usage->used).value);
-    write_real(it, "shares", (double)usage->terms->shares / FS_MILLION);
+    write_real(it, "shares", (double)usage->shares / FS_MILLION);
     write_amounts(it, "shortfall", shortfall, 0);
     write_real(it, "standing", fs_standing(pool, usage, NULL).value / FS_MILLION);
     write_amounts(it, "unlent_below", idle[FS_UNLENT], 0);
@@ -135,7 +138,7 @@ static uint64_t mix_name(uint64_t digest, const char *name)
 static int64_t digest_of(const fs_pool *pool, const fs_group_usage *usage)
 {
     uint64_t named = mix_name(mix(usage->reclaiming, (int64_t)pool->index + 2), usage->group->name);
-    uint64_t digest = named;
+    uint64_t digest = mix(named, usage->shares);
     for (size_t c = 0; c < pool->cloud->classes; c++) {
         int64_t average = (int64_t)((usage->average[c] + FS_MILLION / 2) / FS_MILLION);
         int64_t dropped = 0;

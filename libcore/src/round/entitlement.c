@@ -14,6 +14,7 @@
 #include "round/entitlement.h"
 
 #include "base/sorted.h"
+#include "cloud/claims.h"
 #include "cloud/guarantee.h"
 #include "cloud/preemptible.h"
 #include "cloud/standing.h"
@@ -133,7 +134,7 @@ bool fs_entitlement_try(const fs_shortage *shortage, fs_preemptible *server)
     const fs_group_usage *their_leaf = pool->usages[server->owner->group];
     const fs_group_usage *ours = our_leaf;
     const fs_group_usage *theirs = their_leaf;
-    if (server->has_yielded && shortage->request->reservation) {
+    if (server->has_yielded && fs_binds_all(shortage->request->reservation)) {
         fs_preemptible_count_out(server, true);
         return true;
     }

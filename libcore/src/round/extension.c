@@ -140,7 +140,7 @@ static bool is_better_placed(const fs_run *run, const fs_request_state *request)
     fs_ratio their_standing = fs_standing(pool, theirs, NULL);
     return fs_ratio_compare(&their_standing, &our_standing) < 0 &&
            (fs_ratio_compare(&with_request, &our_standing) <= 0 ||
-            (request->has_savings && !request->reservation));
+            (request->has_savings && !fs_binds_all(request->reservation)));
 }
 
 static bool uses_what_total_lacks(const fs_run *run, const fs_request_state *request)
@@ -231,7 +231,7 @@ static void bound_by_shares(const fs_round *round, const fs_run *run, fs_latest_
         for (const fs_line *line = lines->users[i]->lines; line && latest->end + lag > run->end;
              line = line->next) {
             const fs_request_state *request = line->first;
-            while (request && request->reservation && !request->reservation->claim.has_no_date)
+            while (request && fs_binds_all(request->reservation) && !request->reservation->claim.has_no_date)
                 request = request->behind;
             if (!request || !fs_queues_has(pool, request) || !is_better_placed(run, request))
                 continue;

@@ -3,7 +3,7 @@
 #include "cloud/claims.h"
 #include "cloud/credits.h"
 #include "cloud/group_usage.h"
-#include "round/reserve_choice.h"
+#include "round/owed.h"
 
 static fs_saving saving_for(fs_pool *pool, fs_request_state *request)
 {
@@ -53,7 +53,7 @@ static bool could_pass(const fs_pool *pool, const fs_request_state *request,
 static bool is_of_use(const fs_saving *saving)
 {
     fs_request_state *request = saving->request;
-    if (saving->is_reserved || request->stage != FS_WAITING || request->reservation ||
+    if (saving->is_reserved || request->stage != FS_WAITING || fs_binds_all(request->reservation) ||
         !request->facts->may_reserve || !saving->pool->policy->reserve_for ||
         !fs_queues_has(saving->pool, request))
         return false;
@@ -79,7 +79,7 @@ static void save(fs_cloud *cloud, fs_saving saving)
 
 static void consider(fs_round *round, fs_pool *pool, fs_request_state *request)
 {
-    if (!request->facts->may_reserve || request->reservation || !fs_queues_has(pool, request))
+    if (!request->facts->may_reserve || fs_binds_all(request->reservation) || !fs_queues_has(pool, request))
         return;
     fs_verdict verdict = fs_admit_totals(pool, request);
     if ((verdict.cause != FS_OVER_LIMIT && verdict.cause != FS_OVER_CAP) || verdict.is_held_back ||
@@ -162,7 +162,7 @@ void fs_held_back_for_reservations(fs_cloud *cloud)
 {
     for (fs_pool *pool = cloud->pools; pool < cloud->pools + cloud->policy->pool_count; pool++)
         for (const fs_reservation *it = NULL; (it = fs_reservation_next(pool, it));)
-            if (it->claim.holdings)
+            if (it->claim.holdings && !it->claim.scope)
                 save_for_reservation(pool, it);
 }
 

@@ -326,7 +326,7 @@ void fs_kept_started(fs_kept *kept, fs_request_state *request)
 {
     fs_round_started(kept->round, request);
     fs_held_back_end(kept->round->cloud, request);
-    fs_reservation_end(kept->round, request);
+    fs_reservation_end(request);
     fs_kept_drop(kept, request);
 }
 

@@ -98,7 +98,7 @@ static bool are_same_names(const fs_names *a, const fs_names *b)
 static bool have_same_terms(const fs_request *a, const fs_request *b)
 {
     return a->time_limit == b->time_limit && a->max_time_limit == b->max_time_limit &&
-           a->cuts_time_limit == b->cuts_time_limit && a->keeps_term == b->keeps_term &&
+           a->cuts_time_limit == b->cuts_time_limit && a->last_term == b->last_term && a->keeps_term == b->keeps_term &&
            (!a->keeps_term || a->ends_in == b->ends_in) &&
            a->cannot_be_shelved == b->cannot_be_shelved && a->not_before == b->not_before;
 }
@@ -111,8 +111,8 @@ static bool are_alike(const fs_request_state *first, const fs_request_state *sec
            first->server_group == second->server_group && have_same_terms(a, b) &&
            a->spec.preemptible == b->spec.preemptible &&
            a->spec.price_factor == b->spec.price_factor && a->spec.paid == b->spec.paid &&
-           a->promoted == b->promoted && a->may_preempt == b->may_preempt &&
-           a->may_reserve == b->may_reserve &&
+           a->promoted == b->promoted && a->max_wait == b->max_wait &&
+           a->may_preempt == b->may_preempt && a->may_reserve == b->may_reserve &&
            (a->pool && b->pool ? !strcmp(a->pool, b->pool) : a->pool == b->pool) &&
            are_same_names(&a->paused, &b->paused);
 }

@@ -124,7 +124,7 @@ static void serve_all(fs_kept *kept)
     }
     for (const fs_reservation *it = NULL;
          failed && !arena->failed && (it = fs_reservation_next(kept->pool, it));)
-        if (it->request->is_queued && !it->claim.has_no_date &&
+        if (it->request->is_queued && !it->claim.scope && !it->claim.has_no_date &&
             it->claim.from <= round->cloud->now + fs_end_lag(round->cloud, true))
             serve_or_reclaim(kept, it->request);
 }

@@ -3,9 +3,10 @@
  * level.
  *
  *   A user's next request is the one that has waited longest.
- *   Users are ranked by their dominant use.
+ *   Users are ranked by their dominant use, less their deficits.
  *   A group whose next request is inside its guarantee comes first.
- *   Other groups are ranked by their standing, counting their next request.
+ *   Other groups are ranked by their standing, counting their next request and their reserved
+ *   room, less their deficits.
  *   Ties go to the longer wait, then to the first id.
  *   A request that an operator has promoted comes before all that, and an exempt one before those.
  *
@@ -52,7 +53,6 @@ typedef struct fs_rank {
     fs_ratio standing;
     int urgency;       /* higher goes first, whatever the standing */
     bool is_set_aside; /* of a top-level group */
-    bool has_standing; /* of a user, where it does not depend on the next request */
     bool has_passed;   /* of a user: over some of its requests */
 
     /* A user. */
@@ -148,12 +148,10 @@ static void rank(const fs_pool *pool, node *it)
     it->urgency = 4 * it->next->is_exempt + 2 * request->promoted;
     it->since = it->next->since;
     if (it->user) {
-        if (!it->has_standing)
-            it->standing = fs_dominant_use(pool, pool->members[it->user->owner->index].used);
-        it->has_standing = true;
+        it->standing = fs_user_turn(pool, it->next);
     } else {
         it->urgency += fs_is_inside(pool, it->usage, &request->spec.resources, request->count);
-        it->standing = fs_standing(pool, it->usage, request);
+        it->standing = fs_group_turn(pool, it->usage, it->next);
     }
 }
 
@@ -248,7 +246,6 @@ static void refresh(fs_queues *queues, fs_pool *pool, size_t index, bool has_new
     }
     if (*it) {
         const fs_request_state *before = (*it)->next;
-        (*it)->has_standing &= !has_new_use;
         (*it)->cursor = (*it)->next = next_of(queue, pool, *it);
         if (has_new_use || (*it)->next != before)
             rank_upwards(pool, *it, has_new_use);

@@ -14,6 +14,7 @@ typedef struct fs_queues {
     struct fs_user_change *changes, *last_change; /* per user of a group */
     size_t changes_made;
     fs_heap early; /* the times at which requests with a not_before may start */
+    size_t rounds_uncounted, rounds_to_skip; /* since and between countings of the demand */
 } fs_queues;
 
 typedef enum {

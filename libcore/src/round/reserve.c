@@ -1,49 +1,80 @@
-/* A reservation with a date lasts until its request starts. One without, which waits for servers
- * that have no end, runs out after `reserve_for`. Then the next request gets the turn, and none
- * gets a second before all have had one. The hosts are set aside until all others have been tried,
- * because a server there may never end.
+/* A reservation with a date lasts until its request starts.
  *
- * A wide request without a date drains the pool, once it is long overdue, for all wide requests
- * that wait. A drain that runs out has idled the pool in vain, so the pool then rests. */
+ * One without a date waits for servers that may never end. It runs out when its hosts have freed
+ * nothing for a turn, and those hosts are then set aside until all others have been tried. If much
+ * of the pool stood idle in vain, the pool rests: for a while it keeps little idle. */
 #include "round/reserve.h"
 
 #include "base/sorted.h"
+#include "cloud/deficit.h"
 #include "hosts/claim_totals.h"
-#include "round/reserve_choice.h"
+#include "hosts/future_room.h"
+#include "round/demand.h"
 #include "round/reserved_room.h"
 
 #include <math.h>
 
-#define HOSTS_PER_RESERVATION 128
-#define MAX_RESERVATIONS 8
-#define MAX_MISSES 8     /* candidates in one round for which no room can be held */
-#define DRAIN_TURNS 12   /* a drain lasts so many times `reserve_for`, */
-#define RESTING_TURNS 48 /* and the rest after it so many */
+/* A pool rests so many times as long as it was idle, which brings the average down to that part. */
+#define REST (1 / FS_MOST_IDLE - 1)
+/* The filter reads every reservation for every new server. */
+#define MAX_RESERVATIONS 64
 
-fs_reservation *fs_reservation_create(fs_pool *pool, fs_request_state *request)
+/* Reservations go by these ranks, and then by age. */
+enum { PROMOTED, FOR_ALL, FOR_GROUP, FOR_USER, RANK_SHIFT = 48 };
+
+static size_t rank_of(const fs_request_state *request, fs_scope scope)
+{
+    if (scope.group)
+        return scope.is_only_user ? FOR_USER : FOR_GROUP;
+    return request && request->facts->promoted ? PROMOTED : FOR_ALL;
+}
+
+/* Room that is reserved against everyone counts as used by the user and its groups. */
+static void count_as_used(const fs_reservation *it, int64_t times)
+{
+    const fs_claim *claim = &it->claim;
+    if (!it->request || claim->scope)
+        return;
+    for (fs_share *at = fs_share_of_user(claim->pool, it->request->owner); at; at = at->parent)
+        fs_amounts_add(claim->size, times * it->request->facts->count, at->reserved);
+    fs_member_changed(claim->pool, it->request->owner, true);
+}
+
+fs_reservation *fs_reservation_create(fs_pool *pool, fs_request_state *request, fs_scope scope)
 {
     fs_cloud *cloud = pool->cloud;
     fs_reservation *it = cloud->spare_reservations ? cloud->spare_reservations
                                                    : FS_NEW(cloud->arena, fs_reservation, 1);
-    if (!it || !fs_claim_init(&it->claim, cloud, FS_RESERVATION, cloud->reservations_made++))
+    size_t number = rank_of(request, scope) << RANK_SHIFT | cloud->reservations_made++;
+    if (!it || !fs_claim_init(&it->claim, cloud, FS_RESERVATION, number))
         return NULL;
     cloud->spare_reservations = it->next_spare;
-    *it = (fs_reservation){it->claim, request, cloud->now, .due_at = INFINITY};
+    *it = (fs_reservation){it->claim,
+                           request,
+                           cloud->now,
+                           .due_at = INFINITY,
+                           .gained_at = cloud->now,
+                           .idle_at = cloud->now,
+                           .turn = (double)pool->policy->reserve_for};
     it->claim.pool = pool;
     it->claim.from = cloud->now;
     it->claim.until = INFINITY;
+    it->claim.scope = scope.group;
     if (request) {
         it->claim.size = &request->facts->spec.resources;
         it->claim.leaf = pool->usages[request->owner->group];
+        it->claim.scope_user = scope.is_only_user ? request->owner->user_balance : NULL;
         request->reservation = it;
     }
     fs_claim_list(&it->claim);
+    count_as_used(it, 1);
     return it;
 }
 
 void fs_reservation_release(fs_reservation *reservation)
 {
     fs_cloud *cloud = reservation->claim.cloud;
+    count_as_used(reservation, -1);
     fs_claim_let_go(&reservation->claim);
     fs_claim_unlist(&reservation->claim);
     reservation->request->reservation = NULL;
@@ -60,65 +91,98 @@ void fs_reservation_note_turn(fs_pool *pool, fs_request_state *request)
     }
 }
 
-/* Each host becomes at most `most`. */
-static void forget_hosts(fs_pool *pool, fs_host_history most)
+static void forget_hosts(fs_pool *pool)
 {
     for (size_t place = 0; pool->has_tried_hosts && place < pool->own.count; place++)
-        fs_pool_host(pool, place)->history = FS_MIN(fs_pool_host(pool, place)->history, most);
-    pool->has_tried_hosts &= most != FS_FRESH;
+        fs_pool_host(pool, place)->history = FS_FRESH;
+    pool->has_tried_hosts = false;
 }
 
-static void forget_if_none(fs_pool *pool)
+void fs_reservations_forget_turns(fs_pool *pool)
 {
     if (fs_reservation_next(pool, NULL))
         return;
     pool->had_turn = NULL;
-    forget_hosts(pool, FS_FRESH);
+    forget_hosts(pool);
 }
 
-static fs_host_history least_history(const fs_claim *claim)
+fs_pool *fs_reservation_end(fs_request_state *request)
 {
-    fs_host_history least = FS_JUST_TRIED;
-    for (const fs_holding *it = claim->holdings; it; it = it->next_of_claim)
-        least = FS_MIN(least, it->host->history);
-    return least;
-}
-
-void fs_drain_continue(fs_round *round, fs_pool *pool, double began)
-{
-    fs_request_state *request = fs_drain_choose(round, pool, began);
-    fs_reservation *it = request ? fs_reservation_create(pool, request) : NULL;
-    if (!it)
-        return;
-    it->is_drain = true;
-    it->drain_began = began;
-    if (!fs_reserve_soonest(it) && !fs_reserve_closest(it))
-        fs_reservation_release(it);
-}
-
-fs_pool *fs_reservation_end(fs_round *round, fs_request_state *request)
-{
-    fs_reservation *it = request->reservation;
-    if (!it)
+    if (!request->reservation)
         return NULL;
-    fs_pool *pool = it->claim.pool;
-    bool is_drain = it->is_drain;
-    double began = it->drain_began;
-    fs_reservation_release(it);
-    if (is_drain && pool->policy->reserve_for)
-        fs_drain_continue(round, pool, began);
-    forget_if_none(pool);
+    fs_pool *pool = request->reservation->claim.pool;
+    const fs_reservation *it = request->reservation;
+    if (request->stage == FS_STARTED && !pool->ends.count && !it->claim.scope &&
+        request->since > pool->emptied_for && fs_request_is_wide(pool, request))
+        pool->emptied_for = it->made_at;
+    fs_reservation_release(request->reservation);
     fs_totals_recount(pool);
     return pool;
 }
 
-/* Even with a date it runs out, if that has passed and its room does not come free. */
-static double runs_out_at(const fs_reservation *it)
+/* The part of the pool that is free on its hosts and waits for it. */
+static double find_idle(const fs_reservation *it)
 {
-    double turn = (double)it->claim.pool->policy->reserve_for;
+    const fs_claim *claim = &it->claim;
+    double servers = 0;
+    for (const fs_holding *holding = claim->holdings; holding; holding = holding->next_of_claim) {
+        double here = (double)holding->servers;
+        for (size_t i = 0; i < claim->size->count; i++) {
+            const fs_amount *need = &claim->size->items[i];
+            int64_t room = holding->host->capacity[need->class] - holding->host->used[need->class];
+            here = FS_MIN(here, (double)FS_MAX(room, 0) / (double)need->value);
+        }
+        servers += here;
+    }
+    return claim->scope_user ? 0 : servers * fs_part_of(claim->pool, claim->size, 1);
+}
+
+static void follow_idle(fs_reservation *it)
+{
+    double now = it->claim.cloud->now;
+    double idle = find_idle(it);
+    it->idled += it->idle * (now - it->idle_at);
+    it->idle_at = now;
+    if ((it->idle >= 0 && idle > it->idle + FS_SAME_PART) || !it->claim.has_no_date)
+        it->gained_at = now;
+    it->idle = idle;
+}
+
+static bool is_too_idle(const fs_pool *pool)
+{
+    double idle = 0;
+    for (const fs_reservation *it = NULL; (it = fs_reservation_next(pool, it));)
+        idle += it->claim.has_no_date ? it->idle : 0;
+    return idle > FS_MOST_IDLE + FS_SAME_PART;
+}
+
+/* Whether it may keep more than that idle for a whole turn. */
+static bool may_empty_pool(const fs_reservation *it)
+{
+    const fs_request_state *request = it->request;
+    return !it->claim.scope_user &&
+           (request->facts->promoted || it->made_at - request->since >= FS_OVERDUE_AFTER ||
+            fs_request_is_wide(it->claim.pool, request));
+}
+
+/* Whether the pool is too idle for the ordinary reservations to keep their whole turns. */
+static bool cuts_turns(const fs_pool *pool)
+{
+    if (!is_too_idle(pool))
+        return false;
+    for (const fs_reservation *it = NULL; (it = fs_reservation_next(pool, it));)
+        if (it->claim.has_no_date && it->idle > FS_MOST_IDLE && may_empty_pool(it))
+            return false;
+    return true;
+}
+
+/* Even with a date it runs out, if that has passed and its room does not come free. */
+static double runs_out_at(const fs_reservation *it, bool is_cut)
+{
+    double least = (double)it->claim.pool->policy->reserve_for;
     if (!it->claim.has_no_date)
-        return it->due_at + turn;
-    return it->made_at + (it->is_drain ? DRAIN_TURNS : 1) * turn;
+        return it->due_at + least;
+    return it->gained_at + (is_cut && !may_empty_pool(it) ? least : fmax(it->turn, least));
 }
 
 static bool move(fs_reservation *it)
@@ -127,17 +191,22 @@ static bool move(fs_reservation *it)
     bool has_date = fs_reserve_soonest(it);
     it->due_at = has_date && it->claim.from <= pool->cloud->now ? fmin(it->due_at, it->claim.from)
                                                                 : INFINITY;
-    return has_date ||
-           ((it->is_drain || !fs_request_is_wide(pool, it->request)) && fs_reserve_closest(it));
+    if (!has_date && !fs_reserve_closest(it))
+        return false;
+    follow_idle(it);
+    return true;
 }
 
-static void run_out(fs_reservation *it)
+static void run_out(fs_reservation *it, bool is_cut)
 {
     fs_pool *pool = it->claim.pool;
-    if (it->is_drain)
-        pool->rests_until = pool->cloud->now + RESTING_TURNS * (double)pool->policy->reserve_for;
+    double now = pool->cloud->now;
+    if (it->claim.has_no_date && (is_cut || it->idle > FS_MOST_IDLE)) {
+        double more = may_empty_pool(it) ? REST * (now - it->gained_at) : 0;
+        pool->rests_until = fmax(pool->rests_until, now + FS_OVERDUE_AFTER + more);
+    }
     for (const fs_holding *holding = it->claim.holdings; holding; holding = holding->next_of_claim)
-        holding->host->history = FS_JUST_TRIED;
+        holding->host->history = FS_TRIED;
     pool->has_tried_hosts = true;
     fs_reservation_note_turn(pool, it->request);
     fs_reservation_release(it);
@@ -147,8 +216,7 @@ static void run_out(fs_reservation *it)
 static bool is_behind_backfill(const fs_reservation *it)
 {
     fs_pool *pool = it->claim.pool;
-    if (it->claim.from <= pool->cloud->now || !it->request->facts->may_reserve ||
-        !pool->policy->reserve_for || !fs_queues_has(pool, it->request))
+    if (it->claim.from <= pool->cloud->now || !fs_queues_has(pool, it->request))
         return false;
     for (const fs_holding *holding = it->claim.holdings; holding; holding = holding->next_of_claim)
         if (!holding->host->facts->up)
@@ -157,130 +225,108 @@ static bool is_behind_backfill(const fs_reservation *it)
     return it->claim.holdings && (verdict.need || verdict.cause == FS_OVER_CAP);
 }
 
-/* Returns the last request whose reservation has run out, or NULL. */
-static fs_request_state *review(fs_round *round, fs_pool *pool)
+static void review(fs_reservation *it)
 {
-    fs_request_state *last = NULL;
-    for (fs_reservation *it = fs_reservation_next(pool, NULL), *next; it; it = next) {
-        fs_request_state *request = it->request;
-        next = fs_reservation_next(pool, it);
-        if (request->stage == FS_PREEMPTING) {
-            fs_claim_let_go(&it->claim); /* its room is kept */
-        } else if (is_behind_backfill(it)) {
-            it->is_planned = false;
-        } else if (!pool->policy->reserve_for || !fs_could_start_later(pool, request) ||
-                   !move(it)) {
-            request->is_skipped = true;
-            fs_reservation_end(round, request);
-            request->is_skipped = false;
-        } else if (runs_out_at(it) <= pool->cloud->now) {
-            run_out(it);
-            last = request;
-        }
-    }
-    return last;
-}
-
-static void skip(const fs_turn *turns, bool is_skipped)
-{
-    for (; turns; turns = turns->next)
-        turns->request->is_skipped = is_skipped;
-}
-
-/* When all have had a turn, the last one is next only if no other wants one. */
-static fs_request_state *choose(fs_round *round, fs_pool *pool, const fs_turn *missed,
-                                fs_request_state *last)
-{
-    skip(missed, true);
-    skip(pool->had_turn, true);
-    fs_request_state *request = fs_reservation_choose(round, pool);
-    skip(pool->had_turn, false);
-    if (!request && pool->had_turn && (last || !fs_reservation_next(pool, NULL))) {
-        pool->had_turn = NULL;
-        skip(missed, true);
-        skip(last ? &(fs_turn){last, NULL} : NULL, true);
-        request = fs_reservation_choose(round, pool);
-        skip(last ? &(fs_turn){last, NULL} : NULL, false);
-        if (!request && last && fs_is_candidate(pool, last))
-            request = last;
-    }
-    skip(missed, false);
-    return request;
-}
-
-static bool try_to_drain(fs_round *round, fs_pool *pool, const fs_request_state *request)
-{
-    double due = fmax(request->since + fs_long_overdue_after(pool), pool->rests_until);
-    fs_round_due(round, due);
-    if (due > pool->cloud->now)
-        return false;
-    fs_drain_continue(round, pool, pool->cloud->now);
-    return fs_reservation_next(pool, NULL) != NULL;
-}
-
-static bool grant(fs_round *round, fs_pool *pool, fs_request_state *request, bool is_again)
-{
-    fs_reservation *it = fs_reservation_create(pool, request);
-    if (!it || fs_reserve_soonest(it))
-        return it != NULL;
-    bool is_wide = fs_request_is_wide(pool, request);
-    if (is_wide || !fs_reserve_closest(it) ||
-        (is_again && least_history(&it->claim) == FS_JUST_TRIED)) {
+    fs_pool *pool = it->claim.pool;
+    fs_request_state *request = it->request;
+    bool may_stay = pool->policy->reserve_for && request->facts->may_reserve;
+    if (request->stage == FS_PREEMPTING)
+        fs_claim_let_go(&it->claim); /* its room is kept */
+    else if (may_stay && is_behind_backfill(it))
+        it->is_planned = false;
+    else if (!may_stay || !fs_lacks_only_room(pool, request) || !move(it))
         fs_reservation_release(it);
-        return is_wide && try_to_drain(round, pool, request);
+}
+
+void fs_reservations_review(fs_pool *pool)
+{
+    size_t users = 0;
+    if (!fs_reservation_next(pool, NULL))
+        return;
+    for (fs_reservation *it = fs_reservation_next(pool, NULL), *next; it; it = next) {
+        next = fs_reservation_next(pool, it);
+        if (it->claim.scope_user && ++users > FS_USERS_KEPT)
+            fs_reservation_release(it);
+        else
+            review(it);
     }
-    /* Once every host has been tried, all get a new chance. */
-    if (least_history(&it->claim) != FS_FRESH)
-        forget_hosts(pool, FS_FRESH);
-    return true;
-}
-
-size_t fs_reservations_most(const fs_pool *pool)
-{
-    return FS_MIN(1 + pool->own.count / HOSTS_PER_RESERVATION, MAX_RESERVATIONS);
-}
-
-/* Further reservations go in the same order, so that they cannot keep a large request waiting. */
-static void grant_more(fs_round *round, fs_pool *pool, fs_request_state *last)
-{
-    size_t most = fs_reservations_most(pool);
-    fs_turn misses[MAX_MISSES];
-    for (size_t missed = 0; missed < MAX_MISSES && !pool->cloud->arena->failed;) {
-        size_t count = 0;
-        double part = 0;
-        for (const fs_reservation *it = NULL; (it = fs_reservation_next(pool, it)); count++)
-            part += fs_request_part(pool, it->request);
-        const fs_turn *skipped = missed ? &misses[missed - 1] : NULL;
-        fs_request_state *request =
-            count < most && part < 0.25 ? choose(round, pool, skipped, last) : NULL;
-        if (!request || (count && part + fs_request_part(pool, request) > 0.25))
-            return;
-        if (grant(round, pool, request, request == last)) {
-            fs_totals_recount(pool);
-        } else {
-            misses[missed] = (fs_turn){request, missed ? &misses[missed - 1] : NULL};
-            missed++;
-        }
+    bool is_cut = cuts_turns(pool);
+    for (fs_reservation *it = fs_reservation_next(pool, NULL), *next; it; it = next) {
+        next = fs_reservation_next(pool, it);
+        if (it->claim.holdings && !it->claim.scope_user &&
+            runs_out_at(it, is_cut) <= pool->cloud->now)
+            run_out(it, is_cut);
     }
-}
-
-void fs_reservations_settle(fs_round *round, fs_pool *pool)
-{
-    fs_request_state *last = review(round, pool);
     fs_totals_recount(pool);
-    if (pool->policy->reserve_for && round->queues->lines.request_count)
-        grant_more(round, pool, last);
-    if (last)
-        forget_hosts(pool, FS_TRIED);
-    forget_if_none(pool);
+}
+
+static bool is_on_tried_host(const fs_claim *claim)
+{
+    const fs_holding *it = claim->holdings;
+    while (it && it->host->history == FS_FRESH)
+        it = it->next_of_claim;
+    return it != NULL;
+}
+
+/* Whether a new reservation without a date may keep its room idle. The last days of a rest do not
+ * bind one that may empty the pool. */
+static bool may_idle(const fs_reservation *it)
+{
+    fs_pool *pool = it->claim.pool;
+    const fs_request_state *request = it->request;
+    double now = pool->cloud->now;
+    if (request->facts->promoted)
+        return true;
+    bool is_wide = fs_request_is_wide(pool, request);
+    if (is_wide && request->since > pool->emptied_for && fs_wide_request_due(request) > now)
+        return false;
+    if (may_empty_pool(it) && now >= pool->rests_until - FS_OVERDUE_AFTER)
+        return true;
+    return !is_wide &&
+           ((now >= pool->rests_until && request->facts->count == 1) || !is_too_idle(pool));
+}
+
+/* The longer a request has waited, the longer servers seem to run, and so the longer is its turn.
+ */
+bool fs_reservation_grant(fs_pool *pool, fs_request_state *request, fs_scope scope,
+                          const fs_host_set *only)
+{
+    if (request->reservation)
+        fs_reservation_release(request->reservation);
+    fs_reservation *it = fs_reservation_create(pool, request, scope);
+    if (!it)
+        return false;
+    it->only = only;
+    it->turn = fmin(pool->cloud->now - request->line->first->since, FS_OVERDUE_AFTER);
+    if (fs_request_is_wide(pool, request))
+        it->turn = fmax(it->turn, fs_wide_request_due(request) - request->since);
+    bool is_held = move(it);
+    bool is_blind = it->claim.has_no_date && !scope.is_only_user;
+    is_held &= !is_blind || may_idle(it);
+    if (!is_held)
+        fs_reservation_release(it);
+    else if (is_blind && is_on_tried_host(&it->claim))
+        forget_hosts(pool);
+    fs_totals_recount(pool);
+    return is_held;
+}
+
+bool fs_reservations_may_grow(const fs_pool *pool)
+{
+    size_t count = 0;
+    for (const fs_reservation *it = NULL; (it = fs_reservation_next(pool, it));)
+        count++;
+    return count < MAX_RESERVATIONS;
 }
 
 double fs_reservations_due(const fs_pool *pool)
 {
-    double due = INFINITY;
+    double now = pool->cloud->now;
+    double due = pool->rests_until > now ? pool->rests_until : INFINITY;
+    bool is_cut = cuts_turns(pool);
     for (const fs_reservation *it = NULL; (it = fs_reservation_next(pool, it));) {
-        double time = it->claim.from > pool->cloud->now ? it->claim.from : runs_out_at(it);
-        due = fmin(due, time);
+        double time = it->claim.from > now ? it->claim.from : runs_out_at(it, is_cut);
+        due = time > now && !it->claim.scope_user ? fmin(due, time) : due;
     }
     return due;
 }

@@ -1,31 +1,40 @@
-/* Saving up room for requests that have waited too long. A lack of memory shows in the arenas. */
+/* The life of a reservation. A lack of memory shows in the arenas. */
 #ifndef FS_ROUND_RESERVE_H
 #define FS_ROUND_RESERVE_H
 
 #include "cloud/claims.h"
+#include "round/owed.h"
 #include "round/state.h"
 
-/* A reservation that holds nothing yet, or NULL. The request may be NULL. */
-fs_reservation *fs_reservation_create(fs_pool *pool, fs_request_state *request);
+/* How many reservations that bind only their own user a pool keeps from round to round. */
+#define FS_USERS_KEPT 4
 
-/* How many the pool may have at once. */
-size_t fs_reservations_most(const fs_pool *pool);
+/* A reservation that holds nothing yet, or NULL. The request is NULL in the filter. */
+fs_reservation *fs_reservation_create(fs_pool *pool, fs_request_state *request, fs_scope scope);
+
+/* Finds room for a new reservation, in place of any that the request has. Returns whether there is
+ * some that it may hold. Unless `only` is NULL, it keeps to those hosts. */
+bool fs_reservation_grant(fs_pool *pool, fs_request_state *request, fs_scope scope,
+                          const fs_host_set *only);
+
+/* Whether the pool may have another. */
+bool fs_reservations_may_grow(const fs_pool *pool);
+
+/* Moves the pool's reservations to the best room, and ends those that are over. */
+void fs_reservations_review(fs_pool *pool);
 
 /* Notes that a request's reservation has run out. */
 void fs_reservation_note_turn(fs_pool *pool, fs_request_state *request);
 
-/* Moves the pool's reservations to the best room, ends those that are over, and makes new ones. */
-void fs_reservations_settle(fs_round *round, fs_pool *pool);
+/* If the pool has no reservations, all requests and hosts get a new chance. */
+void fs_reservations_forget_turns(fs_pool *pool);
 
-/* Ends the reservation of a request that no longer waits. A drain goes on for the next request.
- * Returns the pool where it had one, or NULL. */
-fs_pool *fs_reservation_end(fs_round *round, fs_request_state *request);
+/* Ends the reservation of a request that no longer waits. Returns the pool where it had one, or
+ * NULL. */
+fs_pool *fs_reservation_end(fs_request_state *request);
 
 /* Ends a reservation and nothing else. */
 void fs_reservation_release(fs_reservation *reservation);
-
-/* Gives the pool's drain, which began at that time, to the largest request that is left. */
-void fs_drain_continue(fs_round *round, fs_pool *pool, double began);
 
 /* When one of the pool's reservations next comes to its date or runs out, or infinity. */
 double fs_reservations_due(const fs_pool *pool);

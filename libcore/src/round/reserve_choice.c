@@ -1,104 +1,45 @@
-/* Candidates are ranked by:
+/* Each user offers its oldest request that is due. These get a reservation, in this order:
  *
- *   1. promotion by an operator;
- *   2. being inside a guarantee;
- *   3. the longest wait, if it is long overdue and no such request has a reservation;
- *   4. the standing of their groups;
- *   5. wait / (term x term x size). That is how many terms the request has waited, over the room
- *      and time that it will take.
+ *   1. every request that is owed room: promoted ones, guaranteed ones, and then by standing;
+ *   2. one whose group is stuck below its share, on hosts of those who are above theirs;
+ *   3. the best request whose group is below its fair share, if the pool has no reservation;
+ *   4. the oldest request, if it is overdue and no overdue request has one;
+ *   5. the others, but only against their own users' later requests.
  *
- * The third is why no request starves. A pool that has a reservation for a small request gives
- * further ones only to large requests, because small ones get room from ordinary ends. */
+ * A user whose request has got one offers its next, once all users have been heard. */
 #include "round/reserve_choice.h"
 
 #include "base/sorted.h"
-#include "cloud/claims.h"
+#include "cloud/deficit.h"
 #include "cloud/guarantee.h"
 #include "cloud/standing.h"
-#include "cloud/terms.h"
-#include "hosts/candidates.h"
+#include "round/demand.h"
+#include "round/reclaim.h"
+#include "round/reserve.h"
 #include "round/reserved_room.h"
 
 #include <math.h>
+#include <stdlib.h>
 
-/* Without a reserve_after, a request waits the longer for a reservation, the longer it will run. If
- * that is not known, the more servers it has, because their room stands idle until all have some.
- */
-#define TERMS_OF_DELAY 10
-#define DELAY_PER_SERVER (4.0 * 3600)
-#define LONGEST_DELAY (2.0 * FS_DAY)
-#define LONG_OVERDUE (3.0 * FS_DAY)
-#define LONGEST_TERM (7.0 * FS_DAY) /* as far as the order of candidates goes */
-#define DELAYS_TO_LONG_OVERDUE 432  /* which is that much at the default */
+/* Each try searches the pool's hosts, so a round makes only so many. The next round goes on. */
+#define MAX_TRIES 16
+#define ENOUGH_FOR_SMALLEST 4
 
-static double delay_of(const fs_pool *pool, const fs_request_state *request)
-{
-    double least = (double)pool->policy->reserve_after;
-    if (pool->policy->has_reserve_after)
-        return least;
-    int64_t term = fs_request_term(pool, request).length;
-    double delay = term == FS_UNLIMITED ? DELAY_PER_SERVER * (double)(request->facts->count - 1)
-                                        : TERMS_OF_DELAY * (double)term;
-    return fmax(fmin(delay, LONGEST_DELAY), least);
-}
+typedef struct {
+    fs_request_state *request;
+    const fs_user_lines *user;
+    size_t depth;
+    double *order; /* lower first: its urgency, and the standings from the top of the tree down */
+} offer;
 
-double fs_request_due(const fs_pool *pool, const fs_request_state *request)
-{
-    return request->since + delay_of(pool, request);
-}
-
-double fs_long_overdue_after(const fs_pool *pool)
-{
-    double delay = (double)pool->policy->reserve_after;
-    return fmax(fmin(DELAYS_TO_LONG_OVERDUE * delay, LONG_OVERDUE), delay);
-}
-
-static double part_of(const fs_pool *pool, const fs_amounts *resources, int64_t count)
-{
-    double largest = 0;
-    for (const fs_amount *need = resources->items; need < resources->items + resources->count;
-         need++) {
-        double part =
-            (double)(need->value * count) / (double)FS_MAX(pool->capacity[need->class], 1);
-        largest = FS_MAX(largest, part);
-    }
-    return largest;
-}
-
-double fs_request_part(const fs_pool *pool, const fs_request_state *request)
-{
-    return part_of(pool, &request->facts->spec.resources, request->facts->count);
-}
-
-/* Half of an average host, or more. */
-static bool is_large(const fs_pool *pool, double part)
-{
-    return part * (double)pool->own.count >= 0.5;
-}
-
-bool fs_request_is_wide(fs_pool *pool, const fs_request_state *request)
-{
-    return request->facts->count > 1 && fs_request_part(pool, request) > 0.25 &&
-           !fs_could_reserve(pool, request, true);
-}
-
-/* Guarantees that are not lent never come free, and empty hosts are no help against a limit. */
-bool fs_could_start_later(fs_pool *pool, const fs_request_state *request)
-{
-    if (request->stage != FS_WAITING || !request->facts->may_reserve || request->is_exempt ||
-        !fs_queues_has(pool, request))
-        return false;
-    fs_verdict verdict = fs_admit_totals(pool, request);
-    const fs_amounts *resources = &request->facts->spec.resources;
-    for (size_t i = 0; i < resources->count; i++) {
-        size_t c = resources->items[i].class;
-        int64_t more = fs_committed_growth(pool->usages[request->owner->group], NULL, FS_UNLENT, c,
-                                           resources->items[i].value * request->facts->count);
-        if (more > 0 && more + pool->committed[FS_UNLENT][c] - pool->used[c] > pool->capacity[c])
-            return false;
-    }
-    return !verdict.cause || (fs_lacks_room(&verdict) && !verdict.need);
-}
+typedef struct {
+    fs_round *round;
+    fs_pool *pool;
+    size_t count;
+    offer *offers;
+    double least_size; /* of the users' next requests */
+    int tries;
+} choice;
 
 static bool can_start_anywhere(const fs_cloud *cloud, const fs_request_state *request)
 {
@@ -108,198 +49,261 @@ static bool can_start_anywhere(const fs_cloud *cloud, const fs_request_state *re
     return false;
 }
 
-bool fs_is_candidate(fs_pool *pool, const fs_request_state *request)
+static bool needs_reservation(fs_pool *pool, const fs_request_state *request)
 {
-    return !request->reservation && fs_admit_pool(pool, request, FS_NOW).cause &&
-           fs_could_start_later(pool, request) && !can_start_anywhere(pool->cloud, request) &&
-           fs_could_reserve(pool, request, false);
+    if (request->reservation)
+        return request->reservation->claim.pool == pool;
+    return request->facts->may_reserve && fs_lacks_only_room(pool, request) &&
+           !can_start_anywhere(pool->cloud, request) && fs_could_reserve(pool, request, false);
 }
 
-typedef struct {
-    fs_round *round;
-    fs_pool *pool;
-    bool wants_large;
-    double overdue_since; /* a request that has waited since then is long overdue */
-    fs_request_state *best;
-    int best_tier;
-} choice;
-
-enum { LONG_OVERDUE_TIER = 1, COVERED_TIER = 2, PROMOTED_TIER = 4 };
-
-static int tier_of(const choice *it, const fs_request_state *request, bool is_covered)
+/* The user's oldest due request that needs a reservation or a wider one, or NULL. It is older than
+ * `before`, which may be NULL. */
+static fs_request_state *oldest_due(fs_round *round, fs_pool *pool, const fs_user_lines *user,
+                                    const fs_request_state *before)
 {
-    return (request->facts->promoted ? PROMOTED_TIER : 0) + (is_covered ? COVERED_TIER : 0) +
-           (request->since <= it->overdue_since ? LONG_OVERDUE_TIER : 0);
-}
-
-/* Level by level from the top, so that the order of the search cannot matter. */
-static int compare_standings(const fs_pool *pool, const fs_group_usage *a, const fs_group_usage *b)
-{
-    if (a == b)
-        return 0;
-    int depth = FS_MAX(a ? a->group->depth : 0, b ? b->group->depth : 0);
-    bool has_a = a && a->group->depth == depth;
-    bool has_b = b && b->group->depth == depth;
-    int order = compare_standings(pool, has_a ? a->parent : a, has_b ? b->parent : b);
-    static const fs_ratio none = {.under = 1};
-    return order ? order
-                 : fs_ratio_compare(has_a ? fs_standing_now(pool, a) : &none,
-                                    has_b ? fs_standing_now(pool, b) : &none);
-}
-
-/* Below 0 if the request ranks before the best so far, and 0 if only their terms can tell. */
-static int compare_with_best(const choice *it, const fs_request_state *request, int tier)
-{
-    if (!it->best || tier != it->best_tier)
-        return it->best ? FS_ORDER(it->best_tier, tier) : -1;
-    if (tier & LONG_OVERDUE_TIER)
-        return fs_compare_waits(request, it->best);
-    return compare_standings(it->pool, it->pool->usages[request->owner->group],
-                             it->pool->usages[it->best->owner->group]);
-}
-
-static double overdue_by(const fs_pool *pool, const fs_request_state *request)
-{
-    int64_t term = fs_request_term(pool, request).length;
-    double length = fmin((double)FS_MAX(term, 1), LONGEST_TERM);
-    return (pool->cloud->now - request->since) / (length * length * fs_request_part(pool, request));
-}
-
-static bool is_better(const choice *it, const fs_request_state *request, int tier)
-{
-    int order = compare_with_best(it, request, tier);
-    if (!order) {
-        double ours = overdue_by(it->pool, request);
-        double theirs = overdue_by(it->pool, it->best);
-        order = FS_ORDER(theirs, ours);
-    }
-    return (order ? order : fs_compare_waits(request, it->best)) < 0;
-}
-
-static fs_request_state *first_to_choose(const fs_line *line)
-{
-    fs_request_state *request = line->first;
-    while (request && (request->is_skipped || request->reservation))
-        request = request->behind;
-    return request;
-}
-
-/* Where no end is known, it is plain without a search that a wide request can only drain. */
-static double due_of(const choice *it, const fs_request_state *request)
-{
-    fs_pool *pool = it->pool;
-    double due = fs_request_due(pool, request);
-    if (due > pool->cloud->now || pool->ends.count || !fs_request_is_wide(pool, request))
-        return due;
-    return fmax(request->since + fs_long_overdue_after(pool), pool->rests_until);
-}
-
-static void consider(choice *it, const fs_line *line)
-{
-    fs_pool *pool = it->pool;
-    fs_request_state *request = first_to_choose(line);
-    if (!request || !request->facts->may_reserve ||
-        (it->wants_large && !is_large(pool, fs_request_part(pool, request))) ||
-        !fs_queues_has(pool, request))
-        return;
-    double due = due_of(it, request);
-    fs_round_due(it->round, due);
-    if (due > pool->cloud->now)
-        return;
-    int tier = tier_of(it, request, fs_is_covered(pool, request, NULL));
-    if (is_better(it, request, tier) && fs_is_candidate(pool, request)) {
-        it->best = request;
-        it->best_tier = tier;
-    }
-}
-
-/* Whether the pool has room for any request of the kind that has no strict server group. */
-static bool has_room_for(fs_pool *pool, const fs_kind *kind)
-{
-    const fs_amounts *resources = kind->size->resources;
-    for (const fs_amount *need = resources->items; need < resources->items + resources->count;
-         need++)
-        if (pool->committed[FS_WITH_RECLAIMS][need->class] + need->value * kind->count >
-            pool->capacity[need->class])
-            return false;
-    fs_run run = {INFINITY, .spec = &(fs_server_spec){.resources = *resources}};
-    fs_candidates *candidates = fs_candidates_of(pool, kind->size);
-    return !pool->device_count && !(pool->claims && pool->is_tight) && candidates &&
-           fs_candidates_fit(candidates, &run, kind->count);
-}
-
-/* Marks the kinds that may have a candidate, and returns their bits. */
-static fs_kind_set find_wanted(const choice *it)
-{
-    const fs_lines *lines = &it->round->queues->lines;
-    fs_kind_set wanted =
-        (lines->kindless ? 1 << FS_ANY_KIND : 0) | (lines->lending ? 1 << FS_LENDING : 0);
-    for (size_t i = 0; i < lines->kind_count; i++) {
-        fs_kind *kind = lines->kinds[i];
-        kind->is_wanted =
-            (!it->wants_large ||
-             is_large(it->pool, part_of(it->pool, kind->size->resources, kind->count))) &&
-            (kind->is_strict || !has_room_for(it->pool, kind));
-        wanted |= (fs_kind_set)kind->is_wanted << kind->bit;
-    }
-    return wanted;
-}
-
-static bool has_idle_guarantee(const fs_pool *pool, const fs_user_lines *user)
-{
-    for (const fs_group_usage *at = pool->usages[user->owner->group];
-         at && pool->policy->has_guarantees; at = at->parent)
-        for (size_t c = 0; c < pool->cloud->classes; c++)
-            if (at->used[c] < at->guarantee[c])
-                return true;
-    return false;
-}
-
-fs_request_state *fs_reservation_choose(fs_round *round, fs_pool *pool)
-{
-    const fs_lines *lines = &round->queues->lines;
-    choice it = {round, pool,
-                 .overdue_since =
-                     pool->cloud->now - fmax(fs_long_overdue_after(pool), LONG_OVERDUE)};
-    for (const fs_reservation *held = NULL; (held = fs_reservation_next(pool, held));) {
-        it.wants_large |= !is_large(pool, fs_request_part(pool, held->request));
-        if (held->request->since <= it.overdue_since)
-            it.overdue_since = -INFINITY;
-    }
-    fs_kind_set wanted = find_wanted(&it);
-    for (size_t i = 0; wanted && i < lines->user_count; i++) {
-        const fs_user_lines *user = lines->users[i];
-        if (!(user->top->kinds & wanted))
+    fs_request_state *oldest = NULL;
+    for (const fs_line *line = user->lines; line; line = line->next, pool->cloud->effort++) {
+        fs_request_state *request = line->first;
+        while (request && fs_binds_all(request->reservation))
+            request = request->behind;
+        if (!request || (before && fs_compare_waits(request, before) >= 0) ||
+            !request->facts->may_reserve || !fs_queues_has(pool, request))
             continue;
-        int most = tier_of(&it, user->first, has_idle_guarantee(pool, user));
-        if (!user->first->facts->promoted && compare_with_best(&it, user->first, most) > 0)
-            continue;
-        for (const fs_line *line = user->lines; line; line = line->next, pool->cloud->effort++)
-            if (!line->kind || user->may_lend || line->kind->is_wanted)
-                consider(&it, line);
+        bool is_blind = !pool->ends.count && !request->reservation;
+        if (is_blind && fs_wide_request_due(request) > pool->cloud->now &&
+            fs_request_is_wide(pool, request))
+            fs_round_due(round, fs_wide_request_due(request));
+        else if (!fs_request_is_due(pool, request))
+            fs_round_due(round, fs_request_due(pool, request));
+        else if (needs_reservation(pool, request))
+            before = oldest = request;
     }
-    pool->cloud->effort += (int64_t)lines->user_count / 16;
-    return it.best;
+    return oldest;
 }
 
-fs_request_state *fs_drain_choose(const fs_round *round, fs_pool *pool, double began)
+static bool has_had_turn(const fs_pool *pool, const fs_request_state *request)
 {
-    const fs_lines *lines = &round->queues->lines;
-    fs_request_state *best = NULL;
-    double best_part = 0;
+    const fs_turn *turn = pool->had_turn;
+    while (turn && turn->request != request)
+        turn = turn->next;
+    return turn != NULL;
+}
+
+static void rank(const choice *it, offer *each)
+{
+    const fs_pool *pool = it->pool;
+    const fs_request_state *request = each->request;
+    const fs_group_usage *leaf = pool->usages[request->owner->group];
+    each->depth = (size_t)leaf->group->depth + 3;
+    if (!each->order)
+        each->order = FS_NEW(it->round->arena, double, each->depth);
+    if (!each->order)
+        return;
+    each->order[0] = has_had_turn(pool, request) - 2 * fs_is_covered(pool, request, NULL) -
+                     4 * request->facts->promoted;
+    for (const fs_group_usage *at = leaf; at; at = at->parent)
+        each->order[at->group->depth + 1] = fs_group_turn(pool, at, request).value;
+    each->order[each->depth - 1] = fs_user_turn(pool, request).value;
+}
+
+static int compare_offers(const void *left, const void *right)
+{
+    const offer *a = left;
+    const offer *b = right;
+    for (size_t i = 0; i < FS_MAX(a->depth, b->depth); i++) {
+        int order = FS_ORDER(i < a->depth ? a->order[i] : 0, i < b->depth ? b->order[i] : 0);
+        if (order)
+            return order;
+    }
+    return fs_compare_waits(a->request, b->request);
+}
+
+/* Drops the users who have nothing more to offer, and sorts the others. */
+static void sort_offers(choice *it)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < it->count; i++)
+        if (it->offers[i].request) {
+            rank(it, &it->offers[i]);
+            it->offers[kept++] = it->offers[i];
+        }
+    it->count = it->round->arena->failed ? 0 : kept;
+    qsort(it->offers, it->count, sizeof *it->offers, compare_offers);
+}
+
+static bool grant(choice *it, offer *each, fs_scope scope)
+{
+    fs_request_state *request = each->request;
+    if (it->tries++ >= MAX_TRIES || !fs_reservation_grant(it->pool, request, scope, NULL))
+        return false;
+    if (!scope.is_only_user && has_had_turn(it->pool, request))
+        it->pool->had_turn = NULL;
+    if (request->facts->promoted)
+        fs_reservations_review(it->pool);
+    if (!scope.group)
+        each->request = oldest_due(it->round, it->pool, each->user, NULL);
+    return true;
+}
+
+static bool is_wider(fs_scope scope, const fs_reservation *present)
+{
+    const fs_claim *claim = present ? &present->claim : NULL;
+    return !scope.is_only_user && (!claim || claim->scope_user || !scope.group ||
+                                   scope.group->group->depth < claim->scope->group->depth);
+}
+
+/* The smallest requests take every gap anyway, so a few reservations are enough for them. */
+static bool has_enough(const choice *it, const fs_request_state *request)
+{
+    double size = fs_request_part(it->pool, request);
+    return size <= it->least_size &&
+           fs_part_in(it->pool, it->pool->members[request->owner->index].share->reserved) >=
+               ENOUGH_FOR_SMALLEST * size - FS_SAME_PART;
+}
+
+static void grant_to_owed(choice *it)
+{
+    for (bool has_granted = true; has_granted;) {
+        has_granted = false;
+        sort_offers(it);
+        for (offer *each = it->offers; each < it->offers + it->count; each++) {
+            fs_scope scope = fs_request_owed(it->pool, each->request);
+            if (is_wider(scope, each->request->reservation) &&
+                (each->request->facts->promoted ||
+                 (fs_reservations_may_grow(it->pool) && !has_enough(it, each->request))))
+                has_granted |= grant(it, each, scope);
+        }
+    }
+}
+
+/* When the oldest request with a reservation that binds everyone began to wait, or infinity. */
+static double reserved_since(const fs_pool *pool)
+{
+    double since = INFINITY;
+    for (const fs_reservation *it = NULL; (it = fs_reservation_next(pool, it));)
+        since = it->claim.scope ? since : fmin(since, it->request->since);
+    return since;
+}
+
+static void grant_to_best(choice *it)
+{
+    for (offer *each = it->offers; each < it->offers + it->count && isinf(reserved_since(it->pool));
+         each++)
+        if (fs_request_is_behind(it->pool, each->request) &&
+            (it->pool->ends.count || !fs_request_is_wide(it->pool, each->request)))
+            grant(it, each, (fs_scope){0});
+}
+
+static void grant_to_overdue(choice *it)
+{
+    double overdue = it->pool->cloud->now - FS_OVERDUE_AFTER;
+    offer *oldest = NULL;
+    for (offer *each = it->offers; each < it->offers + it->count; each++)
+        if (each->request && (!oldest || each->request->since < oldest->request->since))
+            oldest = each;
+    if (!oldest || reserved_since(it->pool) <= overdue)
+        return;
+    fs_round_due(it->round, oldest->request->since + FS_OVERDUE_AFTER);
+    if (oldest->request->since <= overdue)
+        grant(it, oldest, (fs_scope){0});
+}
+
+/* The filter cannot make these when it meets a user's new request, so a few are made ahead. */
+static void grant_to_users(choice *it)
+{
+    size_t count = 0;
+    for (const fs_reservation *each = NULL; (each = fs_reservation_next(it->pool, each));)
+        count += each->claim.scope_user != NULL;
+    for (offer *each = it->offers; each < it->offers + it->count && count < FS_USERS_KEPT; each++)
+        if (each->request && !each->request->reservation)
+            count += grant(it, each, (fs_scope){it->pool->usages[each->user->owner->group], true});
+}
+
+static bool may_follow(fs_pool *pool, const fs_request_state *request)
+{
+    const fs_share *share = pool->usages[request->owner->group]->share;
+    return request->since <= pool->emptied_for && fs_request_is_wide(pool, request) &&
+           (!share || share->deficit >= -FS_DAY * fs_request_part(pool, request)) &&
+           needs_reservation(pool, request);
+}
+
+/* Emptying a pool is costly, so it is done once for all the wide requests that wait. Each takes the
+ * room of the one before, the largest first. */
+static void grant_to_next_wide(const fs_lines *lines, fs_pool *pool)
+{
+    if (isinf(pool->emptied_for))
+        return;
+    for (const fs_reservation *it = NULL; (it = fs_reservation_next(pool, it));)
+        if (!it->claim.scope && fs_request_is_wide(pool, it->request))
+            return;
+    fs_request_state *largest = NULL;
     for (size_t i = 0; i < lines->user_count; i++)
         for (const fs_line *line = lines->users[i]->lines; line; line = line->next) {
-            fs_request_state *request = first_to_choose(line);
-            if (!request || request->since > began)
-                continue;
-            double part = fs_request_part(pool, request);
-            if ((part > best_part ||
-                 (best && part == best_part && fs_compare_waits(request, best) < 0)) &&
-                fs_could_start_later(pool, request) && fs_request_is_wide(pool, request) &&
-                fs_could_reserve(pool, request, false)) {
-                best = request;
-                best_part = part;
-            }
+            int order = largest ? FS_ORDER(fs_request_part(pool, largest),
+                                           fs_request_part(pool, line->first))
+                                : -1;
+            if ((order ? order : fs_compare_waits(line->first, largest)) < 0 &&
+                may_follow(pool, line->first))
+                largest = line->first;
         }
-    return best;
+    if (!largest || !fs_reservation_grant(pool, largest, (fs_scope){0}, NULL))
+        pool->emptied_for = -INFINITY;
+}
+
+/* The last of its line holds it, because the first ones start in other room meanwhile. */
+static void grant_to_stuck(choice *it)
+{
+    for (const fs_reservation *each = NULL; (each = fs_reservation_next(it->pool, each));)
+        if (each->only)
+            return;
+    for (const offer *each = it->offers; each < it->offers + it->count; each++) {
+        fs_request_state *last = each->request->line->last;
+        const fs_host_set *hosts =
+            last == each->request || last->reservation ? NULL : fs_hosts_to_reclaim(it->pool, last);
+        if (hosts && fs_reservation_grant(it->pool, last, (fs_scope){0}, hosts))
+            return;
+    }
+}
+
+static void grant_all(fs_round *round, fs_pool *pool)
+{
+    const fs_lines *lines = &round->queues->lines;
+    choice it = {round, pool, .offers = FS_NEW(round->arena, offer, lines->user_count),
+                 .least_size = 1};
+    if (!it.offers)
+        return;
+    for (size_t i = 0; i < lines->user_count; i++) {
+        const fs_user_lines *user = lines->users[i];
+        const fs_share *share = pool->members[user->owner->index].share;
+        if (!share || !share->next_size)
+            continue;
+        it.offers[it.count++] = (offer){oldest_due(round, pool, user, NULL), user, 0, NULL};
+        it.least_size = fmin(it.least_size, share->next_size);
+    }
+    grant_to_next_wide(lines, pool);
+    grant_to_owed(&it);
+    grant_to_stuck(&it);
+    grant_to_best(&it);
+    grant_to_overdue(&it);
+    grant_to_users(&it);
+}
+
+void fs_reservations_settle(fs_round *round, fs_pool *pool)
+{
+    fs_reservations_review(pool);
+    if (pool->policy->reserve_for && pool->share && pool->share->askers)
+        grant_all(round, pool);
+    fs_reservations_forget_turns(pool);
+}
+
+bool fs_reserve_for_older(fs_round *round, fs_pool *pool, const fs_request_state *request)
+{
+    const fs_user_lines *user = request->line->user;
+    if (!pool->policy->reserve_for || request == user->first || request->reservation)
+        return false;
+    fs_request_state *older = oldest_due(round, pool, user, request);
+    return older && !older->reservation &&
+           fs_reservation_grant(pool, older, (fs_scope){pool->usages[user->owner->group], true},
+                                NULL);
 }

@@ -1,32 +1,14 @@
-/* Which request gets a pool's next reservation. */
+/* Which requests get reservations. A lack of memory shows in the arenas. */
 #ifndef FS_ROUND_RESERVE_CHOICE_H
 #define FS_ROUND_RESERVE_CHOICE_H
 
 #include "round/state.h"
 
-/* When the request will have waited long enough for room to be saved for it. */
-double fs_request_due(const fs_pool *pool, const fs_request_state *request);
+/* Reviews the pool's reservations, and makes new ones. */
+void fs_reservations_settle(fs_round *round, fs_pool *pool);
 
-/* How long a request waits until it is long overdue. */
-double fs_long_overdue_after(const fs_pool *pool);
-
-/* The largest fraction of the pool that it asks for, in any class. */
-double fs_request_part(const fs_pool *pool, const fs_request_state *request);
-
-/* Whether it needs more than one host and more than a quarter of the pool. */
-bool fs_request_is_wide(fs_pool *pool, const fs_request_state *request);
-
-/* Whether it could start once enough servers have ended. */
-bool fs_could_start_later(fs_pool *pool, const fs_request_state *request);
-
-/* Whether that is so, it cannot start now anywhere, and it has no reservation. */
-bool fs_is_candidate(fs_pool *pool, const fs_request_state *request);
-
-/* The best candidate that is due and not skipped, or NULL. The round learns when the next is due.
- */
-fs_request_state *fs_reservation_choose(fs_round *round, fs_pool *pool);
-
-/* The largest wide candidate of those that waited at that time and are not skipped, or NULL. */
-fs_request_state *fs_drain_choose(const fs_round *round, fs_pool *pool, double began);
+/* Before a request starts, this reserves room against it for an older one of its user that is due.
+ * Returns whether it has, so that the request must be admitted again. */
+bool fs_reserve_for_older(fs_round *round, fs_pool *pool, const fs_request_state *request);
 
 #endif

@@ -40,24 +40,15 @@ static fs_wish wish_of(const fs_reservation *reservation)
 {
     fs_wish wish = wish_for(reservation->claim.pool, reservation->request);
     wish.room.claim = &reservation->claim;
+    wish.hosts = reservation->only ? reservation->only : wish.hosts;
     return wish;
-}
-
-static bool has_host(const fs_host_set *set, size_t host)
-{
-    size_t low = 0;
-    for (size_t high = set->count; high - low > 1;) {
-        size_t middle = (low + high) / 2;
-        *(set->hosts[middle] <= host ? &low : &high) = middle;
-    }
-    return set->count && set->hosts[low] == host;
 }
 
 static bool may_use(const fs_wish *wish, const fs_host *host)
 {
     const fs_pool *pool = wish->pool;
     return wish->hosts == &pool->own ? host->pool == pool
-                                     : has_host(wish->hosts, (size_t)(host - pool->cloud->hosts));
+                                     : fs_host_set_has(wish->hosts, (size_t)(host - pool->cloud->hosts));
 }
 
 static int64_t hold(fs_claim *claim, fs_host *host, int64_t slots, int64_t missing)
@@ -150,7 +141,7 @@ static void narrow(const fs_reservation *reservation, fs_wish *wish, fs_host_set
     for (size_t gain = reservation->gains; gain < pool->gains.count; gain++) {
         size_t host = pool->own.hosts[pool->gains.places[gain % pool->own.count]];
         size_t slot = gained->count;
-        if (has_host(gained, host) || !may_use(wish, &pool->cloud->hosts[host]))
+        if (fs_host_set_has(gained, host) || !may_use(wish, &pool->cloud->hosts[host]))
             continue;
         for (gained->count++; slot > 0 && gained->hosts[slot - 1] > host; slot--)
             gained->hosts[slot] = gained->hosts[slot - 1];
@@ -204,7 +195,7 @@ static bool find_free_host(const fs_claim *claim, const fs_wish *wish, finding *
     fs_host_scan scan = fs_scan_begin(claim->pool, wish->request, true);
     bool stays = host && fs_host_room(host, claim->size, FS_NOW) && may_use(wish, host) &&
                  fs_wish_slots(wish, host, now, FS_NONE_GONE);
-    while (!stays && (host = fs_scan_next(&scan)) && !fs_wish_slots(wish, host, now, FS_NONE_GONE))
+    while (!stays && (host = fs_scan_next(&scan)) && !(may_use(wish, host) && fs_wish_slots(wish, host, now, FS_NONE_GONE)))
         continue;
     if (!host)
         return false;

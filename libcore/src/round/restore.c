@@ -2,8 +2,10 @@
 
 #include "base/sorted.h"
 #include "cloud/booking_states.h"
+#include "cloud/deficit.h"
 #include "cloud/group_usage.h"
 #include "hosts/claim_totals.h"
+#include "round/reclaim.h"
 #include "round/reserve.h"
 #include "round/reserved_room.h"
 
@@ -64,31 +66,42 @@ static int64_t servers_on(const fs_reservation_facts *facts, size_t host)
 }
 
 /* False if the cloud has nobody in the scope. */
-static bool find_scope(fs_pool *pool, const fs_room_facts *room, fs_claim *scoped)
+static bool find_scope(fs_pool *pool, const fs_room_facts *room, fs_scope *scope,
+                       const fs_credit_balance **user)
 {
     const fs_owners *owners = &pool->cloud->owners;
     if (!room->scope)
         return true;
     size_t group = fs_owners_find_named(owners, room->scope);
-    size_t user = room->scope_user ? fs_name_table_find(&owners->users, 0, room->scope_user) : 0;
-    if (group == FS_ABSENT || user == FS_ABSENT)
+    size_t number = room->scope_user ? fs_name_table_find(&owners->users, 0, room->scope_user) : 0;
+    if (group == FS_ABSENT || number == FS_ABSENT)
         return false;
-    scoped->scope = fs_group_usage_open(pool, group);
-    scoped->scope_user = room->scope_user ? &owners->user_balances[user] : NULL;
-    return scoped->scope != NULL;
+    *scope = (fs_scope){fs_group_usage_open(pool, group), room->scope_user != NULL};
+    *user = room->scope_user ? &owners->user_balances[number] : NULL;
+    return scope->group != NULL;
 }
 
+/* One whose request has been promoted since, or has left the scope, is made anew by the round. */
 static void restore_reservation(fs_pool *pool, fs_request_state *request,
                                 const fs_reservation_facts *facts)
 {
-    fs_reservation *it = fs_reservation_create(pool, request);
+    fs_scope scope = {0};
+    const fs_credit_balance *user = NULL;
+    if (!find_scope(pool, &facts->room, &scope, &user) ||
+        (scope.group &&
+         !fs_group_usage_is_below(pool->usages[request->owner->group], scope.group->index)) ||
+        (request->facts->promoted && !facts->is_promoted))
+        return;
+    fs_reservation *it = fs_reservation_create(pool, request, scope);
     if (!it)
         return;
-    find_scope(pool, &facts->room, &it->claim);
     it->made_at = -facts->age;
     it->due_at = facts->room.from <= 0 ? facts->room.from : INFINITY;
-    it->is_drain = facts->is_drain;
-    it->drain_began = facts->drain_began;
+    it->gained_at = facts->gained_at;
+    it->only = facts->reclaims ? fs_hosts_still_allowed(pool, request, &facts->hosts) : NULL;
+    it->turn = facts->turn;
+    it->idle = facts->idle;
+    it->idled = facts->idled;
     it->claim.has_no_date = isinf(facts->room.from);
     it->claim.from = it->claim.has_no_date ? 0 : fmax(facts->room.from, 0);
     int64_t missing = request->facts->kept.count ? 0 : request->facts->count;
@@ -120,27 +133,35 @@ static void restore_turns(fs_pool *pool, const fs_reservation_facts *facts)
     }
 }
 
+/* Its request has been cancelled, unless it gave up. */
+static void charge_idle_room(fs_pool *pool, const fs_reservation_facts *facts)
+{
+    fs_cloud *cloud = pool->cloud;
+    if (!fs_idled_in_vain(facts))
+        return;
+    const fs_group_user *owner = fs_owners_group_user(&cloud->owners, &facts->owner);
+    if (fs_group_user_open(pool, owner))
+        fs_deficit_charge(fs_share_of_user(pool, owner), facts->idled);
+}
+
 void fs_restore_for_round(fs_round *round)
 {
     fs_cloud *cloud = round->cloud;
     const fs_snapshot *snapshot = cloud->snapshot;
-    size_t counts[FS_MAX_POOLS + 1] = {0};
     for (const fs_reservation_facts *it = snapshot->reservations;
          it < snapshot->reservations + snapshot->reservation_count; it++) {
         fs_pool *pool = pool_of(cloud, it);
         fs_request_state *request = state_of(cloud, it->request);
-        if (!pool || !pool->own.count || (request && request->reservation) ||
-            counts[pool->index] >= fs_reservations_most(pool))
+        if (!pool || !pool->own.count || (request && request->reservation))
             continue;
-        if (request) {
+        restore_turns(pool, it);
+        if (!request)
+            charge_idle_room(pool, it);
+        else if (fs_reservations_may_grow(pool) || request->facts->promoted)
             restore_reservation(pool, request, it);
-            restore_turns(pool, it);
-        } else if (it->is_drain && pool->policy->reserve_for) {
-            fs_drain_continue(round, pool, it->drain_began);
-        }
-        counts[pool->index] += request || it->is_drain;
-        fs_totals_recount(pool);
     }
+    for (size_t p = 0; p < cloud->policy->pool_count; p++)
+        fs_totals_recount(&cloud->pools[p]);
     restore_savings(cloud, false);
 }
 
@@ -193,13 +214,14 @@ static void restore_booked(fs_booking_state *booking, const fs_room_facts *room)
 /* A reservation without `room` holds its hosts whole, as a drain does. */
 static void restore_reserved(fs_pool *pool, const fs_reservation_facts *facts)
 {
-    fs_claim scoped = {0};
-    fs_reservation *it =
-        find_scope(pool, &facts->room, &scoped) ? fs_reservation_create(pool, NULL) : NULL;
+    fs_scope scope = {0};
+    const fs_credit_balance *user = NULL;
+    fs_reservation *it = find_scope(pool, &facts->room, &scope, &user)
+                             ? fs_reservation_create(pool, NULL, scope)
+                             : NULL;
     if (!it)
         return;
-    it->claim.scope = scoped.scope;
-    it->claim.scope_user = scoped.scope_user;
+    it->claim.scope_user = user;
     it->claim.size =
         facts->has_room ? &facts->size : &pool->cloud->requests[0].facts->spec.resources;
     it->claim.from = isinf(facts->room.from) ? 0 : fmax(facts->room.from, 0);

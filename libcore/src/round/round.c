@@ -5,9 +5,11 @@
 #include "cloud/standing.h"
 #include "round/booked_room.h"
 #include "round/bookings.h"
+#include "round/demand.h"
 #include "round/held_back.h"
 #include "round/preempt.h"
 #include "round/reserve.h"
+#include "round/reserve_choice.h"
 #include "round/restore.h"
 #include "round/resume.h"
 
@@ -28,6 +30,8 @@ static fs_request_state *next_request(fs_round *round, fs_pool *pool)
         if (!request)
             return NULL;
         fs_verdict verdict = fs_admit_pool(pool, request, FS_NOW);
+        if (!verdict.cause && fs_reserve_for_older(round, pool, request))
+            continue;
         if (!verdict.cause)
             return request;
         if (fs_lacks_room(&verdict) && fs_lenders_reclaim(pool, request))
@@ -84,7 +88,7 @@ static bool start(fs_round *round, fs_pool *pool, fs_request_state *request)
     fs_round_started(round, request);
     if (fs_held_back_end(round->cloud, request) || pool->device_count || request->facts->is_probe)
         ease(round);
-    fs_pool *reopened = fs_reservation_end(round, request);
+    fs_pool *reopened = fs_reservation_end(request);
     if (reopened) {
         round->cloud->easings++;
         fs_queues_rewind(round->queues, reopened, FS_STARTABLE);
@@ -116,7 +120,7 @@ static bool start_reserved(fs_round *round, fs_pool *pool)
 {
     for (fs_reservation *it = NULL; (it = fs_reservation_next(pool, it));) {
         fs_request_state *request = it->request;
-        if (!request->is_queued || it->claim.has_no_date || it->claim.from > round->cloud->now)
+        if (!request->is_queued || it->claim.scope || it->claim.has_no_date || it->claim.from > round->cloud->now)
             continue;
         fs_verdict verdict = fs_admit_pool(pool, request, FS_NOW);
         if (!verdict.cause)
@@ -240,6 +244,9 @@ bool fs_round_settle(fs_round *round, size_t bookings)
         return false;
     fs_held_back_settle(round);
     for (size_t p = 0; p < cloud->policy->pool_count; p++)
+        fs_round_due(round, fs_boosts_follow(&cloud->pools[p]));
+    fs_demand_before_round(round);
+    for (size_t p = 0; p < cloud->policy->pool_count; p++)
         if (cloud->pools[p].own.count)
             fs_reservations_settle(round, &cloud->pools[p]);
     fs_held_back_for_reservations(cloud);
@@ -261,6 +268,7 @@ bool fs_round_run(fs_round *round)
     if (round->arena->failed || !fs_preemptions_add(round))
         return false;
     fs_booked_room_clear(round);
+    fs_demand_after_round(round);
     for (size_t p = 0; p < cloud->policy->pool_count; p++)
         fs_round_due(round, fs_reservations_due(&cloud->pools[p]));
     return !round->arena->failed && !cloud->arena->failed;

@@ -20,7 +20,7 @@ bool fs_placer_start(const fs_placer *placer, fs_pool *pool, fs_request_state *r
 
 static void reserve(fs_pool *pool, fs_request_state *request)
 {
-    fs_reservation *it = fs_reservation_create(pool, request);
+    fs_reservation *it = fs_reservation_create(pool, request, (fs_scope){0});
     if (it && !fs_reserve_soonest(it))
         fs_reserve_closest(it);
     fs_totals_recount(pool);

@@ -2,8 +2,9 @@
 #include "sim/statistics.h"
 
 #include "base/sorted.h"
+#include "cloud/fair_share.h"
 #include "cloud/standing.h"
-#include "report/fair_share.h"
+#include "round/demand.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -15,6 +16,7 @@
 /* Sums over the samples in which a group had requests waiting. */
 typedef struct {
     double samples, share, fair_share;
+    double got, due; /* over those in which any group had */
 } backlog;
 
 typedef struct {
@@ -24,6 +26,7 @@ typedef struct {
 struct fs_statistics {
     fs_sim *sim;
     double first, length;
+    bool has_rounds; /* which find the fair shares anyway */
     int samples;
     double host_sum, gap_sum;
     int64_t capacity[FS_MAX_CLASSES];
@@ -40,15 +43,15 @@ typedef struct {
     bool is_cut_short;
 } outcome;
 
-fs_statistics *fs_statistics_create(fs_sim *sim, double last_arrival)
+fs_statistics *fs_statistics_create(fs_sim *sim, double last_arrival, bool has_rounds)
 {
     fs_cloud *cloud = sim->cloud;
     backlog *backlogs = FS_NEW(cloud->arena, backlog, cloud->owners.group_count);
     fs_statistics *it = backlogs ? FS_NEW(cloud->arena, fs_statistics, 1) : NULL;
     if (!it)
         return NULL;
-    *it =
-        (fs_statistics){sim, cloud->now, fmax(last_arrival - cloud->now, 1), .backlogs = backlogs};
+    *it = (fs_statistics){sim, cloud->now, fmax(last_arrival - cloud->now, 1), has_rounds,
+                          .backlogs = backlogs};
     for (size_t i = 0; i < cloud->snapshot->host_count; i++)
         if (cloud->hosts[i].facts->up)
             fs_amounts_add(&cloud->hosts[i].facts->capacity, 1, it->capacity);
@@ -66,11 +69,25 @@ static void sample_shares(fs_statistics *it, const fs_pool *pool, const fs_group
             continue;
         double weight = (double)pool->own.count / (double)pool->cloud->snapshot->host_count;
         double share = fs_dominant_use(pool, usage->used).value;
+        double fair = usage->share ? usage->share->fair : 0;
         backlog *sums = &it->backlogs[usage->index];
         sums->samples += samples;
         sums->share += samples * share;
-        sums->fair_share += samples * usage->fair_share;
-        it->gap_sum += samples * fmax(usage->fair_share - share, 0) * weight;
+        sums->fair_share += samples * fair;
+        it->gap_sum += samples * fmax(fair - share, 0) * weight;
+    }
+}
+
+static void sample_leaves(fs_statistics *it, const fs_pool *pool, const fs_share *parent,
+                          double weight)
+{
+    for (const fs_share *each = parent->first_child; each && each->usage;
+         each = each->next_sibling) {
+        sample_leaves(it, pool, each, weight);
+        if (each->usage->group->has_children)
+            continue;
+        it->backlogs[each->usage->index].got += weight * fs_share_use(pool, each);
+        it->backlogs[each->usage->index].due += weight * each->fair;
     }
 }
 
@@ -98,9 +115,14 @@ void fs_statistics_until(fs_statistics *it, double until)
     if (it->samples == before || !sim->queues->lines.request_count)
         return;
     fs_round round = fs_sim_round(sim, cloud->arena);
-    fs_shares_find(&round);
-    for (size_t p = 0; p < cloud->policy->pool_count; p++)
-        sample_shares(it, &cloud->pools[p], cloud->pools[p].first_usage, it->samples - before);
+    fs_demand_count_waiting(&round);
+    if (!it->has_rounds)
+        fs_demand_count(&round);
+    for (fs_pool *pool = cloud->pools; pool < cloud->pools + cloud->policy->pool_count; pool++) {
+        sample_shares(it, pool, pool->first_usage, it->samples - before);
+        if (pool->share && pool->share->askers)
+            sample_leaves(it, pool, pool->share, (it->samples - before) * (double)pool->own.count);
+    }
 }
 
 void fs_statistics_arrival(fs_statistics *it)
@@ -255,6 +277,22 @@ static bool write_use(const fs_statistics *it, json_t *utilisation, json_t *time
     return true;
 }
 
+/* The part of the delivered room that went to the wrong group. */
+static double share_error(const fs_statistics *it)
+{
+    const backlog *end = it->backlogs + it->sim->cloud->owners.group_count;
+    double got = 0;
+    double due = 0;
+    double error = 0;
+    for (const backlog *each = it->backlogs; each < end; each++) {
+        got += each->got;
+        due += each->due;
+    }
+    for (const backlog *each = it->backlogs; got > 0 && due > 0 && each < end; each++)
+        error += fabs(each->got / got - each->due / due) / 2;
+    return error;
+}
+
 json_t *fs_statistics_write(const fs_statistics *it)
 {
     const fs_sim *sim = it->sim;
@@ -263,11 +301,12 @@ json_t *fs_statistics_write(const fs_statistics *it)
     if (!outcomes)
         return NULL;
     json_t *result = write_outcomes(outcomes, sort_outcomes(sim->cloud, IN_ALL, outcomes), &count);
-    json_t *more = json_pack(
-        "{s:o, s:I, s:f, s:I, s:o, s:{}, s:[], s:{}, s:[]}", "cut_short",
-        write_cut_short(sim->cloud), "peak_hosts", (json_int_t)sim->peak_hosts, "mean_hosts",
-        it->host_sum / (double)count, "preemptions", (json_int_t)sim->preemptions, "share_gap",
-        write_mean(it->gap_sum, SAMPLES), "groups", "sizes", "utilisation", "timeline");
+    json_t *more =
+        json_pack("{s:o, s:I, s:f, s:I, s:f, s:o, s:{}, s:[], s:{}, s:[]}", "cut_short",
+                  write_cut_short(sim->cloud), "peak_hosts", (json_int_t)sim->peak_hosts,
+                  "mean_hosts", it->host_sum / (double)count, "preemptions",
+                  (json_int_t)sim->preemptions, "share_error", share_error(it), "share_gap",
+                  write_mean(it->gap_sum, SAMPLES), "groups", "sizes", "utilisation", "timeline");
     bool ok =
         !json_object_update(result, more) &&
         write_tables(it, outcomes, json_object_get(more, "groups"),

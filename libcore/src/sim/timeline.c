@@ -1,12 +1,12 @@
 #include "sim/timeline.h"
 
 #include "base/sorted.h"
+#include "cloud/budget.h"
 #include "cloud/claims.h"
 #include "cloud/guarantee_sizes.h"
 #include "cloud/preemptible.h"
 #include "cloud/runs.h"
 #include "cloud/terms.h"
-#include "policy/budget_periods.h"
 #include "round/held_back.h"
 #include "round/reserve.h"
 #include "round/round.h"
@@ -18,7 +18,7 @@
 
 struct fs_sim_budget {
     fs_credit_balance *balance;
-    int64_t next_refill;
+    fs_credit_account account;
 };
 
 static int64_t unix_time(const fs_cloud *cloud, double time)
@@ -30,9 +30,8 @@ static void add_budgets(fs_sim *sim, fs_credit_balance *balances, size_t count)
 {
     for (fs_credit_balance *balance = balances; balance < balances + count; balance++)
         if (balance->terms && balance->terms->budget != FS_UNLIMITED)
-            sim->budgets[sim->budget_count++] = (struct fs_sim_budget){
-                balance,
-                fs_refill_after(balance->terms->refill, unix_time(sim->cloud, sim->cloud->now))};
+            sim->budgets[sim->budget_count++] =
+                (struct fs_sim_budget){balance, fs_budget_account(sim->cloud, balance)};
 }
 
 void fs_sim_count_presence(const fs_sim *sim, const fs_group_user *owner, int64_t servers)
@@ -101,38 +100,12 @@ bool fs_sim_init(fs_sim *sim, fs_cloud *cloud)
     return true;
 }
 
-static int64_t clamped(fs_wide amount)
-{
-    return (int64_t)FS_MAX(FS_MIN(amount, INT64_MAX), -INT64_MAX);
-}
-
-static void advance_budget(struct fs_sim_budget *budget, int64_t from, int64_t until)
-{
-    fs_credit_balance *balance = budget->balance;
-    const fs_credit_terms *terms = balance->terms;
-    while (from < until) {
-        int64_t step = FS_MIN(until, budget->next_refill);
-        if (terms->charge == FS_AT_LAUNCH)
-            balance->spent += balance->due;
-        else if (balance->in_use)
-            balance->spent += fs_budget_accrue(clamped(balance->in_use), from, step);
-        balance->due = 0;
-        int64_t left = clamped(terms->budget - balance->spent);
-        fs_budget refilled = {fs_refill_name(terms->refill), terms->budget, left,
-                              budget->next_refill};
-        fs_budget_catch_up(&refilled, step, (fs_refill_log){0});
-        balance->spent -= (fs_wide)refilled.balance - left;
-        budget->next_refill = refilled.next_refill;
-        from = step;
-    }
-}
-
 void fs_sim_advance(fs_sim *sim, double until)
 {
     fs_cloud *cloud = sim->cloud;
     for (size_t i = 0; i < sim->budget_count; i++)
-        advance_budget(&sim->budgets[i], unix_time(cloud, sim->charged_until),
-                       unix_time(cloud, until));
+        fs_budget_advance(sim->budgets[i].balance, &sim->budgets[i].account,
+                          unix_time(cloud, sim->charged_until), unix_time(cloud, until));
     cloud->effort += (int64_t)sim->budget_count / 4;
     cloud->now = sim->charged_until = until;
 }
@@ -140,9 +113,10 @@ void fs_sim_advance(fs_sim *sim, double until)
 double fs_sim_next_refill(const fs_sim *sim)
 {
     double next = INFINITY;
-    for (size_t i = 0; i < sim->budget_count; i++)
-        if (sim->budgets[i].next_refill != FS_UNLIMITED)
-            next = fmin(next, (double)sim->budgets[i].next_refill);
+    for (size_t i = 0; i < sim->budget_count; i++) {
+        int64_t change = fs_account_next_change(&sim->budgets[i].account);
+        next = change == FS_UNLIMITED ? next : fmin(next, (double)change);
+    }
     return next > sim->cloud->epoch + sim->cloud->now ? next - sim->cloud->epoch : INFINITY;
 }
 
@@ -173,8 +147,12 @@ fs_round fs_sim_round(const fs_sim *sim, fs_arena *arena)
 bool fs_sim_started(fs_sim *sim, const fs_round *round)
 {
     for (fs_request_state *request = round->started; request; request = request->next_started) {
-        if (request->life && request->runs && !request->runs->yields)
-            request->life->lost = fmax(end_of_life(request->runs) - request->runs->end, 0);
+        if (request->life && request->runs)
+            request->life->end = end_of_life(request->runs);
+        if (request->life && request->runs && !request->runs->yields) {
+            request->life->lost = fmax(request->life->end - request->runs->end, 0);
+            request->life->end = fmin(request->life->end, request->runs->end);
+        }
         for (fs_run *run = request->runs; run; run = run->next_of_request) {
             recount(sim, run->host);
             if (!schedule(sim, run))
@@ -245,6 +223,8 @@ static bool evict(fs_sim *sim, const fs_preemptible *victim)
     fs_run *run = victim->run;
     fs_lifecycle *life = run->request ? run->request->life : NULL;
     sim->preemptions++;
+    if (life && ++life->preempted == run->request->facts->count)
+        life->end = sim->cloud->now;
     if (life && victim->has_yielded)
         life->lost = fmax(life->lost, end_of_life(run) - sim->cloud->now);
     bool ok = !life || victim->has_yielded || requeue(sim, run);
@@ -276,7 +256,7 @@ static bool preempt(fs_sim *sim, fs_round *round)
             return false;
         fs_round_started(round, round->preempting[i]);
         fs_held_back_end(sim->cloud, round->preempting[i]);
-        fs_reservation_end(round, round->preempting[i]);
+        fs_reservation_end(round->preempting[i]);
     }
     for (size_t p = 0; round->has_cleared && p < sim->cloud->policy->pool_count; p++)
         if (!clear_bookings(sim, &sim->cloud->pools[p]))
@@ -317,6 +297,6 @@ void fs_sim_fail(fs_sim *sim, fs_request_state *request)
     fs_round round = fs_sim_round(sim, sim->cloud->arena);
     fs_round_set_stage(&round, request, FS_FAILED);
     fs_held_back_end(sim->cloud, request);
-    fs_reservation_end(&round, request);
+    fs_reservation_end(request);
     fs_sim_count_presence(sim, request->owner, -request->facts->count);
 }

@@ -8,9 +8,11 @@
 /* What becomes of a request of a trace. A preempted server comes back as a request of its own. */
 typedef struct fs_lifecycle {
     double lifetime;
-    double deadline;  /* infinite for one that has been preempted */
-    double lost;      /* the seconds of its lifetime that its term has cut off */
-    bool is_too_long; /* for any pool's maximum */
+    double deadline;   /* infinite for one that has been preempted */
+    double lost;       /* the seconds of its lifetime that its term has cut off */
+    double end;        /* when its last server leaves, once it has started */
+    int64_t preempted; /* of its servers */
+    bool is_too_long;  /* for any pool's maximum */
 } fs_lifecycle;
 
 typedef struct {

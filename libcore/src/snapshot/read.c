@@ -3,6 +3,7 @@
 #include "base/sorted.h"
 #include "snapshot/read_claims.h"
 #include "snapshot/read_grants.h"
+#include "snapshot/read_deficits.h"
 #include "snapshot/read_history.h"
 #include "snapshot/read_rows.h"
 
@@ -257,11 +258,12 @@ static bool read_request(fs_snapshot *snapshot, const fs_node *node, fs_request 
     if (!fs_node_record(node, SPEC_KEYS
                         ", count, waited, pool, hosts, paused, kept, promoted, may_preempt, "
                         "may_reserve, time_limit, max_time_limit, cut_time_limit, ends_in, "
-                        "shelvable, last_at_end, not_before") ||
+                        "shelvable, last_at_end, not_before, max_wait") ||
         !read_request_term(snapshot, node, request) ||
         !fs_node_whole(FS_KEY(node, "count"), 1, FS_MAX_WAITING_SERVERS, &request->count) ||
         !read_spec(snapshot, node, request->count, &request->spec) ||
         !fs_node_number(FS_KEY(node, "waited"), 0, FS_MAX_AMOUNT, &request->waited) ||
+        !fs_node_duration(FS_KEY(node, "max_wait"), 0, &request->max_wait) ||
         !fs_node_name(FS_KEY(node, "pool"), &request->pool) ||
         !read_eligible(snapshot, FS_KEY(node, "hosts"), &request->hosts) ||
         !fs_node_names(FS_KEY(node, "paused"), &request->paused) ||
@@ -387,7 +389,7 @@ bool fs_snapshot_read(fs_snapshot *snapshot, const fs_policy *policy, fs_text te
                                  "hosts, host_sets, server_groups, servers, waiting, "
                                  "reservations, history, spent, capacity, max_victims, names, "
                                  "forecast, known_totals, templates, bookings, booked, "
-                                 "carried, time_zones, grants") &&
+                                 "carried, time_zones, grants, deficits, write_deficits") &&
            fs_node_version(&root) && read_times(snapshot, &root) &&
            read_hosts(snapshot, FS_KEY(&root, "hosts")) &&
            fs_rows_read_hosts(&rows, snapshot, FS_KEY(&root, "hosts")) &&
@@ -400,6 +402,7 @@ bool fs_snapshot_read(fs_snapshot *snapshot, const fs_policy *policy, fs_text te
            read_known_totals(snapshot, FS_KEY(&root, "known_totals")) &&
            fs_snapshot_read_history(snapshot, policy, &root) &&
            fs_snapshot_read_grants(snapshot, FS_KEY(&root, "grants")) &&
+           fs_snapshot_read_deficits(snapshot, policy, &root) &&
            fs_snapshot_read_claims(snapshot, policy, &root) &&
            read_capacities(snapshot, policy, FS_KEY(&root, "capacity")) &&
            fs_node_whole(FS_KEY(&root, "max_victims"), 0, FS_MAX_AMOUNT, &snapshot->max_victims);

@@ -114,30 +114,57 @@ static bool read_room(const fs_snapshot *snapshot, const fs_node *node, size_t i
     return room->spare || !total->json;
 }
 
+static bool read_waits(const fs_node *node, fs_reservation_facts *it)
+{
+    double written_at = 0;
+    it->owner.user = "";
+    bool ok =
+        fs_node_record(node, "place, promoted, reclaims, gained, turn, at, idle, idled, project, user, "
+                             "gives_up") &&
+        fs_node_whole(FS_KEY(node, "place"), 0, FS_MAX_AMOUNT, &it->place) &&
+        fs_node_flag(FS_KEY(node, "promoted"), &it->is_promoted) &&
+        fs_node_flag(FS_KEY(node, "reclaims"), &it->reclaims) &&
+        fs_node_number(FS_KEY(node, "gained"), 0, FS_MAX_AMOUNT, &it->gained_at) &&
+        fs_node_number(FS_KEY(node, "turn"), 0, FS_MAX_AMOUNT, &it->turn) &&
+        fs_node_number(FS_KEY(node, "at"), 0, FS_MAX_AMOUNT, &written_at) &&
+        fs_node_number(FS_KEY(node, "idle"), 0, FS_MAX_AMOUNT, &it->idle) &&
+        fs_node_number(FS_KEY(node, "idled"), 0, FS_MAX_AMOUNT, &it->idled) &&
+        fs_node_name(FS_KEY(node, "project"), &it->owner.project) &&
+        fs_node_name(FS_KEY(node, "user"), &it->owner.user) &&
+        read_moment(FS_KEY(node, "gives_up"), it->age, &it->gives_up_at);
+    it->gained_at -= it->age;
+    it->idled = fmin(it->idled + it->idle * fmax(it->age - written_at, 0), FS_MAX_AMOUNT);
+    it->idle = node->json ? it->idle : -1;
+    return ok;
+}
+
 static bool read_reservation(fs_snapshot *snapshot, const fs_policy *policy, const fs_node *node,
-                             fs_reservation_facts *it)
+                             double older_by, fs_reservation_facts *it)
 {
     const fs_node *room = FS_KEY(node, "room");
     it->has_room = room->json != NULL;
-    it->is_drain = FS_KEY(room, "drain_began")->json != NULL;
-    return fs_node_record(node, "for, hosts, age, tried, had_turn, pool, starts_in, room") &&
+    if (!fs_node_number(FS_KEY(node, "age"), 0, FS_MAX_AMOUNT, &it->age))
+        return false;
+    it->age += older_by;
+    return fs_node_record(node, "for, hosts, age, tried, had_turn, pool, starts_in, binds, room, waits") &&
            read_known_request(snapshot, FS_KEY(node, "for"), &it->request) &&
            read_known_pool(policy, FS_KEY(node, "pool"), &it->pool) &&
            fs_node_required(FS_KEY(node, "hosts")) &&
            read_known_hosts(snapshot, FS_KEY(node, "hosts"), &it->hosts) &&
            read_known_hosts(snapshot, FS_KEY(node, "tried"), &it->tried) &&
            fs_node_names(FS_KEY(node, "had_turn"), &it->had_turn) &&
-           fs_node_number(FS_KEY(node, "age"), 0, FS_MAX_AMOUNT, &it->age) &&
            fs_snapshot_amounts(snapshot, FS_KEY(room, "each"), 0, &it->size) &&
-           read_moment(FS_KEY(room, "drain_began"), it->age, &it->drain_began) &&
+           read_waits(FS_KEY(node, "waits"), it) &&
            read_room(snapshot, room, it->size.count, it->age, &it->room);
 }
 
-/* The oldest first, whatever the order of the list. */
+/* By their places and then the oldest first, whatever the order of the list. */
 static int compare_reservations(const void *left, const void *right)
 {
     const fs_reservation_facts *a = left;
     const fs_reservation_facts *b = right;
+    if (a->place != b->place)
+        return FS_ORDER(a->place, b->place);
     if (a->age != b->age)
         return FS_ORDER(b->age, a->age);
     if (a->request != b->request)
@@ -145,14 +172,22 @@ static int compare_reservations(const void *left, const void *right)
     return FS_ORDER(a->hosts.count ? a->hosts.hosts[0] : 0, b->hosts.count ? b->hosts.hosts[0] : 0);
 }
 
-static bool read_reservations(fs_snapshot *snapshot, const fs_policy *policy, const fs_node *list)
+static bool read_reservations(fs_snapshot *snapshot, const fs_policy *policy, const fs_node *root)
 {
-    size_t count = snapshot->reservation_count = json_array_size(list->json);
-    snapshot->reservations = FS_NEW(list->arena, fs_reservation_facts, count);
-    if (!snapshot->reservations || !fs_node_list(list))
+    const fs_node *carried = FS_KEY(root, "carried");
+    const fs_node *shown = FS_KEY(root, "reservations");
+    const fs_node *of_users = FS_KEY(carried, "reservations");
+    size_t first = json_array_size(shown->json);
+    size_t count = snapshot->reservation_count = first + json_array_size(of_users->json);
+    double age = 0;
+    snapshot->reservations = FS_NEW(root->arena, fs_reservation_facts, count);
+    if (!snapshot->reservations || !fs_node_list(shown) || !fs_node_list(of_users) ||
+        !fs_node_number(FS_KEY(carried, "age"), 0, FS_MAX_AMOUNT, &age))
         return false;
     for (size_t i = 0; i < count; i++)
-        if (!read_reservation(snapshot, policy, FS_AT(list, i), &snapshot->reservations[i]))
+        if (!read_reservation(snapshot, policy,
+                              i < first ? FS_AT(shown, i) : FS_AT(of_users, i - first),
+                              i < first ? 0 : age, &snapshot->reservations[i]))
             return false;
     qsort(snapshot->reservations, count, sizeof *snapshot->reservations, compare_reservations);
     return true;
@@ -262,8 +297,10 @@ static bool read_carried(fs_snapshot *snapshot, const fs_policy *policy, const f
     snapshot->saving_count = json_array_size(list->json);
     snapshot->savings = FS_NEW(node->arena, fs_saving_facts, snapshot->saving_count);
     snapshot->rests_for = FS_NEW(node->arena, double, policy->pool_count);
-    if (node->arena->failed || !fs_node_record(node, "age, held_back, rests") ||
-        !fs_node_list(list) || !fs_node_map(rests) ||
+    snapshot->emptied_for = FS_NEW(node->arena, double, policy->pool_count);
+    const fs_node *emptied = FS_KEY(node, "emptied");
+    if (node->arena->failed || !fs_node_record(node, "age, held_back, rests, emptied, reservations") ||
+        !fs_node_list(list) || !fs_node_map(rests) || !fs_node_map(emptied) ||
         !fs_node_number(FS_KEY(node, "age"), 0, FS_MAX_AMOUNT, &age))
         return false;
     for (size_t i = 0; i < snapshot->saving_count; i++)
@@ -271,8 +308,10 @@ static bool read_carried(fs_snapshot *snapshot, const fs_policy *policy, const f
             return false;
     for (size_t p = 0; p < policy->pool_count; p++) {
         if (!fs_node_number(FS_KEY(rests, policy->pools[p].name), 0, FS_MAX_AMOUNT,
-                            &snapshot->rests_for[p]))
+                            &snapshot->rests_for[p]) ||
+            !read_moment(FS_KEY(emptied, policy->pools[p].name), -age, &snapshot->emptied_for[p]))
             return false;
+        snapshot->emptied_for[p] *= -1; /* it is written as seconds ago */
         snapshot->rests_for[p] -= age;
     }
     return true;
@@ -283,6 +322,6 @@ bool fs_snapshot_read_claims(fs_snapshot *snapshot, const fs_policy *policy, con
     return fs_zones_read(FS_KEY(root, "time_zones"), &snapshot->zones) &&
            read_bookings(snapshot, policy, FS_KEY(root, "bookings")) &&
            read_booked(snapshot, FS_KEY(root, "booked")) &&
-           read_reservations(snapshot, policy, FS_KEY(root, "reservations")) &&
+           read_reservations(snapshot, policy, root) &&
            read_carried(snapshot, policy, FS_KEY(root, "carried"));
 }

@@ -93,6 +93,16 @@ const fs_host_facts *fs_snapshot_host(const fs_snapshot *snapshot, const fs_node
     return host;
 }
 
+bool fs_host_set_has(const fs_host_set *set, size_t host)
+{
+    size_t low = 0;
+    for (size_t high = set->count; high - low > 1;) {
+        size_t middle = (low + high) / 2;
+        *(set->hosts[middle] <= host ? &low : &high) = middle;
+    }
+    return set->count && set->hosts[low] == host;
+}
+
 bool fs_snapshot_set(const fs_snapshot *snapshot, const fs_node *node, fs_host_set *set)
 {
     fs_names names = {0};

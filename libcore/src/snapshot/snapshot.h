@@ -67,6 +67,7 @@ typedef struct {
     fs_server_spec spec;
     int64_t count;
     double waited;
+    int64_t max_wait;         /* the seconds after which it gives up, or 0 */
     const char *pool;         /* only this pool, which need not exist */
     const fs_host_set *hosts; /* NULL: any host */
     fs_names paused;          /* pools to leave out of this round */
@@ -131,9 +132,18 @@ typedef struct {
     bool has_room; /* or else it takes its hosts whole */
     fs_amounts size;
     fs_room_facts room;
-    bool is_drain;
-    double drain_began; /* seconds from now */
+    int64_t place; /* in its pool's order */
+    bool is_promoted, reclaims;
+    double gained_at, turn, idle, idled; /* as in an fs_reservation */
+    fs_server_spec owner;                /* its project and user, if room has stood idle */
+    double gives_up_at;                  /* seconds from now */
 } fs_reservation_facts;
+
+/* Whether room has stood idle for a request that has been cancelled. */
+static inline bool fs_idled_in_vain(const fs_reservation_facts *it)
+{
+    return !it->request && it->owner.project && it->idled > 0 && it->gives_up_at > 0;
+}
 
 /* A booking as an earlier round has left it. */
 typedef struct {
@@ -188,6 +198,12 @@ typedef struct {
     size_t count;
     fs_grant_holder *items;
 } fs_grant_holders;
+/* A group's or a user's deficit, and how it was moving when a plan wrote it. */
+typedef struct {
+    const fs_pool_policy *pool;
+    const char *group, *user; /* `user` is NULL for the group's own */
+    double deficit, due, use;
+} fs_deficit_facts;
 
 /* Whatever has a name or an id is sorted by it. The names belong to `json`. */
 typedef struct {
@@ -208,10 +224,15 @@ typedef struct {
     fs_zones zones;
     fs_booked_facts *booked;
     fs_saving_facts *savings;
-    double *rests_for; /* per pool of the policy: seconds until it may drain again */
+    double *rests_for; /* per pool of the policy: the seconds for which it still rests */
+    double *emptied_for; /* per pool: as in an fs_pool */
     fs_average *averages;
     fs_spending *spendings;
     fs_grant_holders user_grants, group_grants;
+    size_t deficit_count;
+    fs_deficit_facts *deficits;
+    double deficits_age; /* seconds */
+    bool writes_deficits;
     fs_amounts *capacities; /* per pool of the policy; `items` is NULL unless stated */
     int64_t max_victims;    /* how many more servers a round may name for preemption */
     double now;             /* Unix time, or 0 if it is not given */
@@ -236,6 +257,8 @@ const fs_pool_policy *fs_snapshot_pool(const fs_policy *policy, const fs_node *p
 /* The host of that name, or NULL with an error at `place`. */
 const fs_host_facts *fs_snapshot_host(const fs_snapshot *snapshot, const fs_node *place,
                                       const char *name);
+
+bool fs_host_set_has(const fs_host_set *set, size_t host);
 
 /* Reads a list of host names, each of which counts once. */
 bool fs_snapshot_set(const fs_snapshot *snapshot, const fs_node *node, fs_host_set *set);

@@ -1,9 +1,11 @@
 """nova-fairshare simulate."""
 
 import argparse
+import contextlib
 import json
 import os
 from pathlib import Path
+from typing import Any
 
 from tqdm import tqdm
 
@@ -47,8 +49,10 @@ def _run_all(args: argparse.Namespace) -> Results:
             snapshot = simulate_inputs.hosts_of(args.snapshot)
         else:
             snapshot = simulate_inputs.hosts(args.hosts)
-    with common.blaming("--max-wait"):
-        shared = {"max_wait": engine.duration(args.max_wait), "time_limits": args.time_limits}
+    shared: Document = {"time_limits": args.time_limits}
+    if args.max_wait is not None:
+        with common.blaming("--max-wait"):
+            shared["max_wait"] = engine.duration(args.max_wait)
     if args.start is not None:
         shared["start"] = args.start
     results = {}
@@ -62,11 +66,15 @@ def _run_all(args: argparse.Namespace) -> Results:
                 disable=None,
                 bar_format="{l_bar}{bar}| {elapsed}",
             ) as bar:
+                usual = {
+                    "max_wait": policy.default_max_wait,
+                    "runs": bool(args.runs and not results),
+                }
                 results[label] = policy.simulate(
                     snapshot,
                     trace,
                     lambda done: bar.update(int(100 * done) - bar.n),
-                    **shared | settings,
+                    **usual | shared | settings,
                 )
     return results
 
@@ -82,6 +90,25 @@ def _print(args: argparse.Namespace, results: Results) -> None:
     print("\n\n".join(common.table(*each, long=args.long) for each in tables))
 
 
+def _write_runs(path: str, runs: list[list[Any]]) -> None:
+    keys = ("project", "user", "submit", "start", "end", "count")
+    classes = sorted({name for *_, size in runs for name in size}, reverse=True)
+    rows = (
+        dict(zip(keys, map(_whole, run), strict=True)) | dict.fromkeys(classes, 0) | size
+        for *run, size in runs
+    )
+    with (
+        common.blaming(path),
+        open(path, "w", encoding="utf-8", newline="") as file,
+        contextlib.redirect_stdout(file),
+    ):
+        common.write_csv([*keys, *classes], rows)
+
+
+def _whole(value: Any) -> Any:
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
 def simulate(args: argparse.Namespace) -> None:
     if args.report:
         try:
@@ -91,6 +118,8 @@ def simulate(args: argparse.Namespace) -> None:
                 "--report needs matplotlib: install the extra named report"
             ) from None
     results = _run_all(args)
+    if args.runs:
+        _write_runs(args.runs, simulate_tables.first_of(results).pop("runs"))
     for note in simulate_tables.notes(results):
         common.warn(note)
     _print(args, results)

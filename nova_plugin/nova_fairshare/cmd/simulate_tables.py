@@ -73,6 +73,7 @@ def summary(results: Results) -> Table:
         Column("Peak hosts", "peak_hosts"),
         Column("Mean hosts", "mean_hosts", _tenths),
         *(each for each in seldom if any(row[each.key] for row in flat.values())),
+        Column("Share error", "share_error", percent),
         Column("Share gap", "share_gap", percent),
         *_WAITS,
     ]

@@ -43,7 +43,9 @@ def add_to(commands: Any) -> None:
     )
     hosts.add_argument("--snapshot", metavar="FILE", help="use its hosts")
     command.add_argument(
-        "--max-wait", metavar="TIME", default="24h", help="default: 24h; with 0, nothing waits"
+        "--max-wait",
+        metavar="TIME",
+        help="default: 24h, or twice the policy's longest default term; with 0, nothing waits",
     )
     command.add_argument(
         "--time-limits", action="store_true", help="let requests ask for the trace's time limits"
@@ -62,4 +64,5 @@ def add_to(commands: Any) -> None:
         help="also run this; may be repeated",
     )
     command.add_argument("--long", action="store_true", help="add tables by size and by group")
+    command.add_argument("--runs", metavar="FILE.csv", help="write when each request ran")
     command.add_argument("--report", metavar="FILE.html", help="write a page with charts")

@@ -1,0 +1,18 @@
+/* Room for a group that reservations alone do not bring to its share.
+ *
+ * A reservation takes the room that is free soonest. If a group's servers are short-lived, that is
+ * always its own, and long-lived servers of a group above its share are replaced for ever. So one
+ * reservation keeps to the hosts of such groups. A lack of memory shows in the cloud's arena. */
+#ifndef FS_ROUND_RECLAIM_H
+#define FS_ROUND_RECLAIM_H
+
+#include "cloud/cloud.h"
+
+/* The hosts for such a reservation, or NULL if the request may have none. */
+const fs_host_set *fs_hosts_to_reclaim(fs_pool *pool, const fs_request_state *request);
+
+/* Those of `hosts` that the request may still use. */
+const fs_host_set *fs_hosts_still_allowed(fs_pool *pool, const fs_request_state *request,
+                                          const fs_host_set *hosts);
+
+#endif
