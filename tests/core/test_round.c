@@ -23,9 +23,9 @@
                       ASK("z", "a", 3, ON("j")) "]," \
        "'waiting': [" ASK("big", "b", 8, ", 'waited': 30000") "]," \
        "'reservations': [{'for': 'big', " reservation "}]")
-#define DEPARTMENT(terms) \
+#define DEPARTMENT(settings) \
     V1("'groups': {'d': {}, 'a': {'parent': 'd'}, 'b': {'parent': 'd'}}," \
-       "'pools': {'default': {'groups': {'d': {'limit': {'VCPU': 8}}, " terms "}}}")
+       "'pools': {'default': {'groups': {'d': {'limit': {'VCPU': 8}}, " settings "}}}")
 #define GPU_OWNER \
     V1("'groups': {'a': {}}," \
        "'pools': {'default': {'groups': {'a': {'guarantee': {'VCPU': 4, 'PGPU': 2}}}}}")

@@ -5,7 +5,7 @@
 #include "cloud/build.h"
 #include "cloud/group_usage.h"
 #include "policy/read_bookings.h"
-#include "report/claims.h"
+#include "report/spans.h"
 #include "round/booking_rules.h"
 #include "round/bookings.h"
 #include "round/round.h"

@@ -126,7 +126,7 @@ static json_t *list_held(const fs_cloud *cloud, const fs_request_state *request)
         const fs_booked_facts *stored = &cloud->snapshot->booked[i];
         for (const fs_room_facts *room = stored->rooms; room < stored->rooms + stored->room_count;
              room++) {
-            json_t *hosts = fs_claim_meets(room->is_open ? &booking->open : &booking->next, &run)
+            json_t *hosts = fs_span_meets(room->is_open ? &booking->open : &booking->next, &run)
                                 ? room->hosts
                                 : NULL;
             const char *name;
@@ -142,16 +142,16 @@ static json_t *list_held(const fs_cloud *cloud, const fs_request_state *request)
     return NULL;
 }
 
-/* Whether a claim may be in the request's way on hosts that the snapshot need not have. */
+/* Whether a span may be in the request's way on hosts that the snapshot need not have. */
 static bool may_be_held(const fs_cloud *cloud, const fs_pool *pool, const fs_run *run)
 {
     for (const fs_booking_state *it = cloud->bookings; it < cloud->bookings + cloud->booking_count;
          it++)
         if ((!it->pool || it->pool == pool) &&
-            (fs_claim_meets(&it->open, run) || fs_claim_meets(&it->next, run)))
+            (fs_span_meets(&it->open, run) || fs_span_meets(&it->next, run)))
             return true;
     for (const fs_reservation *it = NULL; (it = fs_reservation_next(pool, it));)
-        if (fs_claim_meets(&it->claim, run))
+        if (fs_span_meets(&it->span, run))
             return true;
     return false;
 }
@@ -198,7 +198,7 @@ static fs_host_set find_allowed(fs_pool *pool, const fs_request_state *request, 
         /* Nova may put every server on one host, so a host with guaranteed devices or held room
          * must have slots for all. */
         int64_t room = host->pool == pool ? fs_host_slots(host, request, when) : 0;
-        if (room && (!host->holdings || room >= request->missing) &&
+        if (room && (!host->host_spans || room >= request->missing) &&
             (!slots || !fs_devices_on(host) || slots[host->place] >= request->missing))
             some.hosts[some.count++] = all->hosts[i];
     }
@@ -219,7 +219,7 @@ static bool keep_to_spare(fs_pool *pool, const fs_request_state *request, json_t
     fs_host_set some = find_allowed(pool, request, FS_OFFERED);
     size_t unheld = 0;
     for (size_t i = 0; i < some.count; i++)
-        if (!cloud->hosts[some.hosts[i]].holdings)
+        if (!cloud->hosts[some.hosts[i]].host_spans)
             some.hosts[unheld++] = some.hosts[i];
     bool is_bound = some.count && !unheld;
     some.count = is_bound ? 1 : unheld;

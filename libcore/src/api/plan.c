@@ -2,10 +2,10 @@
  * jansson's *_new functions take their argument also when they fail, and accept NULL. */
 #include "cloud/build.h"
 #include "cloud/terms.h"
-#include "report/claims.h"
 #include "report/deficits.h"
 #include "report/explain.h"
 #include "report/positions.h"
+#include "report/spans.h"
 #include "report/totals.h"
 #include "report/warnings.h"
 #include "round/demand.h"
@@ -94,7 +94,8 @@ static void write_victims(const fs_round *round, fs_output *output)
              victim = victim->next_victim) {
             const char *cause = victim->is_for_guarantee ? "guarantee" : "share";
             write_victim(victim, request->facts->spec.id,
-                         victim->has_yielded && fs_binds_all(request->reservation) ? "reservation" : cause,
+                         victim->has_yielded && fs_binds_all(request->reservation) ? "reservation"
+                                                                                   : cause,
                          output);
         }
     }
@@ -118,7 +119,7 @@ static void write_expiries(const fs_cloud *cloud, fs_output *output)
     }
 }
 
-static void write_claims(const fs_cloud *cloud, fs_output *output)
+static void write_spans(const fs_cloud *cloud, fs_output *output)
 {
     fs_output_key(output, "reservations");
     fs_output_item(output, fs_reservations_write(cloud, false));
@@ -182,7 +183,7 @@ static char *run(fs_cloud *cloud)
     write_others(cloud, &ahead, &output);
     write_victims(&round, &output);
     write_expiries(cloud, &output);
-    write_claims(cloud, &output);
+    write_spans(cloud, &output);
     if (cloud->snapshot->forecast)
         fs_demand_count_waiting(&round);
     if (has_news_of_deficits(cloud->snapshot))

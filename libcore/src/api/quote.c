@@ -14,7 +14,7 @@ static json_t *write_quote(const fs_group_user *owner, int64_t cost, const fs_te
                   (json_int_t)term->notice, "cut_to", fs_seconds_write(cut), "exempt", is_exempt);
     for (fs_credit_balance *balance = NULL;
          quote && (balance = fs_group_user_next_balance(owner, balance));)
-        if (balance->terms &&
+        if (balance->settings &&
             json_object_set_new(json_object_get(quote, balance->of_user ? "users" : "groups"),
                                 balance->name, fs_balance_write(balance))) {
             json_decref(quote);

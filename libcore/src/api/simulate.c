@@ -8,9 +8,9 @@
  * Builds, shelving and notice take no time.
  */
 #include "cloud/build.h"
-#include "cloud/claims.h"
 #include "cloud/group_usage.h"
 #include "cloud/guarantee.h"
+#include "cloud/spans.h"
 #include "report/explain.h"
 #include "report/warnings.h"
 #include "sim/arrival_order.h"
@@ -83,7 +83,7 @@ static fs_request_state *oldest(run *it)
 
 static bool has_its_room(const fs_booking_state *booking)
 {
-    for (const fs_holding *it = booking->open.holdings; it; it = it->next_of_claim)
+    for (const fs_host_span *it = booking->open.host_spans; it; it = it->next_of_span)
         for (size_t i = 0; i < booking->size.count; i++)
             if (it->host->capacity[booking->size.items[i].class] -
                     it->host->used[booking->size.items[i].class] <

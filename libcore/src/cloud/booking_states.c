@@ -37,13 +37,13 @@ static bool add_places(const fs_cloud *cloud, fs_booking_state *it)
 {
     const fs_booked_facts *stored = fs_booking_stored(cloud, it);
     size_t most = FS_MIN(cloud->snapshot->host_count, (size_t)it->facts->count);
-    it->places = FS_NEW(cloud->arena, fs_holding_facts, most);
+    it->places = FS_NEW(cloud->arena, fs_host_span_facts, most);
     it->last_used = -INFINITY;
     if (!it->places || !stored)
         return it->places != NULL;
-    it->place_count = stored->room_count ? FS_MIN(stored->rooms[0].holding_count, most) : 0;
+    it->place_count = stored->room_count ? FS_MIN(stored->rooms[0].host_span_count, most) : 0;
     for (size_t i = 0; i < it->place_count; i++)
-        it->places[i] = stored->rooms[0].holdings[i];
+        it->places[i] = stored->rooms[0].host_spans[i];
     it->is_in_use = stored->is_in_use;
     if (stored->last_used > 0)
         it->last_used = stored->last_used - cloud->epoch;
@@ -55,12 +55,12 @@ static bool add(fs_cloud *cloud, const fs_booking *facts)
     const fs_policy *policy = cloud->policy;
     size_t number = cloud->booking_count++;
     fs_booking_state *it = cloud->bookings_by_id[number] = &cloud->bookings[number];
-    fs_claim_kind kind = facts->group ? FS_BOOKING : FS_DRAIN;
+    fs_span_kind kind = facts->group ? FS_BOOKING : FS_DRAIN;
     *it = (fs_booking_state){
         facts->id, facts, .from = INFINITY, .until = INFINITY,
         .size = {facts->resources.count, FS_NEW(cloud->arena, fs_amount, facts->resources.count)}};
-    if (!it->size.items || !fs_claim_init(&it->open, cloud, kind, 2 * number) ||
-        !fs_claim_init(&it->next, cloud, kind, 2 * number + 1) || !add_places(cloud, it) ||
+    if (!it->size.items || !fs_span_init(&it->open, cloud, kind, 2 * number) ||
+        !fs_span_init(&it->next, cloud, kind, 2 * number + 1) || !add_places(cloud, it) ||
         (facts->hosts.given && !add_hosts(cloud, it)))
         return false;
     for (size_t i = 0; i < it->size.count; i++) {

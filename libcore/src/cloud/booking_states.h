@@ -2,7 +2,7 @@
 #ifndef FS_CLOUD_BOOKING_STATES_H
 #define FS_CLOUD_BOOKING_STATES_H
 
-#include "cloud/claims.h"
+#include "cloud/spans.h"
 
 /* Adds those of the policy and the snapshot, and the groups and users that hold them. The filter
  * has only those that the last round has `booked`. Fails only for lack of memory. */

@@ -17,14 +17,14 @@ static int64_t unix_time(const fs_cloud *cloud, double time)
 
 fs_credit_account fs_budget_account(const fs_cloud *cloud, const fs_credit_balance *balance)
 {
-    const fs_credit_terms *terms = balance->terms;
+    const fs_credit_settings *settings = balance->settings;
     const fs_grant_holders *holders =
         balance->of_user ? &cloud->snapshot->user_grants : &cloud->snapshot->group_grants;
     const fs_grant_holder *holder = FS_FIND(holders->items, holders->count, balance->name);
     fs_credit_account account = {
-        .budget = {fs_refill_name(terms->refill), terms->budget,
-                   bounded(terms->budget - balance->spent),
-                   fs_refill_after(terms->refill, unix_time(cloud, cloud->now))},
+        .budget = {fs_refill_name(settings->refill), settings->budget,
+                   bounded(settings->budget - balance->spent),
+                   fs_refill_after(settings->refill, unix_time(cloud, cloud->now))},
         .grants = holder ? FS_NEW(cloud->arena, fs_grant, holder->count) : NULL,
     };
     for (; account.grants && account.grant_count < holder->count; account.grant_count++)
@@ -38,13 +38,13 @@ void fs_budget_advance(fs_credit_balance *balance, fs_credit_account *account, i
     for (int64_t at = from, next; at < until; at = next) {
         fs_account_advance(account, at);
         next = FS_MIN(until, fs_account_next_change(account));
-        int64_t charge = balance->terms->charge == FS_AT_LAUNCH
+        int64_t charge = balance->settings->charge == FS_AT_LAUNCH
                              ? bounded(balance->due)
                              : fs_budget_accrue(bounded(balance->in_use), at, next);
         fs_account_enter(account, (fs_entry){at, FS_ENTRY_CHARGE, -charge});
         fs_account_advance(account, next);
         balance->due = 0;
-        balance->spent = (fs_wide)balance->terms->budget - account->budget.balance;
+        balance->spent = (fs_wide)balance->settings->budget - account->budget.balance;
     }
 }
 

@@ -1,9 +1,9 @@
 #include "cloud/charge.h"
 
-#include "cloud/claims.h"
 #include "cloud/credits.h"
 #include "cloud/fair_share.h"
 #include "cloud/guarantee.h"
+#include "cloud/spans.h"
 
 bool fs_is_prepaid(const fs_booking_state *booking, const fs_server_spec *spec)
 {
@@ -24,19 +24,19 @@ int64_t fs_run_cost(const fs_run *run)
 }
 
 /* Room inside an idle guarantee was never spare. */
-static void charge_claims(const fs_run *run, const fs_group_usage *leaf, int64_t times)
+static void charge_spans(const fs_run *run, const fs_group_usage *leaf, int64_t times)
 {
-    for (fs_claim *claim = run->pool->claims; claim; claim = claim->next)
-        for (size_t i = 0; claim->has_total && fs_claim_meets(claim, run) && i < claim->size->count;
+    for (fs_span *span = run->pool->spans; span; span = span->next)
+        for (size_t i = 0; span->has_total && fs_span_meets(span, run) && i < span->size->count;
              i++) {
-            size_t c = claim->size->items[i].class;
+            size_t c = span->size->items[i].class;
             int64_t more = fs_booking_holds(run->booking, c)
                                ? 0
                                : times * fs_amounts_get(&run->spec->resources, c);
             int64_t growth = fs_committed_growth(leaf, NULL, FS_UNLENT, c, more);
-            int64_t shared = fs_claim_shared_growth(claim, leaf, c, more);
-            claim->total_spare[i] -= growth;
-            claim->guarantee_spare[i] -= shared ? shared - growth : 0;
+            int64_t shared = fs_span_shared_growth(span, leaf, c, more);
+            span->total_spare[i] -= growth;
+            span->guarantee_spare[i] -= shared ? shared - growth : 0;
         }
 }
 
@@ -64,7 +64,7 @@ void fs_pool_charge(const fs_run *run, int64_t times)
     }
     if (run->is_down)
         return;
-    charge_claims(run, leaf, times);
+    charge_spans(run, leaf, times);
     fs_amounts_add(resources, times, pool->used);
     fs_amounts_add(resources, times, member->used);
     fs_member_changed(pool, run->owner, true);
@@ -80,7 +80,7 @@ void fs_run_try_charge(const fs_run *run, int64_t times)
         return;
     run->host->servers += times;
     fs_amounts_add(&run->spec->resources, times, run->host->used);
-    fs_holdings_charge(run, times);
+    fs_host_spans_charge(run, times);
 }
 
 void fs_run_charge(const fs_run *run, int64_t times)

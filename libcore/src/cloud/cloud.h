@@ -18,7 +18,7 @@ typedef struct fs_group_usage {
     const fs_group *group;
     size_t index; /* of the group in the cloud */
     struct fs_group_usage *parent, *first_child, *next_sibling;
-    const fs_terms *terms;
+    const fs_group_settings *settings;
     const fs_time_limit *time_limit;
     int64_t *used;    /* on hosts that are up */
     int64_t *charged; /* on any host: what limits count */
@@ -87,9 +87,9 @@ typedef struct fs_host {
     int64_t *max_unit;
     int64_t *used;
     struct fs_run *runs;
-    struct fs_holding *holdings; /* those of reservations come last */
-    fs_planner *planner;         /* of its runs and holdings; NULL until it has one */
-    size_t version;              /* grows with each change to those */
+    struct fs_host_span *host_spans; /* those of reservations come last */
+    fs_planner *planner;             /* of its runs and host spans; NULL until it has one */
+    size_t version;                  /* grows with each change to those */
     fs_host_history history;
     int groups_expecting; /* young server groups that expect more members here */
     const fs_server_group_state *server_group; /* whose counts were loaded last, */
@@ -178,10 +178,10 @@ typedef struct fs_pool {
     size_t reclaimers; /* lenders that have stopped lending */
     size_t preemptible_count;
 
-    fs_heap ends;            /* of the runs that have one */
-    struct fs_claim *claims; /* in order, without drains */
-    fs_planner *planner;     /* of what those hold in its total */
-    size_t holding_count;
+    fs_heap ends;          /* of the runs that have one */
+    struct fs_span *spans; /* in order, without drains */
+    fs_planner *planner;   /* of what those hold in its total */
+    size_t host_span_count;
     fs_turn *had_turn;
     double emptied_for; /* it has been emptied for the wide requests that waited at this time */
     double rests_until; /* it keeps little room idle for reservations before then */
@@ -275,7 +275,7 @@ typedef struct fs_cloud {
 
     /* Records that can be used again, and room for sorting. */
     fs_run *spare_runs;
-    struct fs_holding *spare_holdings;
+    struct fs_host_span *spare_host_spans;
     struct fs_reservation *spare_reservations;
     struct fs_saving *spare_savings;
     int64_t *host_slots; /* per host */

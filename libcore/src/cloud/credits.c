@@ -40,14 +40,14 @@ void fs_credits_add(const fs_group_user *owner, fs_wide in_use, fs_wide due)
 
 bool fs_balance_over_cap(const fs_credit_balance *balance, fs_wide in_use)
 {
-    return balance->terms && balance->terms->in_use != FS_UNLIMITED &&
-           in_use > balance->terms->in_use;
+    return balance->settings && balance->settings->in_use != FS_UNLIMITED &&
+           in_use > balance->settings->in_use;
 }
 
 bool fs_balance_has_budget(const fs_credit_balance *balance, fs_charge charge)
 {
-    return balance->terms && balance->terms->budget != FS_UNLIMITED &&
-           balance->terms->charge == charge;
+    return balance->settings && balance->settings->budget != FS_UNLIMITED &&
+           balance->settings->charge == charge;
 }
 
 /* An hourly budget must cover one more hour of the running and the new servers. */
@@ -55,9 +55,9 @@ bool fs_balance_over_budget(const fs_credit_balance *balance, fs_wide more_in_us
 {
     if (fs_balance_has_budget(balance, FS_BY_THE_HOUR))
         return more_in_use > 0 &&
-               balance->spent + balance->in_use + more_in_use > balance->terms->budget;
+               balance->spent + balance->in_use + more_in_use > balance->settings->budget;
     return fs_balance_has_budget(balance, FS_AT_LAUNCH) && more_due > 0 &&
-           balance->spent + balance->due + more_due > balance->terms->budget;
+           balance->spent + balance->due + more_due > balance->settings->budget;
 }
 
 static json_t *write_credits(fs_wide millionths)
@@ -67,16 +67,16 @@ static json_t *write_credits(fs_wide millionths)
 
 json_t *fs_balance_write(const fs_credit_balance *balance)
 {
-    const fs_credit_terms *terms = balance->terms;
-    json_t *cap = terms->in_use == FS_UNLIMITED ? json_null() : write_credits(terms->in_use);
+    const fs_credit_settings *settings = balance->settings;
+    json_t *cap = settings->in_use == FS_UNLIMITED ? json_null() : write_credits(settings->in_use);
     json_t *budget =
-        terms->budget == FS_UNLIMITED
+        settings->budget == FS_UNLIMITED
             ? json_null()
-            : json_pack("{s:I, s:s, s:s, s:s, s:I}", "millionths", (json_int_t)terms->budget,
-                        "refill", fs_refill_name(terms->refill), "charge",
-                        terms->charge == FS_AT_LAUNCH ? "launch" : "hour", "when_empty",
-                        terms->shelves_when_empty ? "shelve" : "wait", "grace",
-                        (json_int_t)terms->grace);
+            : json_pack("{s:I, s:s, s:s, s:s, s:I}", "millionths", (json_int_t)settings->budget,
+                        "refill", fs_refill_name(settings->refill), "charge",
+                        settings->charge == FS_AT_LAUNCH ? "launch" : "hour", "when_empty",
+                        settings->shelves_when_empty ? "shelve" : "wait", "grace",
+                        (json_int_t)settings->grace);
     return json_pack("{s:o, s:o, s:o, s:o, s:o}", "in_use", write_credits(balance->in_use), "due",
                      write_credits(balance->due), "spent", write_credits(balance->spent), "cap",
                      cap, "budget", budget);

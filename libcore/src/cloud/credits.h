@@ -15,7 +15,7 @@ bool fs_balance_over_budget(const fs_credit_balance *balance, fs_wide more_in_us
                             fs_wide more_due);
 bool fs_balance_has_budget(const fs_credit_balance *balance, fs_charge charge);
 
-/* The balance's figures and terms as a new object, or NULL for lack of memory. */
+/* The balance's figures and settings as a new object, or NULL for lack of memory. */
 json_t *fs_balance_write(const fs_credit_balance *balance);
 
 #endif

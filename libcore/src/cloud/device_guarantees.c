@@ -20,11 +20,11 @@ static bool is_device(const char *name)
     return !is_host_class(name) && strcmp(name, "DISK_GB") != 0;
 }
 
-const char *fs_device_without_cores(const fs_terms *terms)
+const char *fs_device_without_cores(const fs_group_settings *settings)
 {
     const char *device = NULL;
-    for (size_t i = 0; i < terms->guarantee.count; i++) {
-        const fs_quantity *item = &terms->guarantee.items[i];
+    for (size_t i = 0; i < settings->guarantee.count; i++) {
+        const fs_quantity *item = &settings->guarantee.items[i];
         if (is_host_class(item->name))
             return NULL;
         if (!device && item->value && is_device(item->name))
@@ -34,22 +34,23 @@ const char *fs_device_without_cores(const fs_terms *terms)
 }
 
 /* "*" names no group, and counts as usable. */
-static bool is_usable(const fs_pool *pool, const fs_terms *terms)
+static bool is_usable(const fs_pool *pool, const fs_group_settings *settings)
 {
     const fs_policy *policy = pool->cloud->policy;
-    const fs_group *group = FS_FIND(policy->groups, policy->group_count, terms->name);
-    return !group || fs_guarantee_usability(pool, group, terms) == FS_USABLE;
+    const fs_group *group = FS_FIND(policy->groups, policy->group_count, settings->name);
+    return !group || fs_guarantee_usability(pool, group, settings) == FS_USABLE;
 }
 
 static fs_per_device most_per_device(const fs_pool *pool, size_t device, size_t class)
 {
     fs_per_device most = {class, 0, 1};
     for (size_t i = 0; i < pool->policy->term_count; i++) {
-        const fs_terms *terms = &pool->policy->terms[i];
-        fs_wide devices = fs_guarantee_stated(pool, terms, device);
-        fs_wide amount = devices > 0 ? fs_guarantee_stated(pool, terms, class) : 0;
+        const fs_group_settings *settings = &pool->policy->settings[i];
+        fs_wide devices = fs_guarantee_stated(pool, settings, device);
+        fs_wide amount = devices > 0 ? fs_guarantee_stated(pool, settings, class) : 0;
         amount = FS_MIN(amount, pool->capacity[class]);
-        if (amount > 0 && amount * most.devices > most.amount * devices && is_usable(pool, terms))
+        if (amount > 0 && amount * most.devices > most.amount * devices &&
+            is_usable(pool, settings))
             most = (fs_per_device){class, (int64_t)amount, (int64_t)devices};
     }
     return most;

@@ -42,6 +42,6 @@ typedef struct fs_device_refusal {
 bool fs_device_guarantees_find(fs_pool *pool);
 
 /* The first device class of a guarantee that names no cores and no memory, or NULL. */
-const char *fs_device_without_cores(const fs_terms *terms);
+const char *fs_device_without_cores(const fs_group_settings *settings);
 
 #endif

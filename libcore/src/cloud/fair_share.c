@@ -8,7 +8,7 @@
 #include "cloud/fair_share.h"
 
 #include "base/sorted.h"
-#include "cloud/claims.h"
+#include "cloud/spans.h"
 
 #include <math.h>
 #include <string.h>
@@ -135,7 +135,7 @@ static int64_t limit_of(const fs_pool *pool, const fs_share *share, size_t class
         return share->usage->group->is_exempt ? FS_UNLIMITED : share->usage->limit[class];
     const fs_user_usage *limited = pool->members[share->owner->index].limited;
     const fs_quantity *limit =
-        limited ? fs_quantities_get(&limited->usage->terms->user_limit, class) : NULL;
+        limited ? fs_quantities_get(&limited->usage->settings->user_limit, class) : NULL;
     return limit ? fs_quantity_ceil(limit, pool->capacity[class]) : FS_UNLIMITED;
 }
 
@@ -153,7 +153,7 @@ static void find_demand(const fs_pool *pool, fs_share *it)
     it->guaranteed = 0;
     it->weight = usage ? (double)usage->shares / FS_MILLION : 1;
     for (size_t c = 0; c < classes; c++) {
-        if (usage && !usage->terms->lend)
+        if (usage && !usage->settings->lend)
             it->idle[c] = FS_MAX(it->idle[c], usage->stated[c] - it->used[c] - it->asked[c]);
         if (!it->shape[c])
             continue;
@@ -173,7 +173,7 @@ static void find_demand(const fs_pool *pool, fs_share *it)
 static void list_guarantees(fs_pool *pool)
 {
     for (size_t g = 0; pool->policy->has_guarantees && g < pool->cloud->policy->group_count; g++)
-        if (pool->usages[g] && pool->usages[g]->terms->guarantee.count)
+        if (pool->usages[g] && pool->usages[g]->settings->guarantee.count)
             fs_share_of_group(pool, pool->usages[g]);
 }
 

@@ -3,7 +3,7 @@
 static void set_limits(const fs_pool *pool, fs_group_usage *usage)
 {
     for (size_t c = 0; c < pool->cloud->classes; c++) {
-        const fs_quantity *limit = fs_quantities_get(&usage->terms->limit, c);
+        const fs_quantity *limit = fs_quantities_get(&usage->settings->limit, c);
         usage->limit[c] = limit ? fs_quantity_ceil(limit, pool->capacity[c]) : FS_UNLIMITED;
         usage->absolute_limit[c] = limit && !limit->percent ? limit->value : FS_UNLIMITED;
     }
@@ -50,8 +50,8 @@ fs_group_usage *fs_group_usage_open(fs_pool *pool, size_t group)
     fs_group_usage **first = usage->parent ? &usage->parent->first_child : &pool->first_usage;
     usage->next_sibling = *first;
     *first = usage;
-    usage->terms = fs_policy_terms(pool->policy, usage->group);
-    usage->shares = fs_shares_at(usage->terms, pool->cloud->epoch + pool->cloud->now);
+    usage->settings = fs_policy_settings(pool->policy, usage->group);
+    usage->shares = fs_shares_at(usage->settings, pool->cloud->epoch + pool->cloud->now);
     usage->time_limit = fs_time_limit_of(pool->policy, usage->group);
     usage->has_access =
         !pool->policy->access.given || (usage->parent && usage->parent->has_access) ||
@@ -65,7 +65,7 @@ fs_group_usage *fs_group_usage_open(fs_pool *pool, size_t group)
 static fs_user_usage *open_user_usage(const fs_cloud *cloud, fs_group_usage *usage,
                                       fs_credit_balance *user)
 {
-    while (usage && !usage->terms->user_limit.count)
+    while (usage && !usage->settings->user_limit.count)
         usage = usage->parent;
     fs_user_usage *found = usage ? fs_user_usage_find(usage, user) : NULL;
     if (found || !usage)

@@ -6,7 +6,7 @@
 
 int64_t fs_committed_with(const fs_group_usage *usage, fs_view view, size_t class, int64_t more)
 {
-    bool keeps = !usage->terms->lend || (usage->reclaiming && view == FS_WITH_RECLAIMS);
+    bool keeps = !usage->settings->lend || (usage->reclaiming && view == FS_WITH_RECLAIMS);
     return FS_MAX(usage->committed_below[view][class] + more, keeps ? usage->stated[class] : 0);
 }
 
@@ -106,7 +106,7 @@ bool fs_lenders_reclaim(fs_pool *pool, const fs_request_state *request)
     const fs_request *facts = request->facts;
     bool any = false;
     for (fs_group_usage *at = pool->usages[request->owner->group]; at; at = at->parent)
-        if (at->terms->lend && !at->reclaiming &&
+        if (at->settings->lend && !at->reclaiming &&
             fs_is_inside(pool, at, &facts->spec.resources, facts->count)) {
             fs_lender_set_reclaiming(pool, at, true);
             any = true;

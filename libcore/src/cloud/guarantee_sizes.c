@@ -25,9 +25,9 @@ static const fs_quantity *find_partner(const fs_quantities *named, const char *c
     return strcmp(class, "MEMORY_MB") ? NULL : FS_FIND(named->items, named->count, "VCPU");
 }
 
-fs_wide fs_guarantee_stated(const fs_pool *pool, const fs_terms *terms, size_t class)
+fs_wide fs_guarantee_stated(const fs_pool *pool, const fs_group_settings *settings, size_t class)
 {
-    const fs_quantities *named = &terms->guarantee;
+    const fs_quantities *named = &settings->guarantee;
     const fs_quantity *own = fs_quantities_get(named, class);
     if (own)
         return fs_quantity_floor(own, pool->capacity[class]);
@@ -62,7 +62,7 @@ static bool can_enter(const fs_pool *pool, const fs_group *group)
 static bool is_limited_to_zero(const fs_pool *pool, const fs_group *group, const char *class)
 {
     for (; group; group = group->parent) {
-        const fs_quantities *limits = &fs_policy_terms(pool->policy, group)->limit;
+        const fs_quantities *limits = &fs_policy_settings(pool->policy, group)->limit;
         const fs_quantity *limit = FS_FIND(limits->items, limits->count, class);
         if (limit && !limit->value)
             return true;
@@ -70,16 +70,17 @@ static bool is_limited_to_zero(const fs_pool *pool, const fs_group *group, const
     return false;
 }
 
-static bool guarantees(const fs_terms *terms, const char *class)
+static bool guarantees(const fs_group_settings *settings, const char *class)
 {
-    const fs_quantity *named = FS_FIND(terms->guarantee.items, terms->guarantee.count, class);
+    const fs_quantity *named = FS_FIND(settings->guarantee.items, settings->guarantee.count, class);
     return named && named->value;
 }
 
 /* Servers with pinned cores need no VCPU, and bare metal needs neither cores nor memory. */
-static bool is_under_zero_limit(const fs_pool *pool, const fs_group *group, const fs_terms *terms)
+static bool is_under_zero_limit(const fs_pool *pool, const fs_group *group,
+                                const fs_group_settings *settings)
 {
-    if (!guarantees(terms, "VCPU") && !guarantees(terms, "MEMORY_MB"))
+    if (!guarantees(settings, "VCPU") && !guarantees(settings, "MEMORY_MB"))
         return false;
     if (is_limited_to_zero(pool, group, "MEMORY_MB"))
         return true;
@@ -88,26 +89,26 @@ static bool is_under_zero_limit(const fs_pool *pool, const fs_group *group, cons
     size_t pinned = fs_class_find(&pool->cloud->snapshot->classes, "PCPU");
     return pinned == pool->cloud->classes || !pool->capacity[pinned] ||
            is_limited_to_zero(pool, group, "PCPU") ||
-           (guarantees(terms, "VCPU") && !guarantees(terms, "PCPU"));
+           (guarantees(settings, "VCPU") && !guarantees(settings, "PCPU"));
 }
 
 fs_usability fs_guarantee_usability(const fs_pool *pool, const fs_group *group,
-                                    const fs_terms *terms)
+                                    const fs_group_settings *settings)
 {
     if (!can_enter(pool, group))
         return FS_WITHOUT_ACCESS;
     if (!group->is_inhabited)
         return FS_WITHOUT_PROJECTS;
-    return is_under_zero_limit(pool, group, terms) ? FS_UNDER_ZERO_LIMIT : FS_USABLE;
+    return is_under_zero_limit(pool, group, settings) ? FS_UNDER_ZERO_LIMIT : FS_USABLE;
 }
 
 static fs_wide usable_amount(const fs_pool *pool, const fs_group_usage *usage, size_t class)
 {
     const fs_cloud *cloud = pool->cloud;
     bool exists = usage->index < cloud->policy->group_count || cloud->presence[usage->index];
-    return usage->terms->guarantee.count && exists &&
-                   fs_guarantee_usability(pool, usage->group, usage->terms) == FS_USABLE
-               ? fs_guarantee_stated(pool, usage->terms, class)
+    return usage->settings->guarantee.count && exists &&
+                   fs_guarantee_usability(pool, usage->group, usage->settings) == FS_USABLE
+               ? fs_guarantee_stated(pool, usage->settings, class)
                : FS_UNSTATED;
 }
 
@@ -146,8 +147,8 @@ static void grant(fs_pool *pool, fs_group_usage *usage, size_t class, int64_t gu
 
 static int by_priority(const void *left, const void *right)
 {
-    return FS_ORDER((*(fs_group_usage *const *)right)->terms->priority,
-                    (*(fs_group_usage *const *)left)->terms->priority);
+    return FS_ORDER((*(fs_group_usage *const *)right)->settings->priority,
+                    (*(fs_group_usage *const *)left)->settings->priority);
 }
 
 /* Divides `available` among siblings. `scratch` has room for them and all their descendants. */
@@ -180,7 +181,7 @@ bool fs_guarantees_set(fs_pool *pool)
         return true;
     const fs_cloud *cloud = pool->cloud;
     for (size_t g = 0; g < cloud->owners.group_count; g++)
-        if (fs_policy_terms(pool->policy, fs_owners_group(&cloud->owners, g))->guarantee.count &&
+        if (fs_policy_settings(pool->policy, fs_owners_group(&cloud->owners, g))->guarantee.count &&
             !fs_group_usage_open(pool, g))
             return false;
     pool->wanted = FS_NEW(cloud->arena, fs_wide, cloud->classes);
@@ -201,7 +202,7 @@ bool fs_guarantees_set(fs_pool *pool)
 void fs_guarantees_follow(fs_pool *pool, size_t group)
 {
     fs_group_usage *usage = pool->usages[group];
-    for (size_t c = 0; usage && usage->terms->guarantee.count && c < pool->cloud->classes; c++) {
+    for (size_t c = 0; usage && usage->settings->guarantee.count && c < pool->cloud->classes; c++) {
         fs_wide before = pool->wanted[c];
         pool->wanted[c] -= wanted(usage, c);
         promise(pool, usage, c);

@@ -4,8 +4,8 @@
 
 #include "cloud/cloud.h"
 
-/* What the terms state or imply in one class, before any shrinking, or else FS_UNSTATED. */
-fs_wide fs_guarantee_stated(const fs_pool *pool, const fs_terms *terms, size_t class);
+/* What the settings state or imply in one class, before any shrinking, or else FS_UNSTATED. */
+fs_wide fs_guarantee_stated(const fs_pool *pool, const fs_group_settings *settings, size_t class);
 #define FS_UNSTATED (-1)
 
 /* A guarantee keeps room only if some project can use it. */
@@ -16,7 +16,7 @@ typedef enum {
     FS_UNDER_ZERO_LIMIT, /* on the cores or the memory that its servers would need */
 } fs_usability;
 fs_usability fs_guarantee_usability(const fs_pool *pool, const fs_group *group,
-                                    const fs_terms *terms);
+                                    const fs_group_settings *settings);
 
 /* Works out every guarantee in the pool. Fails only for lack of memory. */
 bool fs_guarantees_set(fs_pool *pool);

@@ -15,7 +15,7 @@ static size_t add_group(fs_owners *owners)
     const fs_group *group = fs_owners_group(owners, owners->group_count);
     owners->group_balances[owners->group_count] = (fs_credit_balance){
         .name = group->name,
-        .terms = policy->group_credits.count ? fs_policy_group_credits(policy, group) : NULL,
+        .settings = policy->group_credits.count ? fs_policy_group_credits(policy, group) : NULL,
         .above = group->parent ? &owners->group_balances[group->parent - policy->groups] : NULL,
     };
     return owners->group_count++;
@@ -78,7 +78,7 @@ fs_credit_balance *fs_owners_user(fs_owners *owners, const char *user)
         owners->user_balances[number] = (fs_credit_balance){
             .name = user,
             .of_user = true,
-            .terms = fs_policy_user_credits(owners->policy, user),
+            .settings = fs_policy_user_credits(owners->policy, user),
         };
     return &owners->user_balances[number];
 }

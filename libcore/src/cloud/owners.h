@@ -9,10 +9,10 @@
 typedef struct fs_credit_balance {
     const char *name;
     bool of_user;
-    const fs_credit_terms *terms;    /* NULL: nothing binds it */
-    struct fs_credit_balance *above; /* the parent group's */
-    fs_wide in_use;                  /* the cost of its servers */
-    fs_wide due;                     /* for launches that `spent` does not have yet */
+    const fs_credit_settings *settings; /* NULL: nothing binds it */
+    struct fs_credit_balance *above;    /* the parent group's */
+    fs_wide in_use;                     /* the cost of its servers */
+    fs_wide due;                        /* for launches that `spent` does not have yet */
     fs_wide spent;
     struct fs_saving *savings;         /* under its cap */
     struct fs_user_usage *user_usages; /* of a user, in all groups and pools */

@@ -1,9 +1,9 @@
 #include "cloud/runs.h"
 
 #include "cloud/charge.h"
-#include "cloud/claims.h"
 #include "cloud/preemptible.h"
 #include "cloud/server_groups.h"
+#include "cloud/spans.h"
 
 #include <math.h>
 

@@ -1,7 +1,7 @@
 #include "cloud/savings.h"
 
 #include "base/sorted.h"
-#include "cloud/claims.h"
+#include "cloud/spans.h"
 #include "cloud/terms.h"
 
 bool fs_saving_add(fs_cloud *cloud, const fs_saving *saving)

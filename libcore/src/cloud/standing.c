@@ -1,7 +1,7 @@
 #include "cloud/standing.h"
 
-#include "cloud/claims.h"
 #include "cloud/deficit.h"
+#include "cloud/spans.h"
 
 #include <math.h>
 
@@ -60,8 +60,9 @@ fs_ratio fs_group_turn(const fs_pool *pool, const fs_group_usage *usage,
                        const fs_request_state *request)
 {
     const fs_share *share = usage->share;
-    fs_ratio standing = standing_with(pool, usage, fs_binds_all(request->reservation) ? NULL : request->facts,
-                                      share ? share->reserved : NULL);
+    fs_ratio standing =
+        standing_with(pool, usage, fs_binds_all(request->reservation) ? NULL : request->facts,
+                      share ? share->reserved : NULL);
     double bonus = share && share->deficit ? fs_deficit_bonus(share, size_of(pool, request)) : 0;
     return less_bonus(standing, bonus * FS_MILLION * FS_MILLION / (double)usage->shares);
 }
@@ -111,11 +112,11 @@ double fs_boosts_follow(fs_pool *pool)
     bool has_changed = false;
     for (size_t g = 0; pool->policy->has_boosts && g < cloud->owners.group_count; g++) {
         fs_group_usage *usage = pool->usages[g];
-        if (!usage || !usage->terms->boost.shares)
+        if (!usage || !usage->settings->boost.shares)
             continue;
-        const fs_boost *boost = &usage->terms->boost;
-        has_changed |= usage->shares != fs_shares_at(usage->terms, now);
-        usage->shares = fs_shares_at(usage->terms, now);
+        const fs_boost *boost = &usage->settings->boost;
+        has_changed |= usage->shares != fs_shares_at(usage->settings, now);
+        usage->shares = fs_shares_at(usage->settings, now);
         if (now < (double)boost->until)
             next = fmin(next, (double)(now < (double)boost->from ? boost->from : boost->until));
     }

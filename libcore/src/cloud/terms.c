@@ -1,8 +1,8 @@
 #include "cloud/terms.h"
 
 #include "base/sorted.h"
-#include "cloud/claims.h"
 #include "cloud/group_usage.h"
+#include "cloud/spans.h"
 
 #include <math.h>
 #include <string.h>

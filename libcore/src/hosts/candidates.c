@@ -154,11 +154,11 @@ bool fs_candidates_fit(fs_candidates *it, const fs_run *run, int64_t count)
     bool is_for_owner = false; /* a reservation with a scope has had a say */
     for (const fs_host *host; missing > 0 && (host = next_with_room(it, &place));) {
         int64_t room = missing == 1 ? 1 : fs_host_room(host, it->size->resources, FS_NOW);
-        int64_t left = host->holdings ? fs_holdings_slots(host, run, NULL, 0) : room;
+        int64_t left = host->host_spans ? fs_host_spans_slots(host, run, NULL, 0) : room;
         missing -= FS_MIN(room, left);
-        for (const fs_holding *held = host->holdings; held && !is_for_owner;
+        for (const fs_host_span *held = host->host_spans; held && !is_for_owner;
              held = held->next_on_host)
-            is_for_owner = held->claim->scope && fs_claim_binds(held->claim, run->owner);
+            is_for_owner = held->span->scope && fs_span_binds(held->span, run->owner);
     }
     if (missing <= 0 || is_for_owner)
         return missing <= 0;

@@ -5,10 +5,10 @@
 
 #include "base/caches.h"
 #include "base/sorted.h"
-#include "cloud/claims.h"
 #include "cloud/device_guarantees.h"
 #include "cloud/guarantee.h"
 #include "cloud/server_groups.h"
+#include "cloud/spans.h"
 #include "cloud/terms.h"
 #include "hosts/candidates.h"
 
@@ -260,7 +260,7 @@ static bool are_restricted_alike(const fs_pool *pool, const fs_request_state *a,
 }
 
 /* Where to remember a refusal for later requests of the same size and hosts. NULL if it depends on
- * a server group or a claim. */
+ * a server group or a span. */
 static fs_device_refusal *refusal_for(const fs_pool *pool, const fs_request_state *request)
 {
     if (!FS_USES_CACHES || request->server_group || !fs_request_is_ordinary(request))
@@ -274,10 +274,10 @@ static bool are_held_alike(const fs_pool *pool, const fs_request_state *a,
                            const fs_request_state *b)
 {
     for (const fs_reservation *it = NULL; (it = fs_reservation_next(pool, it));)
-        if (fs_claim_binds(&it->claim, a->owner) != fs_claim_binds(&it->claim, b->owner))
+        if (fs_span_binds(&it->span, a->owner) != fs_span_binds(&it->span, b->owner))
             return false;
-    return !pool->holding_count || (fs_request_end(pool, a) == fs_request_end(pool, b) &&
-                                    a->facts->spec.preemptible == b->facts->spec.preemptible);
+    return !pool->host_span_count || (fs_request_end(pool, a) == fs_request_end(pool, b) &&
+                                      a->facts->spec.preemptible == b->facts->spec.preemptible);
 }
 
 static bool allow(fs_pool *pool, const fs_request_state *request, fs_when when, bool is_trial)

@@ -35,7 +35,7 @@ bool fs_hosts_fit(fs_pool *pool, const fs_request_state *request, fs_when when)
     fs_candidates *candidates = is_shared ? fs_candidates_of(pool, request->size) : NULL;
     if (candidates) {
         fs_run run = {.end = INFINITY};
-        if (when == FS_NOW && pool->holding_count)
+        if (when == FS_NOW && pool->host_span_count)
             run = fs_request_run(pool, request);
         bool fits = when == FS_EVER ? fs_candidates_ever_fit(candidates, missing)
                                     : fs_candidates_fit(candidates, &run, missing);

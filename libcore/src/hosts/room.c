@@ -26,7 +26,7 @@ int64_t fs_host_room(const fs_host *host, const fs_amounts *resources, fs_when w
     return when == FS_EVER || host->facts->up ? slots : 0;
 }
 
-unsigned fs_claims_ignored(const fs_request_state *request, fs_when when)
+unsigned fs_spans_ignored(const fs_request_state *request, fs_when when)
 {
     bool ignores_reserved = when == FS_UNRESERVED || when == FS_UNHELD || request->takes_reserved;
     bool ignores_booked = when == FS_UNBOOKED || when == FS_UNHELD;
@@ -55,11 +55,11 @@ static int64_t within_server_group(const fs_host *host, const fs_request_state *
 int64_t fs_host_slots(const fs_host *host, const fs_request_state *request, fs_when when)
 {
     int64_t room = fs_host_room(host, &request->facts->spec.resources, when);
-    if (room && when != FS_EVER && (host->holdings || request->booking)) {
+    if (room && when != FS_EVER && (host->host_spans || request->booking)) {
         fs_run run = fs_request_run(host->pool, request);
-        int64_t left = fs_holdings_slots(host, &run,
-                                         request->reservation ? &request->reservation->claim : NULL,
-                                         fs_claims_ignored(request, when));
+        int64_t left = fs_host_spans_slots(
+            host, &run, request->reservation ? &request->reservation->span : NULL,
+            fs_spans_ignored(request, when));
         room = FS_MIN(room, left);
     }
     return within_server_group(host, request, when, room);

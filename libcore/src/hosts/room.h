@@ -27,10 +27,10 @@ int64_t fs_host_slots(const fs_host *host, const fs_request_state *request, fs_w
 /* How many the host could take if it were empty but for the members of a strict server group. */
 int64_t fs_host_slots_when_empty(const fs_host *host, const fs_request_state *request);
 
-/* The kinds of claim that do not bind the request. */
-unsigned fs_claims_ignored(const fs_request_state *request, fs_when when);
+/* The kinds of span that do not bind the request. */
+unsigned fs_spans_ignored(const fs_request_state *request, fs_when when);
 
-/* Whether claims bind the request as they bind any other server that runs as long. */
+/* Whether spans bind the request as they bind any other server that runs as long. */
 bool fs_request_is_ordinary(const fs_request_state *request);
 
 fs_fit fs_host_fit(const fs_host *host, const fs_demand *demand,

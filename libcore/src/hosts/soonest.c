@@ -1,5 +1,5 @@
 /* The hosts are in a heap by the time at which each next gains a slot. A host can also lose slots,
- * when the wish comes to overlap a claim, so hosts with claims are counted again before a time is
+ * when the wish comes to overlap a span, so hosts with spans are counted again before a time is
  * accepted. */
 #include "hosts/soonest.h"
 
@@ -35,10 +35,11 @@ static fs_room_question question_at(const fs_wish *wish, double time)
 static double first_start(const fs_wish *wish, const fs_host *host)
 {
     double time = -INFINITY;
-    for (const fs_holding *it = wish->yields ? host->holdings : NULL; it; it = it->next_on_host) {
-        const fs_recurrence *repeats = it->claim->repeats;
-        if (it->claim->kind == FS_DRAIN)
-            time = fmax(time, repeats ? repeats->last + repeats->length : it->claim->until);
+    for (const fs_host_span *it = wish->yields ? host->host_spans : NULL; it;
+         it = it->next_on_host) {
+        const fs_recurrence *repeats = it->span->repeats;
+        if (it->span->kind == FS_DRAIN)
+            time = fmax(time, repeats ? repeats->last + repeats->length : it->span->until);
     }
     return time;
 }
@@ -120,7 +121,7 @@ static double soonest_for_many(search *it, double from)
         if (it->sum < it->wish->count || fs_heap_first(&it->gains) <= next.key)
             continue;
         for (size_t i = 0; i < hosts; i++)
-            if (it->slots[i] && host_at(it, i)->holdings && count_again(it, i, next.key))
+            if (it->slots[i] && host_at(it, i)->host_spans && count_again(it, i, next.key))
                 await_gain(it, i, next.key);
         if (it->sum >= it->wish->count)
             return next.key;

@@ -15,7 +15,7 @@ typedef struct {
     bool yields; /* its servers only become preemptible at their end */
 } fs_wish;
 
-/* How many of its servers the host could take if all others had gone, and but for other claims. */
+/* How many of its servers the host could take if all others had gone, and but for other spans. */
 int64_t fs_wish_most(const fs_wish *wish, const fs_host *host);
 
 /* How many it can take from this time on. */

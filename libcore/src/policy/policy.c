@@ -73,28 +73,29 @@ const char *fs_policy_pool_of(const fs_policy *policy, const char *const *aggreg
     return fs_policy_find_pool(policy, aggregates, count, NULL)->name;
 }
 
-const fs_terms *fs_policy_terms(const fs_pool_policy *pool, const fs_group *group)
+const fs_group_settings *fs_policy_settings(const fs_pool_policy *pool, const fs_group *group)
 {
-    static const fs_terms defaults = {.shares = FS_MILLION};
-    const fs_terms *terms = FS_FIND(pool->terms, pool->term_count, group->name);
-    if (!terms && !group->parent)
-        terms = FS_FIND(pool->terms, pool->term_count, "*");
-    return terms ? terms : &defaults;
+    static const fs_group_settings defaults = {.shares = FS_MILLION};
+    const fs_group_settings *settings = FS_FIND(pool->settings, pool->term_count, group->name);
+    if (!settings && !group->parent)
+        settings = FS_FIND(pool->settings, pool->term_count, "*");
+    return settings ? settings : &defaults;
 }
 
-const fs_credit_terms *fs_policy_user_credits(const fs_policy *policy, const char *user)
+const fs_credit_settings *fs_policy_user_credits(const fs_policy *policy, const char *user)
 {
-    const fs_credit_terms_table *all = &policy->user_credits;
+    const fs_credit_settings_table *all = &policy->user_credits;
     char name[FS_FOLDED_SIZE];
-    const fs_credit_terms *own = FS_FIND(all->items, all->count, fs_fold(user, name));
+    const fs_credit_settings *own = FS_FIND(all->items, all->count, fs_fold(user, name));
     return own || !*user ? own : FS_FIND(all->items, all->count, "*");
 }
 
-const fs_credit_terms *fs_policy_group_credits(const fs_policy *policy, const fs_group *group)
+const fs_credit_settings *fs_policy_group_credits(const fs_policy *policy, const fs_group *group)
 {
-    const fs_credit_terms_table *all = &policy->group_credits;
+    const fs_credit_settings_table *all = &policy->group_credits;
     bool is_declared = group == FS_FIND(policy->groups, policy->group_count, group->name);
-    const fs_credit_terms *own = is_declared ? FS_FIND(all->items, all->count, group->name) : NULL;
+    const fs_credit_settings *own =
+        is_declared ? FS_FIND(all->items, all->count, group->name) : NULL;
     return own || group->parent ? own : FS_FIND(all->items, all->count, "*");
 }
 
@@ -134,9 +135,9 @@ bool fs_policy_record(const fs_node *node, const char *known)
     return fs_node_record(node, known) && fs_node_described(node);
 }
 
-int64_t fs_shares_at(const fs_terms *terms, double time)
+int64_t fs_shares_at(const fs_group_settings *settings, double time)
 {
-    const fs_boost *boost = &terms->boost;
+    const fs_boost *boost = &settings->boost;
     bool is_boosted = boost->shares && time >= (double)boost->from && time < (double)boost->until;
-    return is_boosted ? boost->shares : terms->shares;
+    return is_boosted ? boost->shares : settings->shares;
 }

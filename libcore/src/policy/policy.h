@@ -1,4 +1,4 @@
-/* The operator's policy: the group tree, the pools, and each group's terms in each pool. */
+/* The operator's policy: the group tree, the pools, and each group's settings in each pool. */
 #ifndef FS_POLICY_POLICY_H
 #define FS_POLICY_POLICY_H
 
@@ -57,7 +57,7 @@ typedef struct {
     fs_quantities user_limit;
     fs_time_limit time_limit;
     fs_may_book may_book;
-} fs_terms;
+} fs_group_settings;
 
 #define FS_REFILLS "never, daily, weekly, monthly, yearly"
 typedef enum { FS_NEVER, FS_DAILY, FS_WEEKLY, FS_MONTHLY, FS_YEARLY } fs_refill;
@@ -74,12 +74,12 @@ typedef struct {
     fs_charge charge;
     bool shelves_when_empty;
     int64_t grace; /* seconds */
-} fs_credit_terms;
+} fs_credit_settings;
 
 typedef struct {
     size_t count;
-    fs_credit_terms *items; /* sorted */
-} fs_credit_terms_table;
+    fs_credit_settings *items; /* sorted */
+} fs_credit_settings_table;
 
 typedef struct {
     const char *name;
@@ -99,7 +99,7 @@ typedef struct {
     bool has_limits;
     bool has_boosts;
     size_t term_count;
-    fs_terms *terms;
+    fs_group_settings *settings;
 } fs_pool_policy;
 
 /* Room for a group during some windows, or with no group, hosts that are drained. */
@@ -130,7 +130,7 @@ struct fs_policy {
     fs_link *projects;
     fs_pool_policy *pools;
     fs_link *aggregates;
-    fs_credit_terms_table user_credits, group_credits;
+    fs_credit_settings_table user_credits, group_credits;
     fs_classes classes;
     bool has_time_limits;
     json_t *zones_json;
@@ -155,15 +155,15 @@ const fs_group *fs_policy_find_group(const fs_policy *policy, const char *projec
 const fs_pool_policy *fs_policy_find_pool(const fs_policy *policy, const char *const *aggregates,
                                           size_t count, const fs_pool_policy **other_pool);
 
-/* The group's own terms, or those of "*", or the defaults. */
-const fs_terms *fs_policy_terms(const fs_pool_policy *pool, const fs_group *group);
+/* The group's own settings, or those of "*", or the defaults. */
+const fs_group_settings *fs_policy_settings(const fs_pool_policy *pool, const fs_group *group);
 
 /* The group's shares at this Unix time, in millionths. */
-int64_t fs_shares_at(const fs_terms *terms, double time);
+int64_t fs_shares_at(const fs_group_settings *settings, double time);
 
-/* Their own terms, or those of "*", or NULL. */
-const fs_credit_terms *fs_policy_user_credits(const fs_policy *policy, const char *user);
-const fs_credit_terms *fs_policy_group_credits(const fs_policy *policy, const fs_group *group);
+/* Their own settings, or those of "*", or NULL. */
+const fs_credit_settings *fs_policy_user_credits(const fs_policy *policy, const char *user);
+const fs_credit_settings *fs_policy_group_credits(const fs_policy *policy, const fs_group *group);
 
 /* The group of that name, or NULL with an error at `place`. */
 fs_group *fs_policy_need_group(const fs_policy *policy, const fs_node *place, const char *name);

@@ -3,7 +3,7 @@
 #include "base/sorted.h"
 #include "policy/read_bookings.h"
 #include "policy/read_credits.h"
-#include "policy/read_terms.h"
+#include "policy/read_settings.h"
 #include "policy/time_limits.h"
 
 #include <stdlib.h>
@@ -156,7 +156,7 @@ static bool read_pool(fs_policy *policy, const fs_node *node, fs_pool_policy *po
         !fs_node_names(FS_KEY(node, "access"), &pool->access) ||
         !fs_node_quantities(FS_KEY(node, "headroom"), &policy->classes, &pool->headroom) ||
         !read_history(FS_KEY(node, "history"), pool) ||
-        !fs_policy_read_terms(policy, FS_KEY(node, "groups"), pool))
+        !fs_policy_read_settings(policy, FS_KEY(node, "groups"), pool))
         return false;
     for (size_t i = 0; i < pool->access.count; i++)
         if (!fs_policy_need_group(policy, FS_KEY(node, "access"), pool->access.items[i]))

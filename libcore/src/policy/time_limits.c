@@ -36,7 +36,7 @@ const fs_time_limit *fs_time_limit_of(const fs_pool_policy *pool, const fs_group
     if (group && group->is_exempt)
         return &NO_LIMIT;
     for (; group; group = group->parent) {
-        const fs_time_limit *own = &fs_policy_terms(pool, group)->time_limit;
+        const fs_time_limit *own = &fs_policy_settings(pool, group)->time_limit;
         if (own->is_given)
             return own;
     }
@@ -67,7 +67,7 @@ int64_t fs_policy_default_max_wait(const fs_policy *policy)
          pool++) {
         longest = FS_MAX(longest, default_term(&pool->time_limit));
         for (size_t i = 0; i < pool->term_count; i++)
-            longest = FS_MAX(longest, default_term(&pool->terms[i].time_limit));
+            longest = FS_MAX(longest, default_term(&pool->settings[i].time_limit));
     }
     return FS_MIN(FS_MAX(2 * longest, FS_DAY), 30 * FS_DAY);
 }

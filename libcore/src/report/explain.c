@@ -2,8 +2,8 @@
 
 #include "base/sorted.h"
 #include "cloud/charge.h"
-#include "cloud/claims.h"
 #include "cloud/server_groups.h"
+#include "cloud/spans.h"
 #include "cloud/terms.h"
 #include "round/owed.h"
 
@@ -30,7 +30,7 @@ static json_t *explain_user_limit(const fs_verdict *verdict)
 {
     const fs_group_usage *usage = verdict->usage;
     size_t c = verdict->need->class;
-    int64_t limit = fs_quantity_ceil(fs_quantities_get(&usage->terms->user_limit, c),
+    int64_t limit = fs_quantity_ceil(fs_quantities_get(&usage->settings->user_limit, c),
                                      verdict->pool->capacity[c]);
     return json_sprintf(verdict->when == FS_EVER
                             ? "the request of user %s alone is over %s's limit of %" PRId64
@@ -43,7 +43,7 @@ static json_t *explain_user_limit(const fs_verdict *verdict)
 static json_t *explain_limit(const fs_verdict *verdict)
 {
     const fs_group_usage *usage = verdict->usage;
-    if (verdict->is_held_back)
+    if (verdict->is_saved_for_another)
         return json_sprintf(
             "the rest of %s's limit%s in %s is saved for a request that has waited long",
             usage->group->name, verdict->limited ? " for each user" : "",
@@ -65,11 +65,11 @@ static json_t *explain_credits(const fs_verdict *verdict)
     if (verdict->cause == FS_OVER_BUDGET)
         return json_sprintf(
             "what is left of %s%s's budget does not cover %s in %s", kind, balance->name,
-            balance->terms->charge == FS_AT_LAUNCH ? "the launch" : "one more hour", pool);
-    if (verdict->is_held_back)
+            balance->settings->charge == FS_AT_LAUNCH ? "the launch" : "one more hour", pool);
+    if (verdict->is_saved_for_another)
         return json_sprintf("the rest of %s%s's cap is saved for a request that has waited long",
                             kind, balance->name);
-    double cap = (double)balance->terms->in_use / FS_MILLION;
+    double cap = (double)balance->settings->in_use / FS_MILLION;
     if (verdict->when == FS_EVER)
         return json_sprintf("the request alone is over %s%s's cap of %.15g credits in %s", kind,
                             balance->name, cap, pool);
@@ -89,7 +89,7 @@ static const char *reservation_of(const fs_request_state *request, const fs_pool
 {
     const fs_reservation *reservation = request->reservation;
     if (fs_binds_all(reservation))
-        return reservation->claim.pool == pool ? "; hosts are reserved for it" : "";
+        return reservation->span.pool == pool ? "; hosts are reserved for it" : "";
     const fs_share *user = pool->members[request->owner->index].share;
     if (!user || !user->next_size || !pool->policy->reserve_for ||
         !fs_request_is_due(pool, request) || !fs_request_owed(pool, request).group)

@@ -252,7 +252,8 @@ void fs_totals_write(fs_cloud *cloud, fs_output *output)
 static bool write_balances(const fs_credit_balance *balances, size_t count, json_t *object)
 {
     for (const fs_credit_balance *balance = balances; balance < balances + count; balance++)
-        if (balance->terms && json_object_set_new(object, balance->name, fs_balance_write(balance)))
+        if (balance->settings &&
+            json_object_set_new(object, balance->name, fs_balance_write(balance)))
             return false;
     return true;
 }
@@ -361,7 +362,7 @@ static bool read_balances(const fs_node *node, int64_t age, fs_credit_balance *b
                           size_t count)
 {
     for (fs_credit_balance *balance = balances; node->json && balance < balances + count; balance++)
-        if (balance->terms && !read_balance(FS_KEY(node, balance->name), age, balance))
+        if (balance->settings && !read_balance(FS_KEY(node, balance->name), age, balance))
             return false;
     return true;
 }

@@ -1,9 +1,9 @@
 #include "report/warnings.h"
 
 #include "base/sorted.h"
-#include "cloud/claims.h"
 #include "cloud/device_guarantees.h"
 #include "cloud/guarantee_sizes.h"
+#include "cloud/spans.h"
 #include "hosts/room.h"
 
 #include <inttypes.h>
@@ -84,7 +84,7 @@ static bool warn_of_missing_classes(const fs_cloud *cloud, const lists *warnings
 static bool warn_of_shortfall(const fs_pool *pool, const fs_group_usage *usage,
                               const lists *warnings)
 {
-    const fs_quantities *named = &usage->terms->guarantee;
+    const fs_quantities *named = &usage->settings->guarantee;
     const char *group = usage->group->name;
     for (size_t i = 0; i < named->count; i++) {
         size_t c = named->items[i].class;
@@ -114,11 +114,11 @@ static bool warn_of_unusable(const fs_pool *pool, const fs_group_usage *usage,
         [FS_UNDER_ZERO_LIMIT] = {"guarantee_under_zero_limit",
                                  "is limited to no cores or no memory in"},
     };
-    if (!usage->terms->guarantee.count || !strcmp(usage->terms->name, "*"))
+    if (!usage->settings->guarantee.count || !strcmp(usage->settings->name, "*"))
         return true;
     const char *group = usage->group->name;
     const char *name = pool->policy->name;
-    fs_usability usability = fs_guarantee_usability(pool, usage->group, usage->terms);
+    fs_usability usability = fs_guarantee_usability(pool, usage->group, usage->settings);
     return usability == FS_USABLE ||
            warn(warnings, kinds[usability].code,
                 json_sprintf("%s %s %s, so its guarantee there keeps no room", group,
@@ -128,15 +128,16 @@ static bool warn_of_unusable(const fs_pool *pool, const fs_group_usage *usage,
 
 static bool warn_of_bare_devices(const fs_pool_policy *pool, const lists *warnings)
 {
-    for (const fs_terms *terms = pool->terms; terms < pool->terms + pool->term_count; terms++) {
-        const char *class = fs_device_without_cores(terms);
+    for (const fs_group_settings *settings = pool->settings;
+         settings < pool->settings + pool->term_count; settings++) {
+        const char *class = fs_device_without_cores(settings);
         if (class &&
             !warn(
                 warnings, "guarantee_without_cores",
                 json_sprintf(
                     "%s's guarantee of %s in %s keeps no cores beside the devices; add VCPU to it",
-                    terms->name, class, pool->name),
-                json_pack("{s:s, s:s, s:s}", "group", terms->name, "pool", pool->name, "class",
+                    settings->name, class, pool->name),
+                json_pack("{s:s, s:s, s:s}", "group", settings->name, "pool", pool->name, "class",
                           class)))
             return false;
     }

@@ -10,7 +10,7 @@
 #include "cloud/standing.h"
 #include "cloud/terms.h"
 #include "hosts/candidates.h"
-#include "hosts/claim_totals.h"
+#include "hosts/span_totals.h"
 
 #include <string.h>
 
@@ -82,7 +82,7 @@ static void check_the_rest_of_limits(const fs_request_state *request, const fs_a
     bool ever = verdict->when == FS_EVER;
     for (const fs_user_usage *it = pool->members[request->owner->index].limited; it && more > 0;
          it = it->above) {
-        const fs_quantity *limit = fs_quantities_get(&it->usage->terms->user_limit, c);
+        const fs_quantity *limit = fs_quantities_get(&it->usage->settings->user_limit, c);
         if (!limit || (ever && limit->percent))
             continue;
         int64_t left = fs_quantity_ceil(limit, pool->capacity[c]) - (ever ? 0 : it->charged[c]);
@@ -93,7 +93,7 @@ static void check_the_rest_of_limits(const fs_request_state *request, const fs_a
                                     it->usage,
                                     it,
                                     need,
-                                    .is_held_back = more <= left};
+                                    .is_saved_for_another = more <= left};
             return;
         }
     }
@@ -104,8 +104,8 @@ static void check_the_rest_of_limits(const fs_request_state *request, const fs_a
             more + fs_saved_from(at->savings, pool, request, c) >
                 at->limit[c] - at->charged[c] - (at->committed_below[FS_UNLENT][c] - at->used[c]) &&
             !is_guaranteed_below(pool, request, at, c, more))
-            *verdict = (fs_verdict){FS_OVER_LIMIT, verdict->when,       pool, at,
-                                    .need = need,  .is_held_back = true};
+            *verdict = (fs_verdict){
+                FS_OVER_LIMIT, verdict->when, pool, at, .need = need, .is_saved_for_another = true};
 }
 
 /* A budget proves nothing hopeless, because a grant may come. */
@@ -126,11 +126,11 @@ static void check_credits(const fs_request_state *request, fs_verdict *verdict)
         const fs_credit_balance *balance = verdict->balance;
         fs_wide would_use = more + (ever ? 0 : balance->in_use);
         verdict->would_use = (double)would_use;
-        verdict->is_held_back =
+        verdict->is_saved_for_another =
             more > 0 && !ever && balance->savings && !fs_balance_over_cap(balance, would_use) &&
             fs_balance_over_cap(balance, would_use + fs_saved_from(balance->savings, verdict->pool,
                                                                    request, FS_ABSENT));
-        if (verdict->is_held_back || (more > 0 && fs_balance_over_cap(balance, would_use)))
+        if (verdict->is_saved_for_another || (more > 0 && fs_balance_over_cap(balance, would_use)))
             verdict->cause = FS_OVER_CAP;
         else if (needs_budget && fs_balance_over_budget(balance, more, due))
             verdict->cause = FS_OVER_BUDGET;
@@ -192,22 +192,22 @@ fs_verdict fs_admit_totals(const fs_pool *pool, const fs_request_state *request)
     return verdict;
 }
 
-fs_cause fs_admit_beside_claims(fs_pool *pool, const fs_request_state *request)
+fs_cause fs_admit_beside_spans(fs_pool *pool, const fs_request_state *request)
 {
-    if (!pool->claims || !pool->is_tight)
+    if (!pool->spans || !pool->is_tight)
         return FS_ADMITTED;
     fs_run run = fs_request_run(pool, request);
-    const fs_claim *own = request->reservation ? &request->reservation->claim : NULL;
-    const fs_claim *claim =
-        fs_totals_in_the_way(&run, request->facts->count, own, fs_claims_ignored(request, FS_NOW));
-    if (!claim)
+    const fs_span *own = request->reservation ? &request->reservation->span : NULL;
+    const fs_span *span =
+        fs_totals_in_the_way(&run, request->facts->count, own, fs_spans_ignored(request, FS_NOW));
+    if (!span)
         return FS_ADMITTED;
-    return claim->kind == FS_RESERVATION ? FS_RESERVED : FS_BOOKED;
+    return span->kind == FS_RESERVATION ? FS_RESERVED : FS_BOOKED;
 }
 
 fs_verdict fs_verdict_refine(fs_verdict verdict, const fs_request_state *request)
 {
-    if (verdict.cause != FS_NO_ROOM || verdict.when == FS_EVER || !verdict.pool->holding_count)
+    if (verdict.cause != FS_NO_ROOM || verdict.when == FS_EVER || !verdict.pool->host_span_count)
         return verdict;
     fs_pool *pool = &verdict.pool->cloud->pools[verdict.pool->index];
     if (check_capacity(pool, request, verdict.when) == FS_NO_ROOM ||
@@ -229,11 +229,11 @@ fs_verdict fs_admit_pool(fs_pool *pool, const fs_request_state *request, fs_when
     if (when != FS_EVER)
         verdict.cause = check_capacity(pool, request, when);
     bool needs_hosts = when != FS_OFFERED || fs_server_group_is_strict(request->server_group) ||
-                       (pool->holding_count && !pool->cloud->is_partial);
+                       (pool->host_span_count && !pool->cloud->is_partial);
     if (verdict.cause != FS_NO_ROOM && needs_hosts && !fs_hosts_fit(pool, request, when))
         verdict.cause = FS_NO_ROOM;
     if (!verdict.cause && when != FS_EVER)
-        verdict.cause = fs_admit_beside_claims(pool, request);
+        verdict.cause = fs_admit_beside_spans(pool, request);
     if (!verdict.cause && when != FS_EVER && !fs_hosts_spare_devices(pool, request, when)) {
         verdict.cause = FS_GUARANTEED_TO_OTHERS;
         verdict.is_for_devices = true;
@@ -241,7 +241,7 @@ fs_verdict fs_admit_pool(fs_pool *pool, const fs_request_state *request, fs_when
     return verdict;
 }
 
-/* Most pools and requests have no terms that could rule each other out. */
+/* Most pools and requests have no settings that could rule each other out. */
 bool fs_admit_has_hope(fs_pool *pool, const fs_request_state *request)
 {
     const fs_pool_policy *policy = pool->policy;

@@ -33,7 +33,7 @@ typedef struct fs_verdict {
     const fs_credit_balance *balance; /* whose credits */
     double would_use;                 /* of them with the request, in millionths */
     bool is_for_devices;              /* the room on the hosts is kept beside guaranteed devices */
-    bool is_held_back;                /* the rest of the limit or cap is saved for another */
+    bool is_saved_for_another;        /* the rest of the limit or cap is saved for another */
     bool is_owed;                     /* the limit blocks room that is guaranteed to the request */
 } fs_verdict;
 
@@ -49,9 +49,9 @@ bool fs_admit_has_hope(fs_pool *pool, const fs_request_state *request);
 fs_verdict fs_verdict_refine(fs_verdict verdict, const fs_request_state *request);
 
 /* FS_RESERVED or FS_BOOKED if the request would take such room in the pool's total. */
-fs_cause fs_admit_beside_claims(fs_pool *pool, const fs_request_state *request);
+fs_cause fs_admit_beside_spans(fs_pool *pool, const fs_request_state *request);
 
-/* fs_admit_pool() as of now, without looking at single hosts or at claims. */
+/* fs_admit_pool() as of now, without looking at single hosts or at spans. */
 fs_verdict fs_admit_totals(const fs_pool *pool, const fs_request_state *request);
 
 /* Whether the pool's totals or a limit leave too little of this class. */

@@ -2,7 +2,7 @@
 
 #include "base/sorted.h"
 #include "cloud/standing.h"
-#include "hosts/claim_totals.h"
+#include "hosts/span_totals.h"
 #include "round/bookings.h"
 #include "round/victims.h"
 
@@ -36,7 +36,7 @@ fs_request_state *fs_booked_room_next(const fs_round *round, fs_booking_state *b
 {
     const fs_lines *lines = &round->queues->lines;
     fs_request_state *best = NULL;
-    for (size_t i = 0; booking->open.holdings && i < lines->user_count; i++) {
+    for (size_t i = 0; booking->open.host_spans && i < lines->user_count; i++) {
         const fs_user_lines *user = lines->users[i];
         bool is_holder = fs_booking_is_for(booking, user->owner);
         for (const fs_line *line = is_holder ? user->lines : NULL; line; line = line->next) {
@@ -53,26 +53,26 @@ fs_request_state *fs_booked_room_next(const fs_round *round, fs_booking_state *b
     return best;
 }
 
-static void add_amounts(const fs_claim *claim, const fs_preemptible *server, int64_t times,
+static void add_amounts(const fs_span *span, const fs_preemptible *server, int64_t times,
                         int64_t *amounts)
 {
-    for (size_t i = 0; i < claim->size->count; i++)
-        amounts[i] += times * fs_amounts_get(&server->spec->resources, claim->size->items[i].class);
+    for (size_t i = 0; i < span->size->count; i++)
+        amounts[i] += times * fs_amounts_get(&server->spec->resources, span->size->items[i].class);
 }
 
-static bool is_needed(const fs_claim *claim, const fs_preemptible *server, const int64_t *spare)
+static bool is_needed(const fs_span *span, const fs_preemptible *server, const int64_t *spare)
 {
-    for (size_t i = 0; i < claim->size->count; i++)
-        if (spare[i] < fs_amounts_get(&server->spec->resources, claim->size->items[i].class))
+    for (size_t i = 0; i < span->size->count; i++)
+        if (spare[i] < fs_amounts_get(&server->spec->resources, span->size->items[i].class))
             return true;
     return false;
 }
 
 /* Whether the server would still be there when the window opens, unless it is preempted. */
-static bool must_be_named(const fs_claim *claim, const fs_preemptible *server)
+static bool must_be_named(const fs_span *span, const fs_preemptible *server)
 {
-    return server->run->booking != claim->booking &&
-           (fs_claim_meets(claim, server->run) || server->has_yielded);
+    return server->run->booking != span->booking &&
+           (fs_span_meets(span, server->run) || server->has_yielded);
 }
 
 /* Over the rate limit, only those that have had notice remain victims. */
@@ -92,51 +92,51 @@ static void obey_rate_limit(fs_round *round, fs_preemptible **servers, size_t co
 
 /* Starts from a host without its preemptible servers, and keeps each that there is room for. Nobody
  * is named for room that a server which cannot be preempted would still block. */
-static void clear_host(fs_round *round, const fs_holding *holding, fs_preemptible **servers)
+static void clear_host(fs_round *round, const fs_host_span *host_span, fs_preemptible **servers)
 {
-    const fs_claim *claim = holding->claim;
+    const fs_span *span = host_span->span;
     int64_t spare[FS_MAX_CLASSES];
     size_t count = 0;
-    for (size_t i = 0; i < claim->size->count; i++)
-        spare[i] = holding->spare[i];
-    for (fs_preemptible *it = holding->host->preemptibles; it; it = it->next) {
-        if (!must_be_named(claim, it))
+    for (size_t i = 0; i < span->size->count; i++)
+        spare[i] = host_span->spare[i];
+    for (fs_preemptible *it = host_span->host->preemptibles; it; it = it->next) {
+        if (!must_be_named(span, it))
             continue;
-        if (fs_claim_meets(claim, it->run))
-            add_amounts(claim, it, 1, spare);
+        if (fs_span_meets(span, it->run))
+            add_amounts(span, it, 1, spare);
         if (!it->leaving_for && !it->cleared_for)
             servers[count++] = it;
     }
     int64_t lost = 0;
-    for (size_t i = 0; i < claim->size->count; i++)
-        lost = FS_MAX(lost,
-                      (claim->size->items[i].value - 1 - spare[i]) / claim->size->items[i].value);
-    if (lost >= holding->servers)
+    for (size_t i = 0; i < span->size->count; i++)
+        lost =
+            FS_MAX(lost, (span->size->items[i].value - 1 - spare[i]) / span->size->items[i].value);
+    if (lost >= host_span->servers)
         return;
-    for (size_t i = 0; i < claim->size->count; i++)
-        spare[i] += lost * claim->size->items[i].value;
+    for (size_t i = 0; i < span->size->count; i++)
+        spare[i] += lost * span->size->items[i].value;
     qsort(servers, count, sizeof *servers, fs_victims_compare_to_spare);
     for (size_t i = 0; i < count; i++)
-        if (is_needed(claim, servers[i], spare))
-            servers[i]->cleared_for = claim->booking;
+        if (is_needed(span, servers[i], spare))
+            servers[i]->cleared_for = span->booking;
         else
-            add_amounts(claim, servers[i], -1, spare);
+            add_amounts(span, servers[i], -1, spare);
     obey_rate_limit(round, servers, count);
 }
 
 /* Puts a server back into the total if what is spare there has room for it. */
-static bool put_back(fs_future_total *total, const fs_claim *claim, const fs_preemptible *server,
+static bool put_back(fs_future_total *total, const fs_span *span, const fs_preemptible *server,
                      int64_t *spare)
 {
     int64_t growth[FS_MAX_CLASSES];
-    for (size_t i = 0; i < claim->size->count; i++) {
-        size_t c = claim->size->items[i].class;
-        growth[i] = fs_future_total_growth(total, claim->pool->usages[server->owner->group], c,
+    for (size_t i = 0; i < span->size->count; i++) {
+        size_t c = span->size->items[i].class;
+        growth[i] = fs_future_total_growth(total, span->pool->usages[server->owner->group], c,
                                            fs_amounts_get(&server->spec->resources, c));
         if (growth[i] > spare[i])
             return false;
     }
-    for (size_t i = 0; i < claim->size->count; i++)
+    for (size_t i = 0; i < span->size->count; i++)
         spare[i] -= growth[i];
     fs_future_total_take_out(total, server->run, -1);
     return true;
@@ -144,15 +144,15 @@ static bool put_back(fs_future_total *total, const fs_claim *claim, const fs_pre
 
 /* Takes out of the total every server that the window could do away with. Lists those that have not
  * been named yet, and returns their number. */
-static size_t take_out_all(fs_future_total *total, const fs_claim *claim, fs_preemptible **servers)
+static size_t take_out_all(fs_future_total *total, const fs_span *span, fs_preemptible **servers)
 {
     size_t count = 0;
-    for (size_t place = 0; place < claim->pool->own.count; place++)
-        for (fs_preemptible *it = fs_pool_host(claim->pool, place)->preemptibles; it;
+    for (size_t place = 0; place < span->pool->own.count; place++)
+        for (fs_preemptible *it = fs_pool_host(span->pool, place)->preemptibles; it;
              it = it->next) {
-            if (it->leaving_for || !must_be_named(claim, it))
+            if (it->leaving_for || !must_be_named(span, it))
                 continue;
-            if (it->run->end > claim->from)
+            if (it->run->end > span->from)
                 fs_future_total_take_out(total, it->run, 1);
             if (!it->cleared_for)
                 servers[count++] = it;
@@ -162,27 +162,27 @@ static size_t take_out_all(fs_future_total *total, const fs_claim *claim, fs_pre
 
 /* Clears the pool's total, where headroom or idle guarantees may leave the window too little
  * although its hosts are clear. Once its holder has filled the room, no further server is named. */
-static void clear_total(fs_round *round, const fs_claim *claim, fs_preemptible **servers)
+static void clear_total(fs_round *round, const fs_span *span, fs_preemptible **servers)
 {
     fs_future_total total;
     size_t count =
-        fs_future_total_open(&total, claim->pool) ? take_out_all(&total, claim, servers) : 0;
+        fs_future_total_open(&total, span->pool) ? take_out_all(&total, span, servers) : 0;
     int64_t spare[FS_MAX_CLASSES];
     bool would_help = count > 0;
     bool has_room_left = false;
     if (would_help)
-        fs_total_spare_in(&total, claim, spare);
-    for (size_t i = 0; would_help && i < claim->size->count; i++) {
+        fs_total_spare_in(&total, span, spare);
+    for (size_t i = 0; would_help && i < span->size->count; i++) {
         would_help = spare[i] >= 0;
-        has_room_left |= claim->total_held[i] > 0;
+        has_room_left |= span->total_held[i] > 0;
     }
     qsort(servers, count, sizeof *servers, fs_victims_compare_to_spare);
     for (size_t i = 0; would_help && i < count; i++)
-        if (!put_back(&total, claim, servers[i], spare) && (has_room_left || servers[i]->was_named))
-            servers[i]->cleared_for = claim->booking;
+        if (!put_back(&total, span, servers[i], spare) && (has_room_left || servers[i]->was_named))
+            servers[i]->cleared_for = span->booking;
     fs_future_total_close(&total);
     obey_rate_limit(round, servers, count);
-    claim->cloud->effort += (int64_t)count;
+    span->cloud->effort += (int64_t)count;
 }
 
 void fs_booked_room_clear(fs_round *round)
@@ -191,16 +191,16 @@ void fs_booked_room_clear(fs_round *round)
     for (const fs_pool *pool = cloud->pools; pool < cloud->pools + cloud->policy->pool_count;
          pool++) {
         fs_preemptible **servers = NULL;
-        for (const fs_claim *claim = pool->claims; claim && pool->preemptible_count;
-             claim = claim->next) {
-            if (claim->kind != FS_BOOKING || claim->admits_preemptible)
+        for (const fs_span *span = pool->spans; span && pool->preemptible_count;
+             span = span->next) {
+            if (span->kind != FS_BOOKING || span->admits_preemptible)
                 continue;
             servers =
                 servers ? servers : FS_NEW(round->arena, fs_preemptible *, pool->preemptible_count);
-            for (const fs_holding *it = claim->holdings; it && servers; it = it->next_of_claim)
+            for (const fs_host_span *it = span->host_spans; it && servers; it = it->next_of_span)
                 clear_host(round, it, servers);
-            if (servers && claim->has_total && !fs_total_is_free(claim))
-                clear_total(round, claim, servers);
+            if (servers && span->has_total && !fs_total_is_free(span))
+                clear_total(round, span, servers);
         }
     }
 }

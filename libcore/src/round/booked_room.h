@@ -2,7 +2,7 @@
 #ifndef FS_ROUND_BOOKED_ROOM_H
 #define FS_ROUND_BOOKED_ROOM_H
 
-#include "cloud/claims.h"
+#include "cloud/spans.h"
 #include "round/state.h"
 
 /* Whether the request can start in the booking's room. If so, that is now its `booking`. */

@@ -141,7 +141,7 @@ static int64_t most_bookable(const fs_pool *pool, const fs_quantities *named, si
 static fs_booking_verdict check_may_book(const fs_cloud *cloud, const fs_booking_state *booking,
                                          const fs_group_usage *usage)
 {
-    const fs_may_book *may = &usage->terms->may_book;
+    const fs_may_book *may = &usage->settings->may_book;
     const char *pool = booking->pool->policy->name;
     const char *group = usage->group->name;
     fs_outstanding own = fs_booking_outstanding(cloud, booking);
@@ -184,11 +184,12 @@ static bool can_pay(const fs_cloud *cloud, const fs_booking_state *booking,
     if (fs_balance_over_cap(balance,
                             (fs_wide)peak_during(&booked, booking) + fs_booking_cost(booking)))
         return false;
-    if (!balance->terms || balance->terms->budget == FS_UNLIMITED)
+    if (!balance->settings || balance->settings->budget == FS_UNLIMITED)
         return true;
     /* A grant may lapse before the first window. */
     double hours = (double)booking->facts->schedule.length / 3600;
-    if ((double)fs_booking_cost(booking) * (balance->terms->charge == FS_BY_THE_HOUR ? hours : 1) >
+    if ((double)fs_booking_cost(booking) *
+            (balance->settings->charge == FS_BY_THE_HOUR ? hours : 1) >
         (double)fs_budget_left_at(cloud, balance, windows_of(booking).from))
         return false;
     double due = 0;
@@ -196,9 +197,9 @@ static bool can_pay(const fs_cloud *cloud, const fs_booking_state *booking,
         if (pays_for(cloud, balance, it) && fs_booking_cost(it)) {
             fs_outstanding left = fs_booking_outstanding(cloud, it);
             due += (double)fs_booking_cost(it) *
-                   (balance->terms->charge == FS_BY_THE_HOUR ? left.hours : left.count);
+                   (balance->settings->charge == FS_BY_THE_HOUR ? left.hours : left.count);
         }
-    return due <= (double)(balance->terms->budget - balance->spent - balance->due);
+    return due <= (double)(balance->settings->budget - balance->spent - balance->due);
 }
 
 static fs_booking_verdict check_user(const fs_cloud *cloud, const fs_booking_state *booking,
@@ -207,7 +208,7 @@ static fs_booking_verdict check_user(const fs_cloud *cloud, const fs_booking_sta
     fs_booking_verdict verdict = {FS_BOOKING_NOT_FOR_USERS, booking->pool->policy->name,
                                   .holder = usage->group->name};
     for (; usage && verdict.cause <= FS_BOOKING_NOT_FOR_USERS; usage = usage->parent)
-        if (usage->terms->may_book.is_given)
+        if (usage->settings->may_book.is_given)
             verdict = check_may_book(cloud, booking, usage);
     const fs_credit_balance *group = &cloud->owners.group_balances[booking->group];
     for (const fs_credit_balance *it = booking->user;
@@ -224,7 +225,7 @@ static fs_booking_verdict check_limits(const fs_booking_state *booking, const fs
         for (const fs_amount *need = booking->size.items;
              need < booking->size.items + booking->size.count; need++) {
             const fs_quantity *each =
-                booking->user ? fs_quantities_get(&usage->terms->user_limit, need->class) : NULL;
+                booking->user ? fs_quantities_get(&usage->settings->user_limit, need->class) : NULL;
             int64_t most =
                 each ? fs_quantity_ceil(each, booking->pool->capacity[need->class]) : FS_UNLIMITED;
             most = FS_MIN(most, usage->limit[need->class]);
@@ -277,16 +278,16 @@ static double next_change(const fs_pool *pool, double time, double step)
     for (size_t i = 0; i < pool->ends.count; i++)
         if (pool->ends.entries[i].key > time)
             next = fmin(next, pool->ends.entries[i].key);
-    for (const fs_claim *claim = pool->claims; claim; claim = claim->next)
-        next = fmin(next, fs_claim_next_end(claim, time));
+    for (const fs_span *span = pool->spans; span; span = span->next)
+        next = fmin(next, fs_span_next_end(span, time));
     return fmax(next, time + step);
 }
 
 static double soonest_on_hosts(fs_booking_state *booking, double time)
 {
-    const fs_claim *claim = &booking->next;
-    fs_wish wish = {booking->pool, fs_room_for(claim, FS_PREEMPTIBLE_GONE, 0),
-                    (double)booking->facts->schedule.length + fs_claim_lag(claim),
+    const fs_span *span = &booking->next;
+    fs_wish wish = {booking->pool, fs_room_for(span, FS_PREEMPTIBLE_GONE, 0),
+                    (double)booking->facts->schedule.length + fs_span_lag(span),
                     booking->facts->count,
                     .hosts = booking->hosts ? booking->hosts : &booking->pool->own};
     return isinf(time) ? time : fs_wish_soonest(&wish, time, FS_BOOKING_REACH);

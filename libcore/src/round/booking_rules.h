@@ -2,7 +2,7 @@
 #ifndef FS_ROUND_BOOKING_RULES_H
 #define FS_ROUND_BOOKING_RULES_H
 
-#include "cloud/claims.h"
+#include "cloud/spans.h"
 
 #define FS_BOOKINGS_PER_GROUP 100
 #define FS_BOOKING_REACH (731 * FS_DAY)

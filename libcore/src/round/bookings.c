@@ -5,8 +5,8 @@
 
 #include "base/sorted.h"
 #include "cloud/group_usage.h"
-#include "hosts/claim_totals.h"
 #include "hosts/soonest.h"
+#include "hosts/span_totals.h"
 #include "round/admit.h"
 
 #include <math.h>
@@ -17,9 +17,9 @@ static double window_after(const fs_cloud *cloud, const fs_booking_state *it, do
     return fs_schedule_next(&it->facts->schedule, time + cloud->epoch) - cloud->epoch;
 }
 
-const fs_claim *fs_booking_claim(const fs_booking_state *booking)
+const fs_span *fs_booking_span(const fs_booking_state *booking)
 {
-    return booking->open.holdings || booking->open.given_up ? &booking->open : &booking->next;
+    return booking->open.host_spans || booking->open.given_up ? &booking->open : &booking->next;
 }
 
 bool fs_booking_is_for(const fs_booking_state *booking, const fs_group_user *owner)
@@ -97,32 +97,32 @@ static void note_use(fs_round *round, fs_booking_state *it)
         fs_round_due(round, release);
 }
 
-static void begin_claim(fs_claim *claim, double from, bool repeats)
+static void begin_span(fs_span *span, double from, bool repeats)
 {
-    const fs_cloud *cloud = claim->cloud;
+    const fs_cloud *cloud = span->cloud;
     const fs_snapshot *snapshot = cloud->snapshot;
-    const fs_schedule *schedule = &claim->booking->facts->schedule;
-    claim->from = fmax(from, cloud->now);
-    claim->until = from + (double)schedule->length + fs_claim_lag(claim);
-    claim->repeats = repeats && schedule->repeat ? &claim->booking->recurrence : NULL;
-    if (claim->repeats && !claim->repeats->rule)
-        claim->booking->recurrence = fs_booking_recurrence(claim->booking, fs_claim_lag(claim));
-    claim->admits_preemptible =
-        claim->kind == FS_BOOKING &&
+    const fs_schedule *schedule = &span->booking->facts->schedule;
+    span->from = fmax(from, cloud->now);
+    span->until = from + (double)schedule->length + fs_span_lag(span);
+    span->repeats = repeats && schedule->repeat ? &span->booking->recurrence : NULL;
+    if (span->repeats && !span->repeats->rule)
+        span->booking->recurrence = fs_booking_recurrence(span->booking, fs_span_lag(span));
+    span->admits_preemptible =
+        span->kind == FS_BOOKING &&
         cloud->now < from - snapshot->preemption_notice - snapshot->shelve_takes;
 }
 
-static void drop(fs_claim *claim)
+static void drop(fs_span *span)
 {
-    fs_claim_drop(claim);
-    if (!isinf(claim->from))
-        fs_claim_unlist(claim);
+    fs_span_drop(span);
+    if (!isinf(span->from))
+        fs_span_unlist(span);
 }
 
 void fs_booking_let_go(fs_booking_state *it)
 {
-    fs_claim_let_go(&it->open);
-    fs_claim_let_go(&it->next);
+    fs_span_let_go(&it->open);
+    fs_span_let_go(&it->next);
     drop(&it->open);
     drop(&it->next);
 }
@@ -135,10 +135,10 @@ static void find_windows(const fs_cloud *cloud, fs_booking_state *it, double tim
     it->missing = 0;
 }
 
-static void begin_claims(const fs_cloud *cloud, fs_booking_state *it)
+static void begin_spans(const fs_cloud *cloud, fs_booking_state *it)
 {
-    begin_claim(&it->open, it->is_open && !it->is_released ? it->from : INFINITY, false);
-    begin_claim(&it->next, it->is_open ? window_after(cloud, it, it->until) : it->from, true);
+    begin_span(&it->open, it->is_open && !it->is_released ? it->from : INFINITY, false);
+    begin_span(&it->next, it->is_open ? window_after(cloud, it, it->until) : it->from, true);
 }
 
 static const fs_host_set *hosts_of(const fs_booking_state *it)
@@ -152,50 +152,51 @@ static bool may_use(const fs_booking_state *it, const fs_host *host)
            (!it->hosts || fs_names_has(&it->facts->hosts, host->facts->name));
 }
 
-static void drain(fs_claim *claim)
+static void drain(fs_span *span)
 {
-    const fs_host_set *set = claim->booking->hosts;
-    for (size_t i = 0; !isinf(claim->from) && i < set->count; i++)
-        fs_claim_hold(claim, &claim->cloud->hosts[set->hosts[i]], 0);
+    const fs_host_set *set = span->booking->hosts;
+    for (size_t i = 0; !isinf(span->from) && i < set->count; i++)
+        fs_span_hold(span, &span->cloud->hosts[set->hosts[i]], 0);
 }
 
 /* Holds the room that the holder's servers are in, rounded up to whole booked servers. `held` is
  * what they leave of that. */
-static void hold_used(fs_claim *claim)
+static void hold_used(fs_span *span)
 {
-    const fs_amounts *size = claim->size;
-    for (const fs_run *run = claim->booking->runs; run && !isinf(claim->from);
+    const fs_amounts *size = span->size;
+    for (const fs_run *run = span->booking->runs; run && !isinf(span->from);
          run = run->next_booked) {
-        fs_holding *holding =
-            run->host && !run->is_down ? fs_claim_hold(claim, run->host, 0) : NULL;
-        for (size_t i = 0; holding && i < size->count; i++) {
-            holding->held[i] -= fs_amounts_get(&run->spec->resources, size->items[i].class);
-            if (holding->held[i] < 0)
-                fs_claim_hold(claim, run->host,
-                              (size->items[i].value - 1 - holding->held[i]) / size->items[i].value);
+        fs_host_span *host_span =
+            run->host && !run->is_down ? fs_span_hold(span, run->host, 0) : NULL;
+        for (size_t i = 0; host_span && i < size->count; i++) {
+            host_span->held[i] -= fs_amounts_get(&run->spec->resources, size->items[i].class);
+            if (host_span->held[i] < 0)
+                fs_span_hold(span, run->host,
+                             (size->items[i].value - 1 - host_span->held[i]) /
+                                 size->items[i].value);
         }
     }
 }
 
-static int64_t hold(fs_claim *claim, fs_host *host, int64_t slots, int64_t missing)
+static int64_t hold(fs_span *span, fs_host *host, int64_t slots, int64_t missing)
 {
     int64_t servers = FS_MIN(slots, missing);
     if (servers <= 0)
         return missing;
-    fs_claim_hold(claim, host, servers);
+    fs_span_hold(span, host, servers);
     return missing - servers;
 }
 
-static void hold_as_before(fs_claim *claim)
+static void hold_as_before(fs_span *span)
 {
-    const fs_booking_state *it = claim->booking;
-    int64_t missing = fs_claim_missing(claim);
-    fs_room_question question = fs_room_for(claim, FS_PREEMPTIBLE_GONE, FS_RESERVATION);
+    const fs_booking_state *it = span->booking;
+    int64_t missing = fs_span_missing(span);
+    fs_room_question question = fs_room_for(span, FS_PREEMPTIBLE_GONE, FS_RESERVATION);
     for (size_t i = 0; i < it->place_count && missing > 0; i++) {
-        fs_host *host = &claim->cloud->hosts[it->places[i].host];
-        const fs_holding *held = fs_holding_of(claim, host);
+        fs_host *host = &span->cloud->hosts[it->places[i].host];
+        const fs_host_span *held = fs_host_span_of(span, host);
         int64_t slots = may_use(it, host) ? fs_room_slots(host, &question) : 0;
-        missing = hold(claim, host,
+        missing = hold(span, host,
                        FS_MIN(slots, it->places[i].servers - (held ? held->servers : 0)), missing);
     }
 }
@@ -205,13 +206,13 @@ static void hold_as_before(fs_claim *claim)
  * one room that is free. Room that is not sure ranks by how much stays on the host. */
 static double rank_of(const fs_room_question *question, const fs_host *host, int64_t slots)
 {
-    const fs_claim *claim = question->claim;
+    const fs_span *span = question->span;
     if (question->gone == FS_ALL_GONE) {
         double staying = 0;
         for (const fs_run *run = host->runs; run; run = run->next)
-            if (run->end > claim->from && !run->is_preemptible)
+            if (run->end > span->from && !run->is_preemptible)
                 staying +=
-                    (double)fs_amounts_get(&run->spec->resources, claim->size->items[0].class) + 1;
+                    (double)fs_amounts_get(&run->spec->resources, span->size->items[0].class) + 1;
         return staying / (double)slots;
     }
     fs_room_question other = *question;
@@ -220,7 +221,7 @@ static double rank_of(const fs_room_question *question, const fs_host *host, int
     double unharmed = (double)(host->preemptibles ? fs_room_slots(host, &other) : slots);
     other.gone = FS_NONE_GONE;
     double free_now = (double)fs_room_slots(host, &other);
-    double busy_first = claim->from > claim->cloud->now ? free_now : -free_now;
+    double busy_first = span->from > span->cloud->now ? free_now : -free_now;
     return (unharmed < (double)slots ? 4 - unharmed / (double)slots : 0) +
            busy_first / (double)slots / 2;
 }
@@ -229,11 +230,11 @@ static double rank_of(const fs_room_question *question, const fs_host *host, int
 static int64_t slots_on(const fs_host *host, const fs_room_question *question)
 {
     int64_t slots = fs_room_slots(host, question);
-    for (const fs_holding *it = question->gone == FS_ALL_GONE ? host->holdings : NULL; it && slots;
-         it = it->next_on_host) {
-        const fs_claim *later = it->claim;
-        if (later->kind != FS_BOOKING || !fs_claim_precedes(question->claim, later) ||
-            later->from >= question->times.until || later->booking == question->claim->booking)
+    for (const fs_host_span *it = question->gone == FS_ALL_GONE ? host->host_spans : NULL;
+         it && slots; it = it->next_on_host) {
+        const fs_span *later = it->span;
+        if (later->kind != FS_BOOKING || !fs_span_precedes(question->span, later) ||
+            later->from >= question->times.until || later->booking == question->span->booking)
             continue;
         fs_room_question beside = *question;
         beside.gone = FS_PREEMPTIBLE_GONE;
@@ -244,90 +245,90 @@ static int64_t slots_on(const fs_host *host, const fs_room_question *question)
     return slots;
 }
 
-static void hold_best(fs_claim *claim, const fs_room_question *question)
+static void hold_best(fs_span *span, const fs_room_question *question)
 {
-    fs_cloud *cloud = claim->cloud;
-    int64_t missing = fs_claim_missing(claim);
+    fs_cloud *cloud = span->cloud;
+    int64_t missing = fs_span_missing(span);
     if (!missing)
         return;
-    const fs_host_set *set = hosts_of(claim->booking);
+    const fs_host_set *set = hosts_of(span->booking);
     /* No host ranks better than 0 for a window to come, and of equal hosts the first is taken. */
     int64_t missing_from_best = missing;
     fs_arena scratch = fs_scratch_open(cloud->arena);
     fs_heap ranked = {0};
     for (size_t i = 0; i < set->count && missing_from_best > 0; i++) {
         fs_host *host = &cloud->hosts[set->hosts[i]];
-        int64_t slots = host->pool == claim->pool ? slots_on(host, question) : 0;
+        int64_t slots = host->pool == span->pool ? slots_on(host, question) : 0;
         if (!slots)
             continue;
         double rank = rank_of(question, host, slots);
-        missing_from_best -= rank == 0 && claim->from > cloud->now ? slots : 0;
+        missing_from_best -= rank == 0 && span->from > cloud->now ? slots : 0;
         fs_heap_push(&ranked, (fs_heap_entry){rank, host->place, host, NULL}, &scratch);
     }
     while (missing > 0 && ranked.count) {
         fs_host *host = fs_heap_take(&ranked, 0).item;
-        missing = hold(claim, host, slots_on(host, question), missing);
+        missing = hold(span, host, slots_on(host, question), missing);
     }
     fs_scratch_close(&scratch, cloud->arena);
     cloud->effort += (int64_t)set->count / 2;
 }
 
-static void hold_elsewhere(fs_claim *claim, unsigned ignored)
+static void hold_elsewhere(fs_span *span, unsigned ignored)
 {
-    fs_room_question question = fs_room_for(claim, FS_PREEMPTIBLE_GONE, ignored);
-    hold_best(claim, &question);
+    fs_room_question question = fs_room_for(span, FS_PREEMPTIBLE_GONE, ignored);
+    hold_best(span, &question);
 }
 
 /* A clash in a later window is no reason to give up the next one. */
-static void hold_unsure(fs_claim *claim)
+static void hold_unsure(fs_span *span)
 {
-    fs_booking_state *booking = claim->booking;
-    booking->missing = FS_MAX(booking->missing, fs_claim_missing(claim) + claim->given_up);
-    fs_room_question question = fs_room_for(claim, FS_PREEMPTIBLE_GONE, FS_RESERVATION);
+    fs_booking_state *booking = span->booking;
+    booking->missing = FS_MAX(booking->missing, fs_span_missing(span) + span->given_up);
+    fs_room_question question = fs_room_for(span, FS_PREEMPTIBLE_GONE, FS_RESERVATION);
     question.times.repeats = NULL;
-    hold_best(claim, &question);
+    hold_best(span, &question);
     question.gone = FS_ALL_GONE;
-    hold_best(claim, &question);
+    hold_best(span, &question);
 }
 
 static int compare_places(const void *left, const void *right)
 {
-    return FS_ORDER(((const fs_holding_facts *)left)->host,
-                    ((const fs_holding_facts *)right)->host);
+    return FS_ORDER(((const fs_host_span_facts *)left)->host,
+                    ((const fs_host_span_facts *)right)->host);
 }
 
 static void remember(const fs_cloud *cloud, fs_booking_state *it)
 {
     size_t most = FS_MIN(cloud->snapshot->host_count, (size_t)it->facts->count);
     it->place_count = 0;
-    for (const fs_holding *held = fs_booking_claim(it)->holdings; held && it->place_count < most;
-         held = held->next_of_claim)
+    for (const fs_host_span *held = fs_booking_span(it)->host_spans; held && it->place_count < most;
+         held = held->next_of_span)
         it->places[it->place_count++] =
-            (fs_holding_facts){(size_t)(held->host - cloud->hosts), .servers = held->servers};
+            (fs_host_span_facts){(size_t)(held->host - cloud->hosts), .servers = held->servers};
     qsort(it->places, it->place_count, sizeof *it->places, compare_places);
 }
 
-bool fs_is_in_the_way(const fs_holding *holding, const fs_run *run)
+bool fs_is_in_the_way(const fs_host_span *host_span, const fs_run *run)
 {
-    const fs_claim *claim = holding->claim;
-    if ((run->end <= claim->from && !(run->yields && claim->kind == FS_DRAIN)) ||
-        (claim->kind != FS_DRAIN && (run->is_preemptible || run->booking == claim->booking)))
+    const fs_span *span = host_span->span;
+    if ((run->end <= span->from && !(run->yields && span->kind == FS_DRAIN)) ||
+        (span->kind != FS_DRAIN && (run->is_preemptible || run->booking == span->booking)))
         return false;
-    bool is_short = claim->kind == FS_DRAIN;
-    for (size_t i = 0; i < claim->size->count; i++)
-        is_short |= holding->spare[i] < 0 &&
-                    fs_amounts_get(&run->spec->resources, claim->size->items[i].class);
+    bool is_short = span->kind == FS_DRAIN;
+    for (size_t i = 0; i < span->size->count; i++)
+        is_short |= host_span->spare[i] < 0 &&
+                    fs_amounts_get(&run->spec->resources, span->size->items[i].class);
     return is_short;
 }
 
 static bool is_at_risk(const fs_booking_state *it)
 {
-    for (const fs_holding *held = fs_booking_claim(it)->holdings; held && !it->pool;
-         held = held->next_of_claim)
+    for (const fs_host_span *held = fs_booking_span(it)->host_spans; held && !it->pool;
+         held = held->next_of_span)
         for (const fs_run *run = held->host->runs; run; run = run->next)
             if (fs_is_in_the_way(held, run))
                 return true;
-    return it->missing || (it->pool && fs_total_is_short(fs_booking_claim(it)));
+    return it->missing || (it->pool && fs_total_is_short(fs_booking_span(it)));
 }
 
 /* When the booking must next be placed. Until then every server that starts leaves its room alone.
@@ -344,10 +345,10 @@ static double settled_until(fs_round *round, const fs_booking_state *it)
                : fmin(clearing, it->is_open ? it->until : INFINITY);
 }
 
-static void list(fs_claim *claim)
+static void list(fs_span *span)
 {
-    if (!isinf(claim->from))
-        fs_claim_list(claim);
+    if (!isinf(span->from))
+        fs_span_list(span);
 }
 
 /* The last to begin is listed first, so that each goes to the head of its pool's list. */
@@ -357,14 +358,14 @@ static void list_all(fs_cloud *cloud, fs_booking_state *first, const fs_booking_
     fs_heap latest = {0};
     for (fs_booking_state *it = first; it < end; it++)
         for (int i = 0; i < 2; i++) {
-            fs_claim *claim = i ? &it->next : &it->open;
-            if (!isinf(claim->from))
+            fs_span *span = i ? &it->next : &it->open;
+            if (!isinf(span->from))
                 fs_heap_push(&latest,
-                             (fs_heap_entry){-claim->from, SIZE_MAX - claim->number, claim, NULL},
+                             (fs_heap_entry){-span->from, SIZE_MAX - span->number, span, NULL},
                              &scratch);
         }
     while (latest.count)
-        fs_claim_list(fs_heap_take(&latest, 0).item);
+        fs_span_list(fs_heap_take(&latest, 0).item);
     fs_scratch_close(&scratch, cloud->arena);
 }
 
@@ -373,18 +374,18 @@ static void place_all(fs_round *round, fs_booking_state *first, fs_booking_state
     fs_cloud *cloud = round->cloud;
     for (fs_pool *pool = cloud->pools; pool < cloud->pools + cloud->policy->pool_count; pool++) {
         fs_planner_clear(pool->planner);
-        while (pool->claims && pool->claims->booking)
-            pool->claims = pool->claims->next;
+        while (pool->spans && pool->spans->booking)
+            pool->spans = pool->spans->next;
     }
     cloud->effort += 2 * (end - first);
     for (fs_booking_state *it = end; it-- > first;) {
-        fs_claim_drop(&it->next);
-        fs_claim_drop(&it->open);
+        fs_span_drop(&it->next);
+        fs_span_drop(&it->open);
     }
     for (fs_booking_state *it = first; it < end; it++) {
         find_windows(cloud, it, cloud->now);
         note_use(round, it);
-        begin_claims(cloud, it);
+        begin_spans(cloud, it);
         if (it->open.kind == FS_DRAIN) {
             drain(&it->open);
             drain(&it->next);
@@ -412,9 +413,9 @@ static void place_all(fs_round *round, fs_booking_state *first, fs_booking_state
 
 static void recount_hosts(fs_pool *pool)
 {
-    for (const fs_claim *claim = pool->claims; claim; claim = claim->next)
-        for (fs_holding *it = claim->holdings; it; it = it->next_of_claim)
-            fs_holding_recount(it);
+    for (const fs_span *span = pool->spans; span; span = span->next)
+        for (fs_host_span *it = span->host_spans; it; it = it->next_of_span)
+            fs_host_span_recount(it);
     for (fs_reservation *it = NULL; (it = fs_reservation_next(pool, it));)
         it->is_planned = false;
 }
@@ -441,7 +442,7 @@ void fs_bookings_settle(fs_round *round, size_t count)
 bool fs_booking_try(fs_cloud *cloud, fs_booking_state *booking, double time)
 {
     find_windows(cloud, booking, time);
-    begin_claims(cloud, booking);
+    begin_spans(cloud, booking);
     list(&booking->open);
     list(&booking->next);
     if (!booking->pool) {
@@ -452,17 +453,17 @@ bool fs_booking_try(fs_cloud *cloud, fs_booking_state *booking, double time)
     }
     hold_elsewhere(&booking->open, 0);
     hold_elsewhere(&booking->next, 0);
-    bool is_placed = !isinf(booking->from) && !fs_claim_missing(&booking->open) &&
-                     !fs_claim_missing(&booking->next);
+    bool is_placed = !isinf(booking->from) && !fs_span_missing(&booking->open) &&
+                     !fs_span_missing(&booking->next);
     bool is_sure = is_placed;
     if (is_placed) {
-        fs_claim_recount(&booking->open);
-        fs_claim_recount(&booking->next);
+        fs_span_recount(&booking->open);
+        fs_span_recount(&booking->next);
         fs_totals_recount_all(booking->pool);
     }
-    for (const fs_claim *claim = booking->pool->claims; is_sure && claim; claim = claim->next)
-        if (claim->booking == booking || (claim->booking && !claim->booking->is_at_risk))
-            is_sure = !fs_total_is_short(claim);
+    for (const fs_span *span = booking->pool->spans; is_sure && span; span = span->next)
+        if (span->booking == booking || (span->booking && !span->booking->is_at_risk))
+            is_sure = !fs_total_is_short(span);
     if (!is_sure && is_placed) {
         fs_booking_let_go(booking);
         fs_totals_recount_all(booking->pool);

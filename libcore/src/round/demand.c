@@ -34,7 +34,7 @@ bool fs_lacks_only_room(fs_pool *pool, const fs_request_state *request)
 static size_t preferred_pool(const fs_cloud *cloud, const fs_request_state *request)
 {
     if (request->reservation)
-        return request->reservation->claim.pool->index;
+        return request->reservation->span.pool->index;
     fs_pool *best = NULL;
     for (fs_pool *pool = cloud->pools;
          cloud->policy->pool_count > 1 && pool < cloud->pools + cloud->policy->pool_count; pool++)

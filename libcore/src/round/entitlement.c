@@ -14,9 +14,9 @@
 #include "round/entitlement.h"
 
 #include "base/sorted.h"
-#include "cloud/claims.h"
 #include "cloud/guarantee.h"
 #include "cloud/preemptible.h"
+#include "cloud/spans.h"
 #include "cloud/standing.h"
 
 typedef enum { NOT_COVERED, BY_INHERITED, BY_STATED } cover;

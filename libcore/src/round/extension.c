@@ -3,13 +3,13 @@
 #include "base/sorted.h"
 #include "cloud/budget.h"
 #include "cloud/charge.h"
-#include "cloud/claims.h"
 #include "cloud/credits.h"
 #include "cloud/guarantee.h"
+#include "cloud/spans.h"
 #include "cloud/standing.h"
 #include "cloud/terms.h"
-#include "hosts/claim_totals.h"
 #include "hosts/future_room.h"
+#include "hosts/span_totals.h"
 #include "round/limit_wait.h"
 
 #include <math.h>
@@ -21,48 +21,49 @@ static void bound(fs_latest_end *latest, double end, fs_bound_by by,
         *latest = (fs_latest_end){end, by, balance};
 }
 
-/* Whether a claim that has counted on the server's end could do without its room. */
-static bool can_spare(const fs_claim *claim, const int64_t *spare, const fs_run *run)
+/* Whether a span that has counted on the server's end could do without its room. */
+static bool can_spare(const fs_span *span, const int64_t *spare, const fs_run *run)
 {
-    for (size_t i = 0; i < claim->size->count; i++) {
-        int64_t used = fs_amounts_get(&run->spec->resources, claim->size->items[i].class);
+    for (size_t i = 0; i < span->size->count; i++) {
+        int64_t used = fs_amounts_get(&run->spec->resources, span->size->items[i].class);
         if (used && used > spare[i])
             return false;
     }
-    return claim->kind != FS_DRAIN;
+    return span->kind != FS_DRAIN;
 }
 
-static void bound_by_claim(const fs_claim *claim, const int64_t *spare, const fs_run *run,
-                           fs_latest_end *latest)
+static void bound_by_span(const fs_span *span, const int64_t *spare, const fs_run *run,
+                          fs_latest_end *latest)
 {
-    bool is_counted = fs_claim_meets(claim, run);
-    if (claim->kind == FS_BOOKING && run->is_preemptible)
+    bool is_counted = fs_span_meets(span, run);
+    if (span->kind == FS_BOOKING && run->is_preemptible)
         return;
-    /* One that is in a claim's way already must not stay there longer. */
-    bool is_in_the_way = claim->kind == FS_DRAIN;
-    for (size_t i = 0; i < claim->size->count; i++)
+    /* One that is in a span's way already must not stay there longer. */
+    bool is_in_the_way = span->kind == FS_DRAIN;
+    for (size_t i = 0; i < span->size->count; i++)
         is_in_the_way |=
-            spare[i] < 0 && fs_amounts_get(&run->spec->resources, claim->size->items[i].class);
-    if (is_counted ? is_in_the_way : !can_spare(claim, spare, run))
-        bound(latest, claim->from - fs_end_lag(claim->cloud, run->yields),
-              claim->kind == FS_RESERVATION ? FS_BY_RESERVATION : FS_BY_BOOKING, NULL);
+            spare[i] < 0 && fs_amounts_get(&run->spec->resources, span->size->items[i].class);
+    if (is_counted ? is_in_the_way : !can_spare(span, spare, run))
+        bound(latest, span->from - fs_end_lag(span->cloud, run->yields),
+              span->kind == FS_RESERVATION ? FS_BY_RESERVATION : FS_BY_BOOKING, NULL);
 }
 
-static void bound_by_claims(const fs_run *run, fs_latest_end *latest)
+static void bound_by_spans(const fs_run *run, fs_latest_end *latest)
 {
-    for (const fs_holding *it = run->host ? run->host->holdings : NULL; it; it = it->next_on_host) {
-        if (!fs_claim_binds(it->claim, run->owner))
+    for (const fs_host_span *it = run->host ? run->host->host_spans : NULL; it;
+         it = it->next_on_host) {
+        if (!fs_span_binds(it->span, run->owner))
             continue;
-        if (fs_holding_waits_for(it, run))
+        if (fs_host_span_waits_for(it, run))
             bound(latest, 0, FS_BY_RESERVATION, NULL);
         else
-            bound_by_claim(it->claim, it->spare, run, latest);
+            bound_by_span(it->span, it->spare, run, latest);
     }
-    for (const fs_claim *claim = run->pool->claims; claim && !run->is_down; claim = claim->next)
-        if (claim->has_total && !claim->has_no_date && fs_claim_binds(claim, run->owner)) {
+    for (const fs_span *span = run->pool->spans; span && !run->is_down; span = span->next)
+        if (span->has_total && !span->has_no_date && fs_span_binds(span, run->owner)) {
             int64_t spare[FS_MAX_CLASSES];
-            fs_total_spare_in_full(claim, spare);
-            bound_by_claim(claim, spare, run, latest);
+            fs_total_spare_in_full(span, spare);
+            bound_by_span(span, spare, run, latest);
         }
 }
 
@@ -90,7 +91,7 @@ static void bound_by_limits(const fs_run *run, fs_latest_end *latest)
             bound_by_savings(at->savings, c, at->limit[c] - at->charged[c], run, latest);
         for (const fs_user_usage *at = pool->members[run->owner->index].limited; at;
              at = at->above) {
-            const fs_quantity *limit = fs_quantities_get(&at->usage->terms->user_limit, c);
+            const fs_quantity *limit = fs_quantities_get(&at->usage->settings->user_limit, c);
             if (limit)
                 bound_by_savings(at->savings, c,
                                  fs_quantity_ceil(limit, pool->capacity[c]) - at->charged[c], run,
@@ -99,8 +100,9 @@ static void bound_by_limits(const fs_run *run, fs_latest_end *latest)
     }
     for (const fs_credit_balance *at = NULL;
          fs_run_cost(run) && (at = fs_group_user_next_balance(run->owner, at));)
-        if (at->terms)
-            bound_by_savings(at->savings, FS_ABSENT, at->terms->in_use - at->in_use, run, latest);
+        if (at->settings)
+            bound_by_savings(at->savings, FS_ABSENT, at->settings->in_use - at->in_use, run,
+                             latest);
 }
 
 static void bound_by_budgets(const fs_run *run, fs_latest_end *latest)
@@ -210,7 +212,7 @@ static double missed_under_limits(const fs_run *run, const fs_request_state *req
                                   const fs_verdict *verdict, fs_ending_runs *ending, double horizon)
 {
     fs_pool *pool = run->pool;
-    const fs_request_state *first = verdict->is_held_back ? saved_for(verdict) : request;
+    const fs_request_state *first = verdict->is_saved_for_another ? saved_for(verdict) : request;
     if (!first || !fs_queues_has(pool, first) || is_over_budget(pool, request))
         return INFINITY;
     if (!ending->runs)
@@ -231,7 +233,8 @@ static void bound_by_shares(const fs_round *round, const fs_run *run, fs_latest_
         for (const fs_line *line = lines->users[i]->lines; line && latest->end + lag > run->end;
              line = line->next) {
             const fs_request_state *request = line->first;
-            while (request && fs_binds_all(request->reservation) && !request->reservation->claim.has_no_date)
+            while (request && fs_binds_all(request->reservation) &&
+                   !request->reservation->span.has_no_date)
                 request = request->behind;
             if (!request || !fs_queues_has(pool, request) || !is_better_placed(run, request))
                 continue;
@@ -250,7 +253,7 @@ fs_latest_end fs_extension_latest(const fs_round *round, const fs_run *run, doub
     fs_latest_end latest = {most, FS_BY_MAXIMUM, NULL};
     if (run->booking)
         bound(&latest, 0, FS_BY_BOOKING, NULL);
-    bound_by_claims(run, &latest);
+    bound_by_spans(run, &latest);
     bound_by_limits(run, &latest);
     bound_by_budgets(run, &latest);
     bound_by_shares(round, run, &latest);

@@ -5,11 +5,11 @@
 #include "cloud/preemptible.h"
 #include "cloud/server_groups.h"
 #include "cloud/terms.h"
-#include "hosts/claim_totals.h"
 #include "hosts/devices.h"
+#include "hosts/span_totals.h"
 #include "round/entitlement.h"
-#include "round/held_back.h"
 #include "round/reserve.h"
+#include "round/save_up.h"
 #include "round/victims.h"
 
 #include <stdlib.h>
@@ -37,9 +37,9 @@ static bool totals_admit(const fs_request_state *request, fs_when when)
     if (fs_admit_totals(pool, request).cause)
         return false;
     fs_run run = fs_request_run(pool, request);
-    const fs_claim *own = request->reservation ? &request->reservation->claim : NULL;
-    return !pool->is_tight || !fs_totals_in_the_way(&run, request->facts->count, own,
-                                                    fs_claims_ignored(request, when));
+    const fs_span *own = request->reservation ? &request->reservation->span : NULL;
+    return !pool->is_tight ||
+           !fs_totals_in_the_way(&run, request->facts->count, own, fs_spans_ignored(request, when));
 }
 
 /* `slots` is from fs_devices_slots(), or NULL. */
@@ -325,7 +325,7 @@ void fs_kept_drop(fs_kept *kept, const fs_request_state *request)
 void fs_kept_started(fs_kept *kept, fs_request_state *request)
 {
     fs_round_started(kept->round, request);
-    fs_held_back_end(kept->round->cloud, request);
+    fs_savings_end(kept->round->cloud, request);
     fs_reservation_end(request);
     fs_kept_drop(kept, request);
 }

@@ -92,7 +92,7 @@ static void wait_for_limits(limit_wait *wait, const fs_request_state *request, s
     }
     for (const fs_user_usage *at = pool->members[request->owner->index].limited; at;
          at = at->above) {
-        const fs_quantity *limit = fs_quantities_get(&at->usage->terms->user_limit, c);
+        const fs_quantity *limit = fs_quantities_get(&at->usage->settings->user_limit, c);
         if (limit)
             wait_out(wait,
                      (overrun){at->charged[c] + more - fs_quantity_ceil(limit, pool->capacity[c]),
@@ -113,6 +113,6 @@ double fs_limit_wait(const fs_ending_runs *ending, const fs_pool *pool,
     for (const fs_credit_balance *at = NULL;
          cost && (at = fs_group_user_next_balance(request->owner, at));)
         if (fs_balance_over_cap(at, at->in_use + cost))
-            wait_out(&wait, (overrun){at->in_use + cost - at->terms->in_use, .cap = at});
+            wait_out(&wait, (overrun){at->in_use + cost - at->settings->in_use, .cap = at});
     return wait.time < horizon ? wait.time : INFINITY;
 }

@@ -36,8 +36,8 @@ static bool open_user(fs_lines *lines, fs_user_lines *user, const fs_group_user 
          pool++)
         for (const fs_group_usage *at = pool->usages[owner->group];
              at && pool->policy->has_guarantees; at = at->parent) {
-            user->has_guarantee |= at->terms->guarantee.count > 0;
-            user->may_lend |= at->terms->lend;
+            user->has_guarantee |= at->settings->guarantee.count > 0;
+            user->may_lend |= at->settings->lend;
         }
     if (!lines->tops[group])
         lines->tops[group] = FS_NEW(cloud->arena, fs_kind_counts, 1);
@@ -98,8 +98,8 @@ static bool are_same_names(const fs_names *a, const fs_names *b)
 static bool have_same_terms(const fs_request *a, const fs_request *b)
 {
     return a->time_limit == b->time_limit && a->max_time_limit == b->max_time_limit &&
-           a->cuts_time_limit == b->cuts_time_limit && a->last_term == b->last_term && a->keeps_term == b->keeps_term &&
-           (!a->keeps_term || a->ends_in == b->ends_in) &&
+           a->cuts_time_limit == b->cuts_time_limit && a->last_term == b->last_term &&
+           a->keeps_term == b->keeps_term && (!a->keeps_term || a->ends_in == b->ends_in) &&
            a->cannot_be_shelved == b->cannot_be_shelved && a->not_before == b->not_before;
 }
 

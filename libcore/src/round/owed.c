@@ -1,9 +1,9 @@
 #include "round/owed.h"
 
 #include "base/sorted.h"
-#include "cloud/claims.h"
 #include "cloud/deficit.h"
 #include "cloud/guarantee.h"
+#include "cloud/spans.h"
 #include "cloud/terms.h"
 #include "round/reserved_room.h"
 

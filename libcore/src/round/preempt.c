@@ -3,8 +3,8 @@
 #include "round/preempt.h"
 
 #include "base/sorted.h"
-#include "cloud/claims.h"
 #include "cloud/guarantee.h"
+#include "cloud/spans.h"
 #include "cloud/terms.h"
 #include "hosts/future_room.h"
 #include "round/entitlement.h"
@@ -25,7 +25,7 @@ static bool is_alike(const fs_pool *pool, const fs_request_state *a, const fs_re
 {
     return b && !a->server_group && !b->server_group && !a->reservation &&
            fs_requests_alike(a->facts, b->facts) &&
-           (!pool->holding_count || fs_request_end(pool, a) >= fs_request_end(pool, b));
+           (!pool->host_span_count || fs_request_end(pool, a) >= fs_request_end(pool, b));
 }
 
 /* A request shares the victims' room only if it could take one of them itself: one on its own
@@ -124,8 +124,8 @@ static void serve_all(fs_kept *kept)
     }
     for (const fs_reservation *it = NULL;
          failed && !arena->failed && (it = fs_reservation_next(kept->pool, it));)
-        if (it->request->is_queued && !it->claim.scope && !it->claim.has_no_date &&
-            it->claim.from <= round->cloud->now + fs_end_lag(round->cloud, true))
+        if (it->request->is_queued && !it->span.scope && !it->span.has_no_date &&
+            it->span.from <= round->cloud->now + fs_end_lag(round->cloud, true))
             serve_or_reclaim(kept, it->request);
 }
 
@@ -135,8 +135,8 @@ static bool let_reserved_room_go(const fs_kept *kept)
     bool had_any = false;
     for (size_t i = 0; i < kept->count; i++) {
         fs_reservation *reservation = kept->requests[i]->reservation;
-        if (reservation && reservation->claim.holdings && fs_kept_has_victims(kept)) {
-            fs_claim_let_go(&reservation->claim);
+        if (reservation && reservation->span.host_spans && fs_kept_has_victims(kept)) {
+            fs_span_let_go(&reservation->span);
             had_any = true;
         }
     }

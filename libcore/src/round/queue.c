@@ -18,9 +18,9 @@
 #include "round/queue.h"
 
 #include "base/sorted.h"
-#include "cloud/claims.h"
 #include "cloud/group_usage.h"
 #include "cloud/guarantee.h"
+#include "cloud/spans.h"
 #include "cloud/standing.h"
 #include "hosts/candidates.h"
 

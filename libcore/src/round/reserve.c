@@ -7,8 +7,8 @@
 
 #include "base/sorted.h"
 #include "cloud/deficit.h"
-#include "hosts/claim_totals.h"
 #include "hosts/future_room.h"
+#include "hosts/span_totals.h"
 #include "round/demand.h"
 #include "round/reserved_room.h"
 
@@ -32,12 +32,12 @@ static size_t rank_of(const fs_request_state *request, fs_scope scope)
 /* Room that is reserved against everyone counts as used by the user and its groups. */
 static void count_as_used(const fs_reservation *it, int64_t times)
 {
-    const fs_claim *claim = &it->claim;
-    if (!it->request || claim->scope)
+    const fs_span *span = &it->span;
+    if (!it->request || span->scope)
         return;
-    for (fs_share *at = fs_share_of_user(claim->pool, it->request->owner); at; at = at->parent)
-        fs_amounts_add(claim->size, times * it->request->facts->count, at->reserved);
-    fs_member_changed(claim->pool, it->request->owner, true);
+    for (fs_share *at = fs_share_of_user(span->pool, it->request->owner); at; at = at->parent)
+        fs_amounts_add(span->size, times * it->request->facts->count, at->reserved);
+    fs_member_changed(span->pool, it->request->owner, true);
 }
 
 fs_reservation *fs_reservation_create(fs_pool *pool, fs_request_state *request, fs_scope scope)
@@ -46,37 +46,37 @@ fs_reservation *fs_reservation_create(fs_pool *pool, fs_request_state *request, 
     fs_reservation *it = cloud->spare_reservations ? cloud->spare_reservations
                                                    : FS_NEW(cloud->arena, fs_reservation, 1);
     size_t number = rank_of(request, scope) << RANK_SHIFT | cloud->reservations_made++;
-    if (!it || !fs_claim_init(&it->claim, cloud, FS_RESERVATION, number))
+    if (!it || !fs_span_init(&it->span, cloud, FS_RESERVATION, number))
         return NULL;
     cloud->spare_reservations = it->next_spare;
-    *it = (fs_reservation){it->claim,
+    *it = (fs_reservation){it->span,
                            request,
                            cloud->now,
                            .due_at = INFINITY,
                            .gained_at = cloud->now,
                            .idle_at = cloud->now,
                            .turn = (double)pool->policy->reserve_for};
-    it->claim.pool = pool;
-    it->claim.from = cloud->now;
-    it->claim.until = INFINITY;
-    it->claim.scope = scope.group;
+    it->span.pool = pool;
+    it->span.from = cloud->now;
+    it->span.until = INFINITY;
+    it->span.scope = scope.group;
     if (request) {
-        it->claim.size = &request->facts->spec.resources;
-        it->claim.leaf = pool->usages[request->owner->group];
-        it->claim.scope_user = scope.is_only_user ? request->owner->user_balance : NULL;
+        it->span.size = &request->facts->spec.resources;
+        it->span.leaf = pool->usages[request->owner->group];
+        it->span.scope_user = scope.is_only_user ? request->owner->user_balance : NULL;
         request->reservation = it;
     }
-    fs_claim_list(&it->claim);
+    fs_span_list(&it->span);
     count_as_used(it, 1);
     return it;
 }
 
 void fs_reservation_release(fs_reservation *reservation)
 {
-    fs_cloud *cloud = reservation->claim.cloud;
+    fs_cloud *cloud = reservation->span.cloud;
     count_as_used(reservation, -1);
-    fs_claim_let_go(&reservation->claim);
-    fs_claim_unlist(&reservation->claim);
+    fs_span_let_go(&reservation->span);
+    fs_span_unlist(&reservation->span);
     reservation->request->reservation = NULL;
     reservation->next_spare = cloud->spare_reservations;
     cloud->spare_reservations = reservation;
@@ -110,9 +110,9 @@ fs_pool *fs_reservation_end(fs_request_state *request)
 {
     if (!request->reservation)
         return NULL;
-    fs_pool *pool = request->reservation->claim.pool;
+    fs_pool *pool = request->reservation->span.pool;
     const fs_reservation *it = request->reservation;
-    if (request->stage == FS_STARTED && !pool->ends.count && !it->claim.scope &&
+    if (request->stage == FS_STARTED && !pool->ends.count && !it->span.scope &&
         request->since > pool->emptied_for && fs_request_is_wide(pool, request))
         pool->emptied_for = it->made_at;
     fs_reservation_release(request->reservation);
@@ -123,27 +123,29 @@ fs_pool *fs_reservation_end(fs_request_state *request)
 /* The part of the pool that is free on its hosts and waits for it. */
 static double find_idle(const fs_reservation *it)
 {
-    const fs_claim *claim = &it->claim;
+    const fs_span *span = &it->span;
     double servers = 0;
-    for (const fs_holding *holding = claim->holdings; holding; holding = holding->next_of_claim) {
-        double here = (double)holding->servers;
-        for (size_t i = 0; i < claim->size->count; i++) {
-            const fs_amount *need = &claim->size->items[i];
-            int64_t room = holding->host->capacity[need->class] - holding->host->used[need->class];
+    for (const fs_host_span *host_span = span->host_spans; host_span;
+         host_span = host_span->next_of_span) {
+        double here = (double)host_span->servers;
+        for (size_t i = 0; i < span->size->count; i++) {
+            const fs_amount *need = &span->size->items[i];
+            int64_t room =
+                host_span->host->capacity[need->class] - host_span->host->used[need->class];
             here = FS_MIN(here, (double)FS_MAX(room, 0) / (double)need->value);
         }
         servers += here;
     }
-    return claim->scope_user ? 0 : servers * fs_part_of(claim->pool, claim->size, 1);
+    return span->scope_user ? 0 : servers * fs_part_of(span->pool, span->size, 1);
 }
 
 static void follow_idle(fs_reservation *it)
 {
-    double now = it->claim.cloud->now;
+    double now = it->span.cloud->now;
     double idle = find_idle(it);
     it->idled += it->idle * (now - it->idle_at);
     it->idle_at = now;
-    if ((it->idle >= 0 && idle > it->idle + FS_SAME_PART) || !it->claim.has_no_date)
+    if ((it->idle >= 0 && idle > it->idle + FS_SAME_PART) || !it->span.has_no_date)
         it->gained_at = now;
     it->idle = idle;
 }
@@ -152,7 +154,7 @@ static bool is_too_idle(const fs_pool *pool)
 {
     double idle = 0;
     for (const fs_reservation *it = NULL; (it = fs_reservation_next(pool, it));)
-        idle += it->claim.has_no_date ? it->idle : 0;
+        idle += it->span.has_no_date ? it->idle : 0;
     return idle > FS_MOST_IDLE + FS_SAME_PART;
 }
 
@@ -160,9 +162,9 @@ static bool is_too_idle(const fs_pool *pool)
 static bool may_empty_pool(const fs_reservation *it)
 {
     const fs_request_state *request = it->request;
-    return !it->claim.scope_user &&
+    return !it->span.scope_user &&
            (request->facts->promoted || it->made_at - request->since >= FS_OVERDUE_AFTER ||
-            fs_request_is_wide(it->claim.pool, request));
+            fs_request_is_wide(it->span.pool, request));
 }
 
 /* Whether the pool is too idle for the ordinary reservations to keep their whole turns. */
@@ -171,7 +173,7 @@ static bool cuts_turns(const fs_pool *pool)
     if (!is_too_idle(pool))
         return false;
     for (const fs_reservation *it = NULL; (it = fs_reservation_next(pool, it));)
-        if (it->claim.has_no_date && it->idle > FS_MOST_IDLE && may_empty_pool(it))
+        if (it->span.has_no_date && it->idle > FS_MOST_IDLE && may_empty_pool(it))
             return false;
     return true;
 }
@@ -179,18 +181,18 @@ static bool cuts_turns(const fs_pool *pool)
 /* Even with a date it runs out, if that has passed and its room does not come free. */
 static double runs_out_at(const fs_reservation *it, bool is_cut)
 {
-    double least = (double)it->claim.pool->policy->reserve_for;
-    if (!it->claim.has_no_date)
+    double least = (double)it->span.pool->policy->reserve_for;
+    if (!it->span.has_no_date)
         return it->due_at + least;
     return it->gained_at + (is_cut && !may_empty_pool(it) ? least : fmax(it->turn, least));
 }
 
 static bool move(fs_reservation *it)
 {
-    fs_pool *pool = it->claim.pool;
+    fs_pool *pool = it->span.pool;
     bool has_date = fs_reserve_soonest(it);
-    it->due_at = has_date && it->claim.from <= pool->cloud->now ? fmin(it->due_at, it->claim.from)
-                                                                : INFINITY;
+    it->due_at =
+        has_date && it->span.from <= pool->cloud->now ? fmin(it->due_at, it->span.from) : INFINITY;
     if (!has_date && !fs_reserve_closest(it))
         return false;
     follow_idle(it);
@@ -199,14 +201,15 @@ static bool move(fs_reservation *it)
 
 static void run_out(fs_reservation *it, bool is_cut)
 {
-    fs_pool *pool = it->claim.pool;
+    fs_pool *pool = it->span.pool;
     double now = pool->cloud->now;
-    if (it->claim.has_no_date && (is_cut || it->idle > FS_MOST_IDLE)) {
+    if (it->span.has_no_date && (is_cut || it->idle > FS_MOST_IDLE)) {
         double more = may_empty_pool(it) ? REST * (now - it->gained_at) : 0;
         pool->rests_until = fmax(pool->rests_until, now + FS_OVERDUE_AFTER + more);
     }
-    for (const fs_holding *holding = it->claim.holdings; holding; holding = holding->next_of_claim)
-        holding->host->history = FS_TRIED;
+    for (const fs_host_span *host_span = it->span.host_spans; host_span;
+         host_span = host_span->next_of_span)
+        host_span->host->history = FS_TRIED;
     pool->has_tried_hosts = true;
     fs_reservation_note_turn(pool, it->request);
     fs_reservation_release(it);
@@ -215,23 +218,24 @@ static void run_out(fs_reservation *it, bool is_cut)
 /* Servers of its own group that end by its date may be using its part of a limit or a cap. */
 static bool is_behind_backfill(const fs_reservation *it)
 {
-    fs_pool *pool = it->claim.pool;
-    if (it->claim.from <= pool->cloud->now || !fs_queues_has(pool, it->request))
+    fs_pool *pool = it->span.pool;
+    if (it->span.from <= pool->cloud->now || !fs_queues_has(pool, it->request))
         return false;
-    for (const fs_holding *holding = it->claim.holdings; holding; holding = holding->next_of_claim)
-        if (!holding->host->facts->up)
+    for (const fs_host_span *host_span = it->span.host_spans; host_span;
+         host_span = host_span->next_of_span)
+        if (!host_span->host->facts->up)
             return false;
     fs_verdict verdict = fs_admit_totals(pool, it->request);
-    return it->claim.holdings && (verdict.need || verdict.cause == FS_OVER_CAP);
+    return it->span.host_spans && (verdict.need || verdict.cause == FS_OVER_CAP);
 }
 
 static void review(fs_reservation *it)
 {
-    fs_pool *pool = it->claim.pool;
+    fs_pool *pool = it->span.pool;
     fs_request_state *request = it->request;
     bool may_stay = pool->policy->reserve_for && request->facts->may_reserve;
     if (request->stage == FS_PREEMPTING)
-        fs_claim_let_go(&it->claim); /* its room is kept */
+        fs_span_let_go(&it->span); /* its room is kept */
     else if (may_stay && is_behind_backfill(it))
         it->is_planned = false;
     else if (!may_stay || !fs_lacks_only_room(pool, request) || !move(it))
@@ -245,7 +249,7 @@ void fs_reservations_review(fs_pool *pool)
         return;
     for (fs_reservation *it = fs_reservation_next(pool, NULL), *next; it; it = next) {
         next = fs_reservation_next(pool, it);
-        if (it->claim.scope_user && ++users > FS_USERS_KEPT)
+        if (it->span.scope_user && ++users > FS_USERS_KEPT)
             fs_reservation_release(it);
         else
             review(it);
@@ -253,18 +257,18 @@ void fs_reservations_review(fs_pool *pool)
     bool is_cut = cuts_turns(pool);
     for (fs_reservation *it = fs_reservation_next(pool, NULL), *next; it; it = next) {
         next = fs_reservation_next(pool, it);
-        if (it->claim.holdings && !it->claim.scope_user &&
+        if (it->span.host_spans && !it->span.scope_user &&
             runs_out_at(it, is_cut) <= pool->cloud->now)
             run_out(it, is_cut);
     }
     fs_totals_recount(pool);
 }
 
-static bool is_on_tried_host(const fs_claim *claim)
+static bool is_on_tried_host(const fs_span *span)
 {
-    const fs_holding *it = claim->holdings;
+    const fs_host_span *it = span->host_spans;
     while (it && it->host->history == FS_FRESH)
-        it = it->next_of_claim;
+        it = it->next_of_span;
     return it != NULL;
 }
 
@@ -272,7 +276,7 @@ static bool is_on_tried_host(const fs_claim *claim)
  * bind one that may empty the pool. */
 static bool may_idle(const fs_reservation *it)
 {
-    fs_pool *pool = it->claim.pool;
+    fs_pool *pool = it->span.pool;
     const fs_request_state *request = it->request;
     double now = pool->cloud->now;
     if (request->facts->promoted)
@@ -301,11 +305,11 @@ bool fs_reservation_grant(fs_pool *pool, fs_request_state *request, fs_scope sco
     if (fs_request_is_wide(pool, request))
         it->turn = fmax(it->turn, fs_wide_request_due(request) - request->since);
     bool is_held = move(it);
-    bool is_blind = it->claim.has_no_date && !scope.is_only_user;
+    bool is_blind = it->span.has_no_date && !scope.is_only_user;
     is_held &= !is_blind || may_idle(it);
     if (!is_held)
         fs_reservation_release(it);
-    else if (is_blind && is_on_tried_host(&it->claim))
+    else if (is_blind && is_on_tried_host(&it->span))
         forget_hosts(pool);
     fs_totals_recount(pool);
     return is_held;
@@ -325,8 +329,8 @@ double fs_reservations_due(const fs_pool *pool)
     double due = pool->rests_until > now ? pool->rests_until : INFINITY;
     bool is_cut = cuts_turns(pool);
     for (const fs_reservation *it = NULL; (it = fs_reservation_next(pool, it));) {
-        double time = it->claim.from > now ? it->claim.from : runs_out_at(it, is_cut);
-        due = time > now && !it->claim.scope_user ? fmin(due, time) : due;
+        double time = it->span.from > now ? it->span.from : runs_out_at(it, is_cut);
+        due = time > now && !it->span.scope_user ? fmin(due, time) : due;
     }
     return due;
 }

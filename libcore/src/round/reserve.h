@@ -2,7 +2,7 @@
 #ifndef FS_ROUND_RESERVE_H
 #define FS_ROUND_RESERVE_H
 
-#include "cloud/claims.h"
+#include "cloud/spans.h"
 #include "round/owed.h"
 #include "round/state.h"
 

@@ -52,7 +52,7 @@ static bool can_start_anywhere(const fs_cloud *cloud, const fs_request_state *re
 static bool needs_reservation(fs_pool *pool, const fs_request_state *request)
 {
     if (request->reservation)
-        return request->reservation->claim.pool == pool;
+        return request->reservation->span.pool == pool;
     return request->facts->may_reserve && fs_lacks_only_room(pool, request) &&
            !can_start_anywhere(pool->cloud, request) && fs_could_reserve(pool, request, false);
 }
@@ -148,9 +148,9 @@ static bool grant(choice *it, offer *each, fs_scope scope)
 
 static bool is_wider(fs_scope scope, const fs_reservation *present)
 {
-    const fs_claim *claim = present ? &present->claim : NULL;
-    return !scope.is_only_user && (!claim || claim->scope_user || !scope.group ||
-                                   scope.group->group->depth < claim->scope->group->depth);
+    const fs_span *span = present ? &present->span : NULL;
+    return !scope.is_only_user && (!span || span->scope_user || !scope.group ||
+                                   scope.group->group->depth < span->scope->group->depth);
 }
 
 /* The smallest requests take every gap anyway, so a few reservations are enough for them. */
@@ -182,7 +182,7 @@ static double reserved_since(const fs_pool *pool)
 {
     double since = INFINITY;
     for (const fs_reservation *it = NULL; (it = fs_reservation_next(pool, it));)
-        since = it->claim.scope ? since : fmin(since, it->request->since);
+        since = it->span.scope ? since : fmin(since, it->request->since);
     return since;
 }
 
@@ -214,7 +214,7 @@ static void grant_to_users(choice *it)
 {
     size_t count = 0;
     for (const fs_reservation *each = NULL; (each = fs_reservation_next(it->pool, each));)
-        count += each->claim.scope_user != NULL;
+        count += each->span.scope_user != NULL;
     for (offer *each = it->offers; each < it->offers + it->count && count < FS_USERS_KEPT; each++)
         if (each->request && !each->request->reservation)
             count += grant(it, each, (fs_scope){it->pool->usages[each->user->owner->group], true});
@@ -235,7 +235,7 @@ static void grant_to_next_wide(const fs_lines *lines, fs_pool *pool)
     if (isinf(pool->emptied_for))
         return;
     for (const fs_reservation *it = NULL; (it = fs_reservation_next(pool, it));)
-        if (!it->claim.scope && fs_request_is_wide(pool, it->request))
+        if (!it->span.scope && fs_request_is_wide(pool, it->request))
             return;
     fs_request_state *largest = NULL;
     for (size_t i = 0; i < lines->user_count; i++)

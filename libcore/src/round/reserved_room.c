@@ -7,9 +7,9 @@
 #include "cloud/server_groups.h"
 #include "cloud/terms.h"
 #include "hosts/candidates.h"
-#include "hosts/claim_totals.h"
 #include "hosts/devices.h"
 #include "hosts/soonest.h"
+#include "hosts/span_totals.h"
 #include "round/admit.h"
 
 #include <math.h>
@@ -38,8 +38,8 @@ static fs_wish wish_for(fs_pool *pool, const fs_request_state *request)
 
 static fs_wish wish_of(const fs_reservation *reservation)
 {
-    fs_wish wish = wish_for(reservation->claim.pool, reservation->request);
-    wish.room.claim = &reservation->claim;
+    fs_wish wish = wish_for(reservation->span.pool, reservation->request);
+    wish.room.span = &reservation->span;
     wish.hosts = reservation->only ? reservation->only : wish.hosts;
     return wish;
 }
@@ -47,15 +47,16 @@ static fs_wish wish_of(const fs_reservation *reservation)
 static bool may_use(const fs_wish *wish, const fs_host *host)
 {
     const fs_pool *pool = wish->pool;
-    return wish->hosts == &pool->own ? host->pool == pool
-                                     : fs_host_set_has(wish->hosts, (size_t)(host - pool->cloud->hosts));
+    return wish->hosts == &pool->own
+               ? host->pool == pool
+               : fs_host_set_has(wish->hosts, (size_t)(host - pool->cloud->hosts));
 }
 
-static int64_t hold(fs_claim *claim, fs_host *host, int64_t slots, int64_t missing)
+static int64_t hold(fs_span *span, fs_host *host, int64_t slots, int64_t missing)
 {
     int64_t servers = FS_MIN(slots, missing);
     if (servers > 0)
-        fs_claim_hold(claim, host, servers);
+        fs_span_hold(span, host, servers);
     return missing - FS_MAX(servers, 0);
 }
 
@@ -75,31 +76,31 @@ static void share_out(const fs_wish *wish, double time, int64_t *servers)
         }
 }
 
-static bool holds_already(const fs_claim *claim, const fs_wish *wish, const int64_t *servers)
+static bool holds_already(const fs_span *span, const fs_wish *wish, const int64_t *servers)
 {
     for (size_t i = 0; i < wish->hosts->count; i++) {
-        const fs_holding *held =
-            servers[i] ? fs_holding_of(claim, &claim->cloud->hosts[wish->hosts->hosts[i]]) : NULL;
+        const fs_host_span *held =
+            servers[i] ? fs_host_span_of(span, &span->cloud->hosts[wish->hosts->hosts[i]]) : NULL;
         if (servers[i] != (held ? held->servers : 0))
             return false;
     }
     return true;
 }
 
-/* Returns whether the claim's hosts have changed. */
-static bool hold_at(fs_claim *claim, const fs_wish *wish, double time)
+/* Returns whether the span's hosts have changed. */
+static bool hold_at(fs_span *span, const fs_wish *wish, double time)
 {
-    fs_cloud *cloud = claim->cloud;
+    fs_cloud *cloud = span->cloud;
     fs_arena scratch = fs_scratch_open(cloud->arena);
     int64_t *servers = FS_NEW(&scratch, int64_t, wish->hosts->count);
     if (servers)
         share_out(wish, time, servers);
-    bool moves = servers && !holds_already(claim, wish, servers);
+    bool moves = servers && !holds_already(span, wish, servers);
     if (moves)
-        fs_claim_let_go(claim);
+        fs_span_let_go(span);
     for (size_t i = 0; moves && i < wish->hosts->count; i++)
         if (servers[i])
-            fs_claim_hold(claim, &cloud->hosts[wish->hosts->hosts[i]], servers[i]);
+            fs_span_hold(span, &cloud->hosts[wish->hosts->hosts[i]], servers[i]);
     fs_scratch_close(&scratch, cloud->arena);
     return moves;
 }
@@ -134,7 +135,7 @@ static double soonest(const fs_reservation *reservation, const fs_wish *wish, do
  * are known. No other host can have become sooner. */
 static void narrow(const fs_reservation *reservation, fs_wish *wish, fs_host_set *gained)
 {
-    const fs_pool *pool = reservation->claim.pool;
+    const fs_pool *pool = reservation->span.pool;
     if (!reservation->is_planned ||
         pool->gains.count - reservation->gains > FS_MIN(pool->own.count, FEW_GAINS))
         return;
@@ -160,21 +161,21 @@ typedef struct {
 
 static bool is_home_unchanged(const fs_reservation *reservation)
 {
-    const fs_claim *claim = &reservation->claim;
-    return reservation->is_planned && claim->holdings && !claim->has_no_date &&
-           claim->holdings->host->version == reservation->home_version;
+    const fs_span *span = &reservation->span;
+    return reservation->is_planned && span->host_spans && !span->has_no_date &&
+           span->host_spans->host->version == reservation->home_version;
 }
 
 /* One server stays on its host unless another is strictly sooner. */
 static void find_for_one(const fs_reservation *reservation, fs_wish wish, double from,
                          finding *found)
 {
-    const fs_claim *claim = &reservation->claim;
-    size_t own = (size_t)(claim->holdings->host - claim->cloud->hosts);
+    const fs_span *span = &reservation->span;
+    size_t own = (size_t)(span->host_spans->host - span->cloud->hosts);
     fs_wish at_home = wish;
-    at_home.hosts = &(fs_host_set){.count = may_use(&wish, claim->holdings->host), .hosts = &own};
-    double time = is_home_unchanged(reservation) && !claim->pool->is_tight && claim->from > from
-                      ? claim->from
+    at_home.hosts = &(fs_host_set){.count = may_use(&wish, span->host_spans->host), .hosts = &own};
+    double time = is_home_unchanged(reservation) && !span->pool->is_tight && span->from > from
+                      ? span->from
                       : soonest(reservation, &at_home, from, INFINITY);
     fs_host_set gained = {.hosts = found->few};
     if (time <= reservation->planned_for && !wish.room.overtakes)
@@ -188,20 +189,21 @@ static void find_for_one(const fs_reservation *reservation, fs_wish wish, double
 }
 
 /* Nothing is sooner than a host that has room for one server now. */
-static bool find_free_host(const fs_claim *claim, const fs_wish *wish, finding *found)
+static bool find_free_host(const fs_span *span, const fs_wish *wish, finding *found)
 {
-    double now = claim->cloud->now;
-    const fs_host *host = claim->holdings ? claim->holdings->host : NULL;
-    fs_host_scan scan = fs_scan_begin(claim->pool, wish->request, true);
-    bool stays = host && fs_host_room(host, claim->size, FS_NOW) && may_use(wish, host) &&
+    double now = span->cloud->now;
+    const fs_host *host = span->host_spans ? span->host_spans->host : NULL;
+    fs_host_scan scan = fs_scan_begin(span->pool, wish->request, true);
+    bool stays = host && fs_host_room(host, span->size, FS_NOW) && may_use(wish, host) &&
                  fs_wish_slots(wish, host, now, FS_NONE_GONE);
-    while (!stays && (host = fs_scan_next(&scan)) && !(may_use(wish, host) && fs_wish_slots(wish, host, now, FS_NONE_GONE)))
+    while (!stays && (host = fs_scan_next(&scan)) &&
+           !(may_use(wish, host) && fs_wish_slots(wish, host, now, FS_NONE_GONE)))
         continue;
     if (!host)
         return false;
     found->time = now;
     found->stays = stays;
-    found->few[0] = (size_t)(host - claim->cloud->hosts);
+    found->few[0] = (size_t)(host - span->cloud->hosts);
     found->among = (fs_host_set){.count = 1, .hosts = found->few};
     return true;
 }
@@ -214,12 +216,12 @@ static void find(const fs_reservation *reservation, const fs_wish *wish, double 
     found->stays = false;
     found->among = *wish->hosts;
     if (wish->count == 1 && earliest == pool->cloud->now &&
-        find_free_host(&reservation->claim, wish, found))
+        find_free_host(&reservation->span, wish, found))
         return;
     if (!pool->ends.count && !pool->cloud->booking_count &&
         (wish->count == 1 || !fs_hosts_fit(pool, wish->request, FS_NOW)))
         return;
-    if (wish->count == 1 && reservation->claim.holdings)
+    if (wish->count == 1 && reservation->span.host_spans)
         find_for_one(reservation, *wish, earliest, found);
     else
         found->time = soonest(reservation, wish, earliest, INFINITY);
@@ -228,115 +230,115 @@ static void find(const fs_reservation *reservation, const fs_wish *wish, double 
 /* Whether the room is free but kept beside guaranteed devices. No end gives that a date. */
 static bool lacks_only_devices(const fs_reservation *reservation)
 {
-    fs_pool *pool = reservation->claim.pool;
+    fs_pool *pool = reservation->span.pool;
     return pool->device_count && fs_heap_first(&pool->ends) > pool->cloud->now &&
            fs_admit_pool(pool, reservation->request, FS_NOW).is_for_devices;
 }
 
-static void move_to(fs_claim *claim, fs_wish wish, const finding *found)
+static void move_to(fs_span *span, fs_wish wish, const finding *found)
 {
-    bool has_new_times = claim->has_no_date || claim->from != found->time ||
-                         claim->until != found->time + wish.length;
+    bool has_new_times =
+        span->has_no_date || span->from != found->time || span->until != found->time + wish.length;
     wish.hosts = &found->among;
-    bool has_new_hosts = !found->stays && hold_at(claim, &wish, found->time);
+    bool has_new_hosts = !found->stays && hold_at(span, &wish, found->time);
     if (!has_new_hosts && !has_new_times)
         return;
-    for (fs_holding *it = claim->holdings; it; it = it->next_of_claim) {
+    for (fs_host_span *it = span->host_spans; it; it = it->next_of_span) {
         fs_host_changed(it->host, !has_new_hosts);
-        for (size_t i = 0; i < claim->size->count; i++)
-            it->held[i] = it->servers * claim->size->items[i].value;
+        for (size_t i = 0; i < span->size->count; i++)
+            it->held[i] = it->servers * span->size->items[i].value;
     }
-    claim->from = found->time;
-    claim->until = found->time + wish.length;
-    claim->has_no_date = false;
-    fs_claim_recount(claim);
+    span->from = found->time;
+    span->until = found->time + wish.length;
+    span->has_no_date = false;
+    fs_span_recount(span);
 }
 
 /* A reservation leaves the later ones their room as long as it can keep its own date. If it cannot,
  * or has just been put before them, it goes first, and they move when their turn comes. */
 bool fs_reserve_soonest(fs_reservation *reservation)
 {
-    fs_claim *claim = &reservation->claim;
-    fs_pool *pool = claim->pool;
+    fs_span *span = &reservation->span;
+    fs_pool *pool = span->pool;
     if (lacks_only_devices(reservation)) {
         reservation->is_planned = false;
         return false;
     }
     fs_wish wish = wish_of(reservation);
     double earliest = fs_total_soonest(reservation, pool->cloud->now, wish.length);
-    double date = claim->holdings ? fmax(claim->from, pool->cloud->now) : -INFINITY;
+    double date = span->host_spans ? fmax(span->from, pool->cloud->now) : -INFINITY;
     finding found;
     find(reservation, &wish, earliest, &found);
-    wish.room.overtakes = claim->next && !claim->has_no_date && found.time > date;
+    wish.room.overtakes = span->next && !span->has_no_date && found.time > date;
     if (wish.room.overtakes)
         find(reservation, &wish, earliest, &found);
-    for (fs_holding *it = claim->holdings; it; it = it->next_of_claim)
+    for (fs_host_span *it = span->host_spans; it; it = it->next_of_span)
         if (wish.count > 1 || !is_home_unchanged(reservation))
-            fs_holding_recount(it);
+            fs_host_span_recount(it);
     if (!isinf(found.time))
-        move_to(claim, wish, &found);
+        move_to(span, wish, &found);
     /* If the total has set the time, any host may be next. */
     reservation->is_planned = FS_USES_CACHES && found.time > earliest &&
                               (!isinf(found.time) || !pool->ends.count) && !wish.allowed &&
                               !reservation->request->server_group && !wish.room.overtakes;
     reservation->planned_for = found.time;
     reservation->gains = pool->gains.count;
-    reservation->home_version = claim->holdings ? claim->holdings->host->version : 0;
+    reservation->home_version = span->host_spans ? span->host_spans->host->version : 0;
     return !isinf(found.time);
 }
 
 static int64_t slots_when_empty(const fs_wish *wish, const fs_host *host)
 {
-    const fs_holding *first = host->holdings;
-    if (!first || (first->claim == wish->room.claim && !first->next_on_host))
+    const fs_host_span *first = host->host_spans;
+    if (!first || (first->span == wish->room.span && !first->next_on_host))
         return fs_wish_most(wish, host);
     return fs_wish_slots(wish, host, wish->pool->cloud->now, FS_ALL_GONE);
 }
 
 /* What the reservations before this one hold of a class on the host. */
-static int64_t reserved_before(const fs_claim *claim, const fs_host *host, size_t class)
+static int64_t reserved_before(const fs_span *span, const fs_host *host, size_t class)
 {
     int64_t sum = 0;
-    for (const fs_holding *it = host->holdings; it; it = it->next_on_host)
-        if (it->claim->kind == FS_RESERVATION && fs_claim_precedes(it->claim, claim) &&
-            fs_claim_is_within(claim, it->claim))
-            sum += it->servers * fs_amounts_get(it->claim->size, class);
+    for (const fs_host_span *it = host->host_spans; it; it = it->next_on_host)
+        if (it->span->kind == FS_RESERVATION && fs_span_precedes(it->span, span) &&
+            fs_span_is_within(span, it->span))
+            sum += it->servers * fs_amounts_get(it->span->size, class);
     return sum;
 }
 
 /* The largest fraction of so many servers that the host lacks, in any class. It is capped, so that
  * it cannot outweigh a host's rank. */
-static double shortfall_of(const fs_host *host, const fs_claim *claim, int64_t servers)
+static double shortfall_of(const fs_host *host, const fs_span *span, int64_t servers)
 {
-    const fs_amounts *resources = claim->size;
+    const fs_amounts *resources = span->size;
     double largest = 0;
     for (size_t i = 0; i < resources->count; i++) {
         const fs_amount *need = &resources->items[i];
         double room = (double)(host->capacity[need->class] - host->used[need->class] -
-                               reserved_before(claim, host, need->class));
+                               reserved_before(span, host, need->class));
         largest = FS_MAX(largest, 1 - room / ((double)need->value * (double)servers));
     }
     return FS_MIN(largest, (double)FS_MILLION);
 }
 
-/* The claim's own hosts come first, then those that have not been tried, then the closest to
+/* The span's own hosts come first, then those that have not been tried, then the closest to
  * fitting. */
 static void rank_hosts(const fs_wish *wish, fs_heap *heap, fs_arena *scratch)
 {
     fs_cloud *cloud = wish->pool->cloud;
-    const fs_claim *claim = wish->room.claim;
+    const fs_span *span = wish->room.span;
     fs_heap_entry best = {.key = INFINITY};
     for (size_t i = 0; i < wish->hosts->count; i++) {
         fs_host *host = &cloud->hosts[wish->hosts->hosts[i]];
-        if (wish->count == 1 && !host->holdings &&
-            2 * FS_MILLION * (double)host->history + shortfall_of(host, claim, 1) >= best.key)
+        if (wish->count == 1 && !host->host_spans &&
+            2 * FS_MILLION * (double)host->history + shortfall_of(host, span, 1) >= best.key)
             continue;
         int64_t slots = slots_when_empty(wish, host);
         if (!slots)
             continue;
-        double rank = fs_holding_of(claim, host) ? -1 : (double)host->history;
-        fs_heap_entry entry = {2 * FS_MILLION * rank + shortfall_of(host, claim, slots),
-                               host->place, host, NULL};
+        double rank = fs_host_span_of(span, host) ? -1 : (double)host->history;
+        fs_heap_entry entry = {2 * FS_MILLION * rank + shortfall_of(host, span, slots), host->place,
+                               host, NULL};
         if (wish->count > 1)
             fs_heap_push(heap, entry, scratch);
         else if (entry.key < best.key)
@@ -350,31 +352,31 @@ static void rank_hosts(const fs_wish *wish, fs_heap *heap, fs_arena *scratch)
 /* Beside guaranteed devices it is not known how much must come free, so the whole host is held. */
 static void hold_device_hosts(const fs_wish *wish)
 {
-    const fs_amounts *size = wish->room.claim->size;
-    for (fs_holding *it = wish->room.claim->holdings; it && wish->allowed; it = it->next_of_claim)
+    const fs_amounts *size = wish->room.span->size;
+    for (fs_host_span *it = wish->room.span->host_spans; it && wish->allowed; it = it->next_of_span)
         for (size_t i = 0; fs_devices_on(it->host) && i < size->count; i++)
             it->held[i] = it->host->capacity[size->items[i].class];
 }
 
 /* Takes the room that is free now, and then the hosts in the order of rank_hosts(). Returns whether
  * there was room for all. */
-static bool hold_closest(fs_claim *claim, const fs_wish *wish)
+static bool hold_closest(fs_span *span, const fs_wish *wish)
 {
-    fs_cloud *cloud = claim->cloud;
+    fs_cloud *cloud = span->cloud;
     fs_arena scratch = fs_scratch_open(cloud->arena);
     fs_heap ranked = {0};
     int64_t missing = wish->count;
     rank_hosts(wish, &ranked, &scratch);
-    fs_claim_let_go(claim);
+    fs_span_let_go(span);
     for (size_t i = 0; i < wish->hosts->count && wish->count > 1 && missing > 0; i++) {
         fs_host *host = &cloud->hosts[wish->hosts->hosts[i]];
-        missing = hold(claim, host, fs_wish_slots(wish, host, cloud->now, FS_NONE_GONE), missing);
+        missing = hold(span, host, fs_wish_slots(wish, host, cloud->now, FS_NONE_GONE), missing);
     }
     while (missing > 0 && ranked.count) {
         fs_host *host = fs_heap_take(&ranked, 0).item;
-        const fs_holding *held = fs_holding_of(claim, host);
+        const fs_host_span *held = fs_host_span_of(span, host);
         missing =
-            hold(claim, host, slots_when_empty(wish, host) - (held ? held->servers : 0), missing);
+            hold(span, host, slots_when_empty(wish, host) - (held ? held->servers : 0), missing);
     }
     fs_scratch_close(&scratch, cloud->arena);
     return missing <= 0;
@@ -382,40 +384,40 @@ static bool hold_closest(fs_claim *claim, const fs_wish *wish)
 
 bool fs_reserve_closest(fs_reservation *reservation)
 {
-    fs_claim *claim = &reservation->claim;
+    fs_span *span = &reservation->span;
     fs_wish wish = wish_of(reservation);
     wish.length = INFINITY;
     wish.room.overtakes = true;
-    bool had_date = !claim->has_no_date;
-    claim->from = claim->cloud->now;
-    claim->until = INFINITY;
-    claim->has_no_date = true;
-    fs_host *own = claim->holdings ? claim->holdings->host : NULL;
+    bool had_date = !span->has_no_date;
+    span->from = span->cloud->now;
+    span->until = INFINITY;
+    span->has_no_date = true;
+    fs_host *own = span->host_spans ? span->host_spans->host : NULL;
     bool stays = wish.count == 1 && own && may_use(&wish, own) && slots_when_empty(&wish, own);
     if (stays && !had_date && !wish.allowed)
         return true;
     if (stays && had_date)
         fs_host_changed(own, true);
-    if (!stays && !hold_closest(claim, &wish)) {
-        fs_claim_let_go(claim);
+    if (!stays && !hold_closest(span, &wish)) {
+        fs_span_let_go(span);
         return false;
     }
     hold_device_hosts(&wish);
-    fs_claim_recount(claim);
+    fs_span_recount(span);
     return true;
 }
 
 void fs_reserve_as_restored(fs_reservation *reservation)
 {
-    fs_claim *claim = &reservation->claim;
-    if (!fs_group_user_open(claim->pool, reservation->request->owner))
+    fs_span *span = &reservation->span;
+    if (!fs_group_user_open(span->pool, reservation->request->owner))
         return;
     fs_wish wish = wish_of(reservation);
-    if (claim->has_no_date)
+    if (span->has_no_date)
         hold_device_hosts(&wish);
     else
-        claim->until = claim->from + wish.length;
-    fs_claim_recount(claim);
+        span->until = span->from + wish.length;
+    fs_span_recount(span);
 }
 
 bool fs_could_reserve(fs_pool *pool, const fs_request_state *request, bool on_one_host)

@@ -2,7 +2,7 @@
 #ifndef FS_ROUND_RESERVED_ROOM_H
 #define FS_ROUND_RESERVED_ROOM_H
 
-#include "cloud/claims.h"
+#include "cloud/spans.h"
 
 /* Moves the reservation to the room that will be free soonest, unless its own is as soon. Returns
  * false, and changes nothing, if that depends on servers with no end. */

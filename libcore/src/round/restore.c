@@ -4,7 +4,7 @@
 #include "cloud/booking_states.h"
 #include "cloud/deficit.h"
 #include "cloud/group_usage.h"
-#include "hosts/claim_totals.h"
+#include "hosts/span_totals.h"
 #include "round/reclaim.h"
 #include "round/reserve.h"
 #include "round/reserved_room.h"
@@ -56,8 +56,8 @@ static void restore_savings(fs_cloud *cloud, bool is_filter)
 
 static int64_t servers_on(const fs_reservation_facts *facts, size_t host)
 {
-    for (size_t low = 0, high = facts->room.holding_count; low < high;) {
-        const fs_holding_facts *middle = &facts->room.holdings[(low + high) / 2];
+    for (size_t low = 0, high = facts->room.host_span_count; low < high;) {
+        const fs_host_span_facts *middle = &facts->room.host_spans[(low + high) / 2];
         if (middle->host == host)
             return middle->servers;
         *(middle->host < host ? &low : &high) = (low + high) / 2 + (middle->host < host);
@@ -102,15 +102,15 @@ static void restore_reservation(fs_pool *pool, fs_request_state *request,
     it->turn = facts->turn;
     it->idle = facts->idle;
     it->idled = facts->idled;
-    it->claim.has_no_date = isinf(facts->room.from);
-    it->claim.from = it->claim.has_no_date ? 0 : fmax(facts->room.from, 0);
+    it->span.has_no_date = isinf(facts->room.from);
+    it->span.from = it->span.has_no_date ? 0 : fmax(facts->room.from, 0);
     int64_t missing = request->facts->kept.count ? 0 : request->facts->count;
     for (size_t i = 0; i < facts->hosts.count && missing > 0; i++) {
         fs_host *host = &pool->cloud->hosts[facts->hosts.hosts[i]];
-        int64_t most = FS_MIN(fs_host_room(host, it->claim.size, FS_EVER), missing);
+        int64_t most = FS_MIN(fs_host_room(host, it->span.size, FS_EVER), missing);
         int64_t servers = servers_on(facts, facts->hosts.hosts[i]);
         if (host->pool == pool && most && servers &&
-            fs_claim_hold(&it->claim, host, FS_MIN(most, servers)))
+            fs_span_hold(&it->span, host, FS_MIN(most, servers)))
             missing -= FS_MIN(most, servers);
     }
     fs_reserve_as_restored(it);
@@ -165,50 +165,50 @@ void fs_restore_for_round(fs_round *round)
     restore_savings(cloud, false);
 }
 
-static void restore_room(fs_claim *claim, const fs_room_facts *room)
+static void restore_room(fs_span *span, const fs_room_facts *room)
 {
-    for (const fs_holding_facts *it = room->holdings; it < room->holdings + room->holding_count;
-         it++) {
-        fs_holding *holding = fs_claim_hold(claim, &claim->cloud->hosts[it->host], 0);
-        for (size_t i = 0; holding && i < claim->size->count; i++) {
-            holding->spare[i] = it->spare[i];
-            holding->held[i] = it->held[i];
+    for (const fs_host_span_facts *it = room->host_spans;
+         it < room->host_spans + room->host_span_count; it++) {
+        fs_host_span *host_span = fs_span_hold(span, &span->cloud->hosts[it->host], 0);
+        for (size_t i = 0; host_span && i < span->size->count; i++) {
+            host_span->spare[i] = it->spare[i];
+            host_span->held[i] = it->held[i];
         }
     }
-    claim->has_total = room->spare && claim->pool;
-    for (size_t i = 0; claim->has_total && i < claim->size->count; i++) {
-        claim->total_spare[i] = room->spare[i];
-        claim->guarantee_spare[i] = room->spare[claim->size->count + i];
+    span->has_total = room->spare && span->pool;
+    for (size_t i = 0; span->has_total && i < span->size->count; i++) {
+        span->total_spare[i] = room->spare[i];
+        span->guarantee_spare[i] = room->spare[span->size->count + i];
     }
-    size_t group = room->group && claim->has_total
-                       ? fs_owners_find_named(&claim->cloud->owners, room->group)
+    size_t group = room->group && span->has_total
+                       ? fs_owners_find_named(&span->cloud->owners, room->group)
                        : FS_ABSENT;
-    claim->leaf = group == FS_ABSENT || claim->kind != FS_RESERVATION
-                      ? NULL
-                      : fs_group_usage_open(claim->pool, group);
+    span->leaf = group == FS_ABSENT || span->kind != FS_RESERVATION
+                     ? NULL
+                     : fs_group_usage_open(span->pool, group);
 }
 
 /* A window also opens while no round runs, and then all its room is left. */
 static void restore_booked(fs_booking_state *booking, const fs_room_facts *room)
 {
     bool is_open = room->is_open || room->from <= 0;
-    fs_claim *claim = is_open ? &booking->open : &booking->next;
-    if (room->until <= 0 || isinf(room->from) || !isinf(claim->from) ||
-        (claim->kind == FS_BOOKING && (!claim->pool || !booking->size.count)))
+    fs_span *span = is_open ? &booking->open : &booking->next;
+    if (room->until <= 0 || isinf(room->from) || !isinf(span->from) ||
+        (span->kind == FS_BOOKING && (!span->pool || !booking->size.count)))
         return;
-    claim->from = fmax(room->from, 0);
-    claim->until = room->until;
-    claim->admits_preemptible = !isinf(room->clears_from) && room->clears_from > 0;
+    span->from = fmax(room->from, 0);
+    span->until = room->until;
+    span->admits_preemptible = !isinf(room->clears_from) && room->clears_from > 0;
     booking->is_open |= is_open;
     if (is_open) {
         booking->from = room->from;
         booking->until = room->until;
     }
-    fs_claim_list(claim);
-    restore_room(claim, room);
-    for (size_t i = 0; is_open && !room->is_open && i < room->holding_count; i++)
-        fs_claim_hold(claim, &claim->cloud->hosts[room->holdings[i].host],
-                      room->holdings[i].servers);
+    fs_span_list(span);
+    restore_room(span, room);
+    for (size_t i = 0; is_open && !room->is_open && i < room->host_span_count; i++)
+        fs_span_hold(span, &span->cloud->hosts[room->host_spans[i].host],
+                     room->host_spans[i].servers);
 }
 
 /* A reservation without `room` holds its hosts whole, as a drain does. */
@@ -221,13 +221,13 @@ static void restore_reserved(fs_pool *pool, const fs_reservation_facts *facts)
                              : NULL;
     if (!it)
         return;
-    it->claim.scope_user = user;
-    it->claim.size =
+    it->span.scope_user = user;
+    it->span.size =
         facts->has_room ? &facts->size : &pool->cloud->requests[0].facts->spec.resources;
-    it->claim.from = isinf(facts->room.from) ? 0 : fmax(facts->room.from, 0);
-    restore_room(&it->claim, &facts->room);
+    it->span.from = isinf(facts->room.from) ? 0 : fmax(facts->room.from, 0);
+    restore_room(&it->span, &facts->room);
     for (size_t i = 0; !facts->has_room && i < facts->hosts.count; i++)
-        fs_claim_hold(&it->claim, &pool->cloud->hosts[facts->hosts.hosts[i]], 0);
+        fs_span_hold(&it->span, &pool->cloud->hosts[facts->hosts.hosts[i]], 0);
 }
 
 void fs_restore_for_filter(fs_cloud *cloud)

@@ -6,12 +6,12 @@
 #include "round/booked_room.h"
 #include "round/bookings.h"
 #include "round/demand.h"
-#include "round/held_back.h"
 #include "round/preempt.h"
 #include "round/reserve.h"
 #include "round/reserve_choice.h"
 #include "round/restore.h"
 #include "round/resume.h"
+#include "round/save_up.h"
 
 /* Says that a request may now be able to start where it could not. */
 static void ease(fs_round *round)
@@ -86,7 +86,7 @@ static bool start(fs_round *round, fs_pool *pool, fs_request_state *request)
     if (!fs_hosts_place(pool, request))
         return false;
     fs_round_started(round, request);
-    if (fs_held_back_end(round->cloud, request) || pool->device_count || request->facts->is_probe)
+    if (fs_savings_end(round->cloud, request) || pool->device_count || request->facts->is_probe)
         ease(round);
     fs_pool *reopened = fs_reservation_end(request);
     if (reopened) {
@@ -120,13 +120,14 @@ static bool start_reserved(fs_round *round, fs_pool *pool)
 {
     for (fs_reservation *it = NULL; (it = fs_reservation_next(pool, it));) {
         fs_request_state *request = it->request;
-        if (!request->is_queued || it->claim.scope || it->claim.has_no_date || it->claim.from > round->cloud->now)
+        if (!request->is_queued || it->span.scope || it->span.has_no_date ||
+            it->span.from > round->cloud->now)
             continue;
         fs_verdict verdict = fs_admit_pool(pool, request, FS_NOW);
         if (!verdict.cause)
             return start(round, pool, request);
         if (verdict.cause == FS_GUARANTEED_TO_OTHERS && pool->reclaimers) {
-            fs_held_back_end(round->cloud, request);
+            fs_savings_end(round->cloud, request);
             fs_reservation_release(it);
             ease(round);
             break;
@@ -242,14 +243,14 @@ bool fs_round_settle(fs_round *round, size_t bookings)
         fs_restore_for_round(round);
     if (cloud->arena->failed || (round->is_first && !fs_preemptions_resume(round)))
         return false;
-    fs_held_back_settle(round);
+    fs_savings_settle(round);
     for (size_t p = 0; p < cloud->policy->pool_count; p++)
         fs_round_due(round, fs_boosts_follow(&cloud->pools[p]));
     fs_demand_before_round(round);
     for (size_t p = 0; p < cloud->policy->pool_count; p++)
         if (cloud->pools[p].own.count)
             fs_reservations_settle(round, &cloud->pools[p]);
-    fs_held_back_for_reservations(cloud);
+    fs_savings_for_reservations(cloud);
     return !cloud->arena->failed;
 }
 

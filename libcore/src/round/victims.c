@@ -4,10 +4,10 @@
 #include "round/victims.h"
 
 #include "base/sorted.h"
-#include "cloud/claims.h"
 #include "cloud/guarantee.h"
 #include "cloud/preemptible.h"
 #include "cloud/server_groups.h"
+#include "cloud/spans.h"
 #include "cloud/standing.h"
 #include "hosts/devices.h"
 #include "round/entitlement.h"
@@ -86,7 +86,7 @@ static bool is_enough(const search *it)
     if (it->host)
         return fs_host_slots(it->host, it->request, FS_NOW) > it->slots;
     if (fs_admit_totals(it->pool, it->request).cause ||
-        fs_admit_beside_claims(it->pool, it->request))
+        fs_admit_beside_spans(it->pool, it->request))
         return false;
     if (it->pool->device_count)
         it->round->effort -= (int64_t)it->pool->own.count / FS_HOSTS_PER_EFFORT;
@@ -146,7 +146,7 @@ static void count_candidates(const search *it, int64_t times)
 {
     for (size_t i = 0; i < it->candidate_count; i++) {
         fs_amounts_add(&it->candidates[i]->spec->resources, times, it->host->used);
-        fs_holdings_charge(it->candidates[i]->run, times);
+        fs_host_spans_charge(it->candidates[i]->run, times);
     }
 }
 

@@ -1,6 +1,6 @@
 #include "sim/arrival_order.h"
 
-#include "hosts/claim_totals.h"
+#include "hosts/span_totals.h"
 #include "round/booked_room.h"
 #include "round/bookings.h"
 #include "round/reserve.h"

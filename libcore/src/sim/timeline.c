@@ -2,14 +2,14 @@
 
 #include "base/sorted.h"
 #include "cloud/budget.h"
-#include "cloud/claims.h"
 #include "cloud/guarantee_sizes.h"
 #include "cloud/preemptible.h"
 #include "cloud/runs.h"
+#include "cloud/spans.h"
 #include "cloud/terms.h"
-#include "round/held_back.h"
 #include "round/reserve.h"
 #include "round/round.h"
+#include "round/save_up.h"
 
 #include <math.h>
 
@@ -29,7 +29,7 @@ static int64_t unix_time(const fs_cloud *cloud, double time)
 static void add_budgets(fs_sim *sim, fs_credit_balance *balances, size_t count)
 {
     for (fs_credit_balance *balance = balances; balance < balances + count; balance++)
-        if (balance->terms && balance->terms->budget != FS_UNLIMITED)
+        if (balance->settings && balance->settings->budget != FS_UNLIMITED)
             sim->budgets[sim->budget_count++] =
                 (struct fs_sim_budget){balance, fs_budget_account(sim->cloud, balance)};
 }
@@ -43,7 +43,7 @@ void fs_sim_count_presence(const fs_sim *sim, const fs_group_user *owner, int64_
     if (group < cloud->policy->group_count || was_absent == !cloud->presence[group])
         return;
     for (fs_pool *pool = cloud->pools; pool < cloud->pools + cloud->policy->pool_count; pool++)
-        if (pool->usages[group] && pool->usages[group]->terms->guarantee.count)
+        if (pool->usages[group] && pool->usages[group]->settings->guarantee.count)
             fs_guarantees_follow(pool, group);
 }
 
@@ -255,7 +255,7 @@ static bool preempt(fs_sim *sim, fs_round *round)
         if (!fs_hosts_place_again(round->preempting[i]))
             return false;
         fs_round_started(round, round->preempting[i]);
-        fs_held_back_end(sim->cloud, round->preempting[i]);
+        fs_savings_end(sim->cloud, round->preempting[i]);
         fs_reservation_end(round->preempting[i]);
     }
     for (size_t p = 0; round->has_cleared && p < sim->cloud->policy->pool_count; p++)
@@ -296,7 +296,7 @@ void fs_sim_fail(fs_sim *sim, fs_request_state *request)
 {
     fs_round round = fs_sim_round(sim, sim->cloud->arena);
     fs_round_set_stage(&round, request, FS_FAILED);
-    fs_held_back_end(sim->cloud, request);
+    fs_savings_end(sim->cloud, request);
     fs_reservation_end(request);
     fs_sim_count_presence(sim, request->owner, -request->facts->count);
 }

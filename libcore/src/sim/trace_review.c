@@ -25,7 +25,7 @@ static void note_if_absent(const fs_cloud *cloud, const char *project, size_t gr
                  project);
 }
 
-/* Their terms would silently bind nobody. */
+/* Their settings would silently bind nobody. */
 static bool warn_of_absent_projects(const fs_trace *trace, const fs_cloud *cloud)
 {
     const fs_policy *policy = cloud->policy;

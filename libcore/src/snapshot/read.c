@@ -1,11 +1,11 @@
 #include "snapshot/read.h"
 
 #include "base/sorted.h"
-#include "snapshot/read_claims.h"
-#include "snapshot/read_grants.h"
 #include "snapshot/read_deficits.h"
+#include "snapshot/read_grants.h"
 #include "snapshot/read_history.h"
 #include "snapshot/read_rows.h"
+#include "snapshot/read_spans.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -403,7 +403,7 @@ bool fs_snapshot_read(fs_snapshot *snapshot, const fs_policy *policy, fs_text te
            fs_snapshot_read_history(snapshot, policy, &root) &&
            fs_snapshot_read_grants(snapshot, FS_KEY(&root, "grants")) &&
            fs_snapshot_read_deficits(snapshot, policy, &root) &&
-           fs_snapshot_read_claims(snapshot, policy, &root) &&
+           fs_snapshot_read_spans(snapshot, policy, &root) &&
            read_capacities(snapshot, policy, FS_KEY(&root, "capacity")) &&
            fs_node_whole(FS_KEY(&root, "max_victims"), 0, FS_MAX_AMOUNT, &snapshot->max_victims);
 }

@@ -107,15 +107,15 @@ typedef struct {
     size_t host;
     int64_t servers;
     int64_t *spare, *held;
-} fs_holding_facts;
+} fs_host_span_facts;
 
 /* The room of a reservation, or of one window of a booking. Times are seconds from now. */
 typedef struct {
     double from, until; /* `from` is infinite if the ends that it waits for are not known */
     double clears_from; /* from then on it takes no preemptible servers */
     bool is_open;
-    size_t holding_count;
-    fs_holding_facts *holdings;
+    size_t host_span_count;
+    fs_host_span_facts *host_spans;
     json_t *hosts;  /* as written, with those that the snapshot lacks */
     int64_t *spare; /* in the pool's total and then in its group's guarantees, or NULL */
     const char *group;
@@ -224,7 +224,7 @@ typedef struct {
     fs_zones zones;
     fs_booked_facts *booked;
     fs_saving_facts *savings;
-    double *rests_for; /* per pool of the policy: the seconds for which it still rests */
+    double *rests_for;   /* per pool of the policy: the seconds for which it still rests */
     double *emptied_for; /* per pool: as in an fs_pool */
     fs_average *averages;
     fs_spending *spendings;

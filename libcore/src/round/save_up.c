@@ -1,8 +1,8 @@
-#include "round/held_back.h"
+#include "round/save_up.h"
 
-#include "cloud/claims.h"
 #include "cloud/credits.h"
 #include "cloud/group_usage.h"
+#include "cloud/spans.h"
 #include "round/owed.h"
 
 static fs_saving saving_for(fs_pool *pool, fs_request_state *request)
@@ -43,9 +43,9 @@ static bool could_pass(const fs_pool *pool, const fs_request_state *request,
     if (verdict->cause != FS_OVER_LIMIT)
         return true;
     size_t c = verdict->need->class;
-    const fs_terms *terms = verdict->usage->terms;
+    const fs_group_settings *settings = verdict->usage->settings;
     const fs_quantity *limit =
-        fs_quantities_get(verdict->limited ? &terms->user_limit : &terms->limit, c);
+        fs_quantities_get(verdict->limited ? &settings->user_limit : &settings->limit, c);
     return verdict->need->value * request->facts->count <=
            fs_quantity_ceil(limit, pool->capacity[c]);
 }
@@ -79,11 +79,12 @@ static void save(fs_cloud *cloud, fs_saving saving)
 
 static void consider(fs_round *round, fs_pool *pool, fs_request_state *request)
 {
-    if (!request->facts->may_reserve || fs_binds_all(request->reservation) || !fs_queues_has(pool, request))
+    if (!request->facts->may_reserve || fs_binds_all(request->reservation) ||
+        !fs_queues_has(pool, request))
         return;
     fs_verdict verdict = fs_admit_totals(pool, request);
-    if ((verdict.cause != FS_OVER_LIMIT && verdict.cause != FS_OVER_CAP) || verdict.is_held_back ||
-        !could_pass(pool, request, &verdict))
+    if ((verdict.cause != FS_OVER_LIMIT && verdict.cause != FS_OVER_CAP) ||
+        verdict.is_saved_for_another || !could_pass(pool, request, &verdict))
         return;
     double due = fs_request_due(pool, request);
     fs_round_due(round, due);
@@ -100,13 +101,13 @@ static void consider(fs_round *round, fs_pool *pool, fs_request_state *request)
 
 static bool has_cap(const fs_credit_balance *balance)
 {
-    return balance->terms && balance->terms->in_use != FS_UNLIMITED;
+    return balance->settings && balance->settings->in_use != FS_UNLIMITED;
 }
 
 static bool is_bound(const fs_pool *pool, const fs_group_user *owner)
 {
     for (const fs_group_usage *at = pool->usages[owner->group]; at; at = at->parent)
-        if (at->terms->limit.count || at->terms->user_limit.count)
+        if (at->settings->limit.count || at->settings->user_limit.count)
             return true;
     for (const fs_credit_balance *at = NULL; (at = fs_group_user_next_balance(owner, at));)
         if (has_cap(at))
@@ -114,7 +115,7 @@ static bool is_bound(const fs_pool *pool, const fs_group_user *owner)
     return false;
 }
 
-void fs_held_back_settle(fs_round *round)
+void fs_savings_settle(fs_round *round)
 {
     fs_cloud *cloud = round->cloud;
     const fs_lines *lines = &round->queues->lines;
@@ -140,10 +141,10 @@ static void save_for_reservation(fs_pool *pool, const fs_reservation *reservatio
     const fs_group_user *owner = reservation->request->owner;
     fs_saving saving = saving_for(pool, reservation->request);
     saving.is_reserved = true;
-    saving.from = reservation->claim.from;
-    fs_held_back_end(pool->cloud, reservation->request);
+    saving.from = reservation->span.from;
+    fs_savings_end(pool->cloud, reservation->request);
     for (const fs_group_usage *at = pool->usages[owner->group]; at; at = at->parent)
-        if (at->terms->limit.count) {
+        if (at->settings->limit.count) {
             fs_saving it = under_limit(saving, at, NULL);
             fs_saving_add(pool->cloud, &it);
         }
@@ -158,15 +159,15 @@ static void save_for_reservation(fs_pool *pool, const fs_reservation *reservatio
         }
 }
 
-void fs_held_back_for_reservations(fs_cloud *cloud)
+void fs_savings_for_reservations(fs_cloud *cloud)
 {
     for (fs_pool *pool = cloud->pools; pool < cloud->pools + cloud->policy->pool_count; pool++)
         for (const fs_reservation *it = NULL; (it = fs_reservation_next(pool, it));)
-            if (it->claim.holdings && !it->claim.scope)
+            if (it->span.host_spans && !it->span.scope)
                 save_for_reservation(pool, it);
 }
 
-bool fs_held_back_end(fs_cloud *cloud, fs_request_state *request)
+bool fs_savings_end(fs_cloud *cloud, fs_request_state *request)
 {
     bool had_any = false;
     for (fs_saving **link = &cloud->savings; request->has_savings && *link;) {

@@ -1,9 +1,9 @@
 /* Writes the room that a round holds, for people, for the next round and for the filter. Each
  * function returns a new value, or NULL for lack of memory. */
-#ifndef FS_REPORT_CLAIMS_H
-#define FS_REPORT_CLAIMS_H
+#ifndef FS_REPORT_SPANS_H
+#define FS_REPORT_SPANS_H
 
-#include "cloud/claims.h"
+#include "cloud/spans.h"
 
 json_t *fs_reservations_write(const fs_cloud *cloud, bool of_users);
 json_t *fs_booking_write(const fs_cloud *cloud, const fs_booking_state *booking);

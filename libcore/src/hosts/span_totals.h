@@ -1,6 +1,6 @@
-/* What a pool's total will have free for its claims. It matters only in a pool that `is_tight`. */
-#ifndef FS_HOSTS_CLAIM_TOTALS_H
-#define FS_HOSTS_CLAIM_TOTALS_H
+/* What a pool's total will have free for its spans. It matters only in a pool that `is_tight`. */
+#ifndef FS_HOSTS_SPAN_TOTALS_H
+#define FS_HOSTS_SPAN_TOTALS_H
 
 #include "hosts/future_room.h"
 #include "hosts/future_total.h"
@@ -16,28 +16,28 @@ void fs_totals_recount(fs_pool *pool);
 /* The same for its bookings too. */
 void fs_totals_recount_all(fs_pool *pool);
 
-/* What is spare for the claim, counted beyond what anyone could use now. */
-void fs_total_spare_in_full(const fs_claim *claim, int64_t *spare);
+/* What is spare for the span, counted beyond what anyone could use now. */
+void fs_total_spare_in_full(const fs_span *span, int64_t *spare);
 
-/* The same in a total from which the caller has taken servers out. It is moved on to the claim's
+/* The same in a total from which the caller has taken servers out. It is moved on to the span's
  * beginning. */
-void fs_total_spare_in(fs_future_total *total, const fs_claim *claim, int64_t *spare);
+void fs_total_spare_in(fs_future_total *total, const fs_span *span, int64_t *spare);
 
 /* Whether the total has room for a booking already, with no server gone. */
-bool fs_total_is_free(const fs_claim *claim);
+bool fs_total_is_free(const fs_span *span);
 
 /* Whether the total lacks room for a booking even without its preemptible servers. Call it right
  * after fs_totals_recount_all(). */
-bool fs_total_is_short(const fs_claim *claim);
+bool fs_total_is_short(const fs_span *span);
 
 /* In a pool that cannot keep both, a booking makes way for its holder's own guarantee. Otherwise
  * the holder could use that only during windows, and its servers would end with them. This sets
  * each booking's `given_up`, before the bookings get hosts. */
 void fs_totals_make_way(fs_pool *pool);
 
-/* The first claim whose room in the total `count` such servers would take, or NULL. Those from
+/* The first span whose room in the total `count` such servers would take, or NULL. Those from
  * `own` on, and those of the `ignored` kinds, do not count. */
-const fs_claim *fs_totals_in_the_way(const fs_run *run, int64_t count, const fs_claim *own,
-                                     unsigned ignored);
+const fs_span *fs_totals_in_the_way(const fs_run *run, int64_t count, const fs_span *own,
+                                    unsigned ignored);
 
 #endif

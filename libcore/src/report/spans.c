@@ -10,7 +10,7 @@
  *
  * jansson's *_new functions and the format "o" take their argument also when they fail, and accept
  * NULL. */
-#include "report/claims.h"
+#include "report/spans.h"
 
 #include "base/sorted.h"
 #include "cloud/savings.h"
@@ -58,14 +58,14 @@ static json_t *write_names(const char **names, size_t count, size_t most)
     return unless_failed(list, ok);
 }
 
-static json_t *write_hosts(const fs_claim *claim)
+static json_t *write_hosts(const fs_span *span)
 {
     size_t count = 0;
-    for (const fs_holding *it = claim->holdings; it; it = it->next_of_claim)
+    for (const fs_host_span *it = span->host_spans; it; it = it->next_of_span)
         count++;
-    const char **names = FS_NEW(claim->cloud->arena, const char *, count);
+    const char **names = FS_NEW(span->cloud->arena, const char *, count);
     count = 0;
-    for (const fs_holding *it = claim->holdings; it && names; it = it->next_of_claim)
+    for (const fs_host_span *it = span->host_spans; it && names; it = it->next_of_span)
         names[count++] = it->host->facts->name;
     return write_names(names, count, count);
 }
@@ -75,28 +75,28 @@ static bool set_time(json_t *object, const char *key, double time)
     return isinf(time) || !json_object_set_new(object, key, json_real(time));
 }
 
-static json_t *write_room(const fs_claim *claim, bool is_open)
+static json_t *write_room(const fs_span *span, bool is_open)
 {
-    size_t items = claim->size->count;
+    size_t items = span->size->count;
     json_t *room = json_pack("{s:{}}", "hosts");
     bool ok = room && (!is_open || !json_object_set_new(room, "open", json_true()));
-    for (const fs_holding *it = claim->holdings; ok && it; it = it->next_of_claim) {
+    for (const fs_host_span *it = span->host_spans; ok && it; it = it->next_of_span) {
         json_t *list = json_array();
         ok = !json_object_set_new(json_object_get(room, "hosts"), it->host->facts->name, list) &&
              append_amounts(list, &it->servers, 1) && append_amounts(list, it->spare, items) &&
              append_amounts(list, it->held, is_open ? items : 0);
     }
-    if (ok && claim->scope)
-        ok = !json_object_set_new(room, "scope", json_string(claim->scope->group->name)) &&
-             (!claim->scope_user ||
-              !json_object_set_new(room, "scope_user", json_string(claim->scope_user->name)));
-    if (ok && claim->has_total)
+    if (ok && span->scope)
+        ok = !json_object_set_new(room, "scope", json_string(span->scope->group->name)) &&
+             (!span->scope_user ||
+              !json_object_set_new(room, "scope_user", json_string(span->scope_user->name)));
+    if (ok && span->has_total)
         ok = !json_object_set_new(room, "total", json_array()) &&
-             append_amounts(json_object_get(room, "total"), claim->total_spare, items) &&
-             append_amounts(json_object_get(room, "total"), claim->guarantee_spare,
-                            claim->leaf ? items : 0) &&
-             (!claim->leaf ||
-              !json_object_set_new(room, "group", json_string(claim->leaf->group->name)));
+             append_amounts(json_object_get(room, "total"), span->total_spare, items) &&
+             append_amounts(json_object_get(room, "total"), span->guarantee_spare,
+                            span->leaf ? items : 0) &&
+             (!span->leaf ||
+              !json_object_set_new(room, "group", json_string(span->leaf->group->name)));
     return unless_failed(room, ok);
 }
 
@@ -130,20 +130,20 @@ static json_t *write_waits(const fs_reservation *it, size_t place)
 
 static json_t *write_reservation(const fs_reservation *reservation, size_t place)
 {
-    const fs_claim *claim = &reservation->claim;
-    const fs_pool *pool = claim->pool;
+    const fs_span *span = &reservation->span;
+    const fs_pool *pool = span->pool;
     double now = pool->cloud->now;
-    double from = claim->has_no_date ? INFINITY : fmin(claim->from, reservation->due_at);
+    double from = span->has_no_date ? INFINITY : fmin(span->from, reservation->due_at);
     json_t *entry =
         json_pack("{s:s, s:s, s:f, s:o, s:[], s:o, s:s*, s:o, s:o}", "for",
                   reservation->request->facts->spec.id, "pool", pool->policy->name, "age",
-                  now - reservation->made_at, "hosts", write_hosts(claim), "tried", "starts_in",
-                  claim->has_no_date ? json_null() : json_integer(llround(claim->from - now)),
-                  "binds", claim->scope ? claim->scope->group->name : NULL, "room",
-                  write_room(claim, false), "waits", write_waits(reservation, place));
+                  now - reservation->made_at, "hosts", write_hosts(span), "tried", "starts_in",
+                  span->has_no_date ? json_null() : json_integer(llround(span->from - now)),
+                  "binds", span->scope ? span->scope->group->name : NULL, "room",
+                  write_room(span, false), "waits", write_waits(reservation, place));
     json_t *room = json_object_get(entry, "room");
     return unless_failed(
-        entry, room && !json_object_set_new(room, "each", fs_explain_size(claim->size, 1)) &&
+        entry, room && !json_object_set_new(room, "each", fs_explain_size(span->size, 1)) &&
                    set_time(room, "from", from - reservation->made_at) &&
                    (place || add_turns(pool, entry)));
 }
@@ -156,35 +156,36 @@ json_t *fs_reservations_write(const fs_cloud *cloud, bool of_users)
         size_t place = 0;
         for (const fs_reservation *it = NULL;
              ok && (it = fs_reservation_next(&cloud->pools[p], it)); place++)
-            if ((it->claim.scope_user != NULL) == of_users)
+            if ((it->span.scope_user != NULL) == of_users)
                 ok = !json_array_append_new(list, write_reservation(it, place));
     }
     return unless_failed(list, ok);
 }
 
-static bool append_window(json_t *rooms, const fs_claim *claim, double from)
+static bool append_window(json_t *rooms, const fs_span *span, double from)
 {
-    const fs_cloud *cloud = claim->cloud;
-    if (isinf(claim->from))
+    const fs_cloud *cloud = span->cloud;
+    if (isinf(span->from))
         return true;
     from += cloud->epoch;
     double clears_from = from - cloud->snapshot->preemption_notice - cloud->snapshot->shelve_takes;
-    json_t *room = write_room(claim, claim == &claim->booking->open);
+    json_t *room = write_room(span, span == &span->booking->open);
     return !json_array_append_new(rooms, room) && set_time(room, "from", round(from)) &&
-           set_time(room, "until", round(from) + (double)claim->booking->facts->schedule.length) &&
-           set_time(room, "clears_from", claim->admits_preemptible ? clears_from : INFINITY);
+           set_time(room, "until", round(from) + (double)span->booking->facts->schedule.length) &&
+           set_time(room, "clears_from", span->admits_preemptible ? clears_from : INFINITY);
 }
 
 json_t *fs_booking_in_the_way(const fs_booking_state *booking, size_t most)
 {
-    const fs_claim *claim = fs_booking_claim(booking);
+    const fs_span *span = fs_booking_span(booking);
     size_t count = 0;
-    for (const fs_holding *it = claim->holdings; it && booking->is_at_risk; it = it->next_of_claim)
+    for (const fs_host_span *it = span->host_spans; it && booking->is_at_risk;
+         it = it->next_of_span)
         count += (size_t)it->host->servers;
-    const char **ids = FS_NEW(claim->cloud->arena, const char *, count);
+    const char **ids = FS_NEW(span->cloud->arena, const char *, count);
     count = 0;
-    for (const fs_holding *it = claim->holdings; it && ids && booking->is_at_risk;
-         it = it->next_of_claim)
+    for (const fs_host_span *it = span->host_spans; it && ids && booking->is_at_risk;
+         it = it->next_of_span)
         for (const fs_run *run = it->host->runs; run; run = run->next)
             if (fs_is_in_the_way(it, run))
                 ids[count++] = run->spec->id;
@@ -203,7 +204,7 @@ json_t *fs_booking_write(const fs_cloud *cloud, const fs_booking_state *booking)
         "resources", fs_explain_size(&booking->size, 1), "at_end", fs_at_end_name(facts->at_end),
         "from", (json_int_t)llround(cloud->epoch + booking->from), "until",
         (json_int_t)llround(cloud->epoch + booking->until), "state",
-        booking->is_open ? state : "waiting", "hosts", write_hosts(fs_booking_claim(booking)),
+        booking->is_open ? state : "waiting", "hosts", write_hosts(fs_booking_span(booking)),
         "at_risk", booking->is_at_risk, "missing", (json_int_t)booking->missing, "in_the_way",
         fs_booking_in_the_way(booking, MAX_IN_THE_WAY), "in_use", booking->is_in_use, "last_used",
         isinf(booking->last_used) ? json_null()

@@ -1,5 +1,5 @@
-/* report/claims.c writes what this reads, and describes it. */
-#include "snapshot/read_claims.h"
+/* report/spans.c writes what this reads, and describes it. */
+#include "snapshot/read_spans.h"
 
 #include "base/sorted.h"
 #include "policy/read_bookings.h"
@@ -63,18 +63,18 @@ static int64_t *read_numbers(const fs_node *list, size_t first, size_t count)
     return numbers;
 }
 
-static int compare_holdings(const void *left, const void *right)
+static int compare_host_spans(const void *left, const void *right)
 {
-    return FS_ORDER(((const fs_holding_facts *)left)->host,
-                    ((const fs_holding_facts *)right)->host);
+    return FS_ORDER(((const fs_host_span_facts *)left)->host,
+                    ((const fs_host_span_facts *)right)->host);
 }
 
-static bool read_holdings(const fs_snapshot *snapshot, const fs_node *node, size_t items,
-                          fs_room_facts *room)
+static bool read_host_spans(const fs_snapshot *snapshot, const fs_node *node, size_t items,
+                            fs_room_facts *room)
 {
     room->hosts = node->json;
-    room->holdings = FS_NEW(node->arena, fs_holding_facts, json_object_size(node->json));
-    if (!room->holdings || !fs_node_map(node))
+    room->host_spans = FS_NEW(node->arena, fs_host_span_facts, json_object_size(node->json));
+    if (!room->host_spans || !fs_node_map(node))
         return false;
     const char *name;
     json_t *value;
@@ -86,11 +86,11 @@ static bool read_holdings(const fs_snapshot *snapshot, const fs_node *node, size
             read_numbers(&(fs_node){value, node, name, 0, node->arena}, 0, 1 + 2 * items);
         if (!numbers)
             return false;
-        room->holdings[room->holding_count++] = (fs_holding_facts){
+        room->host_spans[room->host_span_count++] = (fs_host_span_facts){
             (size_t)(host - snapshot->hosts), FS_MIN(numbers[0], FS_MAX_WAITING_SERVERS),
             numbers + 1, numbers + 1 + items};
     }
-    qsort(room->holdings, room->holding_count, sizeof *room->holdings, compare_holdings);
+    qsort(room->host_spans, room->host_span_count, sizeof *room->host_spans, compare_host_spans);
     return true;
 }
 
@@ -108,7 +108,7 @@ static bool read_room(const fs_snapshot *snapshot, const fs_node *node, size_t i
         !read_moment(FS_KEY(node, "until"), now, &room->until) ||
         !read_moment(FS_KEY(node, "clears_from"), now, &room->clears_from) ||
         !fs_node_flag(FS_KEY(node, "open"), &room->is_open) ||
-        !read_holdings(snapshot, FS_KEY(node, "hosts"), items, room))
+        !read_host_spans(snapshot, FS_KEY(node, "hosts"), items, room))
         return false;
     room->spare = total->json ? read_numbers(total, 0, 2 * items) : NULL;
     return room->spare || !total->json;
@@ -118,20 +118,20 @@ static bool read_waits(const fs_node *node, fs_reservation_facts *it)
 {
     double written_at = 0;
     it->owner.user = "";
-    bool ok =
-        fs_node_record(node, "place, promoted, reclaims, gained, turn, at, idle, idled, project, user, "
-                             "gives_up") &&
-        fs_node_whole(FS_KEY(node, "place"), 0, FS_MAX_AMOUNT, &it->place) &&
-        fs_node_flag(FS_KEY(node, "promoted"), &it->is_promoted) &&
-        fs_node_flag(FS_KEY(node, "reclaims"), &it->reclaims) &&
-        fs_node_number(FS_KEY(node, "gained"), 0, FS_MAX_AMOUNT, &it->gained_at) &&
-        fs_node_number(FS_KEY(node, "turn"), 0, FS_MAX_AMOUNT, &it->turn) &&
-        fs_node_number(FS_KEY(node, "at"), 0, FS_MAX_AMOUNT, &written_at) &&
-        fs_node_number(FS_KEY(node, "idle"), 0, FS_MAX_AMOUNT, &it->idle) &&
-        fs_node_number(FS_KEY(node, "idled"), 0, FS_MAX_AMOUNT, &it->idled) &&
-        fs_node_name(FS_KEY(node, "project"), &it->owner.project) &&
-        fs_node_name(FS_KEY(node, "user"), &it->owner.user) &&
-        read_moment(FS_KEY(node, "gives_up"), it->age, &it->gives_up_at);
+    bool ok = fs_node_record(
+                  node, "place, promoted, reclaims, gained, turn, at, idle, idled, project, user, "
+                        "gives_up") &&
+              fs_node_whole(FS_KEY(node, "place"), 0, FS_MAX_AMOUNT, &it->place) &&
+              fs_node_flag(FS_KEY(node, "promoted"), &it->is_promoted) &&
+              fs_node_flag(FS_KEY(node, "reclaims"), &it->reclaims) &&
+              fs_node_number(FS_KEY(node, "gained"), 0, FS_MAX_AMOUNT, &it->gained_at) &&
+              fs_node_number(FS_KEY(node, "turn"), 0, FS_MAX_AMOUNT, &it->turn) &&
+              fs_node_number(FS_KEY(node, "at"), 0, FS_MAX_AMOUNT, &written_at) &&
+              fs_node_number(FS_KEY(node, "idle"), 0, FS_MAX_AMOUNT, &it->idle) &&
+              fs_node_number(FS_KEY(node, "idled"), 0, FS_MAX_AMOUNT, &it->idled) &&
+              fs_node_name(FS_KEY(node, "project"), &it->owner.project) &&
+              fs_node_name(FS_KEY(node, "user"), &it->owner.user) &&
+              read_moment(FS_KEY(node, "gives_up"), it->age, &it->gives_up_at);
     it->gained_at -= it->age;
     it->idled = fmin(it->idled + it->idle * fmax(it->age - written_at, 0), FS_MAX_AMOUNT);
     it->idle = node->json ? it->idle : -1;
@@ -146,7 +146,8 @@ static bool read_reservation(fs_snapshot *snapshot, const fs_policy *policy, con
     if (!fs_node_number(FS_KEY(node, "age"), 0, FS_MAX_AMOUNT, &it->age))
         return false;
     it->age += older_by;
-    return fs_node_record(node, "for, hosts, age, tried, had_turn, pool, starts_in, binds, room, waits") &&
+    return fs_node_record(
+               node, "for, hosts, age, tried, had_turn, pool, starts_in, binds, room, waits") &&
            read_known_request(snapshot, FS_KEY(node, "for"), &it->request) &&
            read_known_pool(policy, FS_KEY(node, "pool"), &it->pool) &&
            fs_node_required(FS_KEY(node, "hosts")) &&
@@ -299,7 +300,8 @@ static bool read_carried(fs_snapshot *snapshot, const fs_policy *policy, const f
     snapshot->rests_for = FS_NEW(node->arena, double, policy->pool_count);
     snapshot->emptied_for = FS_NEW(node->arena, double, policy->pool_count);
     const fs_node *emptied = FS_KEY(node, "emptied");
-    if (node->arena->failed || !fs_node_record(node, "age, held_back, rests, emptied, reservations") ||
+    if (node->arena->failed ||
+        !fs_node_record(node, "age, held_back, rests, emptied, reservations") ||
         !fs_node_list(list) || !fs_node_map(rests) || !fs_node_map(emptied) ||
         !fs_node_number(FS_KEY(node, "age"), 0, FS_MAX_AMOUNT, &age))
         return false;
@@ -317,7 +319,7 @@ static bool read_carried(fs_snapshot *snapshot, const fs_policy *policy, const f
     return true;
 }
 
-bool fs_snapshot_read_claims(fs_snapshot *snapshot, const fs_policy *policy, const fs_node *root)
+bool fs_snapshot_read_spans(fs_snapshot *snapshot, const fs_policy *policy, const fs_node *root)
 {
     return fs_zones_read(FS_KEY(root, "time_zones"), &snapshot->zones) &&
            read_bookings(snapshot, policy, FS_KEY(root, "bookings")) &&

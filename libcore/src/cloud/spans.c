@@ -1,0 +1,295 @@
+#include "cloud/spans.h"
+
+#include "base/sorted.h"
+#include "cloud/group_usage.h"
+#include "cloud/guarantee.h"
+#include "cloud/terms.h"
+
+#include <math.h>
+#include <string.h>
+
+bool fs_span_init(fs_span *span, fs_cloud *cloud, fs_span_kind kind, size_t number)
+{
+    int64_t *amounts = span->total_held ? span->total_held : fs_cloud_new_amounts(cloud, 3);
+    *span = (fs_span){kind, number, cloud, .total_held = amounts,
+                      .total_spare = amounts ? amounts + cloud->classes : NULL};
+    span->guarantee_spare = amounts ? amounts + 2 * cloud->classes : NULL;
+    return amounts != NULL;
+}
+
+bool fs_span_precedes(const fs_span *a, const fs_span *b)
+{
+    if (a->kind != b->kind)
+        return a->kind < b->kind;
+    return a->kind == FS_BOOKING && a->from != b->from ? a->from < b->from : a->number < b->number;
+}
+
+double fs_span_lag(const fs_span *span)
+{
+    return span->kind == FS_DRAIN
+               ? 0
+               : fs_end_lag(span->cloud, span->booking->facts->at_end == FS_YIELD);
+}
+
+static double next_start(const void *rule, double time)
+{
+    const fs_schedule *schedule = rule;
+    return fs_schedule_next(schedule, time + (double)schedule->length);
+}
+
+static double next_shift(const void *clock, double time)
+{
+    const fs_zone *zone = clock;
+    for (size_t i = 1; i < zone->count; i++)
+        if ((double)zone->offsets[i].from > time)
+            return (double)zone->offsets[i].from;
+    return INFINITY;
+}
+
+static double drift_of(const fs_zone *zone)
+{
+    int64_t least = zone ? zone->offsets[0].offset : 0;
+    int64_t most = least;
+    for (size_t i = 1; zone && i < zone->count; i++) {
+        least = FS_MIN(least, zone->offsets[i].offset);
+        most = FS_MAX(most, zone->offsets[i].offset);
+    }
+    return (double)(most - least);
+}
+
+fs_recurrence fs_booking_recurrence(const fs_booking_state *booking, double lag)
+{
+    const fs_cloud *cloud = booking->open.cloud;
+    const fs_schedule *schedule = &booking->facts->schedule;
+    fs_recurrence it = {
+        .next = next_start,
+        .next_shift = next_shift,
+        .rule = schedule,
+        .period = schedule->repeat == FS_EACH_DAY ? FS_DAY : FS_WEEK,
+        .origin = cloud->epoch,
+        .length = (double)schedule->length + lag,
+        .last = schedule->last == FS_UNLIMITED ? INFINITY : (double)schedule->last - cloud->epoch,
+        .clock = schedule->zone,
+        .drift = drift_of(schedule->zone)};
+    fs_recurrence_index(&it, fs_schedule_next(schedule, cloud->epoch + cloud->now) - cloud->epoch);
+    return it;
+}
+
+double fs_span_next_end(const fs_span *span, double time)
+{
+    fs_times times = fs_span_times(span);
+    return fs_times_window(&times, time).until;
+}
+
+bool fs_span_binds(const fs_span *span, const fs_group_user *owner)
+{
+    return !span->scope ||
+           (owner && (!span->scope_user || span->scope_user == owner->user_balance) &&
+            fs_group_usage_is_below(span->pool->usages[owner->group], span->scope->index));
+}
+
+bool fs_span_is_within(const fs_span *span, const fs_span *wider)
+{
+    return !wider->scope ||
+           (span->scope && (!wider->scope_user || wider->scope_user == span->scope_user) &&
+            fs_group_usage_is_below(span->scope, wider->scope->index));
+}
+
+bool fs_span_meets(const fs_span *span, const fs_run *run)
+{
+    if (run->booking && run->booking == span->booking)
+        return span == &span->booking->open;
+    if (span->kind == FS_DRAIN && run->yields)
+        return !isinf(span->from);
+    return run->end > span->from && !(span->admits_preemptible && run->is_preemptible);
+}
+
+size_t fs_span_item(const fs_span *span, size_t class)
+{
+    for (size_t i = 0; i < span->size->count; i++)
+        if (span->size->items[i].class == class)
+            return i;
+    return FS_ABSENT;
+}
+
+bool fs_booking_holds(const fs_booking_state *booking, size_t class)
+{
+    return booking && fs_amounts_get(&booking->size, class);
+}
+
+bool fs_host_span_waits_for(const fs_host_span *host_span, const fs_run *run)
+{
+    const fs_amounts *size = host_span->span->size;
+    for (size_t i = 0; host_span->span->has_no_date && i < size->count; i++) {
+        size_t c = size->items[i].class;
+        int64_t used = fs_amounts_get(&run->spec->resources, c);
+        if (used && used + host_span->held[i] > host_span->host->capacity[c])
+            return true;
+    }
+    return false;
+}
+
+fs_host_span *fs_host_span_of(const fs_span *span, const fs_host *host)
+{
+    fs_host_span *host_span = host->host_spans;
+    while (host_span && host_span->span != span)
+        host_span = host_span->next_on_host;
+    return host_span;
+}
+
+static void add_span(const fs_host_span *host_span)
+{
+    const fs_span *span = host_span->span;
+    fs_planner_add(fs_cloud_planner(span->cloud, &host_span->host->planner),
+                   &(fs_planner_span){span, fs_span_times(span),
+                                      span->kind == FS_DRAIN ? NULL : span->size, host_span->held});
+    host_span->host->version++;
+}
+
+static fs_host_span *new_host_span(fs_span *span, fs_host *host)
+{
+    fs_cloud *cloud = span->cloud;
+    fs_host_span *it =
+        cloud->spare_host_spans ? cloud->spare_host_spans : FS_NEW(cloud->arena, fs_host_span, 1);
+    int64_t *amounts = it && it->held ? it->held : fs_cloud_new_amounts(cloud, 2);
+    if (!it || !amounts)
+        return NULL;
+    cloud->spare_host_spans = it->next_of_span;
+    fs_host_span **link = &host->host_spans;
+    while (*link && span->kind == FS_RESERVATION && fs_span_precedes((*link)->span, span))
+        link = &(*link)->next_on_host;
+    *it = (fs_host_span){span, host, 0, amounts, amounts + cloud->classes, *link, span->host_spans};
+    memset(amounts, 0, 2 * cloud->classes * sizeof *amounts);
+    host->pool->host_span_count++;
+    add_span(it);
+    return *link = span->host_spans = it;
+}
+
+fs_host_span *fs_span_hold(fs_span *span, fs_host *host, int64_t servers)
+{
+    fs_host_span *host_span = fs_host_span_of(span, host);
+    if (!host_span)
+        host_span = new_host_span(span, host);
+    if (!host_span)
+        return NULL;
+    for (size_t i = 0; i < span->size->count; i++)
+        host_span->held[i] += servers * span->size->items[i].value;
+    host_span->servers += servers;
+    return host_span;
+}
+
+void fs_span_set_total(fs_span *span, bool has_total)
+{
+    fs_pool *pool = span->pool;
+    if (span->has_total)
+        fs_planner_remove(pool->planner, span);
+    if (has_total)
+        fs_planner_add(fs_cloud_planner(span->cloud, &pool->planner),
+                       &(fs_planner_span){span, fs_span_times(span), span->size, span->total_held});
+    span->has_total = has_total;
+}
+
+void fs_span_reschedule(fs_span *span)
+{
+    for (const fs_host_span *it = span->host_spans; it; it = it->next_of_span) {
+        fs_planner_remove(it->host->planner, span);
+        add_span(it);
+    }
+    fs_span_set_total(span, span->has_total);
+}
+
+fs_host *fs_span_leave_host(fs_span *span)
+{
+    fs_host_span *host_span = span->host_spans;
+    fs_host *host = host_span->host;
+    fs_host_span **link = &host->host_spans;
+    while (*link != host_span)
+        link = &(*link)->next_on_host;
+    *link = host_span->next_on_host;
+    span->host_spans = host_span->next_of_span;
+    host_span->next_of_span = span->cloud->spare_host_spans;
+    span->cloud->spare_host_spans = host_span;
+    host->pool->host_span_count--;
+    fs_planner_remove(host->planner, span);
+    fs_host_changed(host, true);
+    return host;
+}
+
+void fs_span_drop(fs_span *span)
+{
+    fs_span_set_total(span, false);
+    span->given_up = 0;
+    while (span->host_spans)
+        fs_span_leave_host(span);
+}
+
+int64_t fs_span_missing(const fs_span *span)
+{
+    int64_t missing = isinf(span->from) || span->kind == FS_DRAIN
+                          ? 0
+                          : span->booking->facts->count - span->given_up;
+    for (const fs_host_span *it = span->host_spans; it; it = it->next_of_span)
+        missing -= it->servers;
+    return FS_MAX(missing, 0);
+}
+
+void fs_span_list(fs_span *span)
+{
+    if (!span->pool)
+        return;
+    fs_span **link = &span->pool->spans;
+    while (*link && fs_span_precedes(*link, span))
+        link = &(*link)->next;
+    span->next = *link;
+    *link = span;
+}
+
+void fs_span_unlist(const fs_span *span)
+{
+    fs_span **link = span->pool ? &span->pool->spans : NULL;
+    while (link && *link && *link != span)
+        link = &(*link)->next;
+    if (link && *link)
+        *link = span->next;
+}
+
+fs_reservation *fs_reservation_next(const fs_pool *pool, const fs_reservation *after)
+{
+    fs_span *span = after ? after->span.next : pool->spans;
+    while (span && span->kind != FS_RESERVATION)
+        span = span->next;
+    return (fs_reservation *)span;
+}
+
+/* Booked room has been counted by its own span and by those after it. */
+bool fs_span_has_counted(const fs_span *span, const fs_run *run, size_t class)
+{
+    const fs_span *booked = run->booking ? &run->booking->open : NULL;
+    return booked && !fs_span_precedes(span, booked) && fs_span_item(booked, class) != FS_ABSENT &&
+           (span == booked || (span->booking != run->booking && span->from < booked->until));
+}
+
+int64_t fs_span_shared_growth(const fs_span *span, const fs_group_usage *leaf, size_t class,
+                              int64_t more)
+{
+    const fs_group_usage *common = span->leaf && span->pool->policy->has_guarantees ? leaf : NULL;
+    while (common && !fs_group_usage_is_below(span->leaf, common->index))
+        common = common->parent;
+    return common ? fs_committed_growth(leaf, common, FS_UNLENT, class, more) : 0;
+}
+
+void fs_host_spans_charge(const fs_run *run, int64_t times)
+{
+    for (fs_host_span *it = run->host->host_spans; it; it = it->next_on_host) {
+        const fs_span *span = it->span;
+        bool is_own = run->booking && span == &run->booking->open;
+        if (!fs_span_meets(span, run) || fs_host_span_waits_for(it, run))
+            continue;
+        for (size_t i = 0; i < span->size->count; i++) {
+            size_t c = span->size->items[i].class;
+            if (is_own || !fs_span_has_counted(span, run, c))
+                (is_own ? it->held : it->spare)[i] -=
+                    times * fs_amounts_get(&run->spec->resources, c);
+        }
+    }
+}

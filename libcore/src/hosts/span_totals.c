@@ -1,0 +1,351 @@
+/* In the total, a span counts the servers that still run when it begins, and the peak of the
+ * spans before it. Servers are taken out in the order of their ends only until the answer is
+ * known, which on a large pool is after a few of them. */
+#include "hosts/span_totals.h"
+
+#include "base/sorted.h"
+#include "cloud/guarantee.h"
+
+#include <math.h>
+
+typedef struct {
+    const fs_span *span;
+    bool is_search; /* for the span's own room, not for what it leaves to those that it binds */
+} total_question;
+
+static bool counts_in_total(const void *owner, const void *context)
+{
+    const fs_span *other = owner;
+    const total_question *it = context;
+    const fs_span *span = it->span;
+    if (!fs_span_precedes(other, span) || (span->booking && span->booking == other->booking))
+        return false;
+    return it->is_search ? fs_span_binds(other, ((const fs_reservation *)span)->request->owner)
+                         : fs_span_is_within(span, other);
+}
+
+/* Stores in `held` the most that the spans before this one hold at once during its windows. */
+static void find_peak(const fs_span *span, int64_t *held)
+{
+    const fs_amounts *size = span->size;
+    fs_planner_question question = {size, held, fs_span_times(span), .counts = counts_in_total,
+                                    .context = &(total_question){span, false}};
+    for (size_t i = 0; i < size->count; i++)
+        held[i] = 0;
+    fs_planner_available(span->pool->planner, &question, held);
+    for (size_t i = 0; i < size->count; i++)
+        held[i] = -held[i];
+}
+
+static int64_t uncommitted_now(const fs_pool *pool, size_t class)
+{
+    return pool->capacity[class] - pool->committed[FS_UNLENT][class];
+}
+
+/* All that the span is for, whatever of it a guarantee covers. */
+static int64_t amount_of(const fs_span *span, size_t item)
+{
+    int64_t each = span->size->items[item].value;
+    if (span->kind == FS_RESERVATION)
+        return each * ((const fs_reservation *)span)->request->facts->count;
+    int64_t held = span->given_up * each;
+    for (const fs_host_span *host_span = span->host_spans; host_span;
+         host_span = host_span->next_of_span)
+        held += FS_MAX(host_span->held[item], 0);
+    return held;
+}
+
+/* What the span adds to the committed room. */
+static int64_t growth_of(const fs_future_total *total, const fs_span *span, size_t item)
+{
+    return fs_future_total_growth(total, span->leaf, span->size->items[item].class,
+                                  amount_of(span, item));
+}
+
+/* How much more a reservation's group could then take out of idle guarantees alone. */
+static int64_t guarantee_left(const fs_future_total *total, const fs_span *span, size_t item)
+{
+    size_t c = span->size->items[item].class;
+    int64_t plenty = span->pool->capacity[c];
+    return plenty + growth_of(total, span, item) -
+           fs_future_total_growth(total, span->leaf, c, amount_of(span, item) + plenty);
+}
+
+/* The first time from the start of `times` at which the spans before a reservation leave it room,
+ * if no further server ended. */
+static double first_gap(const fs_future_total *total, const fs_span *span, fs_times times,
+                        double latest)
+{
+    const fs_amounts *size = span->size;
+    int64_t free[FS_MAX_CLASSES];
+    int64_t need[FS_MAX_CLASSES];
+    for (size_t i = 0; i < size->count; i++) {
+        size_t c = size->items[i].class;
+        int64_t growth = growth_of(total, span, i);
+        free[i] = total->uncommitted[c];
+        need[i] = growth > 0 ? growth : INT64_MIN;
+        if (total->used[c] + amount_of(span, i) > span->pool->capacity[c] || need[i] > free[i])
+            return INFINITY;
+    }
+    fs_planner_question question = {size, free, times, .counts = counts_in_total,
+                                    .context = &(total_question){span, true}};
+    return fs_planner_earliest(span->pool->planner, &question, need, latest);
+}
+
+double fs_total_soonest(const fs_reservation *reservation, double time, double length)
+{
+    const fs_span *span = &reservation->span;
+    if (!span->pool->is_tight)
+        return time;
+    fs_future_total total;
+    for (bool ok = fs_future_total_open(&total, span->pool); ok && !isinf(time);) {
+        double next_end = fs_future_total_next_end(&total);
+        double gap =
+            first_gap(&total, span, (fs_times){time, time + length, NULL}, fmax(next_end, time));
+        if (gap <= time || gap < next_end) {
+            time = gap;
+            break;
+        }
+        time = fmax(time, next_end);
+        if (!isinf(time))
+            fs_future_total_end_next(&total);
+    }
+    fs_future_total_close(&total);
+    return time;
+}
+
+/* What must come free on its hosts before a span without a date can start. */
+static int64_t awaited(const fs_span *span, size_t item)
+{
+    size_t c = span->size->items[item].class;
+    int64_t sum = 0;
+    for (const fs_host_span *it = span->host_spans; span->has_no_date && it;
+         it = it->next_of_span) {
+        int64_t leaving = 0;
+        for (const fs_run *run = it->host->runs; run; run = run->next)
+            if (!run->is_taken && fs_span_meets(span, run) && fs_host_span_waits_for(it, run))
+                leaving += fs_amounts_get(&run->spec->resources, c);
+        sum += FS_MAX(leaving, it->held[item] - (it->host->capacity[c] - it->host->used[c]));
+    }
+    return sum;
+}
+
+static void take_out_preemptibles(fs_future_total *total, double after, int64_t times)
+{
+    const fs_pool *pool = total->pool;
+    for (size_t place = 0; pool->preemptible_count && place < pool->own.count; place++)
+        for (const fs_preemptible *server = fs_pool_host(pool, place)->preemptibles; server;
+             server = server->next)
+            if (server->run->is_preemptible && server->run->end > after)
+                fs_future_total_take_out(total, server->run, times);
+    pool->cloud->effort += (int64_t)pool->preemptible_count / 4;
+}
+
+static bool has_enough(const fs_future_total *total, const fs_amounts *size, const int64_t *enough)
+{
+    for (size_t i = 0; i < size->count; i++)
+        if (total->uncommitted[size->items[i].class] < enough[i])
+            return false;
+    return true;
+}
+
+/* What the hosts lack for a booking together with its holder's idle guarantee, if it has one. */
+static int64_t lack_of_holder(const fs_future_total *total, const fs_span *span, size_t class,
+                              int64_t spare)
+{
+    const fs_pool *pool = span->pool;
+    int64_t own = fs_future_total_idle(total, pool->usages[span->booking->group], class);
+    int64_t left = spare + pool->headroom[class] - own;
+    for (const fs_group_usage *top = pool->first_usage; own && top; top = top->next_sibling)
+        left += fs_future_total_idle(total, top, class);
+    return own ? FS_MAX(-left, 0) : 0;
+}
+
+/* Each array has an entry per item of the span's size. All but `spare` may be NULL. */
+typedef struct {
+    bool without_preemptibles;
+    bool in_full; /* count on past what is uncommitted now, which is all that anyone could use */
+    int64_t *spare, *held, *guarantee_spare, *lack;
+} tally;
+
+/* `total` must not be past the span's beginning. */
+static void count_spare(fs_future_total *total, const fs_span *span, const tally *out)
+{
+    const fs_amounts *size = span->size;
+    int64_t earlier[FS_MAX_CLASSES];
+    int64_t enough[FS_MAX_CLASSES];
+    find_peak(span, earlier);
+    for (size_t i = 0; i < size->count; i++)
+        enough[i] = out->in_full ? INT64_MAX
+                                 : FS_MAX(uncommitted_now(span->pool, size->items[i].class), 0) +
+                                       earlier[i] + growth_of(total, span, i);
+    while (fs_future_total_next_end(total) <= span->from && total->ahead.count &&
+           !has_enough(total, size, enough))
+        fs_future_total_end_next(total);
+    bool without_preemptibles = out->without_preemptibles && !has_enough(total, size, enough);
+    if (without_preemptibles)
+        take_out_preemptibles(total, span->from, 1);
+    for (size_t i = 0; i < size->count; i++) {
+        size_t c = size->items[i].class;
+        int64_t held = growth_of(total, span, i);
+        out->spare[i] = total->uncommitted[c] + awaited(span, i) - earlier[i] - held;
+        if (out->held)
+            out->held[i] = held;
+        if (out->guarantee_spare)
+            out->guarantee_spare[i] = guarantee_left(total, span, i);
+        if (out->lack)
+            out->lack[i] = out->spare[i] < 0 ? lack_of_holder(total, span, c, out->spare[i]) : 0;
+    }
+    if (without_preemptibles)
+        take_out_preemptibles(total, span->from, -1);
+}
+
+static void count_afresh(const fs_span *span, const tally *out)
+{
+    fs_future_total total;
+    for (size_t i = 0; i < span->size->count; i++)
+        out->spare[i] = 0;
+    if (fs_future_total_open(&total, span->pool))
+        count_spare(&total, span, out);
+    fs_future_total_close(&total);
+}
+
+static tally tally_for(const fs_span *span)
+{
+    return (tally){span->admits_preemptible, .spare = span->total_spare, .held = span->total_held,
+                   .guarantee_spare = span->guarantee_spare};
+}
+
+void fs_totals_recount(fs_pool *pool)
+{
+    for (fs_reservation *it = NULL; pool->is_tight && (it = fs_reservation_next(pool, it));) {
+        fs_span *span = &it->span;
+        tally out = tally_for(span);
+        fs_span_set_total(span, span->host_spans != NULL);
+        if (span->has_total)
+            count_afresh(span, &out);
+    }
+}
+
+/* Bookings are in the order of their beginnings, so one walk through the ends serves them all. */
+void fs_totals_recount_all(fs_pool *pool)
+{
+    if (!pool->is_tight || !pool->spans)
+        return;
+    fs_future_total total;
+    bool ok = fs_future_total_open(&total, pool);
+    fs_planner_clear(pool->planner);
+    for (fs_span *span = pool->spans; span; span = span->next)
+        span->has_total = false;
+    for (fs_span *span = pool->spans; ok && span && span->booking; span = span->next) {
+        tally out = tally_for(span);
+        if (span->host_spans || span->given_up)
+            count_spare(&total, span, &out);
+        fs_span_set_total(span, span->host_spans || span->given_up);
+    }
+    fs_future_total_close(&total);
+    fs_totals_recount(pool);
+}
+
+void fs_total_spare_in_full(const fs_span *span, int64_t *spare)
+{
+    count_afresh(span, &(tally){span->admits_preemptible, true, .spare = spare});
+}
+
+void fs_total_spare_in(fs_future_total *total, const fs_span *span, int64_t *spare)
+{
+    count_spare(total, span, &(tally){.in_full = true, .spare = spare});
+}
+
+bool fs_total_is_free(const fs_span *span)
+{
+    int64_t earlier[FS_MAX_CLASSES];
+    find_peak(span, earlier);
+    for (size_t i = 0; i < span->size->count; i++)
+        if (earlier[i] + amount_of(span, i) >
+            uncommitted_now(span->pool, span->size->items[i].class))
+            return false;
+    return true;
+}
+
+static bool is_any_negative(const int64_t *amounts, size_t items)
+{
+    for (size_t i = 0; i < items; i++)
+        if (amounts[i] < 0)
+            return true;
+    return false;
+}
+
+bool fs_total_is_short(const fs_span *span)
+{
+    bool is_short = span->has_total && is_any_negative(span->total_spare, span->size->count);
+    if (!is_short || span->admits_preemptible)
+        return is_short;
+    int64_t spare[FS_MAX_CLASSES];
+    count_afresh(span, &(tally){true, .spare = spare});
+    return is_any_negative(spare, span->size->count);
+}
+
+static bool has_guarantee(const fs_span *span)
+{
+    const fs_group_usage *holder = span->pool->usages[span->booking->group];
+    for (size_t i = 0; holder && i < span->size->count; i++)
+        if (holder->guarantee[span->size->items[i].class] > 0)
+            return true;
+    return false;
+}
+
+static void make_way(fs_future_total *total, fs_span *span)
+{
+    const fs_amounts *size = span->size;
+    int64_t spare[FS_MAX_CLASSES];
+    int64_t lack[FS_MAX_CLASSES];
+    int64_t missing = fs_span_missing(span);
+    int64_t servers = 0;
+    span->given_up = missing;
+    if (has_guarantee(span)) {
+        count_spare(total, span, &(tally){true, .spare = spare, .lack = lack});
+        for (size_t i = 0; i < size->count; i++)
+            servers = FS_MAX(servers, (lack[i] + size->items[i].value - 1) / size->items[i].value);
+    }
+    servers = FS_MIN(servers, missing);
+    for (size_t i = 0; i < size->count; i++)
+        span->total_held[i] = amount_of(span, i) - servers * size->items[i].value;
+    span->given_up = servers;
+    fs_span_set_total(span, true);
+}
+
+void fs_totals_make_way(fs_pool *pool)
+{
+    if (!pool->policy->has_guarantees || !pool->spans)
+        return;
+    fs_future_total total;
+    bool ok = fs_future_total_open(&total, pool);
+    for (fs_span *span = pool->spans; ok && span && span->booking; span = span->next)
+        make_way(&total, span);
+    fs_future_total_close(&total);
+}
+
+const fs_span *fs_totals_in_the_way(const fs_run *run, int64_t count, const fs_span *own,
+                                    unsigned ignored)
+{
+    const fs_group_usage *leaf = run->pool->usages[run->owner->group];
+    for (const fs_span *span = run->pool->spans; span && span != own; span = span->next) {
+        if (!span->has_total || (span->kind & ignored) || !fs_span_meets(span, run) ||
+            !fs_span_binds(span, run->owner))
+            continue;
+        for (size_t i = 0; i < span->size->count; i++) {
+            size_t c = span->size->items[i].class;
+            if (fs_booking_holds(run->booking, c))
+                continue;
+            int64_t growth = fs_committed_growth(leaf, NULL, FS_UNLENT, c,
+                                                 count * fs_amounts_get(&run->spec->resources, c));
+            int64_t shared = fs_span_shared_growth(
+                span, leaf, c, count * fs_amounts_get(&run->spec->resources, c));
+            if ((growth > 0 && growth > span->total_spare[i]) ||
+                (shared > 0 && shared > FS_MAX(span->total_spare[i], 0) + span->guarantee_spare[i]))
+                return span;
+        }
+    }
+    return NULL;
+}
