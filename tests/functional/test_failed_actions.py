@@ -13,9 +13,8 @@ from nova_fairshare.nova_compat import deadline, notifications
 from nova_fairshare.views import metrics
 from tests.functional import terms as shared
 from tests.functional.test_term_ends import CAUSE, end_notice, give, stage
-from tests.functional.test_victims import end_notice as end_preemption_notice
 from tests.functional.test_victims import (
-    flavors,  # noqa: F401
+    SPOT,
     in_cell,
     left,
     lock_of,
@@ -24,6 +23,7 @@ from tests.functional.test_victims import (
     stages,
     wait_for_stages,
 )
+from tests.functional.test_victims import end_notice as end_preemption_notice
 from tests.testbed import clocks
 from tests.testbed.client import Nova, until
 from tests.testbed.in_process import ledger, services
@@ -40,8 +40,11 @@ FROM_VOLUME = {
 
 
 @pytest.fixture(scope="module", autouse=True)
-def quarter(started):
-    Nova(started.url).add_flavor("spot-quarter", 2, 512, {"fairshare:preemptible": "true"})
+def flavors(started):
+    admin = Nova(started.url)
+    for cores in (2, 4):
+        admin.add_flavor(f"victim{cores}", cores, 512, SPOT)
+    admin.add_flavor("victim8-delete", 8, 512, SPOT | {"fairshare:preempt_action": "delete"})
 
 
 @pytest.fixture(autouse=True)
@@ -59,7 +62,7 @@ def wait_for_warning(operator, text):
 
 
 def test_shelving_stops_after_two_failures_and_then_tries_one_server(cloud, alice, bob, operator):
-    spots = [bob.wait_for(each, "ACTIVE")["id"] for each in bob.create_many("spot-quarter", 4)]
+    spots = [bob.wait_for(each, "ACTIVE")["id"] for each in bob.create_many("victim2", 4)]
 
     def restarted():
         return [each for each in spots if "reboot" in bob.actions(each)]
@@ -106,7 +109,7 @@ def test_with_glance_down_nobody_stays_locked_out_and_a_term_waits(cloud, bob, o
 
 
 def test_a_glance_that_hangs_stalls_no_pass_and_no_delete(cloud, alice, bob, operator):
-    spot, doomed, is_back = bob.boot("spot-half"), bob.boot("c1"), threading.Event()
+    spot, doomed, is_back = bob.boot("victim4"), bob.boot("c1"), threading.Event()
     hang = mock.Mock(side_effect=lambda *_, **__: is_back.wait(120))
     with (
         mock.patch.object(deadline, "SECONDS", 2),
@@ -151,7 +154,7 @@ def test_cinder_is_asked_first_and_a_destroyed_guest_is_shelved_again(cloud, ali
 
 
 def test_a_server_whose_delete_fails_halfway_is_not_rebooted(cloud, alice, bob):
-    server = bob.boot("spot-delete")
+    server = bob.boot("victim8-delete")
     forbidden = exception.Forbidden("only its own project may delete the secret")
     with mock.patch.object(Driver, "destroy", side_effect=forbidden):
         alice.create("c8")
@@ -191,7 +194,7 @@ def test_a_guest_that_obeys_its_notice_runs_again_unlike_one_that_its_user_stops
     cloud, alice, bob, override, is_cancelled
 ):
     override("preempt_notice", 3600)
-    obedient, stopped = bob.boot("spot-half"), bob.boot("spot-half")
+    obedient, stopped = bob.boot("victim4"), bob.boot("victim4")
     owed = alice.create("c8")
     for server in (obedient, stopped):
         bob.wait_for_notice(server, "to be shelved")
@@ -237,7 +240,7 @@ def fail_by_a_refused_rebuild(user, server):
 
 
 def test_a_refused_rebuild_dodges_neither_a_term_nor_a_preemption(cloud, alice, bob):
-    booked, spot = bob.boot("c4"), bob.boot("spot-half")
+    booked, spot = bob.boot("c4"), bob.boot("victim4")
     for server in (booked, spot):
         fail_by_a_refused_rebuild(bob, server)
     give(cloud, booked)
@@ -253,7 +256,7 @@ def test_a_refused_rebuild_dodges_neither_a_term_nor_a_preemption(cloud, alice, 
 
 def test_a_notice_is_sent_by_the_next_leader_if_the_bus_was_down(cloud, alice, bob, override):
     override("preempt_notice", 3600)
-    spot, limited = bob.boot("spot-half"), bob.boot("c1")
+    spot, limited = bob.boot("victim4"), bob.boot("c1")
     with mock.patch.object(notifications, "deliver", side_effect=ConnectionError):
         give(cloud, limited)
         bob.wait_for_notice(limited, "to be shelved")

@@ -5,6 +5,7 @@ from unittest import mock
 import pytest
 from nova import exception
 
+from nova_fairshare.nova_compat import process
 from tests.functional import terms as shared
 from tests.functional.test_failed_actions import gauge, wait_for_warning
 from tests.functional.test_term_ends import end_notice, give, stage
@@ -115,6 +116,7 @@ def test_a_server_whose_snapshot_has_vanished_keeps_the_disk_on_its_host(cloud, 
 
 
 @slow
+@mock.patch.object(process, "read_configuration", lambda _: None)  # the cloud has read it
 def test_the_protection_can_be_lifted_and_is_given_to_snapshots_that_have_no_record(
     cloud, bob, operator
 ):
