@@ -93,6 +93,10 @@ def libcore_starts_all(service, places, without):
 def test_nothing_changes_while_the_victims_have_notice(seed, seen):
     """Unless a further request is served. Its victims may make earlier ones needless."""
     service, last = under_notice(seed)
+    cloud = reference.Cloud(service.document, service.snapshot)
+    if any(cloud.is_exempt(it) for it in service.snapshot["servers"]):
+        service.round(notice=True)  # reservations whose room they took move,
+        last = service.round(notice=True)  # and that may spare a victim
     seen["taken"] += len(victims(last))
     for _ in range(3 if victims(last) else 0):
         plan = service.round(notice=True)
@@ -192,6 +196,16 @@ def test_a_request_is_not_let_into_booked_room_of_the_total_by_sparing_its_victi
     servers = [claim("d1", 1, host="h1", preemptible=True), claim("d2", 7, host="h1")]
     plan = one_pool([16], pool, {"l": {}}, servers=servers, waiting=[claim("c", 1)]).round()
     assert (plan["start"], victims(plan)) == ([], {"d1": "c"})
+
+
+def test_a_reservation_keeps_its_date_while_a_victim_on_its_host_has_notice():
+    servers = [claim("c1", 3, host="h1", ends_in=3000), claim("c2", 1, host="h1")]
+    servers.append(claim("c3", 4, host="h1", preemptible=True))
+    waiting = [claim("c4", 3, waited=900), claim("a", 4)]
+    service = one_pool([8], servers=servers, waiting=waiting, preemption_notice=100)
+    for _ in range(3):
+        assert victims(service.round(notice=True)) == {"c3": "a"}
+        assert service.dates() == {"c4": 3000}
 
 
 def preempted_as_time_passes(service):

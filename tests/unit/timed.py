@@ -94,6 +94,7 @@ class Service:
             "carried": plan["carried"],
             "booked": plan["bookings"],
         }
+        self.snapshot |= {"deficits": plan["deficits"]} if "deficits" in plan else {}
         victims = {each["id"]: each["for"] for each in plan["preempt"]}
         for server in self.snapshot["servers"]:
             server.pop("paid", None)
@@ -196,7 +197,7 @@ class Service:
         for request in snapshot["waiting"]:
             request["waited"] = request.get("waited", 0) + seconds
         aging = *snapshot.get("reservations", ()), *snapshot.get("server_groups", {}).values()
-        for each in (*aging, snapshot.get("carried", {})):
+        for each in (*aging, snapshot.get("carried", {}), snapshot.get("deficits", {})):
             each["age"] = each.get("age", 0) + seconds
         for each in snapshot["servers"] + snapshot["waiting"]:
             if each.get("ends_in") is not None:

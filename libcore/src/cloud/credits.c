@@ -3,6 +3,7 @@
 #include "base/sorted.h"
 #include "policy/budget_periods.h"
 
+/* Above every cap and budget, and small enough for an int64_t. */
 #define MAX_COST ((fs_wide)(4 * FS_MAX_CREDITS) * FS_MILLION)
 
 /*   cost = (price per server + sum of price per unit x amount) x the flavor's factor

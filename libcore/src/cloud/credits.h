@@ -4,7 +4,7 @@
 
 #include "cloud/owners.h"
 
-/* Of one server. It stops growing well above the largest cap or budget. */
+/* The cost of one server. It stops growing well above the largest cap or budget. */
 int64_t fs_cost(const fs_price *price, const fs_server_spec *spec);
 
 /* Adds to the user's balance, and to that of each group above. */

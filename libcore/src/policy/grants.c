@@ -40,7 +40,8 @@ static void add(fs_credit_account *account, fs_entry entry, const fs_grant *gran
         account->record(account->context, entry, grant);
 }
 
-/* Of those that were open at `at`, have something to spend or to refund, and end by `before`. */
+/* The grant that ends soonest among those that were open at `at`, end by `before`, and have
+ * something to spend or to refund. */
 static fs_grant *soonest(fs_credit_account *account, int64_t at, int64_t before, bool to_refund)
 {
     fs_grant *found = NULL;

@@ -37,7 +37,8 @@ static void lack_everything(fs_shortage *shortage)
         shortage->lacking[resources->items[i].class] = true;
 }
 
-/* As the host was before the request took any victim, for as many servers as it could hold. */
+/* Whether the host lacked the class before the request took any victim, for as many of the
+ * request's servers as the empty host could hold. */
 static bool host_lacks(const fs_host *host, const fs_request_state *request, const fs_amount *need)
 {
     int64_t room = host->capacity[need->class] - host->used[need->class];

@@ -15,7 +15,7 @@ typedef struct {
 /* Finds what the totals lack. Call it before any of the request's own victims is taken. */
 void fs_shortage_init(fs_shortage *shortage, const fs_pool *pool, const fs_request_state *request);
 
-/* Sets `lacking` to that and to what the host lacks. The host may be NULL. If nothing is lacking,
+/* Sets `lacking` to what the totals and the host lack. The host may be NULL. If nothing is lacking,
  * all the request's classes are tested. */
 void fs_shortage_at(fs_shortage *shortage, const fs_host *host);
 

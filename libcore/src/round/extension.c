@@ -1,3 +1,5 @@
+/* An extension may go up to the maximum. Each bound_by function brings that end forward: for
+ * reserved and booked room, for budgets, and for better-placed requests that wait. */
 #include "round/extension.h"
 
 #include "base/sorted.h"
@@ -38,7 +40,7 @@ static void bound_by_span(const fs_span *span, const int64_t *spare, const fs_ru
     bool is_counted = fs_span_meets(span, run);
     if (span->kind == FS_BOOKING && run->is_preemptible)
         return;
-    /* One that is in a span's way already must not stay there longer. */
+    /* A server that is in the way already must not stay there longer. */
     bool is_in_the_way = span->kind == FS_DRAIN;
     for (size_t i = 0; i < span->size->count; i++)
         is_in_the_way |=
@@ -67,8 +69,8 @@ static void bound_by_spans(const fs_run *run, fs_latest_end *latest)
         }
 }
 
-/* A reservation may count on the server's end under a limit or a cap too. `left` is what that has
- * left now, of a class or with FS_ABSENT of credits. */
+/* A reservation may count on the server's end under a limit or a cap too. `left` is what is free
+ * under the limit now. For a cap, `class` is FS_ABSENT and `left` is in credits. */
 static void bound_by_savings(const fs_saving *list, size_t class, fs_wide left, const fs_run *run,
                              fs_latest_end *latest)
 {
@@ -206,8 +208,8 @@ static const fs_request_state *saved_for(const fs_verdict *verdict)
     return list ? list->request : NULL;
 }
 
-/* When the request would be within its limits and caps, if that needs the server's end. A request
- * that is held back for another waits as long as the other does. */
+/* When the request would be within its limits and caps. Infinite if the server's end makes no
+ * difference to that. A request that is held back for another waits as long as the other does. */
 static double missed_under_limits(const fs_run *run, const fs_request_state *request,
                                   const fs_verdict *verdict, fs_ending_runs *ending, double horizon)
 {

@@ -3,15 +3,16 @@
 #include "cloud/charge.h"
 #include "cloud/guarantee.h"
 #include "cloud/preemptible.h"
+#include "cloud/runs.h"
 #include "cloud/server_groups.h"
 #include "cloud/terms.h"
 #include "hosts/devices.h"
-#include "hosts/span_totals.h"
 #include "round/entitlement.h"
 #include "round/reserve.h"
 #include "round/save_up.h"
 #include "round/victims.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -30,19 +31,15 @@ fs_kept *fs_kept_of(fs_round *round, fs_pool *pool)
     return kept->requests && kept->scratch ? kept : NULL;
 }
 
-/* For a request that is not counted in the pool. */
+/* For a request that is not counted in the pool. Room that has been promised, which is what
+ * FS_UNRESERVED stands for here, comes before all that has been held in the total since. */
 static bool totals_admit(const fs_request_state *request, fs_when when)
 {
-    fs_pool *pool = request->pool;
-    if (fs_admit_totals(pool, request).cause)
-        return false;
-    fs_run run = fs_request_run(pool, request);
-    const fs_span *own = request->reservation ? &request->reservation->span : NULL;
-    return !pool->is_tight ||
-           !fs_totals_in_the_way(&run, request->facts->count, own, fs_spans_ignored(request, when));
+    return !fs_admit_totals(request->pool, request).cause &&
+           (when == FS_UNRESERVED || !fs_admit_beside_spans(request->pool, request));
 }
 
-/* `slots` is from fs_devices_slots(), or NULL. */
+/* `slots` is from fs_devices_slots(). With NULL, guaranteed devices do not count. */
 static bool try_hosts(fs_request_state *request, fs_when when, int64_t *slots)
 {
     bool fits = totals_admit(request, when);
@@ -96,6 +93,27 @@ void fs_kept_place(const fs_kept *kept)
         fs_hosts_place_again(kept->requests[i]);
 }
 
+void fs_kept_shorten_ends(fs_kept *kept)
+{
+    const fs_cloud *cloud = kept->pool->cloud;
+    double *end = kept->term_ends =
+        FS_NEW(kept->round->arena, double, kept->pool->preemptible_count);
+    for (size_t i = 0; end && i < kept->count; i++)
+        for (fs_preemptible *it = kept->requests[i]->victims; it; it = it->next_victim) {
+            *end++ = it->run->end;
+            fs_run_move_end(it->run, fmin(it->run->end, cloud->now + fs_end_lag(cloud, true)));
+        }
+}
+
+void fs_kept_restore_ends(fs_kept *kept)
+{
+    const double *end = kept->term_ends;
+    for (size_t i = 0; end && i < kept->count; i++)
+        for (fs_preemptible *it = kept->requests[i]->victims; it; it = it->next_victim)
+            fs_run_move_end(it->run, *end++);
+    kept->term_ends = NULL;
+}
+
 static bool totals_allow(const fs_request_state *request, fs_when when)
 {
     const fs_request *facts = request->facts;
@@ -140,7 +158,7 @@ static void move_back(const fs_kept *moved, fs_host **saved)
     fs_kept_place(moved);
 }
 
-/* Returns the index of a request that has no room, or else their count. */
+/* Returns the index of a request that has no room, or the count if all have room. */
 static size_t place_in_order(const fs_kept *moved)
 {
     for (size_t i = 0; i < moved->count; i++)
@@ -245,8 +263,8 @@ fs_request_state *fs_kept_find_unfair(const fs_kept *kept)
     return NULL;
 }
 
-/* A quick answer for a large multi-create: it alone is on the host, the host is too full, and no
- * other has room. */
+/* A quick answer for a large multi-create: no other request is on the host, the host is too full,
+ * and no other host has room. */
 static bool is_stuck(const fs_kept *kept, const fs_host *host)
 {
     const fs_request_state *only = NULL;

@@ -15,10 +15,11 @@ typedef struct fs_kept {
     size_t count;
     fs_request_state **requests;
     fs_preemptible **scratch; /* room for three times the pool's preemptible servers */
-    size_t first_new; /* preemptible servers from this `number` on have started in this round */
+    size_t first_new;  /* preemptible servers from this `number` on have started in this round */
+    double *term_ends; /* of the victims, in their order, while they end with their notice */
 } fs_kept;
 
-/* Those of the pool, with room for all that wait. NULL for lack of memory. */
+/* The pool's list, which is long enough for every waiting request. NULL for lack of memory. */
 fs_kept *fs_kept_of(fs_round *round, fs_pool *pool);
 
 /* Places a request on the hosts that it had, if they and the pool have room. A reservation on them
@@ -31,10 +32,16 @@ bool fs_kept_try_room(fs_request_state *request);
 /* Places a request on the best hosts, if the pool admits it. */
 bool fs_kept_try_anywhere(fs_pool *pool, fs_request_state *request);
 
-/* These change the state. */
+/* These three move between the pool as it is and the pool as it will be. */
 void fs_kept_set_victims_taken(const fs_kept *kept, bool taken);
 void fs_kept_unplace(const fs_kept *kept);
 void fs_kept_place(const fs_kept *kept);
+
+/* While victims and requests are both counted, a plan for a later time must count only the
+ * requests. So the victims end with their notice, and get their own ends back before any can be
+ * spared. */
+void fs_kept_shorten_ends(fs_kept *kept);
+void fs_kept_restore_ends(fs_kept *kept);
 
 /* Whether each request would be admitted on its hosts if it came last. */
 bool fs_kept_all_fit(const fs_kept *kept);
@@ -54,10 +61,10 @@ void fs_kept_spare_victims(const fs_kept *kept);
  * list. It expects and leaves the pool as it is today: no victim taken and no request placed. */
 void fs_kept_start_ready(fs_kept *kept);
 
-/* Without any, the requests have nothing to wait for, and go back to the queue. */
+/* Without victims, the requests have nothing to wait for, and go back to the queue. */
 bool fs_kept_has_victims(const fs_kept *kept);
 
-/* Records the start of one that has been placed, and drops it from the list. */
+/* Records the start of a request that has been placed, and drops it from the list. */
 void fs_kept_started(fs_kept *kept, fs_request_state *request);
 void fs_kept_drop(fs_kept *kept, const fs_request_state *request);
 

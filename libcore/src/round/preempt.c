@@ -20,7 +20,8 @@
  * and then sent back gets one more try in a round, and no third. */
 #define MAX_DROPS 2
 
-/* What holds for one request holds for the next of its group that asks for the same. */
+/* Whether `a` must fail because `b`, of the same group, has: it asks for the same, for no less
+ * time. */
 static bool is_alike(const fs_pool *pool, const fs_request_state *a, const fs_request_state *b)
 {
     return b && !a->server_group && !b->server_group && !a->reservation &&
@@ -28,8 +29,8 @@ static bool is_alike(const fs_pool *pool, const fs_request_state *a, const fs_re
            (!pool->host_span_count || fs_request_end(pool, a) >= fs_request_end(pool, b));
 }
 
-/* A request shares the victims' room only if it could take one of them itself: one on its own
- * hosts, if there are any. Others get what is left once the victims have gone. */
+/* A request shares the victims' room only if it could take one of them itself: a victim on its own
+ * hosts, if there are any. Other requests get what is left once the victims have gone. */
 static bool may_share(const fs_kept *kept, const fs_request_state *request)
 {
     bool has_own = false;
@@ -49,8 +50,8 @@ static bool may_share(const fs_kept *kept, const fs_request_state *request)
     return false;
 }
 
-/* Adds a request that has been placed, unless that is over the rate limit or undoes what the
- * earlier ones rest on. */
+/* Adds a request that has been placed, unless its victims are over the rate limit, or an earlier
+ * request would lose its room or its right to a victim. */
 static bool keep(fs_kept *kept, fs_request_state *request)
 {
     int64_t named = 0;
@@ -143,8 +144,8 @@ static bool let_reserved_room_go(const fs_kept *kept)
     return had_any;
 }
 
-/* A later request's victims may leave room for one that was passed over, so this repeats. The
- * lenders that have stopped lending are the same afterwards. */
+/* A later request's victims may leave room for one that was passed over, so this repeats.
+ * Afterwards the same lenders are reclaiming as before. */
 static void preempt_in(fs_kept *kept)
 {
     fs_pool *pool = kept->pool;
@@ -167,7 +168,7 @@ static void preempt_in(fs_kept *kept)
     }
     fs_kept_set_victims_taken(kept, false);
     fs_kept_unplace(kept);
-    /* Their room leaves the waiting lenders' alone, so they start as the next round would have it.
+    /* serve() has kept these requests out of what lenders want back, so they may start now.
      */
     fs_lenders_resume(pool);
     if (!pool->cloud->arena->failed)
@@ -203,6 +204,7 @@ static bool add_in(fs_round *round, fs_pool *pool, size_t first_new)
     fs_kept *kept = fs_kept_of(round, pool);
     if (!kept)
         return false;
+    fs_kept_restore_ends(kept);
     kept->first_new = first_new;
     /* More preemptible servers may have started since the preemptions were resumed. */
     if (round->is_first)

@@ -20,7 +20,7 @@ static fs_pool *kept_pool(const fs_round *round, const fs_request_state *request
     return fs_queues_has(pool, request) ? pool : NULL;
 }
 
-/* In the fair order, so that the last is the first to be dropped. */
+/* Lists the requests in the fair order, so that the worst placed is the first to be sent back. */
 static void list_requests(fs_kept *kept)
 {
     fs_queues *queues = kept->round->queues;
@@ -37,7 +37,8 @@ static void list_requests(fs_kept *kept)
         fs_round_set_stage(kept->round, kept->requests[i], FS_PREEMPTING);
 }
 
-/* With both victims and requests counted, starts those without victims that have room elsewhere. */
+/* With both victims and requests counted, starts each request that has no victims and has room on
+ * other hosts. */
 static void start_elsewhere(fs_kept *kept)
 {
     for (size_t i = 0; i < kept->count;) {
@@ -65,8 +66,10 @@ static void resume_in(fs_kept *kept)
         fs_kept_place(kept);
         start_elsewhere(kept);
     }
-    if (fs_kept_has_victims(kept))
+    if (fs_kept_has_victims(kept)) {
+        fs_kept_shorten_ends(kept);
         return;
+    }
     fs_kept_unplace(kept);
     for (size_t i = 0; i < kept->count; i++)
         fs_round_set_stage(kept->round, kept->requests[i], FS_WAITING);

@@ -30,8 +30,8 @@ static bool adopt(const fs_pool *pool, fs_request_state *request)
     return false;
 }
 
-/* Takes the victims and places the requests, first those with victims of their own. Returns one
- * that has no room, or NULL. */
+/* Takes the victims and places the requests, first those with victims of their own. Returns a
+ * request that has no room, or NULL. */
 static fs_request_state *place_all(const fs_kept *kept)
 {
     fs_kept_unplace(kept);
@@ -80,8 +80,8 @@ static fs_request_state *find_unsound(const fs_kept *kept)
     return request && !request->facts->kept.count ? request : NULL;
 }
 
-/* The others may have counted on the victims of one that is sent back, so each time they start
- * over. */
+/* Other requests may have counted on the victims of a request that is sent back, so the review then
+ * starts over. */
 void fs_kept_review(fs_kept *kept)
 {
     while (!kept->pool->cloud->arena->failed) {

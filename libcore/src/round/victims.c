@@ -42,13 +42,13 @@ typedef struct {
     fs_shortage shortage;
 
     fs_host *host; /* to be freed, or NULL for the totals */
-    int64_t slots; /* that the host had for the request */
+    int64_t slots; /* the servers of the request that fitted the host before the search */
     int steps;
     size_t candidate_count;
     fs_preemptible **candidates, **path, **best;
     victim_cost best_cost;
     int hosts_freed;
-    fs_heap hosts; /* by what each cost when it was last searched */
+    fs_heap hosts; /* by the cost of their victims at the last search */
 } search;
 
 static bool is_cheaper(const victim_cost *a, const victim_cost *b)
@@ -126,8 +126,9 @@ static bool is_below(const fs_group_usage *usage, const fs_group_usage *top)
     return usage == top;
 }
 
-/* Adds the host's servers that the request could take if they were the only ones. Unless `top` is
- * NULL, only those of groups below it. A server that this round has started does not exist yet. */
+/* Adds the host's servers that the request could take if they were the only ones. If `top` is
+ * given, adds only servers of groups below `top`. A server that this round has started does not
+ * exist yet. */
 static void gather(search *it, const fs_host *host, const fs_group_usage *top)
 {
     for (fs_preemptible *server = host->preemptibles; server; server = server->next) {
