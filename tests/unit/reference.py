@@ -128,7 +128,8 @@ class Pool:
     @functools.cache  # noqa: B019
     def stated(self, group, name):
         """The guarantee that the policy states or implies for a group that can use it, or None."""
-        return self.written(self.terms(group), name) if self.can_enter(group) else None
+        is_usable = group in self.all_groups and self.can_enter(group)
+        return self.written(self.terms(group), name) if is_usable else None
 
     def written(self, terms, name):
         named = terms.get("guarantee", {})
@@ -398,7 +399,8 @@ class Pool:
         start. The request takes none of their hosts, and nothing that their servers will free."""
         end = self.term(request) + self.cloud.snapshot["shelve_takes"]
         end += self.cloud.snapshot["preemption_notice"]
-        met = [each for each in held if each.start < end]
+        yields = self.time_limit(request).get("at_end") == "yield"  # and a drain stops no server
+        met = [each for each in held if each.start < end or (yields and each.is_drain)]
         if not met or not self.admits(request):
             return self.admits(request)
         hosts = set(request.get("hosts", self.hosts)).difference(*(each.hosts for each in met))

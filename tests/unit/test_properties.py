@@ -22,6 +22,7 @@ class Held(NamedTuple):
     hosts: list
     amounts: Counter
     start: float
+    is_drain: bool = False
 
 
 class Round:
@@ -52,7 +53,7 @@ class Round:
                 amounts = times(each["count"], each["resources"])
                 for host in pool.hosts.keys() & hosts if not each["pool"] else ():
                     amounts.update(pool.hosts[host]["capacity"])
-                yield Held(hosts, amounts, each["from"] - self.snapshot["now"])
+                yield Held(hosts, amounts, each["from"] - self.snapshot["now"], not each["pool"])
 
     def reclaiming(self, pool):
         groups = self.plan["pools"][pool.name]["groups"]
@@ -184,7 +185,7 @@ def test_others_use_of_a_limit_never_blocks_an_unlent_guarantee(seed, seen):
             seen["at_a_limit"] += any("limit of" in each["detail"] for each in waits)
 
 
-@each_seed(150, owners=0.02)
+@each_seed(150, owners=0.005)
 def test_a_guaranteed_device_can_be_used_whatever_others_have_started(seed, seen):
     """By an owner that runs nothing, if the empty cloud has room for all guaranteed devices."""
     service, _ = timed.generate(seed)
