@@ -19,8 +19,11 @@ AFFINITIES = ["affinity", "soft-affinity", "anti-affinity", "soft-anti-affinity"
 CHANCES = {
     "access": [0, 0.3],
     "bookings": [0, 0, 0.7],
+    "boosts": [0, 0, 0.2],
     "budgets": [0, 0, 0.7],
     "caps": [0, 0, 0.7],
+    "deadlines": [0, 0, 0.5],
+    "deficits": [0, 0.6],
     "device_guarantees": [0, 0.7],
     "devices": [0.1, 0.3],
     "drains": [0, 0, 0.7],
@@ -90,6 +93,9 @@ def _settings(draw, group):
         settings |= {"lend": draw.has("lenders"), "priority": draw.choice([0, 0, 1])}
     elif draw.has("limits"):
         settings["limit"] = {"VCPU": draw.choice([3, 8, 20, "25%", "60%"])}
+    if draw.has("boosts"):
+        start = EPOCH + draw.randrange(-2000, 2000)
+        settings["boost"] = {"shares": 4, "from": start, "until": start + 2500}
     if draw.has("user_limits"):
         settings["user_limit"] = {"VCPU": draw.choice([4, 12, "30%"])}
     if draw.has("time_limits") and draw.random() < 0.3:
@@ -163,6 +169,15 @@ def _credits(draw):
     return terms, {"spent": spent, "grants": grants}
 
 
+def _deficits(draw, groups):
+    """In seconds of the whole pool. The largest are more than a deficit may move a group by."""
+    return {
+        group: [draw.choice([300, 300, 5000]) * draw.uniform(-1, 1), 0, 0, 0]
+        for group in groups
+        if draw.has("deficits")
+    }
+
+
 def _host(draw, name, pools):
     capacity = draw.choice([8, 16]), 32, draw.choice([0, 2])
     return {
@@ -195,6 +210,8 @@ def _request(draw, name, pools, hosts):
         request["cut_time_limit"] = draw.random() < 0.8
     if draw.has("server_groups"):
         request["server_group"] = draw.choice(AFFINITIES)
+    if draw.has("deadlines"):
+        request["max_wait"] = draw.choice([3600, 86400])
     if draw.has("promoted"):
         request["promoted"] = True
     if draw.has("hints"):
@@ -236,6 +253,7 @@ def generate(seed, pools=None):
         "waiting": [_request(draw, f"r{n:02}", pools, hosts) for n in range(draw.randint(8, 60))],
         "server_groups": server_groups,
         "history": {name: {"leaf0": {"VCPU": draw.randint(0, 40) / 4}} for name in pools},
+        "deficits": {"age": 0, "pools": {name: _deficits(draw, groups) for name in pools}},
         "bookings": [members] * draw.has("bookings"),
     }
 

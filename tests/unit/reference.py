@@ -11,6 +11,8 @@ from fractions import Fraction
 
 from tests.unit.clouds import CLASSES, DEVICE
 
+REPAID_IN = 6 * 3600
+
 
 def size(request, name):
     return request["resources"].get(name, 0) * request["count"]
@@ -85,6 +87,8 @@ class Pool:
         self.headroom = {c: min(rounded_up(kept.get(c, 0), n), n) for c, n in whole.items()}
         self.capacity = {c: whole[c] - self.headroom[c] for c in CLASSES}
         self.reclaiming = set()
+        self.reserved = {}  # by id, the requests with a reservation that binds everyone
+        self.deficits = {}  # by group, or by group and user
         # Amounts by host, and by group or by group and user. The group None is the whole pool.
         self.on_host, self.used, self.charged, self.booked = (
             defaultdict(Counter) for _ in range(4)
@@ -212,17 +216,47 @@ class Pool:
     def dominant(self, amount_of):
         return max((Fraction(amount_of(c)) / n for c, n in self.capacity.items() if n), default=0)
 
+    def shares(self, group):
+        terms, now = self.terms(group), self.cloud.snapshot["now"]
+        boost = terms.get("boost", {"from": 0, "until": 0})
+        return Fraction(
+            str((boost if boost["from"] <= now < boost["until"] else terms).get("shares", 1))
+        )
+
+    def part(self, request):
+        return self.dominant(lambda name: size(request, name))
+
+    def bonus(self, owner, request):
+        """What would repay its deficit in six hours, within twice the request's size. libcore's
+        bound is wider where others ask for more."""
+        most = 2 * self.part(request)
+        return max(min(Fraction(self.deficits.get(owner, 0)) / REPAID_IN, most), -most)
+
+    def is_bonus_known(self, request):
+        path, most = self.path(request), 2 * self.part(request) * REPAID_IN
+        owners = *path, (path[-1], request["user"])
+        return all(abs(self.deficits.get(owner, 0)) <= most for owner in owners)
+
     def standing(self, group, request):
+        """With the request and the reserved room, and less the bonus."""
         weight = Fraction(self.settings.get("history", {}).get("weight", 0))
+        coming = {each["id"]: each for each in (request, *self.reserved.values())}
+        coming = [each for each in coming.values() if group in self.path(each)]
 
         def counted(name):
             past = (it.get(name, 0) for g, it in self.history.items() if group in self.lineage(g))
             present = self.use_of(group, name) - self.booked[group][name]
-            asked = request["resources"].get(name, 0) * request["count"]
-            use = (1 - weight) * present + weight * Fraction(sum(past)) + asked
+            use = (1 - weight) * present + weight * Fraction(sum(past))
+            use += sum(size(each, name) for each in coming)
             return max(use - self.guarantee(group, name), 0)
 
-        return self.dominant(counted) / Fraction(str(self.terms(group).get("shares", 1)))
+        return (self.dominant(counted) - self.bonus(group, request)) / self.shares(group)
+
+    def user_standing(self, request):
+        owner = self.path(request)[-1], request["user"]
+        coming = [r for r in self.reserved.values() if (self.path(r)[-1], r["user"]) == owner]
+        use = self.dominant(lambda c: self.used[owner][c] + sum(size(each, c) for each in coming))
+        return use - self.bonus(owner, request)
 
     def slots(self, host, request, ever):
         if host not in request.get("hosts", [host]) or not (ever or self.hosts[host]["up"]):
@@ -418,8 +452,7 @@ class Pool:
 
     def best(self, requests, depth=0):
         def user_rank(request):
-            used = self.used[self.path(request)[-1], request["user"]]
-            return self.urgency(request), self.dominant(used.__getitem__), self.wait(request)
+            return self.urgency(request), self.user_standing(request), self.wait(request)
 
         def group_rank(head):
             group = self.path(head)[depth]
@@ -444,5 +477,7 @@ class Pool:
             assert self.has_slots(request, hosts)
             assert start["time_limit"] == (None if (t := self.term(request)) == math.inf else t)
         due = 0 if is_prepaid else max(self.cost(request) - request.get("paid", 0), 0)
+        for pool in self.cloud.pools.values():
+            pool.reserved.pop(request["id"], None)
         for host in hosts:
             self.add(request, host, start.get("booking"), due)

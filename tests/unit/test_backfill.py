@@ -45,39 +45,60 @@ def extend_one(service, rng):
     return answer.get("reason", "extended")
 
 
-def excused(service, plan):
-    """The pools where a reservation may have become later: by a promotion, an exempt group, or a
-    lender that takes back its guarantee."""
-    exempt = service.document["groups"]["leaf2"]
-    found = {
-        name
-        for name, pool in plan["pools"].items()
-        if any(group["reclaiming"] for group in pool["groups"].values())
-    }
+def guarantees(pool):
+    return {name: it["guarantee"] for name, it in pool["groups"].items() if it["guarantee"]}
+
+
+def excused(service, before):
+    """The pools where the last round may have made a reservation later: for a promotion, an exempt
+    group, a lender that takes back its guarantee, or a project that comes for its own under "*"."""
+    exempt, pools = service.document["groups"]["leaf2"], service.plan["pools"]
     for each in service.snapshot["waiting"] + service.snapshot["servers"]:
         if each.get("promoted") or (exempt["exempt"] and each["project"] in exempt["projects"]):
-            found |= plan["pools"].keys()
-    return found
+            return set(pools)
+    return {
+        name
+        for name, pool in pools.items()
+        if guarantees(pool) != guarantees(before["pools"][name])
+        or any(
+            it["reclaiming"]
+            for plan in (before, service.plan)
+            for it in plan["pools"][name]["groups"].values()
+        )
+    }
 
 
-@each_seed(80, promised=0.3, filter=0.05, extended=0.05, reserved=0.05)
+def promises(service):
+    """A reservation that binds only some groups promises nothing. Nor does one for a member of a
+    hard server group, whose hosts depend on where its owner starts the others."""
+    groups = {each["id"]: each.get("server_group") for each in service.snapshot["waiting"]}
+    return {
+        each["for"]: (each["pool"], service.dates()[each["for"]])
+        for each in service.plan["reservations"]
+        if each["starts_in"] is not None
+        and not each.get("binds")
+        and groups[each["for"]] not in ("affinity", "anti-affinity")
+    }
+
+
+@each_seed(80, promised=0.3, filter=0.03, extended=0.05, reserved=0.05)
 def test_nothing_that_is_admitted_or_extended_makes_a_reservation_later(seed, seen):
     rng = random.Random(seed)
     service, late = timed.generate(seed)
     promised = {}
 
     def settle_and_check():
-        spoiled = excused(service, service.plan)
+        spoiled = set()
         for _ in range(timed.MAX_ROUNDS):
-            spoiled |= excused(service, plan := service.round())
+            before, plan = service.plan, service.round()
+            spoiled |= excused(service, before)
             if not plan["start"] and not plan["preempt"]:
                 break
         for name, (pool, date) in promised.items():
             now_due = service.starts.get(name, service.dates().get(name))
             assert pool in spoiled or (now_due is not None and now_due <= date), name
-        pools = {each["for"]: each["pool"] for each in plan["reservations"]}
         promised.clear()
-        promised.update((name, (pools[name], date)) for name, date in service.dates().items())
+        promised.update(promises(service))
         seen["promised"] += len(promised)
 
     settle_and_check()

@@ -18,6 +18,11 @@ def run_round(policy, snapshot):
     return engine.Policy(engine.encode(policy)).plan(engine.encode(snapshot))
 
 
+def reservations(document):
+    """Of a plan or a snapshot, with those that bind only their own user."""
+    return document["reservations"] + document["carried"]["reservations"]
+
+
 class Held(NamedTuple):
     hosts: list
     amounts: Counter
@@ -33,14 +38,25 @@ class Round:
         self.snapshot, self.plan = service.snapshot, service.policy.plan(service.text())
         self.cloud = reference.Cloud(service.document, self.snapshot)
         self.waiting = {request["id"]: request for request in self.snapshot["waiting"]}
+        self.reservations = reservations(self.plan)
+        started = {each["id"] for each in self.plan["start"]}
+        ended = [each for each in reservations(self.snapshot) if each["for"] in started]
+        for each in self.reservations + ended:
+            if not each.get("binds"):
+                self.cloud.pools[each["pool"]].reserved[each["for"]] = self.waiting[each["for"]]
+        for name, groups in self.plan["deficits"]["pools"].items():
+            deficits = self.cloud.pools[name].deficits
+            for group, (deficit, _, _, _, *users) in groups.items():
+                deficits[group] = deficit
+                deficits.update(((group, user), it[0]) for user, it in dict(*users).items())
         self.held = {name: list(self._held_in(pool)) for name, pool in self.cloud.pools.items()}
 
     def _held_in(self, pool):
         def times(count, amounts):
             return Counter({name: count * amount for name, amount in amounts.items()})
 
-        reserved = {each["for"]: each for each in self.plan["reservations"]}
-        for each in self.snapshot["reservations"] + self.plan["reservations"]:
+        reserved = {each["for"]: each for each in self.reservations}
+        for each in reservations(self.snapshot) + self.reservations:
             if each["pool"] == pool.name and (request := self.waiting.get(each["for"])):
                 amounts = times(request["count"], request["resources"])
                 if each is reserved.get(each["for"]):
@@ -87,7 +103,8 @@ def pass_over_until(request, round, pool, passed):
         is_exact = len(round.cloud.pools) == 1 and not round.held[pool.name]
         if is_exact:
             pool.reclaiming = known
-        assert not round.could_start(pool, best), (best["id"], request and request["id"])
+        if all(pool.is_bonus_known(each) for each in untried):
+            assert not round.could_start(pool, best), (best["id"], request and request["id"])
         pool.reclaiming = known
         untried.remove(best)
         passed.add(best["id"])

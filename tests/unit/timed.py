@@ -93,8 +93,8 @@ class Service:
             "reservations": plan["reservations"],
             "carried": plan["carried"],
             "booked": plan["bookings"],
+            "deficits": plan["deficits"],
         }
-        self.snapshot |= {"deficits": plan["deficits"]} if "deficits" in plan else {}
         victims = {each["id"]: each["for"] for each in plan["preempt"]}
         for server in self.snapshot["servers"]:
             server.pop("paid", None)

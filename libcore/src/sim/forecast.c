@@ -26,11 +26,35 @@ static bool has_times(const fs_policy *policy, const fs_snapshot *snapshot)
     return has;
 }
 
+/* A request of an exempt group fails rather than wait. */
+static bool serve(fs_sim *sim, bool has_exempt)
+{
+    fs_cloud *cloud = sim->cloud;
+    bool ok = fs_sim_serve(sim);
+    for (size_t i = 0; ok && has_exempt && i < cloud->snapshot->request_count; i++) {
+        fs_request_state *request = &cloud->requests[i];
+        if (request->is_exempt && request->is_queued && request->since <= cloud->now) {
+            fs_sim_fail(sim, request);
+            sim->probes_waiting -= request->facts->is_probe;
+        }
+    }
+    return ok;
+}
+
+static bool has_early_exempt(const fs_cloud *cloud)
+{
+    for (size_t i = 0; i < cloud->snapshot->request_count; i++)
+        if (cloud->requests[i].is_exempt && cloud->requests[i].is_queued)
+            return true;
+    return false;
+}
+
 static bool run(fs_sim *sim)
 {
     fs_cloud *cloud = sim->cloud;
     const fs_snapshot *snapshot = cloud->snapshot;
     bool has_probes = snapshot->probe_count > 0;
+    bool has_exempt = has_early_exempt(cloud);
     int64_t paid = FREE_EFFORT;
     int64_t most =
         MAX_OVERDRAFT *
@@ -55,7 +79,7 @@ static bool run(fs_sim *sim)
             paid += EFFORT_PER_END * (int64_t)(before - sim->events.count);
             next = fs_heap_first(&sim->events);
         } while (cloud->effort > paid && (double)sim->events.count > fewest);
-        if (!fs_sim_serve(sim))
+        if (!serve(sim, has_exempt))
             return false;
         idle = running || sim->starts > starts ? 0 : idle + 1;
     }
@@ -76,7 +100,7 @@ double *fs_forecast(const fs_policy *policy, const fs_snapshot *snapshot, fs_are
               fs_queues_add_all(sim.queues, snapshot->request_count);
     sim.probes_waiting = snapshot->probe_count;
     sim.is_first = true;
-    ok = ok && fs_sim_serve(&sim);
+    ok = ok && serve(&sim, true);
     cloud.effort = 0;
     ok = ok && run(&sim);
     for (size_t i = 0; ok && i < snapshot->request_count; i++)

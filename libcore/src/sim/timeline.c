@@ -2,6 +2,7 @@
 
 #include "base/sorted.h"
 #include "cloud/budget.h"
+#include "cloud/charge.h"
 #include "cloud/guarantee_sizes.h"
 #include "cloud/preemptible.h"
 #include "cloud/runs.h"
@@ -177,6 +178,21 @@ static void stop(fs_sim *sim, fs_run *run)
     fs_sim_count_presence(sim, owner, -1);
 }
 
+/* A server whose term is over has no right to booked room any more. */
+static void leave_booking(fs_run *run)
+{
+    if (!run->booking)
+        return;
+    fs_run_charge(run, -1);
+    for (fs_run **link = &run->booking->runs; *link; link = &(*link)->next_booked)
+        if (*link == run) {
+            *link = run->next_booked;
+            break;
+        }
+    run->booking = NULL;
+    fs_run_charge(run, 1);
+}
+
 bool fs_sim_end_servers(fs_sim *sim)
 {
     while (fs_heap_first(&sim->events) <= sim->cloud->now) {
@@ -187,6 +203,7 @@ bool fs_sim_end_servers(fs_sim *sim)
         }
         fs_heap_take(&sim->events, 0);
         run->event = NO_EVENT;
+        leave_booking(run);
         if (!fs_run_yield(run) || (run->preemptible && !schedule(sim, run)))
             return false;
     }
@@ -264,20 +281,30 @@ static bool preempt(fs_sim *sim, fs_round *round)
     return fs_sim_started(sim, round);
 }
 
-static bool has_history(const fs_cloud *cloud)
+/* A round compares the standings of the groups that wait, and of those whose servers it may take.
+ */
+static void decay_for_round(const fs_sim *sim)
 {
-    bool has = false;
-    for (size_t p = 0; p < cloud->policy->pool_count; p++)
-        has |= cloud->pools[p].policy->half_life > 0;
-    return has;
+    const fs_cloud *cloud = sim->cloud;
+    const fs_lines *lines = &sim->queues->lines;
+    bool has_history = false;
+    bool has_preemptibles = false;
+    for (size_t p = 0; p < cloud->policy->pool_count; p++) {
+        has_history |= cloud->pools[p].policy->half_life > 0;
+        has_preemptibles |= cloud->pools[p].preemptible_count > 0;
+    }
+    if (!has_history || !lines->user_count)
+        return;
+    size_t count = has_preemptibles ? cloud->owners.group_users.count : lines->user_count;
+    for (size_t i = 0; i < count; i++)
+        fs_sim_decay_history(sim, has_preemptibles ? &cloud->owners.all_group_users[i]
+                                                   : lines->users[i]->owner);
 }
 
 bool fs_sim_serve(fs_sim *sim)
 {
-    const fs_lines *lines = &sim->queues->lines;
     bool ok = true;
-    for (size_t i = has_history(sim->cloud) ? lines->user_count : 0; i > 0; i--)
-        fs_sim_decay_history(sim, lines->users[i - 1]->owner);
+    decay_for_round(sim);
     for (size_t rounds = 0, changes = SIZE_MAX;
          ok && rounds < ROUNDS_PER_MOMENT && changes != sim->starts + sim->preemptions; rounds++) {
         fs_arena scratch = {.error = sim->cloud->arena->error};
