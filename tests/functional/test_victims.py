@@ -358,6 +358,8 @@ def test_servers_that_cannot_be_shelved_get_no_notice_and_are_shown(
     assert "8 preemptible but cannot be shelved" in operator("status")
     registry = metrics.registry(cloud.queue.db, cloud.queue.name)
     assert registry.get_sample_value("fairshare_unshelvable_servers", {"project": "b"}) == 8
+    with in_cell(servers[-1]) as cell:  # or no list would show it, and it would stay
+        nova_db.instance_update(cell, servers[-1], {"vm_state": "active"})
     with in_cell(servers[1]) as cell:  # this cloud has no Manila for the delete to call
         for share in objects.ShareMappingList.get_by_instance_uuid(cell, servers[1]):
             share.delete()
