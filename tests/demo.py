@@ -1,4 +1,5 @@
-"""Four groups come to share 288 cores on a real Nova, and a large request starts on time.
+"""Four groups with four sizes come to share 288 cores on a real Nova, and a large request starts
+on time.
 
 Every figure is read back from Nova's API.
 """
@@ -12,22 +13,24 @@ from pathlib import Path
 from nova_fairshare import hints
 from tests.testbed import config
 from tests.testbed.client import Nova, until
+from tests.testbed.in_process import ledger
 from tests.testbed.in_process.launch import launch
 
-GROUPS = ["physics", "biology", "chemistry", "geology"]
+SIZES = {"physics": 4, "biology": 8, "chemistry": 12, "geology": 24}  # cores per server
+GROUPS = list(SIZES)
 HOSTS = {f"node{number}": {"VCPU": 48, "MEMORY_MB": 196_608} for number in range(6)}
 POLICY = {
     "version": 1,
     "groups": {name: {"projects": [name]} for name in GROUPS},
-    "pools": {"shared": {"aggregates": ["cluster"]}},
+    # The default is ten minutes, and here servers live for about one.
+    "pools": {"shared": {"aggregates": ["cluster"], "reserve_after": "1s"}},
 }
-CORES_PER_SERVER = 24
 LATE_SECONDS = 15  # that a start may be after its estimate, since Nova takes time to build
 
 
 class Demo:
-    def __init__(self, admin):
-        self.admin = admin
+    def __init__(self, admin, cloud):
+        self.admin, self.cloud = admin, cloud
         self.capacity = sum(
             admin.call("GET", f"/os-hypervisors/{each['id']}", version="2.87")["hypervisor"][
                 "vcpus"
@@ -53,12 +56,16 @@ class Demo:
 
     def show(self, event):
         cores, waiting = self.cores(), Counter(server["tenant_id"] for server in self.waiting())
-        lines = [f"  {event}", f"  {'group':<10} {'cores':>5} {'share':>6} {'waiting':>8}"]
+        lines = [
+            f"  {event}",
+            f"  {'group':<10} {'size':>4} {'cores':>5} {'share':>6} {'waiting':>8}",
+        ]
         for group in GROUPS:
             share = cores[group] / self.capacity
             bar = "#" * round(share * 48)
             lines.append(
-                f"  {group:<10} {cores[group]:>5} {share:>6.0%} {waiting[group]:>8}  {bar}"
+                f"  {group:<10} {SIZES[group]:>4} {cores[group]:>5} "
+                f"{share:>6.0%} {waiting[group]:>8}  {bar}"
             )
         if sys.stdout.isatty() and self.lines_shown:
             print(f"\033[{self.lines_shown}F\033[J", end="")
@@ -70,51 +77,53 @@ class Demo:
         self.lines_shown = 0
 
     def settle(self, event, gone=None):
-        """Wait until every server runs or waits, and none waits while there is room."""
+        """Wait until the queue service has given out the room, and every server runs or waits."""
+        if gone:
+            self.admin.wait_until_gone(gone)
+        ledger.wait_for_passes(self.cloud)
 
         def is_settled():
+            stages = {row["stage"] for row in ledger.rows(self.cloud, "requests")}
             self.servers = self.admin.list_all()
             assert all(server["status"] != "ERROR" for server in self.servers)
-            ids = {server["id"] for server in self.servers}
-            is_full = self.cores().total() == self.capacity
-            is_quiet = len(self.running()) + len(self.waiting()) == len(ids)
-            return is_quiet and is_full and gone not in ids
+            is_quiet = len(self.running()) + len(self.waiting()) == len(self.servers)
+            return is_quiet and stages <= {"waiting", "started"}
 
         until(is_settled, "the cloud to settle")
         self.show(event)
 
-    def submit(self, groups, count):
-        for _ in range(count):
-            for group in groups:
-                self.admin.acting_as(group).create("node", name=group)
-
-    def end_servers_until_even(self, groups):
-        """The oldest server ends, and its owner at once asks for another."""
-        fair = dict.fromkeys(groups, self.capacity // len(groups))
-        for _ in range(self.capacity // CORES_PER_SERVER):
-            if self.cores() == fair:
-                break
-            oldest = self.running()[0]
-            self.admin.delete(oldest["id"])
-            self.submit([oldest["tenant_id"]], 1)
-            self.settle(f"A server of {oldest['tenant_id']} ended.", gone=oldest["id"])
-        assert self.cores() == fair, "the shares did not even out"
+    def submit(self, group, cores):
+        for _ in range(cores // SIZES[group]):
+            self.admin.acting_as(group).create(f"c{SIZES[group]}", name=group)
 
     def run(self):
         self.say(
-            f"1. physics and biology each ask for 8 servers. The pool has {self.capacity} cores."
+            f"1. physics and biology fill the pool of {self.capacity} cores with small servers."
         )
-        self.submit(GROUPS[:2], 6)
-        self.settle("The pool is full.")
-        self.submit(GROUPS[:2], 2)
+        for _ in HOSTS:
+            for group in GROUPS[:2]:
+                self.submit(group, 24)
+            self.settle("They start at once.")
+        for group in GROUPS[:2]:
+            self.submit(group, 8)
         self.settle("The rest wait in BUILD.")
         reason = self.waiting()[0]["metadata"]["fairshare:waiting"]
         self.say(f"  `server show` says why: fairshare:waiting='{reason}'")
-        for count in (3, 4):
-            self.say(f"{count - 1}. {GROUPS[count - 1]} arrives. Nothing is taken from anyone.")
-            self.submit([GROUPS[count - 1]], 6)
-            self.settle("Its servers wait for others to end.")
-            self.end_servers_until_even(GROUPS[:count])
+
+        self.say(
+            "2. chemistry and geology arrive, with servers that fit in no gap. Nothing is taken "
+            "from anyone.\n   Each of the first servers ends, and its owner asks for another."
+        )
+        for group in GROUPS[2:]:
+            self.submit(group, self.capacity // 3)
+        self.settle("Their servers wait for others to end.")
+        for server in self.running():
+            self.admin.delete(server["id"])
+            self.submit(owner := server["tenant_id"], SIZES[owner])
+            self.settle(f"A server of {owner} ended.", gone=server["id"])
+        for group, size in SIZES.items():
+            assert abs(self.cores()[group] - self.capacity / 4) <= size, f"{group} is off its share"
+        self.say("  Each group is within one of its servers of a quarter.")
 
 
 class Backfill:
@@ -127,7 +136,7 @@ class Backfill:
             for server in self.admin.list_all(query, detail=False):
                 self.admin.delete(server["id"])
         until(lambda: not self.admin.list_all(detail=False), "the pool to be empty")
-        pool = POLICY["pools"]["shared"] | {"reserve_after": "1s", "time_limit": {"max": "7d"}}
+        pool = POLICY["pools"]["shared"] | {"time_limit": {"max": "7d"}}
         config.write_policy(self.folder, POLICY | {"pools": {"shared": pool}})
 
     def time_of(self, server, key):
@@ -141,7 +150,7 @@ class Backfill:
         def say(moment, text):
             print(f"  {time.strftime('%H:%M:%S', time.gmtime(moment))}  {text}", flush=True)
 
-        print("4. The servers are deleted, and the pool gets time limits.\n", flush=True)
+        print("3. The servers are deleted, and the pool gets time limits.\n", flush=True)
         self.empty_the_pool()
         running = self.biology.create_many("host", 4, {hints.TIME_LIMIT: "30s"})
         end = max(self.time_of(each, "fairshare:ends_at") for each in running)
@@ -153,8 +162,8 @@ class Backfill:
         shown = f"fairshare:expected_at='{hints.as_text(estimate)}'"
         say(time.time(), f"physics asks for all 6 hosts. `server show` says {shown}")
 
-        small = [self.chemistry.create("node", {hints.TIME_LIMIT: "8s"}) for _ in range(3)]
-        long = self.chemistry.create("node", {hints.TIME_LIMIT: "1h"})
+        small = [self.chemistry.create("c24", {hints.TIME_LIMIT: "8s"}) for _ in range(3)]
+        long = self.chemistry.create("c24", {hints.TIME_LIMIT: "1h"})
         say(
             max(map(self.launch_of, small)),
             "3 small servers of chemistry, for 8 s each, are backfilled.",
@@ -178,9 +187,10 @@ def main():
     ):
         admin = Nova(cloud.url)
         admin.add_aggregate("cluster", HOSTS)
-        admin.add_flavor("node", CORES_PER_SERVER, 65_536)
-        admin.add_flavor("host", 2 * CORES_PER_SERVER, 131_072)
-        Demo(admin).run()
+        for cores in SIZES.values():
+            admin.add_flavor(f"c{cores}", cores, 2048 * cores)
+        admin.add_flavor("host", 48, 131_072)
+        Demo(admin, cloud).run()
         Backfill(admin, cloud.folder).run()
     print(
         "The shares evened out as servers ended, and the large request started at its estimate, "

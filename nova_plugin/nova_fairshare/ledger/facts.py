@@ -300,6 +300,7 @@ class Facts:
             it.need,
             len(it.servers),
             waited=max(self.now - it.submitted_at, 0),
+            max_wait=snapshot.max_wait(it, self.settings.wait_cap),
             hosts=hosts,
             paused=sorted({pool for pool, until in pauses if until > self.now}) or None,
             server_group=it.need.group if it.need.group in groups else None,

@@ -1,6 +1,7 @@
 """The waiting requests as packed rows, each rewritten only when its record changes."""
 
 import itertools
+import math
 from collections.abc import Collection
 from typing import Any
 
@@ -51,6 +52,7 @@ class RequestRows:
                 by_identity[id(eligible.hosts)],
                 eligible.is_confirmed,
                 len(request.servers),
+                snapshot.max_wait(request, math.inf),
                 repr(tuple(shared.values())),
             )
             self._members.setdefault(like, set()).add(request_id)
