@@ -14,6 +14,7 @@ from nova_fairshare.db import clock, records, share_sums, usage_cursor
 from nova_fairshare.db.database import Database
 from nova_fairshare.db.share_sums import HOUR, Figures, Whose
 from nova_fairshare.engine import Policy
+from nova_fairshare.ledger import totals
 from nova_fairshare.ledger.deficits import Deficits
 
 INTERVAL = 60
@@ -30,29 +31,31 @@ def _counted_for(policy: Policy, pool: str, project: str, user: str | None) -> I
         yield Whose(pool, groups[0], user)
 
 
-def _sample(connection: sa.Connection, policy: Policy) -> dict[Whose, Figures]:
+def _sample(connection: sa.Connection, policy: Policy, only_pool: str) -> dict[Whose, Figures]:
     """What each figure gains in a second."""
     found: dict[Whose, Figures] = defaultdict(dict, Deficits.read(connection).fractions())
     for pool, project, user, reason, count in records.note(connection, WAITS, []):
-        for whose in _counted_for(policy, pool, project, user):
+        for whose in _counted_for(policy, pool or only_pool, project, user):
             found[whose][f"waited:{reason}"] = found[whose].get(f"waited:{reason}", 0) + count
     return {whose: figures for whose, figures in found.items() if any(figures.values())}
 
 
 def record(connection: sa.Connection, now: int) -> None:
     is_locked = usage_cursor.advance(connection, usage_cursor.read(connection))
-    if not is_locked or not (policy := records.policy(connection, records.control(connection))):
+    control = records.control(connection)
+    if not is_locked or not (policy := records.policy(connection, control)):
         return
     since = max(records.note(connection, RECORDED_UNTIL, now), now - MAX_GAP)
-    rates = _sample(connection, policy)
+    only_pool = totals.only_pool(control) or ""
+    rates = _sample(connection, policy, only_pool)
     while since < now:
         seconds = min(now, since - since % HOUR + HOUR) - since
         gained = {it: {name: rate * seconds for name, rate in rates[it].items()} for it in rates}
         share_sums.add(connection, since, gained)
         since += seconds
     gave_up: dict[Whose, Figures] = defaultdict(lambda: {"gave_up": 0})
-    for owner in share_sums.take_timeouts(connection, now):
-        for whose in _counted_for(policy, *owner):
+    for pool, project, user in share_sums.take_timeouts(connection, now):
+        for whose in _counted_for(policy, pool or only_pool, project, user):
             gave_up[whose]["gave_up"] += 1
     share_sums.add(connection, now, gave_up)
     records.put_notes(connection, {RECORDED_UNTIL: since})

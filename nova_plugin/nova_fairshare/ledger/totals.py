@@ -86,6 +86,12 @@ class Published:
                 del self._rows[key]
 
 
+def only_pool(control: Control) -> str | None:
+    """That has hosts."""
+    pools = [name for name, it in control.totals.items() if it["hosts"]]
+    return pools[0] if len(pools) == 1 else None
+
+
 def names_of(policy: Policy, takers: Iterable[Allocation | Need | Hold]) -> frozenset[str]:
     """The groups and users whose rows bear on these."""
     owners = {(each.project, each.user) for each in takers if each.project}

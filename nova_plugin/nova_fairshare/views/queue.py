@@ -8,6 +8,7 @@ import sqlalchemy as sa
 
 from nova_fairshare.db import clock, outlooks, records, requests, tables
 from nova_fairshare.engine import Document
+from nova_fairshare.ledger import totals
 from nova_fairshare.ledger.facts import Settings
 from nova_fairshare.model import Outlook, Request, Stage
 from nova_fairshare.views import columns
@@ -41,11 +42,6 @@ def _place(places: Places, request: str) -> outlooks.Ahead:
     return outlooks.Ahead(*places.get(request, outlooks.UNKNOWN))
 
 
-def _only_pool(connection: sa.Connection) -> str | None:
-    pools = [name for name, it in records.control(connection).totals.items() if it["hosts"]]
-    return pools[0] if len(pools) == 1 else None
-
-
 def _reason(request: Request) -> tuple[str, str]:
     if request.fault:
         return "ending", request.fault
@@ -64,7 +60,7 @@ def rows_of(
     if places is None:
         places = _places(connection, {each.need.project for each in parked})
     max_wait, now = Settings.read(connection).wait_cap, clock.now()
-    only_pool = _only_pool(connection)
+    only_pool = totals.only_pool(records.control(connection))
     rows: list[Document] = []
     for request in parked:
         need, (reason, detail) = request.need, _reason(request)
@@ -100,7 +96,9 @@ def row_of(connection: sa.Connection, request: Request, server: str) -> Document
 
 def _conditions(connection: sa.Connection, wanted: Filter) -> list[Any]:
     conditions = [] if wanted.project is None else [_TABLE.project == wanted.project]
-    is_by_pool = wanted.pool is not None and wanted.pool != _only_pool(connection)
+    is_by_pool = wanted.pool is not None and wanted.pool != totals.only_pool(
+        records.control(connection)
+    )
     if wanted.group is not None or is_by_pool:
         present = connection.scalars(sa.select(_TABLE.project).where(*conditions).distinct())
         projects = list(filter(wanted.has_project, present))
