@@ -101,7 +101,8 @@ def test_the_upgrade_keeps_one_copy_of_the_reservations():
     whole, carried = outline | {"room": {"each": CORE}}, {"age": 0, "held_back": [], "rests": {}}
     with sa.create_engine("sqlite://").begin() as connection:
         schema.upgrade(connection, "0007")
-        stored = {"reservations": [whole], "carried": carried}
+        old = whole | {"room": whole["room"] | {"drain_began": 3}}
+        stored = {"reservations": [old], "carried": carried}
         records.set_control(connection, reservations=[outline], carried=stored)
 
         schema.upgrade(connection)

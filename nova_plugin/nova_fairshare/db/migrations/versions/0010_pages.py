@@ -31,5 +31,7 @@ def upgrade() -> None:
     control, connection = sa.table("fairshare_control", *columns), op.get_bind()
     old = connection.scalar(sa.select(control.c.carried)) or {}
     if "reservations" in old:
+        for each in old["reservations"]:
+            each.get("room", {}).pop("drain_began", None)  # of a rule that has gone
         state = {"state": old["carried"]} if "carried" in old else {}
         connection.execute(control.update().values(reservations=old["reservations"], carried=state))
