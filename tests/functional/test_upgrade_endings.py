@@ -77,6 +77,18 @@ def check_preemptions(cloud, admin):
         assert admin.actions(server).count("shelve") == 1
 
 
+def check_snapshots(cloud):
+    """Its own user shelved the last of those that 0.4.0 left."""
+    ours = {cloud.ended, cloud.offloaded, cloud.unsent, cloud.preempted, cloud.being_preempted}
+    ours |= {cloud.locked, cloud.noticed, cloud.unpaid, cloud.named}
+
+    def protected():
+        return {server for server, image in snapshots(cloud).items() if image.get("protected")}
+
+    until(lambda: protected() == ours, "the snapshots to be protected")
+    assert set(snapshots(cloud)) == {*ours, cloud.unshelving}
+
+
 def check_bookings_and_grants(cloud):
     before, after = before_and_after(cloud, "booking list", "description")
     assert set(after) == {"weekly", "firmware"}
@@ -134,6 +146,7 @@ def test_each_ending_booking_grant_and_request_is_seen_through(cloud):
     check_terms_whose_notice_had_run_out(cloud, admin)
     check_terms_that_run_on(cloud, admin)
     check_preemptions(cloud, admin)
+    check_snapshots(cloud)
     check_bookings_and_grants(cloud)
     check_usage(cloud)
     check_returns(cloud, admin)
