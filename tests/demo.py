@@ -102,20 +102,22 @@ class Demo:
         )
         for _ in HOSTS:
             for group in GROUPS[:2]:
-                self.submit(group, 24)
+                size = SIZES[group]
+                self.admin.acting_as(group).create_many(f"c{size}", 24 // size)
             self.settle("They start at once.")
         for group in GROUPS[:2]:
             self.submit(group, 8)
         self.settle("The rest wait in BUILD.")
-        reason = self.waiting()[0]["metadata"]["fairshare:waiting"]
+        reason = self.admin.wait_for_reason(self.waiting()[0]["id"], "capacity")
         self.say(f"  `server show` says why: fairshare:waiting='{reason}'")
 
         self.say(
             "2. chemistry and geology arrive, with servers that fit in no gap. Nothing is taken "
             "from anyone.\n   Each of the first servers ends, and its owner asks for another."
         )
-        for group in GROUPS[2:]:
-            self.submit(group, self.capacity // 3)
+        for group in GROUPS[2:] * 4:
+            self.submit(group, 24)
+        time.sleep(1)  # until they are due for reservations
         self.settle("Their servers wait for others to end.")
         for server in self.running():
             self.admin.delete(server["id"])
