@@ -4,6 +4,7 @@
 #include "sim/forecast.h"
 
 #include "cloud/build.h"
+#include "round/round.h"
 #include "sim/timeline.h"
 
 #include <math.h>
@@ -26,19 +27,38 @@ static bool has_times(const fs_policy *policy, const fs_snapshot *snapshot)
     return has;
 }
 
-/* A request of an exempt group fails rather than wait. */
-static bool serve(fs_sim *sim, bool has_exempt)
+static bool is_hopeless(const fs_sim *sim, const fs_request_state *request)
 {
     fs_cloud *cloud = sim->cloud;
-    bool ok = fs_sim_serve(sim);
-    for (size_t i = 0; ok && has_exempt && i < cloud->snapshot->request_count; i++) {
+    for (size_t p = 0; p < cloud->policy->pool_count; p++)
+        if (fs_queues_has(&cloud->pools[p], request))
+            return false;
+    fs_round round = fs_sim_round(sim, cloud->arena);
+    return fs_round_verdict(&round, request).when == FS_EVER;
+}
+
+/* As the service does after a round: a hopeless request fails, and so does one of an exempt group
+ * that would have to wait. Returns whether any has. */
+static bool refuse(fs_sim *sim)
+{
+    fs_cloud *cloud = sim->cloud;
+    bool has_refused = false;
+    for (size_t i = 0; i < cloud->snapshot->request_count; i++) {
         fs_request_state *request = &cloud->requests[i];
-        if (request->is_exempt && request->is_queued && request->since <= cloud->now) {
+        if (request->is_queued &&
+            ((request->is_exempt && request->since <= cloud->now) || is_hopeless(sim, request))) {
             fs_sim_fail(sim, request);
             sim->probes_waiting -= request->facts->is_probe;
+            has_refused = true;
         }
     }
-    return ok;
+    return has_refused;
+}
+
+/* A refusal may free the guarantee that "*" gave the request's project. */
+static bool serve(fs_sim *sim, bool may_refuse)
+{
+    return fs_sim_serve(sim) && (!may_refuse || !refuse(sim) || fs_sim_serve(sim));
 }
 
 static bool has_early_exempt(const fs_cloud *cloud)
