@@ -155,12 +155,13 @@ def test_the_time_that_a_shelve_takes_is_allowed_for(term, starts):
     assert (bool(plan["start"]), plan["wait"][0]["expected_in"]) == (starts, 600)
 
 
-def test_a_large_pool_reserves_for_several_large_requests():
-    servers = [claim(f"a{n}", 8, host=f"h{n + 1}", ends_in=1000 + n) for n in range(300)]
+def test_several_large_requests_have_reservations_at_once():
+    servers = [claim(f"a{n}", 8, host=f"h{n + 1}", ends_in=1000 + n) for n in range(8)]
     waiting = [claim(f"b{n}", 8, waited=900 - n) for n in range(5)]
-    plan = one_pool([8] * 300, servers=servers, waiting=waiting).round()
-    assert [each["starts_in"] for each in plan["reservations"]] == [1000, 1001, 1002]
-    assert [each["expected_in"] for each in plan["wait"]] == [1000, 1001, 1002, 1003, 1004]
+    waiting.append(claim("a9", 8))
+    plan = one_pool([8] * 8, servers=servers, waiting=waiting).round()
+    # The fifth would take b beyond its half of the pool.
+    assert [each["starts_in"] for each in plan["reservations"]] == [1000, 1001, 1002, 1003]
 
 
 def test_a_reservation_takes_a_server_that_has_yielded():
@@ -173,37 +174,35 @@ def test_a_reservation_takes_a_server_that_has_yielded():
 
 
 def wide_requests(waited):
-    servers = [claim(f"a{n}", 1, host=f"h{n}") for n in range(1, 7)]
-    waiting = [claim("b", 1, count=4, waited=waited), claim("c", 1, count=7, waited=60)]
+    """Half the pool is free, and the other half runs servers with no end."""
+    servers = [claim(f"a{n}", 1, host=f"h{n}") for n in range(1, 5)]
+    waiting = [claim("b", 1, count=5, waited=waited), claim("c", 1, count=7, waited=60)]
     return one_pool([1] * 8, servers=servers, waiting=waiting)
 
 
-def test_a_wide_request_behind_servers_with_no_end_holds_nothing_until_long_overdue():
+def test_a_wide_request_behind_servers_with_no_end_holds_nothing_until_it_is_overdue():
     plan = wide_requests(2 * DAY).round()
-    assert (plan["reservations"], plan["again_in"]) == ([], 86340)
+    assert (plan["reservations"], plan["again_in"]) == ([], DAY)
 
 
-def test_the_pool_drains_once_for_all_wide_requests_largest_first():
+def test_the_pool_is_emptied_once_for_all_wide_requests_the_overdue_one_first():
     service = wide_requests(3 * DAY)
-    assert [(each["for"], len(each["hosts"])) for each in service.round()["reservations"]] == [
-        ("c", 7)
-    ]
+    assert [each["for"] for each in service.round()["reservations"]] == ["b"]
     service.snapshot["servers"] = service.snapshot["servers"][:1]
-    service.snapshot["waiting"].append(claim("d", 1))
-    plan = service.round()
-    assert [each["id"] for each in plan["start"]] == ["c"]
-    assert [each["for"] for each in plan["reservations"]] == ["b"]
+    assert [each["id"] for each in service.round()["start"]] == ["b"]
+    assert [each["for"] for each in service.round()["reservations"]] == ["c"]
 
 
-def test_a_drain_that_gets_nowhere_ends_and_the_pool_rests():
+def test_saving_up_that_gets_nowhere_ends_and_the_pool_rests():
     service = wide_requests(3 * DAY)
     service.round()
     service.snapshot["waiting"].append(claim("d", 1))
     assert reasons(service.round())["d"] == "reserved"
     service.advance(3 * DAY)
     assert [each["id"] for each in service.round()["start"]] == ["d"]
-    service.advance(11 * DAY)
-    assert not service.round()["reservations"]
+    service.advance(2 * DAY)
+    service.round()
+    assert service.submit(claim("e", 1))["planned"]
 
 
 @pytest.mark.parametrize(

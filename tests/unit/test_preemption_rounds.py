@@ -13,6 +13,8 @@ from tests.unit import reference, timed
 from tests.unit.seeds import each_seed
 from tests.unit.timed import claim, one_pool
 
+DAY = 86400
+
 
 def run_round(policy, snapshot):
     return engine.Policy(engine.encode(policy)).plan(engine.encode(snapshot))
@@ -25,6 +27,11 @@ def victims(plan):
 
 def kept(plan):
     return {each["id"]: each["kept"] for each in plan["wait"] if "kept" in each}
+
+
+def reserved(plan):
+    listed = plan["reservations"] + plan["carried"]["reservations"]
+    return {(each["for"], *each["hosts"]) for each in listed}
 
 
 def refused(service):
@@ -46,7 +53,7 @@ def keep_waiting(service, names):
 
 def keep_only_reservations_beside(service, names):
     """No further request may preempt, and the reserved room stays as it is."""
-    keep_waiting(service, names | {each["for"] for each in service.snapshot["reservations"]})
+    keep_waiting(service, names | {name for name, *_ in reserved(service.plan)})
     for request in service.snapshot["waiting"]:
         request["may_preempt"] = request["id"] in names
 
@@ -91,15 +98,15 @@ def libcore_starts_all(service, places, without):
 
 @each_seed(300, taken=0.3)
 def test_nothing_changes_while_the_victims_have_notice(seed, seen):
-    """Unless a further request is served. Its victims may make earlier ones needless."""
+    """Unless a further request is served, whose victims may make earlier ones needless, or reserved
+    room is given up, where a request may then start."""
     service, last = under_notice(seed)
-    cloud = reference.Cloud(service.document, service.snapshot)
-    if any(cloud.is_exempt(it) for it in service.snapshot["servers"]):
-        service.round(notice=True)  # reservations whose room they took move,
-        last = service.round(notice=True)  # and that may spare a victim
     seen["taken"] += len(victims(last))
     for _ in range(3 if victims(last) else 0):
         plan = service.round(notice=True)
+        assert kept(last).keys() <= kept(plan).keys() | {each["id"] for each in plan["start"]}
+        if not reserved(last) <= reserved(plan):
+            break
         assert kept(last).keys() <= kept(plan).keys()
         if kept(last).keys() == kept(plan).keys():
             assert (victims(plan).keys(), kept(plan)) == (victims(last).keys(), kept(last))
@@ -201,7 +208,7 @@ def test_a_request_is_not_let_into_booked_room_of_the_total_by_sparing_its_victi
 def test_a_reservation_keeps_its_date_while_a_victim_on_its_host_has_notice():
     servers = [claim("c1", 3, host="h1", ends_in=3000), claim("c2", 1, host="h1")]
     servers.append(claim("c3", 4, host="h1", preemptible=True))
-    waiting = [claim("c4", 3, waited=900), claim("a", 4)]
+    waiting = [claim("c4", 3, waited=3 * DAY), claim("a", 4)]
     service = one_pool([8], servers=servers, waiting=waiting, preemption_notice=100)
     for _ in range(3):
         assert victims(service.round(notice=True)) == {"c3": "a"}
@@ -275,7 +282,7 @@ def test_a_share_takes_nothing_that_a_sibling_could_take_back_by_guarantee():
             claim("f2", 5, 1, host="h1"),
         ],
         "waiting": [
-            claim("b3", 1, 0, count=3, waited=8 * 3600),
+            claim("b3", 1, 0, count=3, waited=3 * DAY),
             claim("b4", 1, 2, preemptible=True),
             claim("c2", 1, 0, preemptible=True),
         ],

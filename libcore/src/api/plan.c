@@ -94,8 +94,10 @@ static void write_victims(const fs_round *round, fs_output *output)
              victim = victim->next_victim) {
             const char *cause = victim->is_for_guarantee ? "guarantee" : "share";
             write_victim(victim, request->facts->spec.id,
-                         victim->has_yielded && fs_binds_all(request->reservation) ? "reservation"
-                                                                                   : cause,
+                         victim->has_yielded && request->reservation &&
+                                 fs_span_binds(&request->reservation->span, victim->owner)
+                             ? "reservation"
+                             : cause,
                          output);
         }
     }

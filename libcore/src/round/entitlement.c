@@ -6,7 +6,8 @@
  *   If neither is covered, the request's group must stand better now and no worse afterwards, and
  *     the victim's group must still reach its guarantee, in each lacking class that it gives up.
  *
- * A request with a reservation may also take any server whose term is over.
+ * A request with a reservation may also take any server whose term is over, among the
+ * servers that the reservation binds.
  *
  * So neither a victim nor another request under its guarantee gains the right to take the room
  * straight back, and equals never evict each other.
@@ -135,7 +136,8 @@ bool fs_entitlement_try(const fs_shortage *shortage, fs_preemptible *server)
     const fs_group_usage *their_leaf = pool->usages[server->owner->group];
     const fs_group_usage *ours = our_leaf;
     const fs_group_usage *theirs = their_leaf;
-    if (server->has_yielded && fs_binds_all(shortage->request->reservation)) {
+    const fs_reservation *reservation = shortage->request->reservation;
+    if (server->has_yielded && reservation && fs_span_binds(&reservation->span, server->owner)) {
         fs_preemptible_count_out(server, true);
         return true;
     }
