@@ -106,6 +106,7 @@ void fs_reservations_forget_turns(fs_pool *pool)
     forget_hosts(pool);
 }
 
+/* A request for more than half of the pool leaves it emptied for others. */
 fs_pool *fs_reservation_end(fs_request_state *request)
 {
     if (!request->reservation)
@@ -113,7 +114,8 @@ fs_pool *fs_reservation_end(fs_request_state *request)
     fs_pool *pool = request->reservation->span.pool;
     const fs_reservation *it = request->reservation;
     if (request->stage == FS_STARTED && !pool->ends.count && !it->span.scope &&
-        request->since > pool->emptied_for && fs_request_is_wide(pool, request))
+        request->since > pool->emptied_for && fs_request_part(pool, request) > 0.5 &&
+        fs_request_is_wide(pool, request))
         pool->emptied_for = it->made_at;
     fs_reservation_release(request->reservation);
     fs_totals_recount(pool);
@@ -319,7 +321,7 @@ bool fs_reservations_may_grow(const fs_pool *pool)
 {
     size_t count = 0;
     for (const fs_reservation *it = NULL; (it = fs_reservation_next(pool, it));)
-        count++;
+        count += !it->span.scope_user;
     return count < MAX_RESERVATIONS;
 }
 

@@ -23,6 +23,9 @@
 
 /* Each try searches the pool's hosts, so a round makes only so many. The next round goes on. */
 #define MAX_TRIES 16
+/* For the same reason, it holds back the later requests of only so many users. */
+#define MAX_USERS 16
+/* As many servers as are likely to end between two rounds. */
 #define ENOUGH_FOR_SMALLEST 4
 
 typedef struct {
@@ -209,22 +212,29 @@ static void grant_to_overdue(choice *it)
         grant(it, oldest, (fs_scope){0});
 }
 
+static size_t count_of_users(const fs_pool *pool)
+{
+    size_t count = 0;
+    for (const fs_reservation *each = NULL; (each = fs_reservation_next(pool, each));)
+        count += each->span.scope_user != NULL;
+    return count;
+}
+
 /* The filter cannot make these when it meets a user's new request, so a few are made ahead. */
 static void grant_to_users(choice *it)
 {
-    size_t count = 0;
-    for (const fs_reservation *each = NULL; (each = fs_reservation_next(it->pool, each));)
-        count += each->span.scope_user != NULL;
+    size_t count = count_of_users(it->pool);
     for (offer *each = it->offers; each < it->offers + it->count && count < FS_USERS_KEPT; each++)
         if (each->request && !each->request->reservation)
             count += grant(it, each, (fs_scope){it->pool->usages[each->user->owner->group], true});
 }
 
+/* Its group may have a surplus, but no larger than being overdue would make up for. */
 static bool may_follow(fs_pool *pool, const fs_request_state *request)
 {
     const fs_share *share = pool->usages[request->owner->group]->share;
     return request->since <= pool->emptied_for && fs_request_is_wide(pool, request) &&
-           (!share || share->deficit >= -FS_DAY * fs_request_part(pool, request)) &&
+           (!share || share->deficit >= -FS_OVERDUE_AFTER * fs_request_part(pool, request)) &&
            needs_reservation(pool, request);
 }
 
@@ -300,7 +310,8 @@ void fs_reservations_settle(fs_round *round, fs_pool *pool)
 bool fs_reserve_for_older(fs_round *round, fs_pool *pool, const fs_request_state *request)
 {
     const fs_user_lines *user = request->line->user;
-    if (!pool->policy->reserve_for || request == user->first || request->reservation)
+    if (!pool->policy->reserve_for || request == user->first || request->reservation ||
+        count_of_users(pool) >= MAX_USERS)
         return false;
     fs_request_state *older = oldest_due(round, pool, user, request);
     return older && !older->reservation &&

@@ -411,8 +411,11 @@ bool fs_snapshot_read(fs_snapshot *snapshot, const fs_policy *policy, fs_text te
 bool fs_snapshot_check_time(const fs_snapshot *snapshot, const fs_policy *policy, fs_arena *arena)
 {
     const fs_node root = {snapshot->json, .arena = arena};
+    bool has_boosts = false;
+    for (size_t p = 0; p < policy->pool_count; p++)
+        has_boosts |= policy->pools[p].has_boosts;
     return snapshot->now > 0 || !snapshot->host_count ||
-           !(policy->booking_count + snapshot->booking_count) ||
-           fs_node_fail(FS_KEY(&root, "now"),
-                        "is required, in Unix seconds, because there are bookings");
+           !(has_boosts || policy->booking_count + snapshot->booking_count) ||
+           fs_node_fail(FS_KEY(&root, "now"), "is required, in Unix seconds, because there are %s",
+                        has_boosts ? "boosts" : "bookings");
 }
