@@ -38,12 +38,22 @@ def test_a_request_that_may_not_reserve_sets_no_timer():
 def test_every_request_gets_its_turn(names):
     waiting = [request(name, 8, 9000 - n) for n, name in enumerate(names)]
     earlier, turns = [], ""
+    servers = [{"id": "s", "project": "a", "host": "h", "resources": {"VCPU": 6}}]
     for _ in range(3 * len(names)):
-        (reservation,) = plan(waiting, reservations=earlier)["reservations"]
-        (same,) = plan(waiting, reservations=[reservation])["reservations"]
+        (reservation,) = plan(waiting, servers=servers, reservations=earlier)["reservations"]
+        (same,) = plan(waiting, servers=servers, reservations=[reservation])["reservations"]
         turns += same["for"]
         earlier = [same | {"age": 6 * 3600}]
     assert turns == 3 * names
+
+
+def test_a_pool_that_stood_too_idle_in_vain_rests():
+    waiting = [request("big", 8, 90000), request("small", 1, 0)]
+    result = plan(waiting, reservations=[{"for": "big", "hosts": ["h"], "age": 6 * 3600}])
+    assert (result["reservations"], [each["id"] for each in result["start"]]) == ([], ["small"])
+    for age, count in ((3 * 86400 - 1, 0), (3 * 86400, 1)):
+        later = plan(waiting, carried=result["carried"] | {"age": age})
+        assert len(later["reservations"]) == count
 
 
 def test_a_request_with_no_host_to_reserve_does_not_use_up_the_reservation():

@@ -112,7 +112,7 @@ def test_a_request_is_due_long_before_it_gives_up(command):
 def test_endless_servers_keep_at_most_a_quarter_of_the_pool_idle(count, max_wait):
     lines = ["submit,lifetime,project,VCPU,count", *["0,,old,13,1"] * 12]
     lines += [f"{at},{4 * HOUR},large,24,{count}" for at in range(60, 40 * DAY, 2 * HOUR)]
-    lines += [f"{at},{8 * HOUR},small,1,1" for at in range(60, 40 * DAY, 180)]
+    lines += [f"{at},{40 * HOUR},small,1,1" for at in range(60, 40 * DAY, 900)]
     result = simulate("\n".join(lines), max_wait=max_wait)
     assert got(result, 0, 40, "large") == 0
     assert got(result, 1, 40) >= 0.75

@@ -163,6 +163,7 @@ static bool add_pools(fs_cloud *cloud)
         pool->headroom = fs_cloud_new_amounts(cloud, 1);
         pool->changes.places = FS_NEW(arena, size_t, pool->own.count);
         pool->gains.places = FS_NEW(arena, size_t, pool->own.count);
+        pool->abandoned_at = -INFINITY;
         pool->emptied_for = cloud->snapshot->emptied_for[i];
         pool->rests_until = cloud->snapshot->rests_for[i];
         pool->usages = FS_NEW(arena, fs_group_usage *, cloud->owners.group_count);

@@ -183,6 +183,7 @@ typedef struct fs_pool {
     fs_planner *planner;   /* of what those hold in its total */
     size_t host_span_count;
     fs_turn *had_turn;
+    double stalled_since, abandoned_at; /* of the last reservation whose request went away */
     double emptied_for; /* it has been emptied for the wide requests that waited at this time */
     double rests_until; /* it keeps little room idle for reservations before then */
 

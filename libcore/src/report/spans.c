@@ -117,12 +117,12 @@ static bool add_turns(const fs_pool *pool, json_t *entry)
 static json_t *write_waits(const fs_reservation *it, size_t place)
 {
     const fs_request *request = it->request->facts;
-    json_t *waits = json_pack(
-        "{s:I, s:b, s:b, s:f, s:f, s:f, s:f, s:f, s:s, s:s*}", "place", (json_int_t)place,
-        "promoted", request->promoted, "reclaims", it->only != NULL, "gained",
-        fmax(it->gained_at - it->made_at, 0), "turn", it->turn, "at", it->idle_at - it->made_at,
-        "idle", fmax(it->idle, 0), "idled", it->idled, "project", request->spec.project, "user",
-        *request->spec.user ? request->spec.user : NULL);
+    json_t *waits =
+        json_pack("{s:I, s:b, s:b, s:f, s:f, s:f, s:f, s:f, s:s, s:s*}", "place", (json_int_t)place,
+                  "promoted", request->promoted, "reclaims", it->only != NULL, "gained",
+                  it->gained_at - it->made_at, "turn", it->turn, "at", it->idle_at - it->made_at,
+                  "idle", fmax(it->idle, 0), "idled", it->idled, "project", request->spec.project,
+                  "user", *request->spec.user ? request->spec.user : NULL);
     double gives_up = it->request->since + (double)request->max_wait - it->made_at;
     return unless_failed(
         waits, waits && set_time(waits, "gives_up", request->max_wait ? gives_up : INFINITY));

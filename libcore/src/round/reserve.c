@@ -106,6 +106,13 @@ void fs_reservations_forget_turns(fs_pool *pool)
     forget_hosts(pool);
 }
 
+void fs_reservation_abandon(fs_pool *pool, double gained_at)
+{
+    bool is_first = pool->abandoned_at != pool->cloud->now;
+    pool->stalled_since = is_first ? gained_at : fmin(pool->stalled_since, gained_at);
+    pool->abandoned_at = pool->cloud->now;
+}
+
 /* A request for more than half of the pool leaves it emptied for others. */
 fs_pool *fs_reservation_end(fs_request_state *request)
 {
@@ -117,6 +124,8 @@ fs_pool *fs_reservation_end(fs_request_state *request)
         request->since > pool->emptied_for && fs_request_part(pool, request) > 0.5 &&
         fs_request_is_wide(pool, request))
         pool->emptied_for = it->made_at;
+    if (request->stage == FS_FAILED && it->span.has_no_date && !it->span.scope_user)
+        fs_reservation_abandon(pool, it->gained_at);
     fs_reservation_release(request->reservation);
     fs_totals_recount(pool);
     return pool;
@@ -309,6 +318,10 @@ bool fs_reservation_grant(fs_pool *pool, fs_request_state *request, fs_scope sco
     bool is_held = move(it);
     bool is_blind = it->span.has_no_date && !scope.is_only_user;
     is_held &= !is_blind || may_idle(it);
+    if (is_held && is_blind && pool->abandoned_at == pool->cloud->now) {
+        it->gained_at = pool->stalled_since;
+        pool->stalled_since = pool->cloud->now;
+    }
     if (!is_held)
         fs_reservation_release(it);
     else if (is_blind && is_on_tried_host(&it->span))

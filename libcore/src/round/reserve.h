@@ -33,6 +33,10 @@ void fs_reservations_forget_turns(fs_pool *pool);
  * NULL. */
 fs_pool *fs_reservation_end(fs_request_state *request);
 
+/* Notes that a reservation without a date has lost its request. The next one goes on with its turn,
+ * or requests that give up one after another would hold the same hosts for ever. */
+void fs_reservation_abandon(fs_pool *pool, double gained_at);
+
 /* Ends a reservation and nothing else. */
 void fs_reservation_release(fs_reservation *reservation);
 

@@ -155,6 +155,8 @@ void fs_restore_for_round(fs_round *round)
         if (!pool || !pool->own.count || (request && request->reservation))
             continue;
         restore_turns(pool, it);
+        if (!request && isinf(it->room.from) && !it->room.scope_user)
+            fs_reservation_abandon(pool, it->gained_at);
         if (!request)
             charge_idle_room(pool, it);
         else if (fs_reservations_may_grow(pool) || request->facts->promoted)

@@ -53,6 +53,13 @@ static bool read_name_or_null(const fs_node *node, const char **out)
     return json_is_null(node->json) || fs_node_name(node, out);
 }
 
+/* A server that names no user has the user "". */
+static bool read_user(const fs_node *node, const char **out)
+{
+    *out = json_string_value(node->json);
+    return (*out && !**out) || fs_node_name(node, out);
+}
+
 /* `count` numbers of a list from `first` on. Those that it lacks are 0. */
 static int64_t *read_numbers(const fs_node *list, size_t first, size_t count)
 {
@@ -98,11 +105,10 @@ static bool read_room(const fs_snapshot *snapshot, const fs_node *node, size_t i
                       fs_room_facts *room)
 {
     const fs_node *total = FS_KEY(node, "total");
-    if (!fs_node_record(node,
-                        "each, from, until, clears_from, open, drain_began, hosts, total, group, "
-                        "scope, scope_user") ||
+    if (!fs_node_record(node, "each, from, until, clears_from, open, hosts, total, group, "
+                              "scope, scope_user") ||
         !fs_node_name(FS_KEY(node, "scope"), &room->scope) ||
-        !fs_node_name(FS_KEY(node, "scope_user"), &room->scope_user) ||
+        !read_user(FS_KEY(node, "scope_user"), &room->scope_user) ||
         !fs_node_name(FS_KEY(node, "group"), &room->group) ||
         !read_moment(FS_KEY(node, "from"), now, &room->from) ||
         !read_moment(FS_KEY(node, "until"), now, &room->until) ||
@@ -118,20 +124,21 @@ static bool read_waits(const fs_node *node, fs_reservation_facts *it)
 {
     double written_at = 0;
     it->owner.user = "";
-    bool ok = fs_node_record(
-                  node, "place, promoted, reclaims, gained, turn, at, idle, idled, project, user, "
-                        "gives_up") &&
-              fs_node_whole(FS_KEY(node, "place"), 0, FS_MAX_AMOUNT, &it->place) &&
-              fs_node_flag(FS_KEY(node, "promoted"), &it->is_promoted) &&
-              fs_node_flag(FS_KEY(node, "reclaims"), &it->reclaims) &&
-              fs_node_number(FS_KEY(node, "gained"), 0, FS_MAX_AMOUNT, &it->gained_at) &&
-              fs_node_number(FS_KEY(node, "turn"), 0, FS_MAX_AMOUNT, &it->turn) &&
-              fs_node_number(FS_KEY(node, "at"), 0, FS_MAX_AMOUNT, &written_at) &&
-              fs_node_number(FS_KEY(node, "idle"), 0, FS_MAX_AMOUNT, &it->idle) &&
-              fs_node_number(FS_KEY(node, "idled"), 0, FS_MAX_AMOUNT, &it->idled) &&
-              fs_node_name(FS_KEY(node, "project"), &it->owner.project) &&
-              fs_node_name(FS_KEY(node, "user"), &it->owner.user) &&
-              read_moment(FS_KEY(node, "gives_up"), it->age, &it->gives_up_at);
+    bool ok =
+        fs_node_record(node,
+                       "place, promoted, reclaims, gained, turn, at, idle, idled, project, user, "
+                       "gives_up") &&
+        fs_node_whole(FS_KEY(node, "place"), 0, FS_MAX_AMOUNT, &it->place) &&
+        fs_node_flag(FS_KEY(node, "promoted"), &it->is_promoted) &&
+        fs_node_flag(FS_KEY(node, "reclaims"), &it->reclaims) &&
+        fs_node_number(FS_KEY(node, "gained"), -FS_MAX_AMOUNT, FS_MAX_AMOUNT, &it->gained_at) &&
+        fs_node_number(FS_KEY(node, "turn"), 0, FS_MAX_AMOUNT, &it->turn) &&
+        fs_node_number(FS_KEY(node, "at"), 0, FS_MAX_AMOUNT, &written_at) &&
+        fs_node_number(FS_KEY(node, "idle"), 0, FS_MAX_AMOUNT, &it->idle) &&
+        fs_node_number(FS_KEY(node, "idled"), 0, FS_MAX_AMOUNT, &it->idled) &&
+        fs_node_name(FS_KEY(node, "project"), &it->owner.project) &&
+        fs_node_name(FS_KEY(node, "user"), &it->owner.user) &&
+        read_moment(FS_KEY(node, "gives_up"), it->age, &it->gives_up_at);
     it->gained_at -= it->age;
     it->idled = fmin(it->idled + it->idle * fmax(it->age - written_at, 0), FS_MAX_AMOUNT);
     it->idle = node->json ? it->idle : -1;
