@@ -223,8 +223,9 @@ def waiting(name, trace, count):
             "policy": engine.Policy(engine.encode(booked)),
         },
         "no time limits": {},
+        "time limits, waiting a day at most": {"time_limits": True, "max_wait": 86400},
     }.items():
-        result = run(trace, count, (1,), max_wait=30 * 86400, **settings)
+        result = run(trace, count, (1,), **{"max_wait": 30 * 86400} | settings)
         windows = "".join(
             f", {each['kept']} of {each['windows']} windows kept"
             for each in result["bookings"].values()
@@ -235,6 +236,33 @@ def waiting(name, trace, count):
             f"longest {result['wait']['longest'] / 3600:.0f} h{windows}",
             flush=True,
         )
+
+
+def shares():
+    """Groups that each ask for 60% of the pool for 60 days. A shape has cores, hours and a count."""
+    mixes = {
+        "Servers of 1, 4, 12 and 24 cores": [(1, 4, 1), (4, 4, 1), (12, 4, 1), (24, 4, 1)],
+        "2, 6, 16 and 24 cores, for a day": [(2, 24, 1), (6, 24, 1), (16, 24, 1), (24, 24, 1)],
+        "3 cores for a week, 24 for an hour": [(3, 168, 1), (24, 1, 1)],
+        "2 cores, 8 cores, three whole hosts": [(2, 6, 1), (8, 12, 1), (24, 12, 3)],
+    }
+    for label, shapes in mixes.items():
+        rng, rows = random.Random(7), []
+        for group, (cores, hours, count) in enumerate(shapes):
+            now, seconds = 0, hours * 3600
+            while (
+                now := now + rng.expovariate(0.6 * 288 / (cores * count * seconds))
+            ) < 60 * 86400:
+                lifetime = int(seconds * rng.uniform(0.5, 1.5))
+                rows.append((int(now), lifetime, int(1.5 * seconds), group, count, cores))
+        lines = [("submit", "lifetime", "time_limit", "project", "count", "VCPU"), *sorted(rows)]
+        trace = "".join(",".join(map(str, line)) + "\n" for line in lines).encode()
+        results = (
+            run(trace, 12, (24,), max_wait=86400, **settings)
+            for settings in ({"time_limits": True}, {}, {"order": "fcfs"})
+        )
+        figures = (f"{it['share_error']:.1%}, {it['utilisation']['VCPU']:.1%}" for it in results)
+        print_row(label, *figures)
 
 
 def read(name):
@@ -250,6 +278,7 @@ if __name__ == "__main__":
         azure_packing(azure)
     generated_packing()
     overload()
+    shares()
     for name, counts in (("KTH-SP2.swf.gz", (100, 110, 128)), ("NASA-iPSC-1993.swf.gz", (128, 64))):
         for count in counts if (log := read(name)) else ():
             waiting(name, log, count)
