@@ -10,7 +10,8 @@ from nova_fairshare.conf import CONF
 from nova_fairshare.db import clock, records, term_cuts, terms
 from nova_fairshare.db.database import Database
 from nova_fairshare.db.term_cuts import Cut
-from nova_fairshare.db.terms import TermStage
+from nova_fairshare.db.terms import Term, TermStage
+from nova_fairshare.engine import Policy
 from nova_fairshare.ledger import time_limits
 from nova_fairshare.model import Hold
 from nova_fairshare.nova_compat import resizes
@@ -18,26 +19,34 @@ from nova_fairshare.nova_compat.resizes import Outcome
 
 LOG = log.getLogger(__name__)
 
+_OVER = (TermStage.ENDED, TermStage.YIELDED, TermStage.LIFTED)
 
-def _apply(connection: sa.Connection, cut: Cut) -> None:
-    """It waits for a term that is still on a hold, or has yet to begin."""
-    policy = records.policy(connection, records.control(connection))
-    term = terms.time_limit(connection, cut.server)
-    if not policy or records.select(connection, Hold, server=[cut.server]):
-        return
-    if (term and term.stage is TermStage.GIVEN) or not term_cuts.delete(connection, cut):
-        return
-    if not term or term.stage in (TermStage.ENDED, TermStage.YIELDED):
-        return
+
+def _cut(connection: sa.Connection, policy: Policy, term: Term, cut: Cut) -> None:
     pool = cut.pool if cut.pool in policy.pools else None
-    facts = {"time_limit": cut.seconds, "at_end": term.at_end, "running": True}
-    limit = time_limits.quote(policy, term.project, pool, **facts)
+    facts = {"at_end": term.at_end, "booking": term.booking and term.booking["id"], "running": True}
+    limit = time_limits.quote(policy, term.project, pool, time_limit=cut.seconds, **facts)
     changes = {"at_end": limit["at_end"], "pool": pool, "next_at": terms.AT_ONCE}
     if (ends_at := math.ceil(clock.latest()) + cut.seconds) < (term.ends_at or 0):
         # A notice that has been given named a later end.
         stage = TermStage.RUNNING if term.stage is TermStage.NOTICE else term.stage
         changes |= {"ends_at": ends_at, "notice": limit["notice"], "stage": stage}
     terms.advance(connection, term, **changes)
+
+
+def _apply(connection: sa.Connection, cut: Cut) -> None:
+    """It waits for a term that is still on a hold, or has yet to begin."""
+    policy = records.policy(connection, records.control(connection))
+    its_terms = [
+        term
+        for term in terms.of_servers(connection, [cut.server])
+        if term.cause in (terms.TIME_LIMIT, terms.BOOKING) and term.stage not in _OVER
+    ]
+    is_early = any(term.stage is TermStage.GIVEN for term in its_terms)
+    if not policy or is_early or records.select(connection, Hold, server=[cut.server]):
+        return
+    for term in its_terms if term_cuts.delete(connection, cut) else ():
+        _cut(connection, policy, term, cut)
 
 
 class ResizeWatch:
