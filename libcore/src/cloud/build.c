@@ -195,7 +195,6 @@ bool fs_cloud_lay_out(fs_cloud *cloud, const fs_policy *policy, const fs_snapsho
         .server_groups = FS_NEW(arena, fs_server_group_state, snapshot->server_group_count),
         .server_owners = FS_NEW(arena, const fs_group_user *, snapshot->server_count),
         .server_runs = FS_NEW(arena, fs_run *, snapshot->server_count),
-        .host_slots = FS_NEW(arena, int64_t, snapshot->host_count),
         .epoch = snapshot->now,
         .are_pools_alike = true,
         .requests = FS_NEW(arena, fs_request_state, snapshot->request_count),

@@ -39,7 +39,7 @@ void fs_host_changed(fs_host *host, bool is_gain)
     fs_pool *pool = host->pool;
     host->version++;
     pool->version++;
-    pool->easings += is_gain;
+    pool->room_version += is_gain;
     log_host(&pool->changes, host);
     if (is_gain)
         log_host(&pool->gains, host);

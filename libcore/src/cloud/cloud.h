@@ -164,10 +164,8 @@ typedef struct fs_pool {
     fs_wide *wanted;              /* by the top-level guarantees, before shrinking */
     fs_group_usage **siblings;    /* room for sharing out guarantees */
     size_t device_count;
-    struct fs_device *devices;                 /* that are guaranteed along with cores or memory */
-    int64_t *device_slots;                     /* room for fs_devices_slots() */
-    struct fs_device_refusal *device_refusals; /* the latest ones, by a hash of their size */
-    size_t version; /* grows with each change to its hosts or its committed room */
+    struct fs_device *devices; /* that are guaranteed along with cores or memory */
+    size_t version;            /* grows with each change to its hosts or its committed room */
     fs_host_set own;
     fs_group_usage **usages; /* per group; NULL where the group has nothing to do with the pool */
     fs_group_usage *first_usage; /* of those at the top */
@@ -188,7 +186,7 @@ typedef struct fs_pool {
     double rests_until; /* it keeps little room idle for reservations before then */
 
     fs_host_log changes, gains; /* a gain is a change that may leave more room */
-    size_t easings;             /* grows whenever a request that did not fit its hosts may now */
+    size_t room_version;        /* grows whenever a request that did not fit its hosts may now */
 
     bool are_ranks_stale; /* standings have changed otherwise than by starts and ends */
     bool not_offered;     /* Nova has offered none of its hosts */
@@ -197,12 +195,6 @@ typedef struct fs_pool {
 } fs_pool;
 
 typedef enum { FS_WAITING, FS_STARTED, FS_PREEMPTING, FS_FAILED } fs_stage;
-
-/* The pool that a request has preferred, with the pool's `version` and the cloud's `easings`. */
-typedef struct {
-    fs_pool *pool;
-    size_t version, easings;
-} fs_pool_choice;
 
 /* A request while it is being decided. */
 typedef struct fs_request_state {
@@ -224,7 +216,6 @@ typedef struct fs_request_state {
 
     struct fs_reservation *reservation;
     struct fs_booking_state *booking; /* whose room it is to start in */
-    fs_pool_choice choice;
 
     /* What a resized or moved server has now. */
     const fs_pool *from_pool;
@@ -257,15 +248,12 @@ typedef struct fs_cloud {
     fs_run **server_runs;                 /* as the snapshot's servers */
     const fs_group_user **server_owners;  /* as the snapshot's servers */
     int64_t *presence;                    /* per group: its running and waiting servers */
-    const bool *aggregate_has_host;       /* from fs_cloud_mark_aggregates(), once it is needed */
     size_t preemptibles_made;
-    size_t indexed_hosts; /* over all sizes, to bound their memory */
     struct fs_sizes *sizes;
 
     double now;     /* the cloud's clock, in seconds; 0 at the snapshot */
     double epoch;   /* the Unix time at which it shows 0 */
     int64_t effort; /* grows with the work that is done */
-    size_t easings; /* grows whenever a request may start in a pool where it could not */
     size_t booking_count;
     struct fs_booking_state *bookings; /* the policy's, then the snapshot's */
     struct fs_booking_state **bookings_by_id;
@@ -273,13 +261,13 @@ typedef struct fs_cloud {
     struct fs_saving *savings;
     size_t reservations_made;
     fs_planner_space planners;
+    struct fs_host_search *search; /* what hosts/ keeps between its searches */
 
-    /* Records that can be used again, and room for sorting. */
+    /* Records that can be used again. */
     fs_run *spare_runs;
     struct fs_host_span *spare_host_spans;
     struct fs_reservation *spare_reservations;
     struct fs_saving *spare_savings;
-    int64_t *host_slots; /* per host */
 
     bool are_pools_alike; /* none has an access list or a price */
     bool is_partial;      /* the snapshot leaves out hosts that the request may use */

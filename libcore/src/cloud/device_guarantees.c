@@ -75,9 +75,7 @@ bool fs_device_guarantees_find(fs_pool *pool)
     const fs_cloud *cloud = pool->cloud;
     const fs_classes *classes = &cloud->snapshot->classes;
     pool->devices = FS_NEW(cloud->arena, fs_device, cloud->policy->classes.count);
-    pool->device_slots = FS_NEW(cloud->arena, int64_t, pool->own.count);
-    pool->device_refusals = FS_NEW(cloud->arena, fs_device_refusal, FS_DEVICE_REFUSALS);
-    if (!pool->devices || !pool->device_slots || !pool->device_refusals)
+    if (!pool->devices)
         return false;
     for (size_t c = 0; c < cloud->policy->classes.count; c++) {
         fs_device device = {.class = c};

@@ -29,15 +29,6 @@ typedef struct fs_device {
     fs_device_loss *losses; /* room for sorting those */
 } fs_device;
 
-/* A request that had too few slots beside the devices, and the state of the pool at that time. */
-typedef struct fs_device_refusal {
-    const fs_request_state *request;
-    size_t version;
-    fs_view first_view;
-} fs_device_refusal;
-
-#define FS_DEVICE_REFUSALS 256
-
 /* Lists the pool's `devices`, from its policy and capacity. Fails only for lack of memory. */
 bool fs_device_guarantees_find(fs_pool *pool);
 

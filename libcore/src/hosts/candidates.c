@@ -145,7 +145,7 @@ bool fs_candidates_ever_fit(fs_candidates *it, int64_t count)
 
 bool fs_candidates_fit(fs_candidates *it, const fs_run *run, int64_t count)
 {
-    if (FS_USES_CACHES && it->misfit.count && it->misfit.easings == it->pool->easings &&
+    if (FS_USES_CACHES && it->misfit.count && it->misfit.room_version == it->pool->room_version &&
         count >= it->misfit.count && run->end >= it->misfit.end &&
         run->is_preemptible <= it->misfit.is_preemptible)
         return false;
@@ -162,7 +162,7 @@ bool fs_candidates_fit(fs_candidates *it, const fs_run *run, int64_t count)
     }
     if (missing <= 0 || is_for_owner)
         return missing <= 0;
-    it->misfit.easings = it->pool->easings;
+    it->misfit.room_version = it->pool->room_version;
     it->misfit.count = count - missing + 1;
     it->misfit.end = run->end;
     it->misfit.is_preemptible = run->is_preemptible;

@@ -17,7 +17,7 @@ typedef struct fs_candidates {
 
     /* The last ordinary request that did not fit. */
     struct {
-        size_t easings;
+        size_t room_version;
         int64_t count; /* 0: none */
         double end;
         bool is_preemptible;

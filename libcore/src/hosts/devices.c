@@ -11,9 +11,20 @@
 #include "cloud/spans.h"
 #include "cloud/terms.h"
 #include "hosts/candidates.h"
+#include "hosts/search.h"
 
 #include <stdlib.h>
 #include <string.h>
+
+/* More than a cloud has flavors, so that few share an entry. */
+#define REFUSALS 256
+
+/* A request that had too few slots beside the devices, and the state of the pool at that time. */
+typedef struct fs_device_refusal {
+    const fs_request_state *request;
+    size_t version;
+    fs_view first_view;
+} fs_device_refusal;
 
 /* What the guarantees of one device class still need once the request has started. */
 typedef struct {
@@ -218,12 +229,26 @@ static void count_slots(fs_pool *pool, const fs_request_state *request, fs_when 
     pool->cloud->effort += (int64_t)pool->own.count / 64;
 }
 
+/* NULL for lack of memory. */
+static const fs_device_search *search_in(const fs_pool *pool)
+{
+    fs_host_search *search = fs_host_search_of(pool->cloud);
+    fs_device_search *it = search ? &search->devices[pool->index] : NULL;
+    if (it && !it->slots) {
+        it->slots = FS_NEW(pool->cloud->arena, int64_t, pool->own.count);
+        it->refusals = FS_NEW(pool->cloud->arena, fs_device_refusal, REFUSALS);
+    }
+    return it && it->slots && it->refusals ? it : NULL;
+}
+
 static int64_t *find_slots(fs_pool *pool, const fs_request_state *request, fs_when when,
                            bool is_trial)
 {
-    if (pool->cloud->is_partial || !fs_devices_restrict(pool, request))
+    bool is_restricted = !pool->cloud->is_partial && fs_devices_restrict(pool, request);
+    const fs_device_search *search = is_restricted ? search_in(pool) : NULL;
+    if (!search)
         return NULL;
-    int64_t *slots = pool->device_slots;
+    int64_t *slots = search->slots;
     count_slots(pool, request, when, is_trial, slots);
     for (size_t i = 0; i < pool->device_count; i++) {
         idle_devices idle;
@@ -267,7 +292,8 @@ static fs_device_refusal *refusal_for(const fs_pool *pool, const fs_request_stat
         return NULL;
     uint64_t hash =
         fs_amounts_hash(&request->facts->spec.resources, (uint64_t)request->facts->count);
-    return &pool->device_refusals[hash % FS_DEVICE_REFUSALS];
+    const fs_device_search *search = search_in(pool);
+    return search ? &search->refusals[hash % REFUSALS] : NULL;
 }
 
 static bool are_held_alike(const fs_pool *pool, const fs_request_state *a,

@@ -183,7 +183,7 @@ void fs_host_span_recount(fs_host_span *host_span)
     if (span->size->count)
         fs_planner_available(host->planner, &question, spare);
     fs_pool *pool = host->pool;
-    pool->easings++;
+    pool->room_version++;
     pool->version++;
     pool->cloud->effort++;
 }

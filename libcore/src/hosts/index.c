@@ -5,6 +5,7 @@
 #include "base/caches.h"
 #include "base/sorted.h"
 #include "hosts/room.h"
+#include "hosts/search.h"
 
 #include <math.h>
 
@@ -85,14 +86,15 @@ static fs_ranking *new_index(const fs_pool *pool, const fs_candidates *candidate
 {
     fs_cloud *cloud = pool->cloud;
     const fs_amounts *resources = candidates->size->resources;
-    if (cloud->indexed_hosts + pool->own.count > MAX_INDEXED_HOSTS)
+    fs_host_search *kept = fs_host_search_of(cloud);
+    if (!kept || kept->indexed_hosts + pool->own.count > MAX_INDEXED_HOSTS)
         return NULL;
     fs_ranking *index = FS_NEW(cloud->arena, fs_ranking, 1);
     fs_class_demand *per_class = FS_NEW(cloud->arena, fs_class_demand, resources->count);
     uint64_t *tree = FS_NEW(cloud->arena, uint64_t, 2 * pool->own.count);
     if (!index || !per_class || !tree)
         return NULL;
-    cloud->indexed_hosts += pool->own.count;
+    kept->indexed_hosts += pool->own.count;
     *index = (fs_ranking){
         candidates, {cloud->classes, resources, .per_class = per_class}, pool->changes.count, tree};
     rebuild(pool, index);

@@ -10,6 +10,7 @@
 #include "cloud/standing.h"
 #include "cloud/terms.h"
 #include "hosts/candidates.h"
+#include "hosts/search.h"
 #include "hosts/span_totals.h"
 
 #include <string.h>
@@ -288,11 +289,12 @@ static bool may_regain_hosts(const fs_pool *pool)
     const fs_names *names = &pool->policy->aggregates;
     if (!names->count || !pool->own.count)
         return names->count > 0;
-    if (!cloud->aggregate_has_host)
-        cloud->aggregate_has_host = fs_cloud_mark_aggregates(cloud);
-    for (size_t i = 0; cloud->aggregate_has_host && i < names->count; i++) {
+    fs_host_search *search = fs_host_search_of(cloud);
+    if (search && !search->aggregate_has_host)
+        search->aggregate_has_host = fs_cloud_mark_aggregates(cloud);
+    for (size_t i = 0; search && search->aggregate_has_host && i < names->count; i++) {
         const fs_link *link = fs_policy_find_aggregate(cloud->policy, names->items[i]);
-        if (!cloud->aggregate_has_host[link - cloud->policy->aggregates])
+        if (!search->aggregate_has_host[link - cloud->policy->aggregates])
             return true;
     }
     return false;

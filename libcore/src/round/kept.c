@@ -8,8 +8,7 @@
 #include "cloud/terms.h"
 #include "hosts/devices.h"
 #include "round/entitlement.h"
-#include "round/reserve.h"
-#include "round/save_up.h"
+#include "round/started.h"
 #include "round/victims.h"
 
 #include <math.h>
@@ -342,9 +341,7 @@ void fs_kept_drop(fs_kept *kept, const fs_request_state *request)
 
 void fs_kept_started(fs_kept *kept, fs_request_state *request)
 {
-    fs_round_started(kept->round, request);
-    fs_savings_end(kept->round->cloud, request);
-    fs_reservation_end(request);
+    fs_started(kept->round, request);
     fs_kept_drop(kept, request);
 }
 

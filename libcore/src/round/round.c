@@ -1,6 +1,5 @@
 #include "round/round.h"
 
-#include "base/caches.h"
 #include "cloud/guarantee.h"
 #include "cloud/standing.h"
 #include "round/booked_room.h"
@@ -12,166 +11,7 @@
 #include "round/restore.h"
 #include "round/resume.h"
 #include "round/save_up.h"
-
-/* Says that a request may now be able to start where it could not. */
-static void ease(fs_round *round)
-{
-    round->needs_rewind = true;
-    round->cloud->easings++;
-}
-
-/* The pool's best request that can start there now. Use only grows during a round, so a request
- * that is passed over could not start later in it either, unless a reservation ends, its lender
- * stops lending, or a guarantee of devices comes to keep less. */
-static fs_request_state *next_request(fs_round *round, fs_pool *pool)
-{
-    for (;;) {
-        fs_request_state *request = fs_queues_best(round->queues, pool);
-        if (!request)
-            return NULL;
-        fs_verdict verdict = fs_admit_pool(pool, request, FS_NOW);
-        if (!verdict.cause && fs_reserve_for_older(round, pool, request))
-            continue;
-        if (!verdict.cause)
-            return request;
-        if (fs_lacks_room(&verdict) && fs_lenders_reclaim(pool, request))
-            ease(round);
-        else
-            fs_queues_pass_over(round->queues, pool);
-    }
-}
-
-/* The request's first choice among the pools where it can start, which include `best`. */
-static fs_pool *find_preferred(const fs_round *round, const fs_request_state *request,
-                               fs_pool *best)
-{
-    const fs_cloud *cloud = round->cloud;
-    bool are_alike =
-        cloud->are_pools_alike && !request->server_group && !request->line->user->has_guarantee;
-    for (size_t p = 0; p < cloud->policy->pool_count; p++) {
-        fs_pool *pool = &cloud->pools[p];
-        /* Then only a lower standing could make it prefer a later pool. */
-        if (are_alike && p > best->index &&
-            !fs_standing_now(best, best->usages[request->owner->group])->over)
-            break;
-        if (pool == best || !pool->own.count ||
-            !(round->needs_rewind || fs_queues_may_fit(round->queues, pool, request)) ||
-            !fs_prefers_pool(request, pool, best) || !fs_queues_has(pool, request))
-            continue;
-        if (fs_admit_pool(pool, request, FS_NOW).cause)
-            fs_queues_note_refusal(round->queues, pool, request);
-        else
-            best = pool;
-    }
-    return best;
-}
-
-/* Starts only make the other pools less attractive, so a choice stands until its own pool changes.
- * A server group's members, and credits, reach across pools. */
-static fs_pool *preferred_pool(const fs_round *round, fs_request_state *request, fs_pool *best)
-{
-    const fs_cloud *cloud = round->cloud;
-    fs_pool_choice *last = &request->choice;
-    if (!FS_USES_CACHES || !last->pool || last->version != last->pool->version ||
-        last->easings != cloud->easings || request->server_group ||
-        (!cloud->are_pools_alike && fs_admit_pool(last->pool, request, FS_NOW).cause)) {
-        best = find_preferred(round, request, best);
-        *last = (fs_pool_choice){best, best->version, cloud->easings};
-    }
-    return last->pool;
-}
-
-static bool start(fs_round *round, fs_pool *pool, fs_request_state *request)
-{
-    if (!fs_hosts_place(pool, request))
-        return false;
-    fs_round_started(round, request);
-    if (fs_savings_end(round->cloud, request) || pool->device_count || request->facts->is_probe)
-        ease(round);
-    fs_pool *reopened = fs_reservation_end(request);
-    if (reopened) {
-        round->cloud->easings++;
-        fs_queues_rewind(round->queues, reopened, FS_STARTABLE);
-    }
-    return !round->cloud->arena->failed;
-}
-
-/* Starts one request. A request starts only where it is next, so that it jumps no pool's queue. If
- * it would rather be in another pool, that pool's next request gets the turn, and so on. Should
- * this lead in a circle, the last request stays where it is next. */
-static bool start_one(fs_round *round, fs_pool *pool, fs_request_state *request)
-{
-    bool visited[FS_MAX_POOLS + 1] = {false};
-    for (;;) {
-        visited[pool->index] = true;
-        fs_pool *preferred = preferred_pool(round, request, pool);
-        fs_request_state *next = visited[preferred->index] ? NULL : next_request(round, preferred);
-        if (!next)
-            break;
-        pool = preferred;
-        request = next;
-    }
-    return start(round, pool, request);
-}
-
-/* A long queue may have passed over a request with a reservation along with its line. And one whose
- * room is there, but is wanted back by a lender, would keep that from the lender for ever. */
-static bool start_reserved(fs_round *round, fs_pool *pool)
-{
-    for (fs_reservation *it = NULL; (it = fs_reservation_next(pool, it));) {
-        fs_request_state *request = it->request;
-        if (!request->is_queued || it->span.scope || it->span.has_no_date ||
-            it->span.from > round->cloud->now)
-            continue;
-        fs_verdict verdict = fs_admit_pool(pool, request, FS_NOW);
-        if (!verdict.cause)
-            return start(round, pool, request);
-        if (verdict.cause == FS_GUARANTEED_TO_OTHERS && pool->reclaimers) {
-            fs_savings_end(round->cloud, request);
-            fs_reservation_release(it);
-            ease(round);
-            break;
-        }
-    }
-    return true;
-}
-
-static bool start_booked(fs_round *round)
-{
-    fs_cloud *cloud = round->cloud;
-    for (fs_booking_state *it = cloud->bookings; it < cloud->bookings + cloud->booking_count; it++)
-        for (fs_request_state *request; (request = fs_booked_room_next(round, it));) {
-            if (!start(round, it->pool, request))
-                return false;
-            it->is_in_use = true;
-            it->last_used = cloud->now;
-        }
-    return true;
-}
-
-/* Booked room goes only to requests that nothing else can start. */
-static bool start_all(fs_round *round)
-{
-    fs_pool *pools = round->cloud->pools;
-    fs_pool *end = pools + round->cloud->policy->pool_count;
-    const fs_request_state *before = NULL;
-    for (ease(round); before != round->last_started || round->needs_rewind;) {
-        for (fs_pool *pool = pools; round->needs_rewind && pool < end; pool++)
-            fs_queues_rewind(round->queues, pool, FS_STARTABLE);
-        round->needs_rewind = false;
-        before = round->last_started;
-        for (fs_pool *pool = pools; pool < end; pool++) {
-            for (fs_request_state *request; (request = next_request(round, pool));)
-                if (!start_one(round, pool, request))
-                    return false;
-            if (!start_reserved(round, pool))
-                return false;
-        }
-        if (before == round->last_started && !round->needs_rewind && !start_booked(round))
-            return false;
-    }
-    return !round->cloud->arena->failed;
-}
+#include "round/starts.h"
 
 /* Without these, no pool can give a reason that comes before a lack of room. */
 static bool has_other_reasons(const fs_pool *pool, const fs_request_state *request)
@@ -261,7 +101,7 @@ bool fs_round_settle(fs_round *round, size_t bookings)
 bool fs_round_run(fs_round *round)
 {
     fs_cloud *cloud = round->cloud;
-    if (!fs_round_settle(round, cloud->booking_count) || !start_all(round))
+    if (!fs_round_settle(round, cloud->booking_count) || !fs_starts_make(round))
         return false;
     for (size_t i = 0; round->explains && i < cloud->snapshot->request_count; i++)
         if (cloud->requests[i].stage == FS_WAITING)

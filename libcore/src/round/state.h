@@ -12,10 +12,9 @@ typedef struct {
     bool is_first; /* on its snapshot, so it takes over what earlier rounds have left */
     bool explains; /* requests that do not start get a verdict */
 
-    int64_t effort;    /* how many more servers the searches for victims may look at */
-    bool needs_rewind; /* a request that was passed over may be able to start now */
-    bool has_cleared;  /* some server must leave for a booking */
-    double due;        /* when time alone could next change a decision */
+    int64_t effort;   /* how many more servers the searches for victims may look at */
+    bool has_cleared; /* some server must leave for a booking */
+    double due;       /* when time alone could next change a decision */
     fs_request_state *started, *last_started; /* linked in order by `next_started` */
     struct fs_kept *kept;                     /* per pool, once one has kept requests */
     size_t preempting_count;
@@ -25,10 +24,7 @@ typedef struct {
 /* Moves a request into or out of the queue. */
 void fs_round_set_stage(fs_round *round, fs_request_state *request, fs_stage stage);
 
-/* Records the start of a request that has been placed. A lack of memory shows in the arenas, for
- * this and the next. */
-void fs_round_started(fs_round *round, fs_request_state *request);
-
+/* A lack of memory shows in the round's arena. */
 const fs_verdict *fs_round_set_verdict(const fs_round *round, fs_request_state *request,
                                        fs_verdict verdict);
 

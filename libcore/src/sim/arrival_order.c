@@ -5,6 +5,7 @@
 #include "round/bookings.h"
 #include "round/reserve.h"
 #include "round/reserved_room.h"
+#include "round/started.h"
 #include "sim/nova_baseline.h"
 
 bool fs_placer_start(const fs_placer *placer, fs_pool *pool, fs_request_state *request)
@@ -14,7 +15,7 @@ bool fs_placer_start(const fs_placer *placer, fs_pool *pool, fs_request_state *r
               ? fs_nova_baseline_place(pool, request, placer->multiplier, placer->scratch)
               : fs_hosts_place(pool, request)))
         return false;
-    fs_round_started(&round, request);
+    fs_started(&round, request);
     return fs_sim_started(placer->sim, &round);
 }
 

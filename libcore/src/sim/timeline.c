@@ -11,6 +11,7 @@
 #include "round/reserve.h"
 #include "round/round.h"
 #include "round/save_up.h"
+#include "round/started.h"
 
 #include <math.h>
 
@@ -271,9 +272,7 @@ static bool preempt(fs_sim *sim, fs_round *round)
     for (size_t i = 0; i < round->preempting_count; i++) {
         if (!fs_hosts_place_again(round->preempting[i]))
             return false;
-        fs_round_started(round, round->preempting[i]);
-        fs_savings_end(sim->cloud, round->preempting[i]);
-        fs_reservation_end(round->preempting[i]);
+        fs_started(round, round->preempting[i]);
     }
     for (size_t p = 0; round->has_cleared && p < sim->cloud->policy->pool_count; p++)
         if (!clear_bookings(sim, &sim->cloud->pools[p]))
