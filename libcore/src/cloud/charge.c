@@ -26,18 +26,22 @@ int64_t fs_run_cost(const fs_run *run)
 /* Room inside an idle guarantee was never spare. */
 static void charge_spans(const fs_run *run, const fs_group_usage *leaf, int64_t times)
 {
-    for (fs_span *span = run->pool->spans; span; span = span->next)
-        for (size_t i = 0; span->has_total && fs_span_meets(span, run) && i < span->size->count;
-             i++) {
-            size_t c = span->size->items[i].class;
-            int64_t more = fs_booking_holds(run->booking, c)
-                               ? 0
-                               : times * fs_amounts_get(&run->spec->resources, c);
-            int64_t growth = fs_committed_growth(leaf, NULL, FS_UNLENT, c, more);
-            int64_t shared = fs_span_shared_growth(span, leaf, c, more);
+    const fs_amounts *resources = &run->spec->resources;
+    for (size_t k = 0; run->pool->spans && k < resources->count; k++) {
+        size_t c = resources->items[k].class;
+        int64_t more = fs_booking_holds(run->booking, c) ? 0 : times * resources->items[k].value;
+        int64_t growth = fs_committed_growth(leaf, NULL, FS_UNLENT, c, more);
+        for (fs_span *span = run->pool->spans; more && fs_span_may_have_total(span);
+             span = span->next) {
+            size_t i =
+                span->has_total && fs_span_meets(span, run) ? fs_span_item(span, c) : FS_ABSENT;
+            if (i == FS_ABSENT)
+                continue;
+            int64_t shared = growth == more ? 0 : fs_span_shared_growth(span, leaf, c, more);
             span->total_spare[i] -= growth;
             span->guarantee_spare[i] -= shared ? shared - growth : 0;
         }
+    }
 }
 
 void fs_pool_charge(const fs_run *run, int64_t times)

@@ -89,7 +89,7 @@ typedef struct fs_booking_state {
 /* Sets up a span that holds nothing. These two fail only for lack of memory. */
 bool fs_span_init(fs_span *span, fs_cloud *cloud, fs_span_kind kind, size_t number);
 
-/* Holds room for more servers on a host. What is spare there is left to fs_host_recount(). */
+/* Holds room for more servers on a host. What is spare there is left to fs_span_recount(). */
 fs_host_span *fs_span_hold(fs_span *span, fs_host *host, int64_t servers);
 
 /* Tells the planners of the span's times, after those have changed. */
@@ -114,6 +114,13 @@ void fs_span_unlist(const fs_span *span);
 
 fs_host_span *fs_host_span_of(const fs_span *span, const fs_host *host);
 bool fs_span_precedes(const fs_span *a, const fs_span *b);
+
+/* False for NULL, and from the first reservation for one user that holds nothing in the total.
+ * Those come last in their pool's list, and there may be one for every user. */
+static inline bool fs_span_may_have_total(const fs_span *span)
+{
+    return span && (span->has_total || !span->scope_user);
+}
 
 static inline fs_times fs_span_times(const fs_span *span)
 {

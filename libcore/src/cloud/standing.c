@@ -1,5 +1,6 @@
 #include "cloud/standing.h"
 
+#include "base/caches.h"
 #include "cloud/deficit.h"
 #include "cloud/spans.h"
 
@@ -82,7 +83,7 @@ fs_ratio fs_user_turn(const fs_pool *pool, const fs_request_state *request)
 const fs_ratio *fs_standing_now(const fs_pool *pool, const fs_group_usage *usage)
 {
     fs_group_usage *it = pool->usages[usage->index];
-    if (!it->has_standing)
+    if (!FS_USES_CACHES || !it->has_standing)
         it->standing = fs_standing(pool, usage, NULL);
     it->has_standing = true;
     return &it->standing;

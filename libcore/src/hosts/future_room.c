@@ -188,10 +188,12 @@ void fs_host_span_recount(fs_host_span *host_span)
     pool->cloud->effort++;
 }
 
-void fs_host_recount(const fs_host *host)
+/* Only the spans within the scope of the one that has changed can have counted it. */
+static void recount_beside(const fs_host *host, const fs_span *changed)
 {
-    for (fs_host_span *host_span = host->host_spans; host_span; host_span = host_span->next_on_host)
-        fs_host_span_recount(host_span);
+    for (fs_host_span *it = host->host_spans; it; it = it->next_on_host)
+        if (fs_span_is_within(it->span, changed))
+            fs_host_span_recount(it);
 }
 
 void fs_span_recount(fs_span *span)
@@ -199,13 +201,13 @@ void fs_span_recount(fs_span *span)
     fs_span_reschedule(span);
     for (const fs_host_span *host_span = span->host_spans; host_span;
          host_span = host_span->next_of_span)
-        fs_host_recount(host_span->host);
+        recount_beside(host_span->host, span);
 }
 
 void fs_span_let_go(fs_span *span)
 {
     while (span->host_spans)
-        fs_host_recount(fs_span_leave_host(span));
+        recount_beside(fs_span_leave_host(span), span);
     fs_span_drop(span);
 }
 

@@ -32,10 +32,10 @@ int64_t fs_room_slots(const fs_host *host, const fs_room_question *question);
 double fs_room_earliest(const fs_host *host, const fs_room_question *question, int64_t servers,
                         double latest);
 
-/* Works out what is spare: for one host span, for each span on a host, and for each span on the
- * hosts of one whose times or amounts have changed. */
+/* Works out what is spare for a span on one host. */
 void fs_host_span_recount(fs_host_span *host_span);
-void fs_host_recount(const fs_host *host);
+
+/* The same for all spans on the hosts of one whose times or amounts have changed. */
 void fs_span_recount(fs_span *span);
 
 /* Gives up the span's room, and works out what is then spare on its hosts. */

@@ -8,6 +8,10 @@
 
 #include <math.h>
 
+/* Every start is charged to each span in the total. So only this many of the reservations that bind
+ * one user hold room there, and further ones only on their hosts. */
+#define MAX_USERS 16
+
 typedef struct {
     const fs_span *span;
     bool is_search; /* for the span's own room, not for what it leaves to those that it binds */
@@ -216,15 +220,27 @@ static tally tally_for(const fs_span *span)
                    .guarantee_spare = span->guarantee_spare};
 }
 
-void fs_totals_recount(fs_pool *pool)
+void fs_totals_recount_from(fs_pool *pool, const fs_reservation *first)
 {
+    size_t users = 0;
+    bool has_begun = !first;
     for (fs_reservation *it = NULL; pool->is_tight && (it = fs_reservation_next(pool, it));) {
         fs_span *span = &it->span;
         tally out = tally_for(span);
-        fs_span_set_total(span, span->host_spans != NULL);
+        if (span->scope_user && ++users > MAX_USERS && !span->has_total)
+            return;
+        has_begun |= it == first;
+        if (!has_begun)
+            continue;
+        fs_span_set_total(span, span->host_spans && users <= MAX_USERS);
         if (span->has_total)
             count_afresh(span, &out);
     }
+}
+
+void fs_totals_recount(fs_pool *pool)
+{
+    fs_totals_recount_from(pool, NULL);
 }
 
 /* Bookings are in the order of their beginnings, so one walk through the ends serves them all. */
@@ -330,20 +346,28 @@ const fs_span *fs_totals_in_the_way(const fs_run *run, int64_t count, const fs_s
                                     unsigned ignored)
 {
     const fs_group_usage *leaf = run->pool->usages[run->owner->group];
-    for (const fs_span *span = run->pool->spans; span && span != own; span = span->next) {
+    const fs_amounts *resources = &run->spec->resources;
+    int64_t more[FS_MAX_CLASSES];
+    int64_t growth[FS_MAX_CLASSES];
+    for (size_t k = 0; k < resources->count; k++) {
+        size_t c = resources->items[k].class;
+        more[k] = fs_booking_holds(run->booking, c) ? 0 : count * resources->items[k].value;
+        growth[k] = fs_committed_growth(leaf, NULL, FS_UNLENT, c, more[k]);
+    }
+    for (const fs_span *span = run->pool->spans; fs_span_may_have_total(span) && span != own;
+         span = span->next) {
         if (!span->has_total || (span->kind & ignored) || !fs_span_meets(span, run) ||
             !fs_span_binds(span, run->owner))
             continue;
-        for (size_t i = 0; i < span->size->count; i++) {
-            size_t c = span->size->items[i].class;
-            if (fs_booking_holds(run->booking, c))
+        for (size_t k = 0; k < resources->count; k++) {
+            size_t c = resources->items[k].class;
+            size_t i = more[k] ? fs_span_item(span, c) : FS_ABSENT;
+            if (i == FS_ABSENT)
                 continue;
-            int64_t growth = fs_committed_growth(leaf, NULL, FS_UNLENT, c,
-                                                 count * fs_amounts_get(&run->spec->resources, c));
-            int64_t shared = fs_span_shared_growth(
-                span, leaf, c, count * fs_amounts_get(&run->spec->resources, c));
-            if ((growth > 0 && growth > span->total_spare[i]) ||
-                (shared > 0 && shared > FS_MAX(span->total_spare[i], 0) + span->guarantee_spare[i]))
+            int64_t left = FS_MAX(span->total_spare[i], 0);
+            int64_t guaranteed = FS_MAX(left + span->guarantee_spare[i], 0);
+            if (growth[k] > left || (more[k] > guaranteed &&
+                                     fs_span_shared_growth(span, leaf, c, more[k]) > guaranteed))
                 return span;
         }
     }

@@ -13,6 +13,9 @@ double fs_total_soonest(const fs_reservation *reservation, double time, double l
  * lack of memory shows in the cloud's arena. */
 void fs_totals_recount(fs_pool *pool);
 
+/* The same from one reservation on. Those before it do not count it. */
+void fs_totals_recount_from(fs_pool *pool, const fs_reservation *first);
+
 /* The same for its bookings too. */
 void fs_totals_recount_all(fs_pool *pool);
 

@@ -2,8 +2,7 @@
 
 #include "cloud/savings.h"
 #include "cloud/server_groups.h"
-
-#include <string.h>
+#include "round/request_key.h"
 
 #define GOLDEN UINT64_C(0x9E3779B97F4A7C15)
 
@@ -87,52 +86,13 @@ static fs_kind *kind_of(fs_lines *lines, const fs_user_lines *user, const fs_req
     return *bucket = kind;
 }
 
-static bool are_same_names(const fs_names *a, const fs_names *b)
-{
-    bool same = a->count == b->count;
-    for (size_t i = 0; same && i < a->count; i++)
-        same = !strcmp(a->items[i], b->items[i]);
-    return same;
-}
-
-static bool have_same_terms(const fs_request *a, const fs_request *b)
-{
-    return a->time_limit == b->time_limit && a->max_time_limit == b->max_time_limit &&
-           a->cuts_time_limit == b->cuts_time_limit && a->last_term == b->last_term &&
-           a->keeps_term == b->keeps_term && (!a->keeps_term || a->ends_in == b->ends_in) &&
-           a->cannot_be_shelved == b->cannot_be_shelved && a->not_before == b->not_before;
-}
-
-static bool are_alike(const fs_request_state *first, const fs_request_state *second)
-{
-    const fs_request *a = first->facts;
-    const fs_request *b = second->facts;
-    return first->owner == second->owner && first->size == second->size && a->count == b->count &&
-           first->server_group == second->server_group && have_same_terms(a, b) &&
-           a->spec.preemptible == b->spec.preemptible &&
-           a->spec.price_factor == b->spec.price_factor && a->spec.paid == b->spec.paid &&
-           a->promoted == b->promoted && a->max_wait == b->max_wait &&
-           a->may_preempt == b->may_preempt && a->may_reserve == b->may_reserve &&
-           (a->pool && b->pool ? !strcmp(a->pool, b->pool) : a->pool == b->pool) &&
-           are_same_names(&a->paused, &b->paused);
-}
-
 static fs_line *line_of(fs_lines *lines, const fs_request_state *request)
 {
-    const fs_request *facts = request->facts;
     fs_line **bucket = NULL;
-    if (request->size && !facts->kept.count && !facts->is_probe && !facts->keeps_term) {
-        uint64_t server_group =
-            request->server_group
-                ? (uint64_t)(request->server_group - lines->cloud->server_groups) + 1
-                : 0;
-        uint64_t rest = (uint64_t)facts->time_limit * GOLDEN + (uint64_t)facts->count +
-                        (server_group << 20) + (uint64_t)facts->not_before +
-                        (uint64_t)facts->spec.paid;
-        bucket = &lines->line_buckets[bucket_of(lines, request->owner->index, request->size->number,
-                                                rest)];
+    if (fs_request_has_key(request)) {
+        bucket = &lines->line_buckets[bucket_of(lines, 0, 0, fs_request_key_hash(request))];
         for (fs_line *line = *bucket; line; line = line->next_in_bucket)
-            if (are_alike(line->sample, request))
+            if (fs_request_keys_equal(line->sample, request))
                 return line;
     }
     fs_user_lines *user = &lines->all_users[request->owner->index];

@@ -126,8 +126,10 @@ fs_pool *fs_reservation_end(fs_request_state *request)
         pool->emptied_for = it->made_at;
     if (request->stage == FS_FAILED && it->span.has_no_date && !it->span.scope_user)
         fs_reservation_abandon(pool, it->gained_at);
+    const fs_reservation *next = it->span.has_total ? fs_reservation_next(pool, it) : NULL;
     fs_reservation_release(request->reservation);
-    fs_totals_recount(pool);
+    if (next)
+        fs_totals_recount_from(pool, next);
     return pool;
 }
 
@@ -306,7 +308,8 @@ static bool may_idle(const fs_reservation *it)
 bool fs_reservation_grant(fs_pool *pool, fs_request_state *request, fs_scope scope,
                           const fs_host_set *only)
 {
-    if (request->reservation)
+    bool had_one = request->reservation != NULL;
+    if (had_one)
         fs_reservation_release(request->reservation);
     fs_reservation *it = fs_reservation_create(pool, request, scope);
     if (!it)
@@ -326,7 +329,8 @@ bool fs_reservation_grant(fs_pool *pool, fs_request_state *request, fs_scope sco
         fs_reservation_release(it);
     else if (is_blind && is_on_tried_host(&it->span))
         forget_hosts(pool);
-    fs_totals_recount(pool);
+    if (is_held || had_one)
+        fs_totals_recount_from(pool, had_one ? NULL : it);
     return is_held;
 }
 

@@ -1,5 +1,6 @@
 #include "round/round.h"
 
+#include "base/caches.h"
 #include "cloud/guarantee.h"
 #include "cloud/standing.h"
 #include "round/booked_room.h"
@@ -56,7 +57,7 @@ static void explain(const fs_round *round, fs_request_state *request)
     if (!cloud->snapshot->forecast && request->facts->is_row && !request->is_exempt &&
         has_hope(cloud, request))
         request->verdict = &unlisted;
-    else if (request->reservation || cloud->savings)
+    else if (!FS_USES_CACHES || request->reservation || cloud->savings)
         fs_round_set_verdict(round, request, fs_round_verdict(round, request));
     else if (line->verdict)
         request->verdict = line->verdict;
