@@ -152,8 +152,9 @@ static bool grant(choice *it, offer *each, fs_scope scope)
 static bool is_wider(fs_scope scope, const fs_reservation *present)
 {
     const fs_span *span = present ? &present->span : NULL;
-    return !scope.is_only_user && (!span || span->scope_user || !scope.group ||
-                                   scope.group->group->depth < span->scope->group->depth);
+    return !scope.is_only_user &&
+           (!span || span->scope_user || !scope.group ||
+            (span->scope && scope.group->group->depth < span->scope->group->depth));
 }
 
 /* The smallest requests take every gap anyway, so a few reservations are enough for them. */
