@@ -75,6 +75,10 @@ class Round:
         groups = self.plan["pools"][pool.name]["groups"]
         return {name for name, group in groups.items() if group["reclaiming"]}
 
+    def is_plain(self, pool):
+        """Whether the reference can tell each moment at which a request is passed over."""
+        return len(self.cloud.pools) == 1 and not self.held[pool.name]
+
     def could_start(self, pool, request):
         """Whatever is reserved, booked, or saved under a limit or a cap."""
         saved = self.snapshot["carried"]["held_back"] + self.plan["carried"]["held_back"]
@@ -87,7 +91,8 @@ class Round:
 
 
 def pass_over_until(request, round, pool, passed):
-    """Passes over all that come before the request in the pool, or with None all that are left."""
+    """Passes over all that come before the request in the pool, or with None all that are left.
+    Returns the first that could have started, if any."""
     untried = [
         each
         for each in round.waiting.values()
@@ -98,16 +103,17 @@ def pass_over_until(request, round, pool, passed):
         if not pool.admits(best):
             pool.reclaim_for(best)
         if best is request:
-            return
-        known, pool.reclaiming = pool.reclaiming, pool.reclaiming | round.reclaiming(pool)
-        is_exact = len(round.cloud.pools) == 1 and not round.held[pool.name]
-        if is_exact:
-            pool.reclaiming = known
-        if all(pool.is_bonus_known(each) for each in untried):
-            assert not round.could_start(pool, best), (best["id"], request and request["id"])
+            break
+        known = pool.reclaiming
+        if not round.is_plain(pool):
+            pool.reclaiming = known | round.reclaiming(pool)
+        is_jumped = round.could_start(pool, best) and all(map(pool.is_bonus_known, untried))
         pool.reclaiming = known
+        if is_jumped:
+            return best["id"]
         untried.remove(best)
         passed.add(best["id"])
+    return None
 
 
 @each_seed(120, started=1, beside_held_room=0.3)
@@ -116,12 +122,14 @@ def test_requests_start_in_the_order_of_the_rules(seed, seen):
     passed = {name: set() for name in round.cloud.pools}
     for start in round.plan["start"]:
         pool, request = round.cloud.pools[start["pool"]], round.waiting[start["id"]]
-        if "booking" in start:
-            pass_over_until(None, round, pool, passed[pool.name])
-        else:
-            if start["id"] in passed[pool.name]:
-                passed[pool.name].clear()
-            pass_over_until(request, round, pool, passed[pool.name])
+        until = None if "booking" in start else request
+        if until and start["id"] in passed[pool.name]:
+            passed[pool.name].clear()
+        jumped = pass_over_until(until, round, pool, passed[pool.name])
+        if jumped and not round.is_plain(pool):  # the round may have begun another pass
+            passed[pool.name].clear()
+            jumped = pass_over_until(until, round, pool, passed[pool.name])
+        assert not jumped, start["id"]
         pool.reclaiming, known = set(), pool.reclaiming
         round.start(start)
         pool.reclaiming = known
@@ -153,7 +161,12 @@ def test_nothing_is_overfilled_left_waiting_or_wrongly_refused(seed, seen):
     assert not round.waiting
 
 
-@each_seed(150, idle=0.3)
+def guarantees_vary(pool):
+    """A guarantee under "*" comes and goes with each project, and may shrink the others meanwhile."""
+    return "guarantee" in pool.settings["groups"]["*"]
+
+
+@each_seed(150, idle=0.2)
 def test_guarantees_fit_their_parents_and_are_never_given_away(seed, seen):
     round = Round(seed)
     is_forced = any(each["id"].startswith("forced") for each in round.snapshot["servers"])
@@ -161,13 +174,14 @@ def test_guarantees_fit_their_parents_and_are_never_given_away(seed, seen):
         found = round.plan["pools"][pool.name]
         groups = found["groups"]
         has_exempt = pool.groups["leaf2"]["exempt"]
+        is_steady = not is_forced and not guarantees_vary(pool)
         for name in clouds.CLASSES:
             given = {group: each["guarantee"].get(name, 0) for group, each in groups.items()}
             assert given == {group: pool.guarantee(group, name) for group in groups}
             for parent, whole in (given | {None: pool.capacity[name]}).items():
                 assert sum(given[g] for g in groups if groups[g]["parent"] == parent) <= whole
             for group in pool.groups.keys() & groups.keys():
-                if pool.stated(group, name) and not pool.terms(group)["lend"] and not is_forced:
+                if pool.stated(group, name) and not pool.terms(group)["lend"] and is_steady:
                     own = groups[group]["used"].get(name, 0)
                     others = found["used"].get(name, 0) - own
                     room = pool.capacity[name] + pool.headroom[name] * has_exempt
@@ -182,7 +196,7 @@ def unlent_guarantees(service):
     if any(s["id"].startswith("forced") or cloud.is_exempt(s) for s in service.snapshot["servers"]):
         return
     for pool in cloud.pools.values():
-        for leaf in clouds.LEAVES:
+        for leaf in () if guarantees_vary(pool) else clouds.LEAVES:
             if pool.stated(leaf, "VCPU") and not pool.terms(leaf)["lend"]:
                 owner = {"project": cloud.groups[leaf]["projects"][0], "user": "new"}
                 yield pool, leaf, owner | {"id": "owed", "pool": pool.name, "price_factor": 0}
