@@ -45,3 +45,41 @@ def test_a_request_that_will_yield_is_dated_after_a_drain():
     service = one_pool([8], pool | {"bookings": {"work": drain}}, waiting=[claim("b", 4)])
     assert reasons(service.round()) == {"b": "booked"}
     assert service.dates() == {"b": 3 * HOUR}
+
+
+def test_room_that_a_booked_server_leaves_early_stays_the_bookings():
+    service = one_pool(
+        [8],
+        {"bookings": {"lab": course(-1, 3, 8)}, "reserve_after": 0},
+        {"c": {}},
+        servers=[claim("c0", 8, host="h1", ends_in=HOUR, booking="default/lab")],
+        waiting=[claim("b", 4, time_limit=HOUR, promoted=True)],
+    )
+    service.round()
+    assert service.dates() == {"b": 2 * HOUR}
+
+
+def queued_on_one_host():
+    """Three groups are each owed a quarter of the pool. Only the first host will come free."""
+    return one_pool(
+        [8, 24],
+        {"reserve_after": 0},
+        servers=[claim("a0", 6, host="h1", ends_in=HOUR), claim("a1", 24, host="h2")],
+        waiting=[claim(name, 8, time_limit=HOUR, waited=9 - n) for n, name in enumerate("bcd")],
+    )
+
+
+def test_reservations_queue_on_a_host_and_keep_their_order_when_a_server_is_late():
+    service = queued_on_one_host()
+    service.round()
+    assert service.dates() == {"b": HOUR, "c": 2 * HOUR, "d": 3 * HOUR}
+    service.snapshot["servers"][0]["ends_in"] += 60
+    service.round()
+    assert service.dates() == {"b": HOUR + 60, "c": 2 * HOUR + 60, "d": 3 * HOUR + 60}
+
+
+@pytest.mark.parametrize(("term", "starts"), [(HOUR, True), (HOUR + 1, False)])
+def test_a_server_is_backfilled_only_if_it_ends_before_the_first_of_them(term, starts):
+    service = queued_on_one_host()
+    service.round()
+    assert ("planned" in service.submit(claim("e", 2, time_limit=term))) == starts

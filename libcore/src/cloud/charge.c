@@ -31,8 +31,7 @@ static void charge_spans(const fs_run *run, const fs_group_usage *leaf, int64_t 
         size_t c = resources->items[k].class;
         int64_t more = fs_booking_holds(run->booking, c) ? 0 : times * resources->items[k].value;
         int64_t growth = fs_committed_growth(leaf, NULL, FS_UNLENT, c, more);
-        for (fs_span *span = run->pool->spans; more && fs_span_may_have_total(span);
-             span = span->next) {
+        for (fs_span *span = run->pool->spans; more && span; span = span->next) {
             size_t i =
                 span->has_total && fs_span_meets(span, run) ? fs_span_item(span, c) : FS_ABSENT;
             if (i == FS_ABSENT)

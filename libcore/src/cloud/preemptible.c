@@ -2,6 +2,7 @@
 
 #include "base/sorted.h"
 #include "cloud/charge.h"
+#include "cloud/spans.h"
 
 fs_preemptible *fs_preemptible_add(fs_run *run)
 {
@@ -56,9 +57,9 @@ void fs_preemptible_count_out(fs_preemptible *server, bool taken)
         server->server_group->victims -= times;
     const fs_run *run = server->run;
     if (taken)
-        fs_planner_remove_running(run->host->planner, run, run->end);
+        fs_run_unplan(run);
     else
-        fs_planner_add_running(run->host->planner, run, &run->spec->resources, run->end);
+        fs_run_plan(run);
     fs_run_try_charge(run, times);
 }
 

@@ -25,8 +25,7 @@ bool fs_run_list(fs_run *run)
         if (run->next)
             run->next->previous = run;
         host->runs = run;
-        fs_planner_add_running(fs_cloud_planner(run->pool->cloud, &host->planner), run,
-                               &run->spec->resources, run->end);
+        fs_run_plan(run);
     }
     return !run->pool->cloud->arena->failed &&
            (!has_known_end(run) ||
@@ -61,9 +60,9 @@ void fs_run_move_end(fs_run *run, double end)
     fs_run_charge(run, -1);
     if (has_known_end(run))
         fs_heap_take(&run->pool->ends, run->slot);
-    fs_planner_remove_running(run->host->planner, run, run->end);
+    fs_run_unplan(run);
     run->end = end;
-    fs_planner_add_running(run->host->planner, run, &run->spec->resources, run->end);
+    fs_run_plan(run);
     if (has_known_end(run))
         fs_heap_push(&run->pool->ends, (fs_heap_entry){run->end, 0, run, &run->slot},
                      run->pool->cloud->arena);
@@ -86,7 +85,7 @@ void fs_run_end(fs_run *run)
     }
     if (run->host) {
         fs_server_group_move(run->server_group, run->host, -1);
-        fs_planner_remove_running(run->host->planner, run, run->end);
+        fs_run_unplan(run);
         *(run->previous ? &run->previous->next : &run->host->runs) = run->next;
         if (run->next)
             run->next->previous = run->previous;

@@ -293,3 +293,27 @@ void fs_host_spans_charge(const fs_run *run, int64_t times)
         }
     }
 }
+
+/* A server in an open window gives its room back to the booking. Others get it with the window's
+ * end. */
+static double frees_room_at(const fs_run *run)
+{
+    if (!run->booking)
+        return run->end;
+    const fs_cloud *cloud = run->pool->cloud;
+    const fs_schedule *schedule = &run->booking->facts->schedule;
+    double from = fs_schedule_next(schedule, cloud->epoch + cloud->now) - cloud->epoch;
+    double until = from + (double)schedule->length + fs_span_lag(&run->booking->open);
+    return from <= cloud->now ? fmax(run->end, until) : run->end;
+}
+
+void fs_run_plan(const fs_run *run)
+{
+    fs_planner_add_running(fs_cloud_planner(run->pool->cloud, &run->host->planner), run,
+                           &run->spec->resources, frees_room_at(run));
+}
+
+void fs_run_unplan(const fs_run *run)
+{
+    fs_planner_remove_running(run->host->planner, run, run->booking ? INFINITY : run->end);
+}

@@ -115,13 +115,6 @@ void fs_span_unlist(const fs_span *span);
 fs_host_span *fs_host_span_of(const fs_span *span, const fs_host *host);
 bool fs_span_precedes(const fs_span *a, const fs_span *b);
 
-/* False for NULL, and from the first reservation for one user that holds nothing in the total.
- * Those come last in their pool's list, and there may be one for every user. */
-static inline bool fs_span_may_have_total(const fs_span *span)
-{
-    return span && (span->has_total || !span->scope_user);
-}
-
 static inline fs_times fs_span_times(const fs_span *span)
 {
     return (fs_times){span->from, span->until, span->repeats};
@@ -170,6 +163,10 @@ bool fs_span_has_counted(const fs_span *span, const fs_run *run, size_t class);
  * beyond them. It is 0 if they have no group in common. */
 int64_t fs_span_shared_growth(const fs_span *span, const fs_group_usage *leaf, size_t class,
                               int64_t more);
+
+/* Puts a server on its host's planner, or takes it off. */
+void fs_run_plan(const fs_run *run);
+void fs_run_unplan(const fs_run *run);
 
 /* Counts servers that start, or with a negative number end, against the spans on their host. */
 void fs_host_spans_charge(const fs_run *run, int64_t times);

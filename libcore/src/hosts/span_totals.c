@@ -8,10 +8,6 @@
 
 #include <math.h>
 
-/* Every start is charged to each span in the total. So only this many of the reservations that bind
- * one user hold room there, and further ones only on their hosts. */
-#define MAX_USERS 16
-
 typedef struct {
     const fs_span *span;
     bool is_search; /* for the span's own room, not for what it leaves to those that it binds */
@@ -222,17 +218,14 @@ static tally tally_for(const fs_span *span)
 
 void fs_totals_recount_from(fs_pool *pool, const fs_reservation *first)
 {
-    size_t users = 0;
     bool has_begun = !first;
     for (fs_reservation *it = NULL; pool->is_tight && (it = fs_reservation_next(pool, it));) {
         fs_span *span = &it->span;
         tally out = tally_for(span);
-        if (span->scope_user && ++users > MAX_USERS && !span->has_total)
-            return;
         has_begun |= it == first;
         if (!has_begun)
             continue;
-        fs_span_set_total(span, span->host_spans && users <= MAX_USERS);
+        fs_span_set_total(span, span->host_spans != NULL);
         if (span->has_total)
             count_afresh(span, &out);
     }
@@ -354,8 +347,7 @@ const fs_span *fs_totals_in_the_way(const fs_run *run, int64_t count, const fs_s
         more[k] = fs_booking_holds(run->booking, c) ? 0 : count * resources->items[k].value;
         growth[k] = fs_committed_growth(leaf, NULL, FS_UNLENT, c, more[k]);
     }
-    for (const fs_span *span = run->pool->spans; fs_span_may_have_total(span) && span != own;
-         span = span->next) {
+    for (const fs_span *span = run->pool->spans; span && span != own; span = span->next) {
         if (!span->has_total || (span->kind & ignored) || !fs_span_meets(span, run) ||
             !fs_span_binds(span, run->owner))
             continue;

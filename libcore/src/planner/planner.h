@@ -50,7 +50,8 @@ fs_planner *fs_planner_create(fs_planner_space *space);
 void fs_planner_add(fs_planner *planner, const fs_planner_span *span);
 void fs_planner_remove(fs_planner *planner, const void *owner);
 
-/* The same for a running span, whose end may be infinite. */
+/* The same for a running span, whose end may be infinite. To remove one, give its end or any later
+ * time. */
 void fs_planner_add_running(fs_planner *planner, const void *owner, const fs_amounts *amounts,
                             double end);
 void fs_planner_remove_running(fs_planner *planner, const void *owner, double end);
