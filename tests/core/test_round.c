@@ -268,8 +268,8 @@ static const struct {
      "{'start': [], 'reservations': [{'hosts': ['i']}]}"},
     {"a request that had its turn is remembered while it waits",
      NO_POLICY,
-     V1("'hosts': [" HOST("h", 8, "") "], 'servers': [" ASK("x", "a", 1, ON("h")) "],"
-        "'waiting': [" ASK("r", "b", 8, ", 'waited': 900") "," ASK("s", "b", 8, ", 'waited': 900") "],"
+     V1("'hosts': [" HOST("h", 8, "") "], 'servers': [" ASK("x", "a", 7, ON("h")) "],"
+        "'waiting': [" ASK("r", "b", 8, ", 'waited': 900") "," ASK("s", "c", 8, ", 'waited': 900") "],"
         "'reservations': [{'for': 'r', 'hosts': ['h'], 'had_turn': ['gone'], 'age': 21600}]"),
      "{'reservations': [{'for': 's', 'had_turn': ['r']}]}"},
     {"a request waits for a pool without hosts, unless its own list or its limit rules that out",
