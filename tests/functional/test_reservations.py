@@ -58,13 +58,14 @@ def test_a_reservation_behind_a_server_that_never_ends_moves_on(cloud, alice, fu
     assert seen == set(full)
 
 
-def test_three_large_requests_each_get_a_turn(cloud, alice, full):
-    ledger.publish(cloud, pools={"default": {"reserve_after": 0, "reserve_for": "1s"}})
-    waiting, seen = {alice.create("c8") for _ in range(3)}, set()
+def test_each_group_gets_reservations_up_to_its_fair_share(cloud, alice, bob, full):
+    """That is one host each, beside the group that has all three."""
+    waiting = [[user.create("c8") for _ in range(2)] for user in (alice, bob)]
+    for user, servers in zip((alice, bob), waiting, strict=True):
+        for server in servers:
+            user.wait_for_reason(server, "capacity")
+    ledger.publish(cloud, pools={"default": {"reserve_after": 0}})
 
-    def have_all_had_one():
-        for each in json.loads(ledger.rows(cloud, "control")[0]["reservations"]):
-            seen.add(each["for"])
-        return seen == waiting
-
-    until(have_all_had_one, "every request to have its turn", 30)
+    found = json.loads(ledger.rows(cloud, "control")[0]["reservations"])
+    assert {each["for"] for each in found} == {first for first, _ in waiting}
+    assert len(set(reserved(cloud))) == 2
