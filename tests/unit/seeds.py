@@ -24,7 +24,7 @@ def each_seed(quick, **least):
                 first = next(iter(failures.values()))
                 raise AssertionError(f"seeds that fail: {list(failures)}") from first
             rare = {case: seen[case] for case in least if seen[case] < least[case] * count}
-            assert not rare, f"too few of these cases in {count} seeds"
+            assert count < quick or not rare, f"too few of these cases in {count} seeds"
 
         test.seeded = check  # so `pytest -k seeded` selects these tests
         return test

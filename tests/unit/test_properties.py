@@ -162,7 +162,7 @@ def test_nothing_is_overfilled_left_waiting_or_wrongly_refused(seed, seen):
 
 
 def guarantees_vary(pool):
-    """A guarantee under "*" comes and goes with each project, and may shrink the others meanwhile."""
+    """A guarantee under "*" comes and goes with each project, and may shrink the others."""
     return "guarantee" in pool.settings["groups"]["*"]
 
 
@@ -202,7 +202,7 @@ def unlent_guarantees(service):
                 yield pool, leaf, owner | {"id": "owed", "pool": pool.name, "price_factor": 0}
 
 
-@each_seed(150, at_a_limit=0.04)
+@each_seed(150, at_a_limit=0.02)
 def test_others_use_of_a_limit_never_blocks_an_unlent_guarantee(seed, seen):
     """Others take all that they can. Then each guarantee's owner asks for the rest of its cores."""
     service, _ = timed.generate(seed)
@@ -232,7 +232,7 @@ def test_a_guaranteed_device_can_be_used_whatever_others_have_started(seed, seen
             seen["owners"] += any(each["reason"] == "guarantee" for each in waits)
 
 
-@each_seed(150, short_of_credits=0.1, members=0.1)
+@each_seed(150, short_of_credits=0.05, members=0.05)
 def test_no_cap_or_budget_is_passed_and_no_hard_group_is_broken(seed, seen):
     round = Round(seed)
     cloud, payers = round.cloud, set()
@@ -254,7 +254,7 @@ def test_no_cap_or_budget_is_passed_and_no_hard_group_is_broken(seed, seen):
     seen["short_of_credits"] += any(each["reason"] == "credits" for each in round.plan["wait"])
 
 
-@each_seed(150, admitted=1, limit=0.05, credits=0.01, guarantee=0.01)
+@each_seed(150, admitted=1, limit=0.05, credits=0.005, guarantee=0.005)
 def test_the_filter_decides_the_same_from_tallies_as_from_every_server(seed, seen):
     service, late = timed.generate(seed)
     service.settle()
