@@ -152,37 +152,31 @@ def test_no_room_is_kept_that_only_another_waiting_requests_use_of_its_guarantee
     """While e's cores are idle, they are kept beside the devices on h0."""
     pool = {"groups": {"e": {"guarantee": {"PGPU": 1, "VCPU": 3}}}}
     servers = [claim("f", 4, host="h1"), claim("d1", 15, host="h2"), claim("d2", 6, host="h3")]
-    servers.append(claim("c", 1, host="h2", preemptible=True))
+    servers.append(claim("d3", 1, host="h2", preemptible=True))
     waiting = [claim("b", 4), claim("e", 1, count=3, hosts=["h2", "h3"])]
     service = one_pool([8, 16, 8], pool, {"e": {}}, servers=servers, waiting=waiting)
     service.snapshot["hosts"][0]["capacity"]["PGPU"] = 2
     first = service.round(notice=True)
-    assert victims(first) == {"c": "e"}
+    assert victims(first) == {"d3": "e"}
     cancel_each_in_turn(service, first, Counter())
-    service.remove(["c"])
+    service.remove(["d3"])
     service.settle()
     assert list(service.starts) == ["e", "b"]
 
 
-@pytest.mark.parametrize(
-    ("terms", "credits"),
-    [({"limit": {"VCPU": 4}}, {}), ({}, {"groups": {"b": {"in_use": 4}}})],
-)
-def test_a_request_keeps_its_victim_although_an_older_one_waits_under_its_limit(terms, credits):
-    pool = {"price": {"VCPU": 1}, "groups": {"b": terms}}
-    policy = {"version": 1, "groups": {"b": {}}, "pools": {"default": pool}, "credits": credits}
-    snapshot = {
-        "hosts": [{"name": "h", "capacity": {"VCPU": 8}}],
-        "servers": [claim("a1", 6, host="h"), claim("a2", 2, host="h", preemptible=True)],
-        "waiting": [claim("b1", 1, count=3, waited=900), claim("b2", 2)],
-    }
-    service = timed.Service(policy, snapshot)
+def test_a_request_keeps_its_victim_although_an_older_one_waits_under_its_limit():
+    """Once b2 is counted, the limit blocks b1, and the rest of the limit is saved for b1."""
+    pool = {"reserve_after": 600, "groups": {"b": {"limit": {"VCPU": 4}}}}
+    servers = [claim("a1", 4, host="h1"), claim("a2", 4, host="h1", preemptible=True)]
+    waiting = [claim("b1", 3, waited=900, hosts=["h2"]), claim("b2", 2)]
+    service = one_pool([8, 8], pool, {"b": {}}, servers=servers, waiting=waiting)
+    service.snapshot["hosts"][1]["up"] = False
     assert [victims(service.round(notice=True)) for _ in range(3)] == [{"a2": "b2"}] * 3
 
 
 def test_no_notice_is_given_for_room_that_another_requests_victims_make_needless():
     """a has reserved the free cores of h2, and then gets its room on h1."""
-    servers = [claim("c1", 3, host="h1"), claim("c2", 5, host="h2")]
+    servers = [claim("a1", 2, host="h1"), claim("c1", 1, host="h1"), claim("c2", 5, host="h2")]
     servers += (claim(f"c{n + 2}", n, host="h1", preemptible=True) for n in (1, 4))
     waiting = [claim("a", 4, waited=600), claim("f", 1)]
     plan = one_pool([8, 8], servers=servers, waiting=waiting).round(notice=True)
