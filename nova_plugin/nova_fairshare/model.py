@@ -161,6 +161,7 @@ class Need:
     ends_at: float | None = None  # of the term that it keeps
     last_at_end: str | None = None  # of the term that the server has, or had when it was shelved
     ports: list[Any] = field(default_factory=list)  # as `Hardware.ports`
+    errors: int = 0  # tries at its unshelve that have failed, but not for room or in an outage
 
     @property
     def group(self) -> str | None:
