@@ -176,7 +176,8 @@ def test_a_request_keeps_its_victim_although_an_older_one_waits_under_its_limit(
 
 def test_no_notice_is_given_for_room_that_another_requests_victims_make_needless():
     """a has reserved the free cores of h2, and then gets its room on h1."""
-    servers = [claim("a1", 2, host="h1"), claim("c1", 1, host="h1"), claim("c2", 5, host="h2")]
+    servers = [claim("a1", 2, host="h1"), claim("c1", 1, host="h1")]
+    servers += (claim(f"c2.{n}", 1, host="h2") for n in range(5))
     servers += (claim(f"c{n + 2}", n, host="h1", preemptible=True) for n in (1, 4))
     waiting = [claim("a", 4, waited=600), claim("f", 1)]
     plan = one_pool([8, 8], servers=servers, waiting=waiting).round(notice=True)
