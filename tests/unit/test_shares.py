@@ -173,11 +173,13 @@ def test_one_outsize_request_does_not_let_a_deficit_repay_history():
     assert sum(it["id"].startswith("b") for it in starts) == 24 + 2
 
 
-@pytest.mark.parametrize(("max_wait", "charged"), [(DAY, HOUR * 20 / 48), (HOUR, 0)])
-def test_room_that_stood_idle_for_a_cancelled_request_counts_as_used(max_wait, charged):
+@pytest.mark.parametrize(
+    ("max_wait", "usual", "charged"), [(DAY, DAY, 1500), (HOUR, HOUR, 0), (HOUR, DAY, 1500)]
+)
+def test_room_that_stood_idle_for_a_cancelled_request_counts_as_used(max_wait, usual, charged):
     servers = [server("s0", "a", "h00", 24), server("s1", "a", "h01", 4)]
     waiting = [request("r", "b", 24, waited=900, max_wait=max_wait)]
-    (held,) = plan(servers=servers, waiting=waiting)["reservations"]
+    (held,) = plan(servers=servers, waiting=waiting, max_wait=usual)["reservations"]
     after = plan(servers=servers, reservations=[held | {"age": HOUR}])
     deficit, *_ = after["deficits"]["pools"]["default"].get("b", [0])
     assert deficit == pytest.approx(-charged)
@@ -240,3 +242,46 @@ def test_a_boost_ends_by_the_clock_of_its_zone():
 def test_a_bad_boost_is_refused_with_its_place(boost, cause):
     with pytest.raises(ValueError, match=cause):
         plan(boosted(**boost))
+
+
+def test_a_guarantee_of_gpus_brings_no_more_cores():
+    policy = {
+        "groups": {"a": {}},
+        "pools": {"default": {"groups": {"a": {"guarantee": {"VGPU": 4}}}}},
+    }
+    hosts = [HOSTS[0], {"name": "gpu", "capacity": {"VCPU": 24, "VGPU": 4}}]
+    servers = [server("s", "a", "gpu", 1) | {"resources": {"VCPU": 1, "VGPU": 4}}]
+    waiting = [request(f"{it}{n}", it, 4) for it in "ab" for n in range(12)]
+    result = plan(policy, hosts=hosts, servers=servers, waiting=waiting)
+    assert result["pools"]["default"]["groups"]["b"]["fair_share"] == 0.5
+
+
+def test_a_reservation_goes_to_the_pool_where_it_has_a_date():
+    hosts = [HOSTS[0] | {"aggregates": ["x"]}, HOSTS[1]]
+    servers = [server("s0", "a", "h00", 24), server("s1", "a", "h01", 20, ends_in=HOUR)]
+    waiting = [request("large", "b", 24, waited=DAY), request("small", "a", 4)]
+    policy = {"pools": {"cheap": {"aggregates": ["x"]}}}
+    result = plan(policy, hosts=hosts, servers=servers, waiting=waiting)
+    assert [(it["pool"], it["starts_in"]) for it in result["reservations"]] == [("default", HOUR)]
+    assert not result["start"]
+
+
+def test_a_request_that_is_sent_daily_and_can_never_start_idles_little():
+    lines = ["submit,lifetime,project,VCPU,count", "0,,trick,1,1"]
+    lines += [f"{at},{lifetime},a,4,1" for at, lifetime, *_ in stream("a", 4, 4, 12, load=1.3)]
+    lines += [f"{at},600,trick,24,12" for at in range(HOUR, 12 * DAY, DAY)]
+    assert got(simulate("\n".join(lines), max_wait=DAY), 2, 12, "a") >= 0.75
+
+
+def test_requests_for_a_host_that_their_own_group_fills_earn_no_deficit():
+    servers = [server("s0", "a", "h00", 24), server("s1", "b", "h01", 24)]
+    waiting = [request(f"r{n}", "b", 24, hosts=["h01"]) for n in range(3)]
+    hosts, more = HOSTS[:3], [server("s2", "a", "h02", 24)]
+    found = deficits_after(HOUR, hosts=hosts, servers=servers + more, waiting=waiting)
+    assert found == {"a": 0, "b": 0}
+
+
+def test_a_project_that_joins_a_group_leaves_the_groups_deficit_alone():
+    stored = {"pools": {"default": {"g": [900, 0, 0, 0], "p": [-5, 0, 0, 0], "old": [7, 0, 0, 0]}}}
+    groups = plan({"groups": {"g": {"projects": ["p"]}}}, deficits=stored)["pools"]["default"]
+    assert {name: it["deficit"] for name, it in groups["groups"].items()} == {"g": 900}

@@ -61,12 +61,6 @@ static bool add_owners(fs_cloud *cloud, bool is_filter)
     for (size_t i = 0; i < snapshot->reservation_count; i++)
         if (fs_idled_in_vain(&snapshot->reservations[i]))
             fs_owners_group_user(owners, &snapshot->reservations[i].owner);
-    for (const fs_deficit_facts *it = snapshot->deficits;
-         it < snapshot->deficits + snapshot->deficit_count; it++) {
-        size_t group = fs_owners_add_named(owners, it->group);
-        if (it->user)
-            fs_owners_user_in(owners, group, it->user);
-    }
     for (size_t i = 0; i < snapshot->spending_count; i++) {
         const fs_spending *spending = &snapshot->spendings[i];
         fs_credit_balance *balance =
@@ -77,6 +71,13 @@ static bool add_owners(fs_cloud *cloud, bool is_filter)
     }
     if (!fs_booking_states_add(cloud, is_filter))
         return false;
+    owners->active_count = owners->group_count;
+    for (const fs_deficit_facts *it = snapshot->deficits;
+         it < snapshot->deficits + snapshot->deficit_count; it++) {
+        size_t group = fs_owners_add_named(owners, it->group);
+        if (it->user)
+            fs_owners_user_in(owners, group, it->user);
+    }
     cloud->presence = FS_NEW(cloud->arena, int64_t, owners->group_count);
     if (!cloud->presence)
         return false;
@@ -163,7 +164,6 @@ static bool add_pools(fs_cloud *cloud)
         pool->headroom = fs_cloud_new_amounts(cloud, 1);
         pool->changes.places = FS_NEW(arena, size_t, pool->own.count);
         pool->gains.places = FS_NEW(arena, size_t, pool->own.count);
-        pool->abandoned_at = -INFINITY;
         pool->emptied_for = cloud->snapshot->emptied_for[i];
         pool->rests_until = cloud->snapshot->rests_for[i];
         pool->usages = FS_NEW(arena, fs_group_usage *, cloud->owners.group_count);

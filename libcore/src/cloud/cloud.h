@@ -146,6 +146,12 @@ typedef struct fs_turn {
     struct fs_turn *next;
 } fs_turn;
 
+/* A reservation without a date whose request has just gone. */
+typedef struct {
+    bool is_set;
+    double made_at, gained_at, idle; /* as in an fs_reservation */
+} fs_abandoned;
+
 /* The places of the latest hosts of a pool to which something has happened. */
 typedef struct {
     size_t count;   /* since the beginning */
@@ -181,7 +187,7 @@ typedef struct fs_pool {
     fs_planner *planner;   /* of what those hold in its total */
     size_t host_span_count;
     fs_turn *had_turn;
-    double stalled_since, abandoned_at; /* of the last reservation whose request went away */
+    fs_abandoned abandoned;
     double emptied_for; /* it has been emptied for the wide requests that waited at this time */
     double rests_until; /* it keeps little room idle for reservations before then */
 

@@ -1,5 +1,6 @@
 #include "cloud/deficit.h"
 
+#include "base/letter_case.h"
 #include "base/sorted.h"
 #include "cloud/group_usage.h"
 
@@ -22,50 +23,61 @@ double fs_deficit_at(const fs_share *share, double time)
     return share->deficit + ((share->due - share->use) * lifetime - share->deficit) * faded;
 }
 
-double fs_share_taken(const fs_pool *pool, const fs_share *share, const fs_request *request)
+static double beyond_guarantee(const fs_pool *pool, const fs_share *share, double history_weight,
+                               const fs_request *request)
 {
     const fs_group_usage *usage = share->usage;
-    double weight = usage ? (double)pool->policy->history_weight / FS_MILLION : 0;
     double largest = 0;
     for (size_t c = 0; c < pool->cloud->classes; c++) {
         double amount = (double)(share->used[c] - (usage ? usage->booked[c] : 0));
-        if (weight > 0)
-            amount += weight * ((double)usage->average[c] / FS_MILLION - amount);
+        if (usage && history_weight > 0)
+            amount += history_weight * ((double)usage->average[c] / FS_MILLION - amount);
         if (request)
             amount += (double)(share->reserved[c] +
                                fs_amounts_get(&request->spec.resources, c) * request->count);
+        amount -= (double)fs_share_guarantee(share, c);
         if (pool->capacity[c] && amount > largest * (double)pool->capacity[c])
             largest = amount / (double)pool->capacity[c];
     }
     return largest;
 }
 
+double fs_share_taken(const fs_pool *pool, const fs_share *share, const fs_request *request)
+{
+    double weight = (double)pool->policy->history_weight / FS_MILLION;
+    return beyond_guarantee(pool, share, weight, request);
+}
+
 /* One that has all that it wants, and no more than its fair share, neither gains nor loses. */
 static bool competes(const fs_pool *pool, const fs_share *it)
 {
-    double use = fs_share_use(pool, it);
-    return use < it->wanted - FS_SAME_PART || use > it->fair + FS_SAME_PART;
+    double use = beyond_guarantee(pool, it, 0, NULL);
+    return use < it->wanted - FS_SAME_PART || use > it->extra + FS_SAME_PART;
 }
 
-/* Those who compete are due the room that they use together, in proportion to their fair shares. So
- * room that stands idle, or that nobody else wants, is in nobody's deficit. With `history`, use is
- * counted as the standing counts it, so that both pull the same way. */
+/* Those who compete are due the room that they use together beyond their guarantees, in proportion
+ * to what their shares give them. So room that stands idle, or that nobody else wants, is in
+ * nobody's deficit. With `history`, use is counted as the standing counts it, so that both pull the
+ * same way. */
 static void follow(const fs_pool *pool, const fs_share *parent)
 {
     double now = pool->cloud->now;
-    double used = 0;
-    double fair = 0;
+    double taken = 0;
+    double extra = 0;
     for (fs_share *it = parent->first_child; it; it = it->next_sibling) {
         it->deficit = fs_deficit_at(it, now);
         it->at = now;
-        it->due = it->use = fs_share_taken(pool, it, NULL);
+        it->due = it->use = fs_share_use(pool, it);
         it->is_settled = !parent->askers || !competes(pool, it);
-        used += it->is_settled ? 0 : it->use;
-        fair += it->is_settled ? 0 : it->fair;
+        taken += it->is_settled ? 0 : fs_share_taken(pool, it, NULL);
+        extra += it->is_settled ? 0 : it->extra;
     }
     for (fs_share *it = parent->first_child; it; it = it->next_sibling) {
-        if (!it->is_settled && fair > 0 && fabs(it->fair * used / fair - it->use) > FS_SAME_PART)
-            it->due = it->fair * used / fair;
+        double gap = !it->is_settled && extra > 0
+                         ? it->extra * taken / extra - fs_share_taken(pool, it, NULL)
+                         : 0;
+        if (fabs(gap) > FS_SAME_PART)
+            it->due = fmax(it->use + gap, 0);
         follow(pool, it);
     }
 }
@@ -86,7 +98,7 @@ double fs_deficit_bonus(const fs_share *share, double size)
 
 bool fs_deficit_is_stuck(const fs_share *share, double size)
 {
-    return share->deficit > MOST_SIZES * size * REPAID_IN && share->use < share->fair;
+    return share->deficit > MOST_SIZES * size * REPAID_IN && share->use < share->due;
 }
 
 /* A share that has no siblings has nobody to give the room to. */
@@ -104,6 +116,8 @@ bool fs_deficits_restore(fs_cloud *cloud)
          facts < snapshot->deficits + snapshot->deficit_count; facts++) {
         fs_pool *pool = &cloud->pools[facts->pool - cloud->policy->pools];
         size_t group = fs_owners_add_named(&cloud->owners, facts->group);
+        if (!fs_same_word(fs_owners_group(&cloud->owners, group)->name, facts->group))
+            continue; /* a project that has joined a group since */
         const fs_group_user *owner =
             facts->user ? fs_owners_user_in(&cloud->owners, group, facts->user) : NULL;
         fs_group_usage *usage = fs_group_usage_open(pool, group);

@@ -19,8 +19,8 @@ double fs_deficit_bonus(const fs_share *share, double size);
 /* Whether it is below its fair share, with a deficit that has outgrown its bonus. */
 bool fs_deficit_is_stuck(const fs_share *share, double size);
 
-/* The part that it uses, counted with `history`. With a request, that and the room that is reserved
- * for it count too. */
+/* The part that it uses beyond its guarantee, counted with `history`. With a request, that and the
+ * room that is reserved for it count too. */
 double fs_share_taken(const fs_pool *pool, const fs_share *share, const fs_request *request);
 
 /* Counts room as used by a user and its groups, after the fact. */

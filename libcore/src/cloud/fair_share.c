@@ -2,8 +2,9 @@
  * all rise in proportion to their shares. One stops when it has what it wants, or when a class that
  * it needs runs out:
  *
- *   part = min(wanted, guaranteed + level x shares)
+ *   extra = min(wanted, level x shares)
  *
+ * As in the standing, a guarantee counts class by class: one of GPUs brings no more cores.
  * The users of a group have one share each. */
 #include "cloud/fair_share.h"
 
@@ -20,7 +21,7 @@ static fs_share *open_share(const fs_pool *pool, fs_share **slot, const int64_t 
     const fs_cloud *cloud = pool->cloud;
     size_t classes = cloud->classes;
     fs_share *it = FS_NEW(cloud->arena, fs_share, 1);
-    int64_t *amounts = fs_cloud_new_amounts(cloud, 3);
+    int64_t *amounts = fs_cloud_new_amounts(cloud, 4);
     double *shape = FS_NEW(cloud->arena, double, classes);
     if (!it || !amounts || !shape)
         return NULL;
@@ -28,6 +29,7 @@ static fs_share *open_share(const fs_pool *pool, fs_share **slot, const int64_t 
                      .asked = amounts,
                      .reserved = amounts + classes,
                      .idle = amounts + 2 * classes,
+                     .guaranteed = amounts + 3 * classes,
                      .shape = shape,
                      .at = cloud->now};
     return *slot = it;
@@ -139,6 +141,15 @@ static int64_t limit_of(const fs_pool *pool, const fs_share *share, size_t class
     return limit ? fs_quantity_ceil(limit, pool->capacity[class]) : FS_UNLIMITED;
 }
 
+int64_t fs_share_guarantee(const fs_share *share, size_t class)
+{
+    const fs_group_usage *usage = share->usage;
+    if (!usage)
+        return 0;
+    return usage->group->is_exempt ? share->used[class]
+                                   : FS_MAX(usage->guarantee[class] - share->idle[class], 0);
+}
+
 /* Sets what a group or a user brings to the division of its parent's room. */
 static void find_demand(const fs_pool *pool, fs_share *it)
 {
@@ -146,27 +157,25 @@ static void find_demand(const fs_pool *pool, fs_share *it)
     size_t classes = pool->cloud->classes;
     double largest = 0;
     for (size_t c = 0; c < classes; c++) {
-        it->shape[c] = fraction_of(pool, c, unbooked(it, c) + it->asked[c]);
+        int64_t demand = unbooked(it, c) + it->asked[c];
+        if (usage && !usage->settings->lend)
+            it->idle[c] = FS_MAX(it->idle[c], usage->stated[c] - it->used[c] - it->asked[c]);
+        it->guaranteed[c] = FS_MIN(fs_share_guarantee(it, c), demand);
+        it->shape[c] = fraction_of(pool, c, demand - it->guaranteed[c]);
         largest = FS_MAX(largest, it->shape[c]);
     }
     it->wanted = largest;
-    it->guaranteed = 0;
     it->weight = usage ? (double)usage->shares / FS_MILLION : 1;
     for (size_t c = 0; c < classes; c++) {
-        if (usage && !usage->settings->lend)
-            it->idle[c] = FS_MAX(it->idle[c], usage->stated[c] - it->used[c] - it->asked[c]);
         if (!it->shape[c])
             continue;
         it->shape[c] /= largest;
-        if (usage && usage->guarantee[c])
-            it->guaranteed =
-                fmax(it->guaranteed, fraction_of(pool, c, usage->guarantee[c] - it->idle[c]));
         int64_t limit = pool->policy->has_limits ? limit_of(pool, it, c) : FS_UNLIMITED;
         if (limit != FS_UNLIMITED)
-            it->wanted = fmin(it->wanted, fraction_of(pool, c, limit - it->idle[c]) / it->shape[c]);
+            it->wanted =
+                fmin(it->wanted,
+                     fraction_of(pool, c, limit - it->idle[c] - it->guaranteed[c]) / it->shape[c]);
     }
-    if (usage && usage->group->is_exempt)
-        it->guaranteed = it->wanted;
 }
 
 /* A group with no servers and no requests still keeps a guarantee that it does not lend. */
@@ -202,7 +211,7 @@ static size_t gather(const fs_pool *pool, fs_share *parent)
         largest = FS_MAX(largest, it->next_size);
         if (is_empty) {
             it->is_listed = false;
-            it->fair = it->due = it->use = 0;
+            it->fair = it->extra = it->due = it->use = 0;
             *link = it->next_sibling;
         } else {
             link = &it->next_sibling;
@@ -223,12 +232,12 @@ static double room_to_rise(const fs_share *parent, size_t classes, const double 
     }
     for (fs_share *it = parent->first_child; it; it = it->next_sibling) {
         if (!it->is_settled) {
-            it->most = it->guaranteed + level * it->weight;
-            it->fair = FS_MIN(it->most, it->wanted);
+            it->most = level * it->weight;
+            it->extra = FS_MIN(it->most, it->wanted);
         }
         double rate = !it->is_settled && it->most < it->wanted ? it->weight : 0;
         for (size_t c = 0; c < classes; c++) {
-            left[c] -= it->fair * it->shape[c];
+            left[c] -= it->extra * it->shape[c];
             slope[c] += rate * it->shape[c];
         }
     }
@@ -246,13 +255,17 @@ static void settle_those_short(const fs_share *parent, size_t classes, const dou
             it->is_settled |= it->shape[c] > 0 && left[c] <= FS_SAME_PART / 16;
 }
 
-/* Each step ends with a class that has run out, or passes a sibling that has all that it wants. */
-static void divide(const fs_pool *pool, const fs_share *parent, const double *room)
+/* Each step ends with a class that has run out, or passes a sibling that has all that it wants.
+ * `most` is the part that the parent could get. */
+static void divide(const fs_pool *pool, const fs_share *parent, double *room, double most)
 {
     size_t classes = pool->cloud->classes;
     double left[FS_MAX_CLASSES];
-    for (fs_share *it = parent->first_child; it; it = it->next_sibling)
+    for (fs_share *it = parent->first_child; it; it = it->next_sibling) {
         it->is_settled = false;
+        for (size_t c = 0; it->usage && c < classes; c++)
+            room[c] -= fraction_of(pool, c, it->guaranteed[c]);
+    }
     for (double level = 0, rise; !isinf(rise = room_to_rise(parent, classes, room, level, left));) {
         if (level + rise == level)
             settle_those_short(parent, classes, left);
@@ -261,11 +274,14 @@ static void divide(const fs_pool *pool, const fs_share *parent, const double *ro
         level += rise;
     }
     for (fs_share *it = parent->first_child; it; it = it->next_sibling) {
-        it->most = it->is_settled ? fmin(it->most, parent->most) : parent->most;
-        for (size_t c = 0; c < classes; c++)
-            left[c] = it->fair * it->shape[c];
+        it->most = it->is_settled ? fmin(it->most, most) : most;
+        it->fair = 0;
+        for (size_t c = 0; c < classes; c++) {
+            left[c] = fraction_of(pool, c, it->guaranteed[c]) + it->extra * it->shape[c];
+            it->fair = FS_MAX(it->fair, left[c]);
+        }
         if (it->first_child)
-            divide(pool, it, left);
+            divide(pool, it, left, it->most + fs_part_in(pool, it->guaranteed));
     }
 }
 
@@ -302,7 +318,6 @@ size_t fs_shares_find(fs_pool *pool)
     take_off_booked(pool, amounts);
     for (size_t c = 0; c < classes; c++)
         room[c] = fraction_of(pool, c, amounts[c]);
-    root->most = 1;
-    divide(pool, root, room);
+    divide(pool, root, room, 1);
     return visited;
 }

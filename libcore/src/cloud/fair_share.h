@@ -15,20 +15,22 @@ typedef struct fs_share {
     const fs_group_usage *usage; /* of a group, */
     const fs_group_user *owner;  /* or of a user */
     const int64_t *used;
-    int64_t *asked;     /* by requests that lack only room */
-    int64_t *reserved;  /* for them */
-    int64_t *idle;      /* in guarantees that it neither lends nor asks for */
-    double next_size;   /* the part of its largest request that is first in its user's line */
-    bool is_listed;     /* among its parent's children */
+    int64_t *asked;    /* by requests that lack only room */
+    int64_t *reserved; /* for them */
+    int64_t *idle;     /* in guarantees that it neither lends nor asks for */
+    double next_size;  /* the part of its largest request that is first in its user's line */
+    bool is_listed;    /* among its parent's children */
 
-    /* From fs_shares_find(). */
-    double wanted;     /* the part that it uses and asks for, within its limit */
-    double fair;       /* its fair share */
-    double most;       /* what that would be if it asked for more */
-    double usual_size; /* of the requests that its children compete with */
-    size_t askers;     /* children that ask for room */
-    double *shape;     /* per class: what it takes for each unit of its part */
-    double guaranteed, weight;
+    /* From fs_shares_find(). The first three parts are beyond its guarantee. */
+    double wanted;       /* what it uses and asks for, within its limit */
+    double extra;        /* what it gets of that by its shares */
+    double most;         /* what it would get if it asked for more */
+    double fair;         /* its fair share, with the guarantee */
+    int64_t *guaranteed; /* what it uses and asks for inside its guarantee */
+    double usual_size;   /* of the requests that its children compete with */
+    size_t askers;       /* children that ask for room */
+    double *shape;       /* per class: what it takes for each unit of `extra` */
+    double weight;
     bool is_settled;
 
     /* The deficit was `deficit` at the time `at`, and moves by `due` less `use` each second. */
@@ -48,6 +50,9 @@ double fs_part_in(const fs_pool *pool, const int64_t *amounts);
 
 /* The part that it uses outside booked room. */
 double fs_share_use(const fs_pool *pool, const fs_share *share);
+
+/* What its guarantee covers of a class: all, if it is exempt. */
+int64_t fs_share_guarantee(const fs_share *share, size_t class);
 
 /* Forgets what has been asked. Then fs_share_ask() for each request, and fs_shares_find(). */
 void fs_shares_clear(fs_pool *pool);

@@ -28,6 +28,7 @@ typedef struct {
 typedef struct {
     const fs_policy *policy;
     size_t group_count;
+    size_t active_count; /* of those; the rest have nothing but a deficit */
     fs_group *own_groups;
     fs_credit_balance *group_balances;
     fs_name_table projects, users, group_users;

@@ -123,9 +123,11 @@ static json_t *write_waits(const fs_reservation *it, size_t place)
                   it->gained_at - it->made_at, "turn", it->turn, "at", it->idle_at - it->made_at,
                   "idle", fmax(it->idle, 0), "idled", it->idled, "project", request->spec.project,
                   "user", *request->spec.user ? request->spec.user : NULL);
+    /* A user who chooses half the usual wait or less has cancelled, in effect. */
+    bool is_usual = request->max_wait && 2 * request->max_wait > it->span.cloud->snapshot->max_wait;
     double gives_up = it->request->since + (double)request->max_wait - it->made_at;
-    return unless_failed(
-        waits, waits && set_time(waits, "gives_up", request->max_wait ? gives_up : INFINITY));
+    return unless_failed(waits,
+                         waits && set_time(waits, "gives_up", is_usual ? gives_up : INFINITY));
 }
 
 static json_t *write_reservation(const fs_reservation *reservation, size_t place)

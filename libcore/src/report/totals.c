@@ -114,7 +114,7 @@ static void write_usage(const writer *it, const fs_pool *pool, const fs_group_us
 
 static bool matters(const fs_pool *pool, const fs_group_usage *usage)
 {
-    bool does = usage->has_access;
+    bool does = usage->has_access && usage->index < pool->cloud->owners.active_count;
     for (size_t c = 0; c < pool->cloud->classes; c++)
         does |= usage->charged[c] || usage->promised[c];
     return does;

@@ -44,6 +44,31 @@ static size_t preferred_pool(const fs_cloud *cloud, const fs_request_state *requ
     return best ? best->index : 0;
 }
 
+/* How many of `count` such requests its own few hosts could take, beside its group's servers. */
+static int64_t count_on_own_hosts(const fs_pool *pool, const fs_request_state *request,
+                                  int64_t count)
+{
+    const fs_request *facts = request->facts;
+    if (!facts->hosts || facts->hosts->count >= pool->own.count)
+        return count;
+    const fs_amounts *size = &facts->spec.resources;
+    int64_t slots = 0;
+    for (size_t i = 0; i < facts->hosts->count && slots < count * facts->count; i++) {
+        const fs_host *host = &pool->cloud->hosts[facts->hosts->hosts[i]];
+        int64_t here = host->pool == pool && host->facts->up ? FS_MAX_WAITING_SERVERS : 0;
+        for (const fs_amount *need = size->items; here && need < size->items + size->count;
+             need++) {
+            int64_t room = host->capacity[need->class];
+            for (const fs_run *run = host->runs; run; run = run->next)
+                if (run->owner->group == request->owner->group)
+                    room -= fs_amounts_get(&run->spec->resources, need->class);
+            here = FS_MIN(here, FS_MAX(room, 0) / need->value);
+        }
+        slots += here;
+    }
+    return FS_MIN(count, slots / facts->count);
+}
+
 /* Counts up to `count` such requests in the pool, and returns how many. */
 static int64_t ask(fs_pool *pool, const fs_request_state *request, int64_t count, bool is_last)
 {
@@ -60,6 +85,7 @@ static int64_t ask(fs_pool *pool, const fs_request_state *request, int64_t count
         count = FS_MIN(count, (left + need->value * request->facts->count - 1) /
                                   (need->value * request->facts->count));
     }
+    count = count_on_own_hosts(pool, request, count);
     bool is_next = !user->next_size || request == request->line->user->first;
     for (fs_share *at = is_next ? user : NULL; at; at = at->parent)
         at->next_size = at == user ? size : FS_MAX(at->next_size, size);
@@ -110,6 +136,7 @@ void fs_demand_count(const fs_round *round)
     for (size_t i = 0; !round->is_first && i < queues->lines.user_count; i++)
         for (size_t p = 0; p < cloud->policy->pool_count; p++)
             fs_member_changed(&cloud->pools[p], queues->lines.users[i]->owner, true);
+    cloud->effort += (int64_t)counted / COUNTED_PER_ROUND;
     queues->rounds_uncounted = 0;
     queues->rounds_to_skip = counted > FEW_TO_COUNT ? counted / COUNTED_PER_ROUND : 0;
 }

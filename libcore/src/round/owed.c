@@ -126,8 +126,11 @@ fs_scope fs_request_owed(const fs_pool *pool, const fs_request_state *request)
 
 bool fs_request_is_behind(const fs_pool *pool, const fs_request_state *request)
 {
+    double size = fs_request_part(pool, request);
     const fs_share *at = pool->usages[request->owner->group]->share;
-    while (at && at->parent && fs_share_taken(pool, at, NULL) < at->most - FS_SAME_PART)
+    while (at && at->parent &&
+           fs_share_taken(pool, at, NULL) <
+               at->most + fmin(fs_deficit_bonus(at, size), 0) - FS_SAME_PART)
         at = at->parent;
     return at && !at->parent;
 }

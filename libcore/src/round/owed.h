@@ -31,7 +31,7 @@ double fs_wide_request_due(const fs_request_state *request);
 /* The widest scope within which it is owed room. */
 fs_scope fs_request_owed(const fs_pool *pool, const fs_request_state *request);
 
-/* Whether its group and those above use less than their fair shares. */
+/* Whether its group and those above use less than their fair shares, less any surplus. */
 bool fs_request_is_behind(const fs_pool *pool, const fs_request_state *request);
 
 /* The part of the pool that it asks for. */

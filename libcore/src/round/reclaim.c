@@ -11,7 +11,7 @@ static const fs_share *find_stuck(const fs_pool *pool, const fs_request_state *r
     const fs_share *stuck = NULL;
     for (const fs_share *at = pool->members[request->owner->index].share; at && at->parent;
          at = at->parent) {
-        if (at->use > at->most + fs_deficit_bonus(at, size) + FS_SAME_PART)
+        if (fs_share_taken(pool, at, NULL) > at->most + fs_deficit_bonus(at, size) + FS_SAME_PART)
             return NULL;
         if (!stuck && fs_deficit_is_stuck(at, size))
             stuck = at;
@@ -25,14 +25,15 @@ static bool is_surplus(const fs_run *run, const fs_share *stuck)
     const fs_share *at = run->pool->members[run->owner->index].share;
     while (at && at->parent != stuck->parent)
         at = at->parent;
-    return at && at->deficit < 0 && at->use > at->fair && at->next_size < stuck->next_size;
+    return at && at->deficit < 0 && at->use > at->due && at->next_size < stuck->next_size;
 }
 
 static bool is_mostly_surplus(const fs_host *host, const fs_share *stuck)
 {
     double lead = 0;
     for (const fs_run *run = host->runs; run; run = run->next)
-        lead += fs_part_of(host->pool, &run->spec->resources, 1) * (is_surplus(run, stuck) ? 1 : -1);
+        lead +=
+            fs_part_of(host->pool, &run->spec->resources, 1) * (is_surplus(run, stuck) ? 1 : -1);
     return lead > 0;
 }
 

@@ -98,19 +98,38 @@ static void forget_hosts(fs_pool *pool)
     pool->has_tried_hosts = false;
 }
 
-void fs_reservations_forget_turns(fs_pool *pool)
+void fs_reservation_abandon(fs_pool *pool, double made_at, double gained_at, double idle)
 {
+    if (!pool->abandoned.is_set || idle > pool->abandoned.idle)
+        pool->abandoned = (fs_abandoned){true, made_at, gained_at, idle};
+}
+
+/* After much of it has stood idle in vain, since that time. */
+static void rest(fs_pool *pool, double since)
+{
+    double now = pool->cloud->now;
+    pool->rests_until = fmax(pool->rests_until, now + FS_OVERDUE_AFTER + REST * (now - since));
+}
+
+static void take_over_turn(fs_reservation *it)
+{
+    fs_abandoned *last = &it->span.pool->abandoned;
+    if (!last->is_set || (last->idle > FS_MOST_IDLE && it->idle <= FS_MOST_IDLE))
+        return;
+    it->gained_at = last->gained_at;
+    it->made_at = last->idle > FS_MOST_IDLE ? last->made_at : it->made_at;
+    last->is_set = false;
+}
+
+void fs_reservations_close_turns(fs_pool *pool)
+{
+    if (pool->abandoned.is_set && pool->abandoned.idle > FS_MOST_IDLE)
+        rest(pool, pool->abandoned.made_at);
+    pool->abandoned.is_set = false;
     if (fs_reservation_next(pool, NULL))
         return;
     pool->had_turn = NULL;
     forget_hosts(pool);
-}
-
-void fs_reservation_abandon(fs_pool *pool, double gained_at)
-{
-    bool is_first = pool->abandoned_at != pool->cloud->now;
-    pool->stalled_since = is_first ? gained_at : fmin(pool->stalled_since, gained_at);
-    pool->abandoned_at = pool->cloud->now;
 }
 
 /* A request for more than half of the pool leaves it emptied for others. */
@@ -125,7 +144,7 @@ fs_pool *fs_reservation_end(fs_request_state *request)
         fs_request_is_wide(pool, request))
         pool->emptied_for = it->made_at;
     if (request->stage == FS_FAILED && it->span.has_no_date && !it->span.scope_user)
-        fs_reservation_abandon(pool, it->gained_at);
+        fs_reservation_abandon(pool, it->made_at, it->gained_at, it->idle);
     const fs_reservation *next = it->span.has_total ? fs_reservation_next(pool, it) : NULL;
     fs_reservation_release(request->reservation);
     if (next)
@@ -212,20 +231,102 @@ static bool move(fs_reservation *it)
     return true;
 }
 
+static bool is_on_tried_host(const fs_span *span)
+{
+    const fs_host_span *it = span->host_spans;
+    while (it && it->host->history == FS_FRESH)
+        it = it->next_of_span;
+    return it != NULL;
+}
+
+/* Whether a new reservation without a date may keep its room idle. The last days of a rest do not
+ * bind one that may empty the pool. */
+static bool may_idle(const fs_reservation *it)
+{
+    fs_pool *pool = it->span.pool;
+    const fs_request_state *request = it->request;
+    double now = pool->cloud->now;
+    if (request->facts->promoted)
+        return true;
+    bool is_wide = fs_request_is_wide(pool, request);
+    if (is_wide && request->since > pool->emptied_for && fs_wide_request_due(request) > now)
+        return false;
+    if (may_empty_pool(it) && now >= pool->rests_until - FS_OVERDUE_AFTER)
+        return true;
+    return !is_wide &&
+           ((now >= pool->rests_until && request->facts->count == 1) || !is_too_idle(pool));
+}
+
+/* The longer a request has waited, the longer servers seem to run, and so the longer is its turn.
+ */
+static bool grant_here(fs_pool *pool, fs_request_state *request, fs_scope scope,
+                       const fs_host_set *only)
+{
+    bool had_one = request->reservation != NULL;
+    if (had_one)
+        fs_reservation_release(request->reservation);
+    fs_reservation *it = fs_reservation_create(pool, request, scope);
+    if (!it)
+        return false;
+    it->only = only;
+    it->turn = fmin(pool->cloud->now - request->line->first->since, FS_OVERDUE_AFTER);
+    if (fs_request_is_wide(pool, request))
+        it->turn = fmax(it->turn, fs_wide_request_due(request) - request->since);
+    bool is_held = move(it);
+    bool is_blind = it->span.has_no_date && !scope.is_only_user;
+    is_held &= !is_blind || may_idle(it);
+    if (is_held && is_blind)
+        take_over_turn(it);
+    if (!is_held)
+        fs_reservation_release(it);
+    else if (is_blind && is_on_tried_host(&it->span))
+        forget_hosts(pool);
+    if (is_held || had_one)
+        fs_totals_recount_from(pool, had_one ? NULL : it);
+    return is_held;
+}
+
+/* A request counts in one pool, where servers with no end may keep it waiting. So its reservation
+ * may go on to the next pool that could take it, where its group has none yet. */
+static bool move_to_next_pool(fs_pool *home, fs_request_state *request, bool needs_date)
+{
+    size_t count = home->cloud->policy->pool_count;
+    for (size_t step = 1; step < count; step++) {
+        fs_pool *pool = &home->cloud->pools[(home->index + step) % count];
+        if (!pool->own.count || !pool->policy->reserve_for || (needs_date && !pool->ends.count) ||
+            !fs_lacks_only_room(pool, request))
+            continue;
+        const fs_share *share = pool->usages[request->owner->group]->share;
+        if ((share && fs_part_in(pool, share->reserved) > 0 && !request->facts->promoted) ||
+            !grant_here(pool, request, (fs_scope){0}, NULL))
+            continue;
+        if (needs_date && request->reservation->span.has_no_date) {
+            fs_reservation_release(request->reservation);
+            continue;
+        }
+        if (request->facts->promoted)
+            fs_reservations_review(pool);
+        return true;
+    }
+    return false;
+}
+
 static void run_out(fs_reservation *it, bool is_cut)
 {
     fs_pool *pool = it->span.pool;
     double now = pool->cloud->now;
-    if (it->span.has_no_date && (is_cut || it->idle > FS_MOST_IDLE)) {
-        double more = may_empty_pool(it) ? REST * (now - it->gained_at) : 0;
-        pool->rests_until = fmax(pool->rests_until, now + FS_OVERDUE_AFTER + more);
-    }
+    fs_request_state *request = it->request;
+    bool binds_all = !it->span.scope && !it->only;
+    if (it->span.has_no_date && (is_cut || it->idle > FS_MOST_IDLE))
+        rest(pool, may_empty_pool(it) ? it->made_at : now);
     for (const fs_host_span *host_span = it->span.host_spans; host_span;
          host_span = host_span->next_of_span)
         host_span->host->history = FS_TRIED;
     pool->has_tried_hosts = true;
-    fs_reservation_note_turn(pool, it->request);
+    fs_reservation_note_turn(pool, request);
     fs_reservation_release(it);
+    if (binds_all)
+        move_to_next_pool(pool, request, false);
 }
 
 /* Servers of its own group that end by its date may be using its part of a limit or a cap. */
@@ -277,61 +378,24 @@ void fs_reservations_review(fs_pool *pool)
     fs_totals_recount(pool);
 }
 
-static bool is_on_tried_host(const fs_span *span)
+static bool has_ends_elsewhere(const fs_pool *home)
 {
-    const fs_host_span *it = span->host_spans;
-    while (it && it->host->history == FS_FRESH)
-        it = it->next_of_span;
-    return it != NULL;
+    const fs_cloud *cloud = home->cloud;
+    bool has = false;
+    for (size_t p = 0; p < cloud->policy->pool_count; p++)
+        has |= p != home->index && cloud->pools[p].ends.count;
+    return has;
 }
 
-/* Whether a new reservation without a date may keep its room idle. The last days of a rest do not
- * bind one that may empty the pool. */
-static bool may_idle(const fs_reservation *it)
-{
-    fs_pool *pool = it->span.pool;
-    const fs_request_state *request = it->request;
-    double now = pool->cloud->now;
-    if (request->facts->promoted)
-        return true;
-    bool is_wide = fs_request_is_wide(pool, request);
-    if (is_wide && request->since > pool->emptied_for && fs_wide_request_due(request) > now)
-        return false;
-    if (may_empty_pool(it) && now >= pool->rests_until - FS_OVERDUE_AFTER)
-        return true;
-    return !is_wide &&
-           ((now >= pool->rests_until && request->facts->count == 1) || !is_too_idle(pool));
-}
-
-/* The longer a request has waited, the longer servers seem to run, and so the longer is its turn.
- */
 bool fs_reservation_grant(fs_pool *pool, fs_request_state *request, fs_scope scope,
                           const fs_host_set *only)
 {
-    bool had_one = request->reservation != NULL;
-    if (had_one)
-        fs_reservation_release(request->reservation);
-    fs_reservation *it = fs_reservation_create(pool, request, scope);
-    if (!it)
-        return false;
-    it->only = only;
-    it->turn = fmin(pool->cloud->now - request->line->first->since, FS_OVERDUE_AFTER);
-    if (fs_request_is_wide(pool, request))
-        it->turn = fmax(it->turn, fs_wide_request_due(request) - request->since);
-    bool is_held = move(it);
-    bool is_blind = it->span.has_no_date && !scope.is_only_user;
-    is_held &= !is_blind || may_idle(it);
-    if (is_held && is_blind && pool->abandoned_at == pool->cloud->now) {
-        it->gained_at = pool->stalled_since;
-        pool->stalled_since = pool->cloud->now;
-    }
-    if (!is_held)
-        fs_reservation_release(it);
-    else if (is_blind && is_on_tried_host(&it->span))
-        forget_hosts(pool);
-    if (is_held || had_one)
-        fs_totals_recount_from(pool, had_one ? NULL : it);
-    return is_held;
+    bool is_held = grant_here(pool, request, scope, only);
+    if (scope.group || only || (is_held && !request->reservation->span.has_no_date) ||
+        !has_ends_elsewhere(pool))
+        return is_held;
+    return move_to_next_pool(pool, request, true) ||
+           (is_held && (request->reservation || grant_here(pool, request, scope, NULL)));
 }
 
 bool fs_reservations_may_grow(const fs_pool *pool)

@@ -2,8 +2,8 @@
  *
  *   1. every request that is owed room: promoted ones, guaranteed ones, and then by standing;
  *   2. one whose group is stuck below its share, on hosts of those who are above theirs;
- *   3. the best request whose group is below its fair share, if the pool has no reservation;
- *   4. the oldest request, if it is overdue and no overdue request has one;
+ *   3. the oldest request, if it is overdue and no overdue request has one;
+ *   4. the best request whose group is below its fair share, if the pool has no reservation;
  *   5. the others, but only against their own users' later requests.
  *
  * A user whose request has got one offers its next, once all users have been heard. */
@@ -21,8 +21,9 @@
 #include <math.h>
 #include <stdlib.h>
 
-/* Each try searches the pool's hosts, so a round makes only so many. The next round goes on. */
-#define MAX_TRIES 16
+/* Each try searches the pool's hosts. So each step makes a few, or more if the hosts are few. */
+#define LEAST_TRIES 16
+#define HOSTS_SEARCHED 16384
 /* For the same reason, it holds back the later requests of only so many users. */
 #define MAX_USERS 16
 /* As many servers as are likely to end between two rounds. */
@@ -41,7 +42,7 @@ typedef struct {
     size_t count;
     offer *offers;
     double least_size; /* of the users' next requests */
-    int tries;
+    size_t tries;
 } choice;
 
 static bool can_start_anywhere(const fs_cloud *cloud, const fs_request_state *request)
@@ -138,7 +139,8 @@ static void sort_offers(choice *it)
 static bool grant(choice *it, offer *each, fs_scope scope)
 {
     fs_request_state *request = each->request;
-    if (it->tries++ >= MAX_TRIES || !fs_reservation_grant(it->pool, request, scope, NULL))
+    if (it->tries++ >= FS_MAX(LEAST_TRIES, HOSTS_SEARCHED / it->pool->own.count) ||
+        !fs_reservation_grant(it->pool, request, scope, NULL))
         return false;
     if (!scope.is_only_user && has_had_turn(it->pool, request))
         it->pool->had_turn = NULL;
@@ -194,7 +196,7 @@ static void grant_to_best(choice *it)
 {
     for (offer *each = it->offers; each < it->offers + it->count && isinf(reserved_since(it->pool));
          each++)
-        if (fs_request_is_behind(it->pool, each->request) &&
+        if (each->request && fs_request_is_behind(it->pool, each->request) &&
             (it->pool->ends.count || !fs_request_is_wide(it->pool, each->request)))
             grant(it, each, (fs_scope){0});
 }
@@ -295,17 +297,21 @@ static void grant_all(fs_round *round, fs_pool *pool)
     grant_to_next_wide(lines, pool);
     grant_to_owed(&it);
     grant_to_stuck(&it);
-    grant_to_best(&it);
+    it.tries = 0;
     grant_to_overdue(&it);
+    grant_to_best(&it);
     grant_to_users(&it);
 }
 
+/* A round that has not counted the demand makes no new ones. */
 void fs_reservations_settle(fs_round *round, fs_pool *pool)
 {
     fs_reservations_review(pool);
+    if (round->queues->rounds_uncounted)
+        return;
     if (pool->policy->reserve_for && pool->share && pool->share->askers)
         grant_all(round, pool);
-    fs_reservations_forget_turns(pool);
+    fs_reservations_close_turns(pool);
 }
 
 bool fs_reserve_for_older(fs_round *round, fs_pool *pool, const fs_request_state *request)

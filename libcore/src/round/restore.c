@@ -156,7 +156,7 @@ void fs_restore_for_round(fs_round *round)
             continue;
         restore_turns(pool, it);
         if (!request && isinf(it->room.from) && !it->room.scope_user)
-            fs_reservation_abandon(pool, it->gained_at);
+            fs_reservation_abandon(pool, -it->age, it->gained_at, it->idle);
         if (!request)
             charge_idle_room(pool, it);
         else if (fs_reservations_may_grow(pool) || request->facts->promoted)

@@ -368,6 +368,7 @@ static bool read_known_totals(fs_snapshot *snapshot, const fs_node *list)
 static bool read_times(fs_snapshot *snapshot, const fs_node *root)
 {
     return fs_node_number(FS_KEY(root, "now"), 0, FS_MAX_TIME, &snapshot->now) &&
+           fs_node_duration(FS_KEY(root, "max_wait"), 0, &snapshot->max_wait) &&
            fs_node_number(FS_KEY(root, "shelve_takes"), 0, FS_MAX_TIME, &snapshot->shelve_takes) &&
            fs_node_number(FS_KEY(root, "preemption_notice"), 0, FS_MAX_TIME,
                           &snapshot->preemption_notice);
@@ -385,11 +386,12 @@ bool fs_snapshot_read(fs_snapshot *snapshot, const fs_policy *policy, fs_text te
     snapshot->max_victims = FS_UNLIMITED;
     snapshot->now = rows.now;
     snapshot->forecast = true;
-    return fs_node_record(&root, "version, now, shelve_takes, preemption_notice, "
-                                 "hosts, host_sets, server_groups, servers, waiting, "
-                                 "reservations, history, spent, capacity, max_victims, names, "
-                                 "forecast, known_totals, templates, bookings, booked, "
-                                 "carried, time_zones, grants, deficits, write_deficits") &&
+    return fs_node_record(&root,
+                          "version, now, shelve_takes, preemption_notice, "
+                          "hosts, host_sets, server_groups, servers, waiting, "
+                          "reservations, history, spent, capacity, max_victims, names, "
+                          "forecast, known_totals, templates, bookings, booked, "
+                          "carried, time_zones, grants, deficits, write_deficits, max_wait") &&
            fs_node_version(&root) && read_times(snapshot, &root) &&
            read_hosts(snapshot, FS_KEY(&root, "hosts")) &&
            fs_rows_read_hosts(&rows, snapshot, FS_KEY(&root, "hosts")) &&

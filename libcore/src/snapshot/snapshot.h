@@ -236,6 +236,7 @@ typedef struct {
     fs_amounts *capacities; /* per pool of the policy; `items` is NULL unless stated */
     int64_t max_victims;    /* how many more servers a round may name for preemption */
     double now;             /* Unix time, or 0 if it is not given */
+    int64_t max_wait;       /* for a request whose user has chosen none; 0 if it is not given */
     double shelve_takes, preemption_notice; /* seconds */
     bool forecast; /* whether to work out what is only shown: positions and fair shares */
     size_t template_count, known_count;

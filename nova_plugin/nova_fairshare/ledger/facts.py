@@ -241,6 +241,7 @@ class Facts:
         return _document(
             self.settings,
             now=None if self.rows else self.now,
+            max_wait=self.new_max_wait,
             hosts=None if self.rows else list(hosts),
             host_sets={name: hosts for hosts, name in numbers.items()},
             server_groups=groups,
