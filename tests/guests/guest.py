@@ -72,6 +72,13 @@ class Guest:
     def count(self):
         return wait(lambda: self._reports("COUNTED"), f"{self.id} to count")[-1]
 
+    def shelves(self):
+        """How many have reached its host. A call that a crash has cut short has no events."""
+        path = f"/servers/{self.id}/os-instance-actions"
+        listed = self._admin.call("GET", path)["instanceActions"]
+        calls = (f"{path}/{it['request_id']}" for it in listed if it["action"] == "shelve")
+        return sum(bool(self._admin.call("GET", it)["instanceAction"]["events"]) for it in calls)
+
     def assert_snapshot_is_safe(self):
         (image,) = snapshots()
         assert image["owner"] == self.show()["tenant_id"]
