@@ -71,7 +71,7 @@ class Calls:
         token = str(action.token)
         results = Victim(action.server).results(token)
         victim = Victim(action.server)  # newer than the results that it is judged with
-        overdue = clock.now() - (action.lease_until or 0)
+        overdue = clock.passed() - (action.lease_until or 0)
         is_stuck = overdue > CONF.fairshare.start_timeout
         if victim.is_idle and (victim.is_offloaded or (victim.is_leaving_host and is_stuck)):
             also = pace.note_success if action.verb == SHELVE else None
@@ -95,8 +95,10 @@ class Calls:
             self._fail(action, services.in_brief(victim.fault(token)), was_begun=True)
 
     def _call_again(self, action: Action, lease_until: float | None) -> None:
-        """The call has had no effect. Unless an earlier one has, the action can be withdrawn."""
-        if action.tries or Victim(action.server).is_shelved:
+        """The call has had no effect. The action can be withdrawn again, unless an earlier call has
+        had one, or a host that is down will get this one when it returns."""
+        server = shelving.look_at(action.server)
+        if action.tries or server.shelved or not shelving.is_host_up(server):
             self._steps.advance(action, retry_at=clock.now() + services.retry_interval())
         else:
             self._steps.advance(action, token=None, lease_until=lease_until)
@@ -117,7 +119,8 @@ class Calls:
             return
         server = shelving.look_at(action.server)
         verb, failure = VERBS[action.verb], victims.failed_to(action.verb)
-        if verb.must_prepare(server) or server.soft_deleted:
+        is_revived = Victim(action.server).last_action() in ("start", "reboot", "unshelve")
+        if verb.must_prepare(server) or server.soft_deleted or (action.tries and is_revived):
             self._steps.close(action, ActionStage.FAILED, obstacle=failure)
             return
         if (

@@ -24,7 +24,7 @@ class Shelve(Verb):
     def obstacle(self, victim: Victim) -> str | None:
         """An offload destroys the disk on the host, which may be the only one left."""
         image = victim.snapshot if victim.is_shelved else None
-        return VANISHED if image and not images.status(victim.context, image) else None
+        return VANISHED if image and images.status(victim.context, image) != "active" else None
 
     def record_call(self, connection: sa.Connection, action: Action, victim: Victim) -> None:
         if not (victim.is_shelved or victim.is_volume_backed):

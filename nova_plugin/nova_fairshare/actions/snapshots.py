@@ -28,12 +28,15 @@ LOST_SECONDS = 86400  # for which one is reported although no server needs it
 
 
 def _is_needed(snapshot: Snapshot) -> bool:
-    """A server that was in ERROR at its unshelve still has its disk there."""
+    """A server's disk goes only on proof, since Nova's database may be an older or empty one that
+    is being restored. A server that was in ERROR at its unshelve still has its disk there."""
+    was_disk = snapshot.state == KEPT
     try:
         victim = Victim(snapshot.server)
     except shelving.Gone:
-        return False
-    return victim.snapshot == snapshot.id or victim.is_being_shelved
+        return was_disk and not shelving.user_of(snapshot.server)
+    is_unknown = was_disk and not victim.results(snapshot.id)
+    return is_unknown or victim.snapshot == snapshot.id or victim.is_being_shelved
 
 
 class Keeper:

@@ -128,8 +128,9 @@ class TermEnd(Cause):
         return True
 
     def instead(self, action: Action, obstacle: str) -> Action | None:
-        term = self._term(action)
-        if action.verb != SHELVE or not term or term.is_called_off:
+        """Nothing if the stop would be withdrawn, for then the server must be restarted."""
+        is_paused = self._db.read(terms.is_paused)
+        if action.verb != SHELVE or self.judge(action, is_paused) is Verdict.WITHDRAW:
             return None
         return replace(action, verb=STOP, obstacle=obstacle, was_running=False)
 
