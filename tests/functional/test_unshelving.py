@@ -92,11 +92,11 @@ def test_nothing_is_taken_for_an_unshelve_that_is_over_its_quota(
 
 @pytest.mark.parametrize(
     ("owner", "step", "cause"),
-    [(glance.API, "get", "GlanceConnectionFailed"), (services.CloudDriver, "spawn", "its host")],
+    [(glance.API, "get", "ImageNotAuthorized"), (services.CloudDriver, "spawn", "its host")],
 )
 def test_a_return_that_always_fails_says_so_and_gives_up(cloud, alice, bob, owner, step, cause):
     victim, owed = preempted(alice, bob)
-    error = exception.GlanceConnectionFailed(server="here", reason="no")
+    error = exception.ImageNotAuthorized(image_id="any")
     with (
         mock.patch.object(owner, step, side_effect=error),
         mock.patch.object(backoff, "MAX_UNSHELVE_TRIES", 3, create=True),
@@ -108,6 +108,16 @@ def test_a_return_that_always_fails_says_so_and_gives_up(cloud, alice, bob, owne
     assert (tries(bob, victim), bob.reason(victim)) == (3, "")
     bob.act(victim, "unshelve")
     bob.wait_for(victim, "ACTIVE")
+
+
+def test_a_return_sees_out_an_outage(alice, bob):
+    victim, owed = preempted(alice, bob)
+    error = exception.GlanceConnectionFailed(server="here", reason="no")
+    with mock.patch.object(backoff, "MAX_UNSHELVE_TRIES", 1):
+        with mock.patch.object(glance.API, "get", side_effect=error):
+            alice.delete(owed)
+            assert "GlanceConnectionFailed" in bob.wait_for_reason(victim, "failed", OFFLOADED)
+        bob.wait_for(victim, "ACTIVE")
 
 
 @pytest.mark.parametrize("way", ["at once", "after a wait", "as a return"])

@@ -213,7 +213,8 @@ class Replayer:
             self._wait_again(request, over_quota=True)
             return
         if error:
-            changes = backoff.after_failed_unshelve(request, f"of {type(error).__name__} in Nova")
+            cause, is_outage = f"of {type(error).__name__} in Nova", unshelving.is_outage(error)
+            changes = backoff.after_failed_unshelve(request, cause, is_outage)
             again = self._advance(request, **changes)
         else:
             is_outdated = request.reason.startswith(backoff.FAILED)

@@ -5,15 +5,30 @@ import copy
 from collections.abc import Callable
 from typing import Any
 
-from nova import objects
+import oslo_messaging
+from keystoneauth1 import exceptions as keystone_errors
+from nova import exception, objects
 from nova.compute import task_states
 from nova.conductor.manager import ComputeTaskManager
+from oslo_db import exception as db_errors
 
 from nova_fairshare.nova_compat import request_specs, shelving
+
+_OUTAGES = (
+    *(exception.GlanceConnectionFailed, exception.CinderConnectionFailed),
+    *(keystone_errors.ConnectionError, keystone_errors.DiscoveryFailure),
+    *(keystone_errors.HttpServerError, db_errors.DBConnectionError),
+    *(oslo_messaging.MessagingTimeout, oslo_messaging.MessageDeliveryFailure),
+)
 
 
 class Superseded(BaseException):
     """Not an Exception, for which Nova would reset a task that is another attempt's by now."""
+
+
+def is_outage(error: Exception) -> bool:
+    """Whether a service cannot be reached. Neutron's client gives the status of a proxy."""
+    return isinstance(error, _OUTAGES) or getattr(error, "status_code", None) in (502, 503, 504)
 
 
 def run(

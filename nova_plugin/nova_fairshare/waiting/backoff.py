@@ -6,7 +6,7 @@ many there are, they hold the room of one request, for a moment.
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from nova_fairshare.db import clock
@@ -30,13 +30,17 @@ def after_failure(request: Request) -> dict[str, Any]:
     return {"failures": failures, "paused": {**request.paused, str(request.pool): until}}
 
 
-def after_failed_unshelve(request: Request, cause: str) -> dict[str, Any]:
-    """For a failure that is no lack of hosts. The request waits again, or in the end gives up."""
-    changes: dict[str, Any] = {"token": None, "lease_until": None, **after_failure(request)}
-    if changes["failures"] < MAX_UNSHELVE_TRIES:
+def after_failed_unshelve(request: Request, cause: str, is_outage: bool = False) -> dict[str, Any]:
+    """For a failure that is no lack of hosts. The request waits again, or in the end gives up.
+
+    It sees out an outage of any length.
+    """
+    need = replace(request.need, errors=request.need.errors + (not is_outage))
+    changes = after_failure(request) | {"token": None, "lease_until": None, "need": need}
+    if need.errors < MAX_UNSHELVE_TRIES:
         reason = f"{FAILED}the last try to unshelve it failed, because {cause}"
         return changes | {"stage": Stage.WAITING, "reason": reason}
-    fault = f"It was tried {changes['failures']} times. The last try failed because {cause}."
+    fault = f"It has failed {need.errors} times, the last time because {cause}."
     return changes | {"stage": Stage.PLANNED, "fault": fault}
 
 
