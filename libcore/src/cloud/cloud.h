@@ -149,7 +149,7 @@ typedef struct fs_turn {
 /* A reservation without a date whose request has just gone. */
 typedef struct {
     bool is_set;
-    double made_at, gained_at, idle; /* as in an fs_reservation */
+    double age, gained_at, idle, idled; /* as in an fs_reservation */
 } fs_abandoned;
 
 /* The places of the latest hosts of a pool to which something has happened. */

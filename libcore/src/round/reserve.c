@@ -14,8 +14,6 @@
 
 #include <math.h>
 
-/* A pool rests so many times as long as it was idle, which brings the average down to that part. */
-#define REST (1 / FS_MOST_IDLE - 1)
 /* The filter reads every reservation for every new server. */
 #define MAX_RESERVATIONS 64
 
@@ -98,33 +96,30 @@ static void forget_hosts(fs_pool *pool)
     pool->has_tried_hosts = false;
 }
 
-void fs_reservation_abandon(fs_pool *pool, double made_at, double gained_at, double idle)
+/* So much has stood idle in vain over so many seconds. The rest lasts until the average is down to
+ * what may stand idle, and then as long as a request takes to become overdue. */
+static void rest(fs_pool *pool, double idled, double seconds)
 {
-    if (!pool->abandoned.is_set || idle > pool->abandoned.idle)
-        pool->abandoned = (fs_abandoned){true, made_at, gained_at, idle};
+    double from = fmax(pool->rests_until - FS_OVERDUE_AFTER, pool->cloud->now);
+    pool->rests_until = from + fmax(idled / FS_MOST_IDLE - seconds, 0) + FS_OVERDUE_AFTER;
 }
 
-/* After much of it has stood idle in vain, since that time. */
-static void rest(fs_pool *pool, double since)
+void fs_reservation_abandon(fs_pool *pool, fs_abandoned it)
 {
-    double now = pool->cloud->now;
-    pool->rests_until = fmax(pool->rests_until, now + FS_OVERDUE_AFTER + REST * (now - since));
+    if (it.idle > FS_MOST_IDLE)
+        rest(pool, it.idled, it.age);
+    if (!pool->abandoned.is_set || it.idle > pool->abandoned.idle)
+        pool->abandoned = it;
 }
 
-static void take_over_turn(fs_reservation *it)
+static bool takes_over_turn(const fs_reservation *it)
 {
-    fs_abandoned *last = &it->span.pool->abandoned;
-    if (!last->is_set || (last->idle > FS_MOST_IDLE && it->idle <= FS_MOST_IDLE))
-        return;
-    it->gained_at = last->gained_at;
-    it->made_at = last->idle > FS_MOST_IDLE ? last->made_at : it->made_at;
-    last->is_set = false;
+    const fs_abandoned *last = &it->span.pool->abandoned;
+    return last->is_set && (last->idle > FS_MOST_IDLE) == (it->idle > FS_MOST_IDLE);
 }
 
 void fs_reservations_close_turns(fs_pool *pool)
 {
-    if (pool->abandoned.is_set && pool->abandoned.idle > FS_MOST_IDLE)
-        rest(pool, pool->abandoned.made_at);
     pool->abandoned.is_set = false;
     if (fs_reservation_next(pool, NULL))
         return;
@@ -139,12 +134,15 @@ fs_pool *fs_reservation_end(fs_request_state *request)
         return NULL;
     fs_pool *pool = request->reservation->span.pool;
     const fs_reservation *it = request->reservation;
+    double now = pool->cloud->now;
     if (request->stage == FS_STARTED && !pool->ends.count && !it->span.scope &&
         request->since > pool->emptied_for && fs_request_part(pool, request) > 0.5 &&
         fs_request_is_wide(pool, request))
         pool->emptied_for = it->made_at;
     if (request->stage == FS_FAILED && it->span.has_no_date && !it->span.scope_user)
-        fs_reservation_abandon(pool, it->made_at, it->gained_at, it->idle);
+        fs_reservation_abandon(pool,
+                               (fs_abandoned){true, now - it->made_at, it->gained_at, it->idle,
+                                              it->idled + it->idle * (now - it->idle_at)});
     const fs_reservation *next = it->span.has_total ? fs_reservation_next(pool, it) : NULL;
     fs_reservation_release(request->reservation);
     if (next)
@@ -251,7 +249,8 @@ static bool may_idle(const fs_reservation *it)
     bool is_wide = fs_request_is_wide(pool, request);
     if (is_wide && request->since > pool->emptied_for && fs_wide_request_due(request) > now)
         return false;
-    if (may_empty_pool(it) && now >= pool->rests_until - FS_OVERDUE_AFTER)
+    if (may_empty_pool(it) && (now >= pool->rests_until - FS_OVERDUE_AFTER ||
+                               (it->idle > FS_MOST_IDLE && takes_over_turn(it))))
         return true;
     return !is_wide &&
            ((now >= pool->rests_until && request->facts->count == 1) || !is_too_idle(pool));
@@ -275,8 +274,10 @@ static bool grant_here(fs_pool *pool, fs_request_state *request, fs_scope scope,
     bool is_held = move(it);
     bool is_blind = it->span.has_no_date && !scope.is_only_user;
     is_held &= !is_blind || may_idle(it);
-    if (is_held && is_blind)
-        take_over_turn(it);
+    if (is_held && is_blind && takes_over_turn(it)) {
+        it->gained_at = pool->abandoned.gained_at;
+        pool->abandoned.is_set = false;
+    }
     if (!is_held)
         fs_reservation_release(it);
     else if (is_blind && is_on_tried_host(&it->span))
@@ -318,7 +319,7 @@ static void run_out(fs_reservation *it, bool is_cut)
     fs_request_state *request = it->request;
     bool binds_all = !it->span.scope && !it->only;
     if (it->span.has_no_date && (is_cut || it->idle > FS_MOST_IDLE))
-        rest(pool, may_empty_pool(it) ? it->made_at : now);
+        rest(pool, it->idled, now - it->made_at);
     for (const fs_host_span *host_span = it->span.host_spans; host_span;
          host_span = host_span->next_of_span)
         host_span->host->history = FS_TRIED;

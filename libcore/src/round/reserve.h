@@ -26,8 +26,8 @@ void fs_reservations_review(fs_pool *pool);
 /* Notes that a request's reservation has run out. */
 void fs_reservation_note_turn(fs_pool *pool, fs_request_state *request);
 
-/* Call this once the round's reservations are made. Much idle room that none has taken over was in
- * vain. And if the pool has no reservations, all requests and hosts get a new chance. */
+/* Call this once the round's reservations are made. If the pool has no reservations, all requests
+ * and hosts get a new chance. */
 void fs_reservations_close_turns(fs_pool *pool);
 
 /* Ends the reservation of a request that no longer waits. Returns the pool where it had one, or
@@ -36,7 +36,7 @@ fs_pool *fs_reservation_end(fs_request_state *request);
 
 /* Notes that a reservation without a date has lost its request. The next one goes on with its turn,
  * or requests that give up one after another would hold the same hosts for ever. */
-void fs_reservation_abandon(fs_pool *pool, double made_at, double gained_at, double idle);
+void fs_reservation_abandon(fs_pool *pool, fs_abandoned it);
 
 /* Ends a reservation and nothing else. */
 void fs_reservation_release(fs_reservation *reservation);

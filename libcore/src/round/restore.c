@@ -156,7 +156,8 @@ void fs_restore_for_round(fs_round *round)
             continue;
         restore_turns(pool, it);
         if (!request && isinf(it->room.from) && !it->room.scope_user)
-            fs_reservation_abandon(pool, -it->age, it->gained_at, it->idle);
+            fs_reservation_abandon(
+                pool, (fs_abandoned){true, it->age, it->gained_at, it->idle, it->idled});
         if (!request)
             charge_idle_room(pool, it);
         else if (fs_reservations_may_grow(pool) || request->facts->promoted)
@@ -213,7 +214,6 @@ static void restore_booked(fs_booking_state *booking, const fs_room_facts *room)
                      room->host_spans[i].servers);
 }
 
-/* A reservation without `room` holds its hosts whole, as a drain does. */
 static void restore_reserved(fs_pool *pool, const fs_reservation_facts *facts)
 {
     fs_scope scope = {0};
@@ -224,12 +224,9 @@ static void restore_reserved(fs_pool *pool, const fs_reservation_facts *facts)
     if (!it)
         return;
     it->span.scope_user = user;
-    it->span.size =
-        facts->has_room ? &facts->size : &pool->cloud->requests[0].facts->spec.resources;
+    it->span.size = &facts->size;
     it->span.from = isinf(facts->room.from) ? 0 : fmax(facts->room.from, 0);
     restore_room(&it->span, &facts->room);
-    for (size_t i = 0; !facts->has_room && i < facts->hosts.count; i++)
-        fs_span_hold(&it->span, &pool->cloud->hosts[facts->hosts.hosts[i]], 0);
 }
 
 void fs_restore_for_filter(fs_cloud *cloud)

@@ -149,7 +149,6 @@ static bool read_reservation(fs_snapshot *snapshot, const fs_policy *policy, con
                              double older_by, fs_reservation_facts *it)
 {
     const fs_node *room = FS_KEY(node, "room");
-    it->has_room = room->json != NULL;
     if (!fs_node_number(FS_KEY(node, "age"), 0, FS_MAX_AMOUNT, &it->age))
         return false;
     it->age += older_by;

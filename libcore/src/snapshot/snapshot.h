@@ -129,7 +129,6 @@ typedef struct {
     fs_host_set tried; /* by the reservations that ran out before it */
     fs_names had_turn; /* the ids of the requests that had those */
     double age;
-    bool has_room; /* or else it takes its hosts whole */
     fs_amounts size;
     fs_room_facts room;
     int64_t place; /* in its pool's order */
