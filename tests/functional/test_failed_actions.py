@@ -9,7 +9,11 @@ from nova.compute import power_state, rpcapi
 from nova.db.main import api as nova_db
 from nova.volume import cinder
 
+from nova_fairshare.actions import calls, pace
+from nova_fairshare.db import records, troubles
+from nova_fairshare.model import SHELVE, Action
 from nova_fairshare.nova_compat import deadline, notifications
+from nova_fairshare.queue.leader import Leader
 from nova_fairshare.views import metrics
 from tests.functional import terms as shared
 from tests.functional.test_term_ends import CAUSE, end_notice, give, stage
@@ -89,6 +93,31 @@ def test_shelving_stops_after_two_failures_and_then_tries_one_server(cloud, alic
     alice.boot("c2")
     until(lambda: gauge(cloud, "shelve_failures") == 0, "the success to count")
     until(lambda: len(ledger.rows(cloud, "snapshots")) > 0, "its snapshot")
+
+
+def test_a_shelve_that_uploads_nothing_does_not_clear_glances_failures(cloud):
+    action = Action("a", "s", "p", "preemption", SHELVE, "why", 0)
+
+    def failures_after(has_uploaded):
+        def work(connection):
+            pace.note_success(connection, has_uploaded)
+            return troubles.shelves(connection).failures
+
+        return cloud.queue.db.write(work)
+
+    cloud.queue.db.write(lambda db: pace.note_failure(db, action, "413", uploads=True))
+    assert (failures_after(False), failures_after(True)) == (1, 0)
+
+
+def test_a_server_is_unlocked_although_passes_fail(cloud, alice, bob):
+    spot = bob.wait_for(bob.create("victim8-delete"), "ACTIVE")["id"]
+    with mock.patch.object(calls.Calls, "call"):
+        waiting = alice.create("c8")
+        until(lambda: lock_of(cloud, spot), "the server to be locked")
+        with mock.patch.object(Leader, "run_pass", side_effect=OSError("Placement is down")):
+            cloud.queue.db.exclusively(lambda db: records.set_control(db, lease_until=0))
+            until(lambda: not lock_of(cloud, spot), "the server to be unlocked")
+    alice.wait_for(waiting, "ACTIVE")
 
 
 def test_with_glance_down_nobody_stays_locked_out_and_a_term_waits(cloud, bob, operator):

@@ -74,7 +74,8 @@ class Calls:
         overdue = clock.passed() - (action.lease_until or 0)
         is_stuck = overdue > CONF.fairshare.start_timeout
         if victim.is_idle and (victim.is_offloaded or (victim.is_leaving_host and is_stuck)):
-            also = pace.note_success if action.verb == SHELVE else None
+            note = functools.partial(pace.note_success, has_uploaded=victim.snapshot == token)
+            also = note if action.verb == SHELVE else None
             self._steps.close(action, ActionStage.DONE, also=also, verb=SHELVE, obstacle=None)
         elif victim.is_idle and VERBS[action.verb].is_done(victim):
             self._steps.close(action, ActionStage.DONE)
@@ -144,7 +145,9 @@ class Calls:
         LOG.warning("%s: %s", obstacle, message, instance_uuid=action.server)
         note: Write | None = None
         if action.verb == SHELVE:
-            note = functools.partial(pace.note_failure, action=action, message=message)
+            note = functools.partial(
+                pace.note_failure, action=action, message=message, uploads=shelve.uploads(victim)
+            )
         if (is_touched or victim.is_shelved) and verb.is_half_done(victim):
             pause = min(services.retry_interval() * 2 ** min(action.tries, 20), MAX_RETRY_SECONDS)
             remark = "powered off by a shelve that failed halfway, and that will be tried again"

@@ -17,7 +17,7 @@ import sqlalchemy as sa
 from oslo_log import log
 
 from nova_fairshare import hints
-from nova_fairshare.actions import lock, outcome, pace
+from nova_fairshare.actions import lock, outcome, pace, shelve
 from nova_fairshare.actions.calls import Calls
 from nova_fairshare.actions.cause import Cause, Verdict
 from nova_fairshare.actions.steps import VERBS, Steps
@@ -36,12 +36,16 @@ class Driver:
         self._db, self._steps = db, Steps(db, causes)
         self._calls = Calls(db, self._steps)
 
-    def run(self) -> bool:
-        """Take a step of each live action. Return whether any has more to do at once."""
+    def run(self, may_begin: bool = True) -> bool:
+        """Take a step of each live action. Return whether any has more to do at once. Unless it
+        `may_begin`, it only follows the calls that have been made, and unlocks other servers."""
         live = self._db.read(actions.live)
         for action in live:
             try:
-                self._step(action)
+                if may_begin or action.token:
+                    self._step(action)
+                else:
+                    self._steps.unlock(action)
             except shelving.Gone:
                 stage = ActionStage.DONE if action.token else ActionStage.WITHDRAWN
                 self._steps.close(action, stage, is_gone=True, obstacle=None)
@@ -127,7 +131,9 @@ class Driver:
         self._db.write(record)
 
     def _has_turn(self, action: Action) -> bool:
-        return action.verb != SHELVE or self._db.read(lambda db: pace.has_turn(db, action))
+        return action.verb != SHELVE or self._db.read(
+            lambda db: pace.has_turn(db, action, lambda: shelve.uploads(Victim(action.server)))
+        )
 
     def _begin(self, due: Action) -> None:
         """Lock the user out, and call as soon as Nova can take the call."""

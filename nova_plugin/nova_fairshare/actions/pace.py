@@ -5,6 +5,7 @@ first, and the rest follow once a shelve has succeeded. After two failures in a 
 tried from time to time.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import sqlalchemy as sa
@@ -27,9 +28,12 @@ def is_stopped(connection: sa.Connection, project: str) -> bool:
     return shelves.are_stopped and clock.now() < shelves.failed_at + pause
 
 
-def has_turn(connection: sa.Connection, action: Action) -> bool:
+def has_turn(connection: sa.Connection, action: Action, uploads: Callable[[], bool]) -> bool:
     shelves, now = troubles.shelves(connection), clock.now()
-    if not shelves.failures and shelves.succeeded_at > (action.due_at or 0):
+    due_at = action.due_at or 0
+    if not shelves.failures and (
+        shelves.uploaded_at > due_at or (shelves.succeeded_at > due_at and not uploads())
+    ):
         return True
     slow_before = now + CONF.fairshare.replay_timeout - SLOW_SECONDS  # as each call sets its lease
     under_way = [
@@ -41,14 +45,23 @@ def has_turn(connection: sa.Connection, action: Action) -> bool:
     return len(under_way) < max(MAX_FAILURES - shelves.failures, 1)
 
 
-def note_success(connection: sa.Connection) -> None:
-    troubles.set_shelves(connection, Shelves(succeeded_at=clock.now()))
+def note_success(connection: sa.Connection, has_uploaded: bool) -> None:
+    """A volume-backed server uploads nothing, so its shelve says nothing of Glance."""
+    old, now = troubles.shelves(connection), clock.now()
+    if has_uploaded or not old.needs_upload:
+        uploaded_at = now if has_uploaded else old.uploaded_at
+        troubles.set_shelves(connection, Shelves(succeeded_at=now, uploaded_at=uploaded_at))
 
 
-def note_failure(connection: sa.Connection, action: Action, message: str) -> None:
+def note_failure(connection: sa.Connection, action: Action, message: str, uploads: bool) -> None:
     """The further tries of a shelve that is half done count for nothing."""
     if not action.tries:
         old = troubles.shelves(connection)
         projects = sorted({*old.projects, action.project})
         new = replace(old, failed_at=clock.now(), failures=old.failures + 1, projects=projects)
-        troubles.set_shelves(connection, replace(new, server=action.server, message=message))
+        troubles.set_shelves(
+            connection,
+            replace(
+                new, server=action.server, message=message, needs_upload=old.needs_upload or uploads
+            ),
+        )

@@ -11,6 +11,10 @@ from nova_fairshare.nova_compat.victim import CINDER, GLANCE, NEUTRON, Victim
 VANISHED = "its snapshot has vanished from Glance"
 
 
+def uploads(victim: Victim) -> bool:
+    return not (victim.is_shelved or victim.is_volume_backed)
+
+
 class Shelve(Verb):
     needs = (GLANCE, CINDER, NEUTRON)
     powers_off = True
@@ -27,10 +31,10 @@ class Shelve(Verb):
         return VANISHED if image and images.status(victim.context, image) != "active" else None
 
     def record_call(self, connection: sa.Connection, action: Action, victim: Victim) -> None:
-        if not (victim.is_shelved or victim.is_volume_backed):
+        if uploads(victim):
             snapshots.add(connection, {str(action.token): action.server})
 
     def is_half_done(self, victim: Victim) -> bool:
         """For a volume-backed server, Nova unbinds the ports and destroys the guest before it
         calls Cinder. No reboot brings that back."""
-        return victim.is_shelved or victim.is_volume_backed
+        return not uploads(victim)

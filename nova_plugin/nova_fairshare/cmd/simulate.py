@@ -55,7 +55,7 @@ def _run_all(args: argparse.Namespace) -> Results:
             shared["max_wait"] = engine.duration(args.max_wait)
     if args.start is not None:
         shared["start"] = args.start
-    results = {}
+    results: Results = {}
     with common.blaming(args.trace):
         trace = simulate_inputs.trace(args.trace)
         for label, (policy, settings) in _runs(args, snapshot).items():

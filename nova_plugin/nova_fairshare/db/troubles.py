@@ -15,11 +15,13 @@ class Shelves:
     """How the latest shelves have gone."""
 
     succeeded_at: float = 0
+    uploaded_at: float = 0  # the last success that has shown Glance to work
     failed_at: float = 0
     failures: int = 0  # since the last success
     server: str = ""  # that failed last
     projects: list[str] = field(default_factory=list)  # whose servers have failed
     message: str = ""
+    needs_upload: bool = False  # one of the failures was of a shelve that uploads a disk
 
     @property
     def are_stopped(self) -> bool:

@@ -139,12 +139,14 @@ class QueueService:
                 pause = FAILURE_INTERVAL * CONF.fairshare.poll_interval
 
     def _keep_time(self) -> float:
-        """Not while passes hang or fail, for then its policy may be out of date."""
+        """Nothing begins while passes hang or fail, for then its policy may be out of date."""
         leader, control = self._leader, self.db.read(records.control)
         is_ours = control.leader == self.name and control.lease_until > clock.now()
         is_current = is_ours and control.policy_digest == self._policy.digest
         if leader and is_current and leader.timekeeper.run():
             return min(float(CONF.fairshare.poll_interval), BUSY_INTERVAL)
+        if leader and control.leader == self.name and not is_ours:
+            leader.timekeeper.wind_down()
         return min(self._sweep_interval(), max(self._pause_for_size() / 2, 1))
 
     def run_pass(self, sweep: bool = True) -> None:

@@ -106,6 +106,10 @@ class Timekeeper:
             is_acting = self._driver.run()
         return has_more or is_acting
 
+    def wind_down(self) -> None:
+        """While passes fail: begin nothing, and leave no server locked or powered off."""
+        self._driver.run(may_begin=False)
+
     def _keep_terms(self, cloud: term_start.Cloud) -> bool:
         self._take_in_news()
         self._watch_clock()
