@@ -61,26 +61,36 @@ static bool needs_reservation(fs_pool *pool, const fs_request_state *request)
            !can_start_anywhere(pool->cloud, request) && fs_could_reserve(pool, request, false);
 }
 
+static bool is_offered(fs_round *round, fs_pool *pool, const fs_request_state *request)
+{
+    if (!request->facts->may_reserve || !fs_queues_has(pool, request))
+        return false;
+    bool is_blind = !pool->ends.count && !request->reservation;
+    if (is_blind && fs_wide_request_due(request) > pool->cloud->now &&
+        fs_request_is_wide(pool, request))
+        fs_round_due(round, fs_wide_request_due(request));
+    else if (!fs_request_is_due(pool, request))
+        fs_round_due(round, fs_request_due(pool, request));
+    else
+        return needs_reservation(pool, request);
+    return false;
+}
+
 /* The user's oldest due request that needs a reservation or a wider one, or NULL. It is older than
  * `before`, which may be NULL. */
 static fs_request_state *oldest_due(fs_round *round, fs_pool *pool, const fs_user_lines *user,
                                     const fs_request_state *before)
 {
+    if (user->first != before && !fs_binds_all(user->first->reservation) &&
+        is_offered(round, pool, user->first))
+        return user->first;
     fs_request_state *oldest = NULL;
     for (const fs_line *line = user->lines; line; line = line->next, pool->cloud->effort++) {
         fs_request_state *request = line->first;
         while (request && fs_binds_all(request->reservation))
             request = request->behind;
-        if (!request || (before && fs_compare_waits(request, before) >= 0) ||
-            !request->facts->may_reserve || !fs_queues_has(pool, request))
-            continue;
-        bool is_blind = !pool->ends.count && !request->reservation;
-        if (is_blind && fs_wide_request_due(request) > pool->cloud->now &&
-            fs_request_is_wide(pool, request))
-            fs_round_due(round, fs_wide_request_due(request));
-        else if (!fs_request_is_due(pool, request))
-            fs_round_due(round, fs_request_due(pool, request));
-        else if (needs_reservation(pool, request))
+        if (request && request != user->first &&
+            (!before || fs_compare_waits(request, before) < 0) && is_offered(round, pool, request))
             before = oldest = request;
     }
     return oldest;
