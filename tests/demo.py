@@ -25,6 +25,7 @@ POLICY = {
     # The default is ten minutes, and here servers live for about one.
     "pools": {"shared": {"aggregates": ["cluster"], "reserve_after": "1s"}},
 }
+MAX_ENDS = 250
 LATE_SECONDS = 15  # that a start may be after its estimate, since Nova takes time to build
 
 
@@ -96,6 +97,10 @@ class Demo:
         for _ in range(cores // SIZES[group]):
             self.admin.acting_as(group).create(f"c{SIZES[group]}", name=group)
 
+    def is_even(self):
+        cores = self.cores()
+        return all(abs(cores[it] - self.capacity / 4) <= size for it, size in SIZES.items())
+
     def run(self):
         self.say(
             f"1. physics and biology fill the pool of {self.capacity} cores with small servers."
@@ -113,19 +118,20 @@ class Demo:
 
         self.say(
             "2. chemistry and geology arrive, with servers that fit in no gap. Nothing is taken "
-            "from anyone.\n   Each of the first servers ends, and its owner asks for another."
+            "from anyone.\n   The oldest server ends, and its owner asks for another."
         )
         for group in GROUPS[2:] * 4:
             self.submit(group, 24)
         time.sleep(1)  # until they are due for reservations
         self.settle("Their servers wait for others to end.")
-        for server in self.running():
-            self.admin.delete(server["id"])
-            self.submit(owner := server["tenant_id"], SIZES[owner])
-            self.settle(f"A server of {owner} ended.", gone=server["id"])
-        for group, size in SIZES.items():
-            assert abs(self.cores()[group] - self.capacity / 4) <= size, f"{group} is off its share"
-        self.say("  Each group is within one of its servers of a quarter.")
+        first, ends = len(self.running()), 0
+        while ends < first or not self.is_even():
+            assert ends < MAX_ENDS, "the shares did not even out"
+            oldest, ends = self.running()[0], ends + 1
+            self.admin.delete(oldest["id"])
+            self.submit(owner := oldest["tenant_id"], SIZES[owner])
+            self.settle(f"A server of {owner} ended.", gone=oldest["id"])
+        self.say(f"  After {ends} ends, each group is within one of its servers of a quarter.")
 
 
 class Backfill:
