@@ -23,6 +23,15 @@ double fs_deficit_at(const fs_share *share, double time)
     return share->deficit + ((share->due - share->use) * lifetime - share->deficit) * faded;
 }
 
+double fs_deficit_reaches(const fs_share *share, double deficit)
+{
+    double lifetime = HALF_LIFE / log(2);
+    double most = (share->due - share->use) * lifetime;
+    if (share->deficit >= deficit || most <= deficit)
+        return share->deficit >= deficit ? share->at : INFINITY;
+    return share->at + ceil(lifetime * log((most - share->deficit) / (most - deficit)));
+}
+
 static double beyond_guarantee(const fs_pool *pool, const fs_share *share, double history_weight,
                                const fs_request *request)
 {
@@ -88,12 +97,23 @@ void fs_deficits_follow(const fs_pool *pool)
         follow(pool, pool->share);
 }
 
+static double most_bonus(const fs_share *share, double size)
+{
+    return MOST_SIZES * FS_MAX(size, share->parent->usual_size);
+}
+
 double fs_deficit_bonus(const fs_share *share, double size)
 {
     if (!share || !share->deficit || !share->parent)
         return 0;
-    double most = MOST_SIZES * FS_MAX(size, share->parent->usual_size);
+    double most = most_bonus(share, size);
     return fmax(fmin(share->deficit / REPAID_IN, most), -most);
+}
+
+double fs_bonus_reaches(const fs_share *share, double size, double bonus)
+{
+    return bonus <= most_bonus(share, size) ? fs_deficit_reaches(share, bonus * REPAID_IN)
+                                            : INFINITY;
 }
 
 bool fs_deficit_is_stuck(const fs_share *share, double size)

@@ -9,12 +9,18 @@
 
 double fs_deficit_at(const fs_share *share, double time);
 
+/* When the deficit will have grown to this much, or infinity. */
+double fs_deficit_reaches(const fs_share *share, double deficit);
+
 /* Brings the pool's deficits up to now, and sets how they move until the next call. */
 void fs_deficits_follow(const fs_pool *pool);
 
 /* The part of the pool by which its deficit moves a group or a user, for a request of this size.
  * The record may be NULL. */
 double fs_deficit_bonus(const fs_share *share, double size);
+
+/* When that will have grown to this much, or infinity. */
+double fs_bonus_reaches(const fs_share *share, double size, double bonus);
 
 /* Whether it is below its fair share, with a deficit that has outgrown its bonus. */
 bool fs_deficit_is_stuck(const fs_share *share, double size);

@@ -92,7 +92,8 @@ static const char *reservation_of(const fs_request_state *request, const fs_pool
         return reservation->span.pool == pool ? "; hosts are reserved for it" : "";
     const fs_share *user = pool->members[request->owner->index].share;
     if (!user || !user->next_size || !pool->policy->reserve_for ||
-        !fs_request_is_due(pool, request) || !fs_request_owed(pool, request).group)
+        fs_request_due_or_paid(pool, request) > pool->cloud->now ||
+        !fs_request_owed(pool, request).group)
         return "";
     return "; it is not owed room yet, as it would pass its fair share";
 }

@@ -59,25 +59,28 @@ double fs_request_due(const fs_pool *pool, const fs_request_state *request)
     return due_after(request, FS_MAX(FS_MIN(delay, LONGEST_DELAY), least));
 }
 
-/* Whether the deficit covers the request and the other reservations for one term. */
-static bool pays_for(const fs_pool *pool, const fs_share *share, const fs_request_state *request)
+/* What covers the request and the other reservations for one term. */
+static double price_of(const fs_pool *pool, const fs_share *share, const fs_request_state *request)
 {
-    if (share->deficit <= 0)
-        return false;
     int64_t term = fs_request_term(pool, request).length;
     double length = term == FS_UNLIMITED ? FIRST_SERVER + further_servers(request) : (double)term;
-    return share->deficit >=
-           (fs_request_part(pool, request) + fs_part_in(pool, share->reserved)) * length;
+    return (fs_request_part(pool, request) + fs_part_in(pool, share->reserved)) * fmax(length, 1);
 }
 
-bool fs_request_is_due(const fs_pool *pool, const fs_request_state *request)
+static bool pays_for(const fs_pool *pool, const fs_share *share, const fs_request_state *request)
 {
-    if (request->reservation || fs_request_due(pool, request) <= pool->cloud->now)
-        return true;
-    const fs_share *at = pool->members[request->owner->index].share;
-    while (at && !pays_for(pool, at, request))
-        at = at->parent;
-    return at != NULL;
+    return share->deficit > 0 && share->deficit >= price_of(pool, share, request);
+}
+
+double fs_request_due_or_paid(const fs_pool *pool, const fs_request_state *request)
+{
+    double now = pool->cloud->now;
+    double due = request->reservation ? now : fs_request_due(pool, request);
+    for (const fs_share *at = pool->members[request->owner->index].share; at && due > now;
+         at = at->parent)
+        if (at->deficit > 0 || at->due > at->use)
+            due = fmin(due, fs_deficit_reaches(at, price_of(pool, at, request)));
+    return due;
 }
 
 static bool is_inside_guarantee(const fs_pool *pool, const fs_share *share,
@@ -122,6 +125,24 @@ fs_scope fs_request_owed(const fs_pool *pool, const fs_request_state *request)
         is_paid |= is_owed && pays_for(pool, at, request);
     }
     return is_owed ? (fs_scope){0} : own;
+}
+
+double fs_request_owed_at(const fs_pool *pool, const fs_request_state *request)
+{
+    double size = fs_request_part(pool, request);
+    double next = INFINITY;
+    for (const fs_share *at = pool->members[request->owner->index].share; at && at->parent;
+         at = at->parent) {
+        if (at->due <= at->use && at->deficit >= 0)
+            continue;
+        const double times[] = {
+            fs_bonus_reaches(at, size, fs_share_taken(pool, at, request->facts) - at->most),
+            fs_bonus_reaches(at, size, fs_share_taken(pool, at, NULL) - at->most),
+            fs_deficit_reaches(at, price_of(pool, at, request))};
+        for (size_t i = 0; i < FS_COUNT(times); i++)
+            next = times[i] > pool->cloud->now ? fmin(next, times[i]) : next;
+    }
+    return next;
 }
 
 bool fs_request_is_behind(const fs_pool *pool, const fs_request_state *request)

@@ -19,8 +19,8 @@ typedef struct {
 /* When it will have waited long enough to be due. */
 double fs_request_due(const fs_pool *pool, const fs_request_state *request);
 
-/* Whether it has, or has been promoted, or a deficit would pay for it. */
-bool fs_request_is_due(const fs_pool *pool, const fs_request_state *request);
+/* The same, or when a deficit will pay for it, if that is sooner. */
+double fs_request_due_or_paid(const fs_pool *pool, const fs_request_state *request);
 
 /* Whether it needs several hosts, and more of the pool than may stand idle. */
 bool fs_request_is_wide(fs_pool *pool, const fs_request_state *request);
@@ -30,6 +30,9 @@ double fs_wide_request_due(const fs_request_state *request);
 
 /* The widest scope within which it is owed room. */
 fs_scope fs_request_owed(const fs_pool *pool, const fs_request_state *request);
+
+/* When growing deficits could next widen that, or infinity. */
+double fs_request_owed_at(const fs_pool *pool, const fs_request_state *request);
 
 /* Whether its group and those above use less than their fair shares, less any surplus. */
 bool fs_request_is_behind(const fs_pool *pool, const fs_request_state *request);

@@ -97,11 +97,13 @@ static void forget_hosts(fs_pool *pool)
 }
 
 /* So much has stood idle in vain over so many seconds. The rest lasts until the average is down to
- * what may stand idle, and then as long as a request takes to become overdue. */
+ * half of what may stand idle, which leaves the other half to ordinary reservations, and then as
+ * long as a request takes to become overdue. */
 static void rest(fs_pool *pool, double idled, double seconds)
 {
-    double from = fmax(pool->rests_until - FS_OVERDUE_AFTER, pool->cloud->now);
-    pool->rests_until = from + fmax(idled / FS_MOST_IDLE - seconds, 0) + FS_OVERDUE_AFTER;
+    double now = pool->cloud->now;
+    double from = fmax(pool->rests_until - FS_OVERDUE_AFTER, now - seconds);
+    pool->rests_until = fmax(from + idled / (FS_MOST_IDLE / 2), now) + FS_OVERDUE_AFTER;
 }
 
 void fs_reservation_abandon(fs_pool *pool, fs_abandoned it)

@@ -65,15 +65,12 @@ static bool is_offered(fs_round *round, fs_pool *pool, const fs_request_state *r
 {
     if (!request->facts->may_reserve || !fs_queues_has(pool, request))
         return false;
-    bool is_blind = !pool->ends.count && !request->reservation;
-    if (is_blind && fs_wide_request_due(request) > pool->cloud->now &&
-        fs_request_is_wide(pool, request))
-        fs_round_due(round, fs_wide_request_due(request));
-    else if (!fs_request_is_due(pool, request))
-        fs_round_due(round, fs_request_due(pool, request));
-    else
-        return needs_reservation(pool, request);
-    return false;
+    double due = fs_request_due_or_paid(pool, request);
+    if (!pool->ends.count && !request->reservation && fs_wide_request_due(request) > due &&
+        fs_wide_request_due(request) > pool->cloud->now && fs_request_is_wide(pool, request))
+        due = fs_wide_request_due(request);
+    fs_round_due(round, due);
+    return due <= pool->cloud->now && needs_reservation(pool, request);
 }
 
 /* The user's oldest due request that needs a reservation or a wider one, or NULL. It is older than
@@ -311,6 +308,9 @@ static void grant_all(fs_round *round, fs_pool *pool)
     grant_to_overdue(&it);
     grant_to_best(&it);
     grant_to_users(&it);
+    for (const offer *each = it.offers; each < it.offers + it.count; each++)
+        if (each->request)
+            fs_round_due(round, fs_request_owed_at(pool, each->request));
 }
 
 /* A round that has not counted the demand makes no new ones. */
