@@ -6,10 +6,12 @@ from unittest import mock
 
 import pytest
 from nova import exception
+from nova.compute import rpcapi
 from nova.image import glance
 from nova.network import neutron
 
 from nova_fairshare import hints
+from nova_fairshare.nova_compat import shelving
 from nova_fairshare.waiting import backoff
 from tests.functional import terms as shared
 from tests.functional.test_futile_preemption import ports, shelve  # noqa: F401 (the fixture)
@@ -209,3 +211,19 @@ def test_nothing_is_taken_where_only_another_nic_has_the_bandwidth(
         assert bob.actions(victim) == ["create"]
         for each in (server, first):
             alice.delete(each)
+
+
+def test_a_server_that_is_deleted_as_it_returns_leaves_no_allocation(cloud, alice, bob):
+    """Nova's delete looks for an allocation before the scheduler has made it."""
+    spot, taker = preempted(alice, bob)
+
+    def delete_instead(*_, **__):
+        with shelving.in_cell(spot) as context:
+            shelving.load(context, spot).destroy()
+
+    with mock.patch.object(
+        rpcapi.ComputeAPI, "unshelve_instance", side_effect=delete_instead
+    ) as cast:
+        alice.delete(taker)
+        until(lambda: cast.called, "the unshelve to be sent")
+    until(lambda: spot not in Placement(cloud.placement_url).consumers(), "its allocation to go")

@@ -209,6 +209,7 @@ class Leader:
             return replace(shared, accounts=accounts), timeouts.apply(connection, changes)
 
         if has_books or has_bookings_due or changes:
+            timeouts.release_deleted(changes, seen)
             shared, settled = self._lead(write)
             timeouts.announce(changes, settled, seen)
             self.parked.doubt(each.id for each, _ in changes if each.id not in settled)

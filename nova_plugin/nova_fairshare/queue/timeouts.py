@@ -9,6 +9,7 @@ from oslo_log import log
 
 from nova_fairshare.db import clock, requests
 from nova_fairshare.model import Request, Stage
+from nova_fairshare.nova_compat import placement, shelving
 from nova_fairshare.observe.observer import Observation
 from nova_fairshare.waiting import backoff, deadlines, events, reasons
 from nova_fairshare.waiting.parked import Parked
@@ -68,6 +69,18 @@ def apply(connection: sa.Connection, found: Changes) -> dict[str, Request | None
         elif changes and (changed := requests.advance(connection, request, **changes)):
             settled[request.id] = changed
     return settled
+
+
+def release_deleted(found: Changes, seen: Observation) -> None:
+    """Before `apply` forgets them. The scheduler may have allocated for the unshelve of a server
+    just after Nova's delete had looked for an allocation, and nothing in Nova removes that one."""
+    for request, _ in found:
+        server = request.servers[0] if request.need.unshelve and request.id in seen.built else None
+        if server and server not in seen.census.servers and seen.census.complete:
+            try:
+                shelving.look_at(server)
+            except shelving.Gone:
+                placement.release([server])
 
 
 def announce(found: Changes, settled: dict[str, Request | None], seen: Observation) -> None:
