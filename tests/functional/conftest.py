@@ -11,6 +11,7 @@ import pytest
 from nova_fairshare.cmd import main
 from nova_fairshare.conf import CONF
 from nova_fairshare.db import records
+from nova_fairshare.ledger.deficits import Deficits
 from nova_fairshare.nova_compat import rpc
 from tests.testbed.client import Nova, until
 from tests.testbed.in_process import ledger, services
@@ -50,7 +51,9 @@ def cloud(started):
             admin.delete(server["id"])
         return not servers
 
-    until(delete_all, "the servers to be deleted")
+    with mock.patch.object(Deficits, "after", lambda *_: Deficits(0, {})):  # they would break ties
+        until(delete_all, "the servers to be deleted")
+        ledger.wait_until_empty(started)
     for aggregate in admin.call("GET", "/os-aggregates")["aggregates"]:
         path = f"/os-aggregates/{aggregate['id']}"
         for host in aggregate["hosts"]:

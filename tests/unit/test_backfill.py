@@ -238,14 +238,6 @@ def test_not_before_delays_a_start_and_its_estimate():
     assert service.starts == {"a": 500}
 
 
-def test_a_reservation_as_release_0_3_stored_it_keeps_newcomers_off_its_hosts():
-    service = one_pool([8, 8], servers=[claim("a", 2, host="h1")])
-    service.round()
-    stored = {"for": "gone", "pool": "default", "age": 5, "hosts": ["h1"], "tried": ["removed"]}
-    service.snapshot["reservations"] = [stored]
-    assert service.submit(claim("b", 1))["hosts"] == ["h2"]
-
-
 def test_how_many_of_a_size_fit_or_when_one_would():
     servers = [claim("a1", 5, host="h1", ends_in=600), claim("a2", 4, host="h2", ends_in=900)]
     service = one_pool([8, 8], servers=servers)

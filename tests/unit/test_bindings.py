@@ -29,6 +29,7 @@ GOOD_CALLS = [
     (_core.decay, HANDLE, "p", 1.0, 2.0, 3.0),
     (_core.duration, "7d"),
     (_core.has_time_limits, HANDLE),
+    (_core.default_max_wait, HANDLE),
     (_core.account, b'{"balance": 9, "now": 5}'),
     (_core.parent_of, HANDLE, "middle"),
     (_core.quote, HANDLE, b'{"user": "u"}'),

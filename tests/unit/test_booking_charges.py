@@ -100,7 +100,6 @@ def test_a_window_that_a_server_was_taken_for_is_paid_although_it_is_deleted(
     assert (-sum(it.amount for it in hourly), len(at_launch), left) == (COST * hours, launches, [])
 
 
-@pytest.mark.parametrize(("unshelve", "at_end"), [(False, "delete"), (True, "shelve")])
 def test_a_project_that_asks_too_often_must_wait_and_no_other():
     limit, now = throttle.Throttle(), 1000.0
 

@@ -32,7 +32,7 @@ def test_plan_prints_tables(plan):
     out = plan(POLICY.encode(), SNAPSHOT, "table").out
     assert "| r1      | default | h1 x 2 |" in out
     assert "| r2      | limit  | géologie would pass its limit of 4 VCPU in default |" in out
-    assert "géologie | 1 | 4 VCPU | 4 VCPU | 50.0% of VCPU | 50.0% | 1 | 0.5 |" in " ".join(
+    assert "géologie | 1 | 4 VCPU | 4 VCPU | 50.0% of VCPU | 50.0% | 1 | none | 0.5 |" in " ".join(
         out.split()
     )
 

@@ -154,13 +154,14 @@ def test_folding_keeps_the_counts_of_preemptions_and_those_under_way(db):
         return usage.preemptions(connection, Question(0, usage.END_OF_TIME, period="day"))
 
     before = db.read(by_day)
-    assert sum(row["taken"] for row in before) == sum(it.stage == "taken" for it in named)
+    assert sum(row["taken"] for row in before) == sum(it.stage is ActionStage.DONE for it in named)
 
     finish(retention.Retention(db))
 
     assert db.read(by_day) == before
     horizon = (int(time.time()) - 30 * DAY) // DAY * DAY
-    kept = {it.id for it in named if it.named_at >= horizon or it.stage not in usage.OUTCOMES}
+    over = (ActionStage.DONE, ActionStage.FAILED, ActionStage.WITHDRAWN)
+    kept = {it.id for it in named if it.named_at >= horizon or it.stage not in over}
     assert {it.id for it in db.read(lambda it: preemptions.select(it, 0))} == kept
     assert len(kept) < 90
 
