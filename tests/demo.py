@@ -22,8 +22,8 @@ HOSTS = {f"node{number}": {"VCPU": 48, "MEMORY_MB": 196_608} for number in range
 POLICY = {
     "version": 1,
     "groups": {name: {"projects": [name]} for name in GROUPS},
-    # The default is ten minutes, and here servers live for about one.
-    "pools": {"shared": {"aggregates": ["cluster"], "reserve_after": "1s"}},
+    # The defaults suit servers that live for hours, and here they live for about a minute.
+    "pools": {"shared": {"aggregates": ["cluster"], "reserve_after": "1s", "reserve_for": "15s"}},
 }
 MAX_ENDS = 250
 LATE_SECONDS = 15  # that a start may be after its estimate, since Nova takes time to build
@@ -144,7 +144,7 @@ class Backfill:
             for server in self.admin.list_all(query, detail=False):
                 self.admin.delete(server["id"])
         until(lambda: not self.admin.list_all(detail=False), "the pool to be empty")
-        pool = POLICY["pools"]["shared"] | {"time_limit": {"max": "7d"}}
+        pool = POLICY["pools"]["shared"] | {"time_limit": {"max": "7d"}, "reserve_for": "6h"}
         config.write_policy(self.folder, POLICY | {"pools": {"shared": pool}})
 
     def time_of(self, server, key):
