@@ -102,7 +102,9 @@ static void forget_hosts(fs_pool *pool)
 static void rest(fs_pool *pool, double idled, double seconds)
 {
     double now = pool->cloud->now;
-    double from = fmax(pool->rests_until - FS_OVERDUE_AFTER, now - seconds);
+    double from = pool->rests_until > now
+                      ? fmax(pool->rests_until - FS_OVERDUE_AFTER, now - seconds)
+                      : now - seconds;
     pool->rests_until = fmax(from + idled / (FS_MOST_IDLE / 2), now) + FS_OVERDUE_AFTER;
 }
 
@@ -300,11 +302,14 @@ static bool move_to_next_pool(fs_pool *home, fs_request_state *request, bool nee
             !fs_lacks_only_room(pool, request))
             continue;
         const fs_share *share = pool->usages[request->owner->group]->share;
+        fs_abandoned abandoned = pool->abandoned;
         if ((share && fs_part_in(pool, share->reserved) > 0 && !request->facts->promoted) ||
             !grant_here(pool, request, (fs_scope){0}, NULL))
             continue;
         if (needs_date && request->reservation->span.has_no_date) {
             fs_reservation_release(request->reservation);
+            fs_totals_recount(pool);
+            pool->abandoned = abandoned;
             continue;
         }
         if (request->facts->promoted)
@@ -375,8 +380,10 @@ void fs_reservations_review(fs_pool *pool)
     for (fs_reservation *it = fs_reservation_next(pool, NULL), *next; it; it = next) {
         next = fs_reservation_next(pool, it);
         if (it->span.host_spans && !it->span.scope_user &&
-            runs_out_at(it, is_cut) <= pool->cloud->now)
+            runs_out_at(it, is_cut) <= pool->cloud->now) {
             run_out(it, is_cut);
+            next = fs_reservation_next(pool, NULL); /* others may have moved meanwhile */
+        }
     }
     fs_totals_recount(pool);
 }
@@ -393,12 +400,17 @@ static bool has_ends_elsewhere(const fs_pool *home)
 bool fs_reservation_grant(fs_pool *pool, fs_request_state *request, fs_scope scope,
                           const fs_host_set *only)
 {
+    fs_abandoned abandoned = pool->abandoned;
     bool is_held = grant_here(pool, request, scope, only);
     if (scope.group || only || (is_held && !request->reservation->span.has_no_date) ||
         !has_ends_elsewhere(pool))
         return is_held;
-    return move_to_next_pool(pool, request, true) ||
-           (is_held && (request->reservation || grant_here(pool, request, scope, NULL)));
+    bool has_moved = move_to_next_pool(pool, request, true);
+    if (!has_moved && request->reservation)
+        return true;
+    pool->abandoned = abandoned;
+    fs_totals_recount(pool);
+    return has_moved || (is_held && grant_here(pool, request, scope, NULL));
 }
 
 bool fs_reservations_may_grow(const fs_pool *pool)

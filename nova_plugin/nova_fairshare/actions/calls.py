@@ -89,6 +89,8 @@ class Calls:
             if is_stuck:
                 self._abandon(action, victim)
         elif victim.is_shelved and results == ["Success"]:
+            if victim.snapshot == token:
+                self._db.write(functools.partial(pace.note_success, has_uploaded=True))
             self._retry(action)  # Nova is set to offload later, or never
         elif "Success" in results:  # and someone has undone it since
             self._steps.close(action, ActionStage.FAILED, obstacle=victims.failed_to(action.verb))

@@ -80,7 +80,8 @@ def release_deleted(found: Changes, seen: Observation) -> None:
             try:
                 shelving.look_at(server)
             except shelving.Gone:
-                placement.release([server])
+                if shelving.user_of(server):  # its deleted row, which a restored database may lack
+                    placement.release([server])
 
 
 def announce(found: Changes, settled: dict[str, Request | None], seen: Observation) -> None:
