@@ -241,7 +241,7 @@ def waiting(name, trace, count):
 def shares():
     """Each group asks for 60% of the pool for 60 days. A shape has cores, hours and a count."""
     mixes = {
-        "Servers of 1, 4, 12 and 24 cores": [(1, 4, 1), (4, 4, 1), (12, 4, 1), (24, 4, 1)],
+        "1, 4, 12 and 24 cores, for 4 hours": [(1, 4, 1), (4, 4, 1), (12, 4, 1), (24, 4, 1)],
         "2, 6, 16 and 24 cores, for a day": [(2, 24, 1), (6, 24, 1), (16, 24, 1), (24, 24, 1)],
         "3 cores for a week, 24 for an hour": [(3, 168, 1), (24, 1, 1)],
         "2 cores, 8 cores, three whole hosts": [(2, 6, 1), (8, 12, 1), (24, 12, 3)],
