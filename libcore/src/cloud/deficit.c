@@ -16,7 +16,7 @@
 
 double fs_deficit_at(const fs_share *share, double time)
 {
-    if (time <= share->at || (!share->deficit && share->due == share->use))
+    if (time <= share->at || (share->deficit == 0 && share->due == share->use))
         return share->deficit;
     double lifetime = HALF_LIFE / log(2);
     double faded = -expm1((share->at - time) / lifetime);
@@ -104,7 +104,7 @@ static double most_bonus(const fs_share *share, double size)
 
 double fs_deficit_bonus(const fs_share *share, double size)
 {
-    if (!share || !share->deficit || !share->parent)
+    if (!share || share->deficit == 0 || !share->parent)
         return 0;
     double most = most_bonus(share, size);
     return fmax(fmin(share->deficit / REPAID_IN, most), -most);

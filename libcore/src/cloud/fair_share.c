@@ -111,7 +111,7 @@ double fs_share_use(const fs_pool *pool, const fs_share *share)
 static void clear(fs_share *first, size_t classes)
 {
     for (fs_share *it = first; it; it = it->next_sibling) {
-        if (!it->next_size)
+        if (it->next_size == 0)
             continue;
         memset(it->asked, 0, classes * sizeof *it->asked);
         it->next_size = 0;
@@ -167,7 +167,7 @@ static void find_demand(const fs_pool *pool, fs_share *it)
     it->wanted = largest;
     it->weight = usage ? (double)usage->shares / FS_MILLION : 1;
     for (size_t c = 0; c < classes; c++) {
-        if (!it->shape[c])
+        if (it->shape[c] == 0)
             continue;
         it->shape[c] /= largest;
         int64_t limit = pool->policy->has_limits ? limit_of(pool, it, c) : FS_UNLIMITED;
@@ -200,7 +200,8 @@ static size_t gather(const fs_pool *pool, fs_share *parent)
         fs_share *it = *link;
         visited += gather(pool, it);
         find_demand(pool, it);
-        bool is_empty = !it->first_child && !it->wanted && !it->next_size && it->due == it->use;
+        bool is_empty =
+            !it->first_child && it->wanted == 0 && it->next_size == 0 && it->due == it->use;
         for (size_t c = 0; c < classes; c++) {
             parent->idle[c] += it->idle[c];
             is_empty &= !it->idle[c] && !it->used[c];
@@ -260,7 +261,7 @@ static void settle_those_short(const fs_share *parent, size_t classes, const dou
 static void divide(const fs_pool *pool, const fs_share *parent, double *room, double most)
 {
     size_t classes = pool->cloud->classes;
-    double left[FS_MAX_CLASSES];
+    double left[FS_MAX_CLASSES] = {0};
     for (fs_share *it = parent->first_child; it; it = it->next_sibling) {
         it->is_settled = false;
         for (size_t c = 0; it->usage && c < classes; c++)
@@ -312,7 +313,7 @@ size_t fs_shares_find(fs_pool *pool)
         return 0;
     size_t visited = gather(pool, root);
     int64_t amounts[FS_MAX_CLASSES];
-    double room[FS_MAX_CLASSES];
+    double room[FS_MAX_CLASSES] = {0};
     for (size_t c = 0; c < classes; c++)
         amounts[c] = pool->capacity[c] - root->idle[c];
     take_off_booked(pool, amounts);

@@ -64,7 +64,8 @@ fs_ratio fs_group_turn(const fs_pool *pool, const fs_group_usage *usage,
     fs_ratio standing =
         standing_with(pool, usage, fs_binds_all(request->reservation) ? NULL : request->facts,
                       share ? share->reserved : NULL);
-    double bonus = share && share->deficit ? fs_deficit_bonus(share, size_of(pool, request)) : 0;
+    double bonus =
+        share && share->deficit != 0 ? fs_deficit_bonus(share, size_of(pool, request)) : 0;
     return less_bonus(standing, bonus * FS_MILLION * FS_MILLION / (double)usage->shares);
 }
 
@@ -76,8 +77,9 @@ fs_ratio fs_user_turn(const fs_pool *pool, const fs_request_state *request)
     for (size_t c = 0; c < pool->cloud->classes; c++)
         keep_larger(&largest, member->used[c] + (share ? share->reserved[c] : 0),
                     pool->capacity[c]);
-    return less_bonus(
-        largest, share && share->deficit ? fs_deficit_bonus(share, size_of(pool, request)) : 0);
+    return less_bonus(largest, share && share->deficit != 0
+                                   ? fs_deficit_bonus(share, size_of(pool, request))
+                                   : 0);
 }
 
 const fs_ratio *fs_standing_now(const fs_pool *pool, const fs_group_usage *usage)

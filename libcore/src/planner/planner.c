@@ -114,7 +114,7 @@ static double next_running_end(const walk *it)
 static void move_to(walk *it, double time)
 {
     it->time = time;
-    for (; next_running_end(it) <= time; it->ended++) {
+    for (; it->ended < it->planner->running_count && next_running_end(it) <= time; it->ended++) {
         const fs_running_span *span = &it->planner->running[it->ended];
         it->last_end = FS_MAX(it->last_end, span->end);
         if (end_of(it, span) == FS_ENDS_ON_TIME)

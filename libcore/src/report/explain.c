@@ -91,7 +91,7 @@ static const char *reservation_of(const fs_request_state *request, const fs_pool
     if (fs_binds_all(reservation))
         return reservation->span.pool == pool ? "; hosts are reserved for it" : "";
     const fs_share *user = pool->members[request->owner->index].share;
-    if (!user || !user->next_size || !pool->policy->reserve_for ||
+    if (!user || user->next_size == 0 || !pool->policy->reserve_for ||
         fs_request_due_or_paid(pool, request) > pool->cloud->now ||
         !fs_request_owed(pool, request).group)
         return "";

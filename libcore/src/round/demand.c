@@ -86,7 +86,7 @@ static int64_t ask(fs_pool *pool, const fs_request_state *request, int64_t count
                                   (need->value * request->facts->count));
     }
     count = count_on_own_hosts(pool, request, count);
-    bool is_next = !user->next_size || request == request->line->user->first;
+    bool is_next = user->next_size == 0 || request == request->line->user->first;
     for (fs_share *at = is_next ? user : NULL; at; at = at->parent)
         at->next_size = at == user ? size : FS_MAX(at->next_size, size);
     fs_share_ask(user, resources, count * request->facts->count);

@@ -296,7 +296,7 @@ static void grant_all(fs_round *round, fs_pool *pool)
     for (size_t i = 0; i < lines->user_count; i++) {
         const fs_user_lines *user = lines->users[i];
         const fs_share *share = pool->members[user->owner->index].share;
-        if (!share || !share->next_size)
+        if (!share || share->next_size == 0)
             continue;
         it.offers[it.count++] = (offer){oldest_due(round, pool, user, NULL), user, 0, NULL};
         it.least_size = fmin(it.least_size, share->next_size);
