@@ -47,7 +47,7 @@ static const fs_host_set *select_hosts(fs_pool *pool, const fs_request_state *re
     for (size_t i = 0; i < allowed->count; i++) {
         const fs_host *host = &cloud->hosts[allowed->hosts[i]];
         if (host->pool != pool ||
-            !(among ? fs_host_set_has(among, allowed->hosts[i]) : is_mostly_surplus(host, stuck)))
+            !(stuck ? is_mostly_surplus(host, stuck) : fs_host_set_has(among, allowed->hosts[i])))
             continue;
         if (!set && (set = FS_NEW(cloud->arena, fs_host_set, 1)))
             set->hosts = FS_NEW(cloud->arena, size_t, among ? among->count : allowed->count - i);
