@@ -89,7 +89,7 @@ static fs_times draw_times(uint64_t *seed, windows *it, bool may_repeat)
 
 static void mark(const windows *it, bool *covered)
 {
-    memset(covered, 0, HOURS * sizeof *covered);
+    memset(covered, 0, (size_t)HOURS * sizeof *covered);
     for (int number = 0; !number || it->period; number++) {
         int start = start_of(it, number);
         if (start >= HOURS || (number && start > it->last))
