@@ -41,6 +41,11 @@ def started(tmp_path_factory):
 def cloud(started):
     """Every test ends by deleting its servers, after which nothing may be left anywhere."""
     yield started
+    with mock.patch.object(Deficits, "after", lambda *_: Deficits(0, {})):  # they would break ties
+        clear(started)
+
+
+def clear(started):
     admin = Nova(started.url)
     if not started.is_queue_running:
         started.start_queue()
@@ -51,9 +56,7 @@ def cloud(started):
             admin.delete(server["id"])
         return not servers
 
-    with mock.patch.object(Deficits, "after", lambda *_: Deficits(0, {})):  # they would break ties
-        until(delete_all, "the servers to be deleted")
-        ledger.wait_until_empty(started)
+    until(delete_all, "the servers to be deleted")
     for aggregate in admin.call("GET", "/os-aggregates")["aggregates"]:
         path = f"/os-aggregates/{aggregate['id']}"
         for host in aggregate["hosts"]:
