@@ -23,7 +23,7 @@ POLICY = {
     "version": 1,
     "groups": {name: {"projects": [name]} for name in GROUPS},
     # The defaults suit servers that live for hours, and here they live for about a minute.
-    "pools": {"shared": {"aggregates": ["cluster"], "reserve_after": "1s", "reserve_for": "15s"}},
+    "pools": {"shared": {"aggregates": ["cluster"], "reserve_after": "1s", "reserve_for": "2s"}},
 }
 MAX_ENDS = 250
 LATE_SECONDS = 15  # that a start may be after its estimate, since Nova takes time to build

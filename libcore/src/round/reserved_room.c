@@ -382,11 +382,13 @@ static bool hold_closest(fs_span *span, const fs_wish *wish)
     return missing <= 0;
 }
 
-/* One that has gathered nothing on its host loses nothing by going where room has come free. */
-static bool should_leave(const fs_wish *wish, const fs_host *own)
+/* One that has gathered nothing for `reserve_for` loses nothing by going where room has come free.
+ * Going sooner would keep every gap idle. */
+static bool should_leave(const fs_reservation *it, const fs_wish *wish, const fs_host *own)
 {
-    const fs_span *span = wish->room.span;
-    if (span->scope || shortfall_of(own, span, 1) < 1)
+    const fs_span *span = &it->span;
+    if (span->scope || span->cloud->now - it->gained_at < (double)span->pool->policy->reserve_for ||
+        shortfall_of(own, span, 1) < 1)
         return false;
     for (size_t i = 0; i < wish->hosts->count; i++) {
         const fs_host *host = &span->cloud->hosts[wish->hosts->hosts[i]];
@@ -409,7 +411,7 @@ bool fs_reserve_closest(fs_reservation *reservation)
     span->has_no_date = true;
     fs_host *own = span->host_spans ? span->host_spans->host : NULL;
     bool stays = wish.count == 1 && own && may_use(&wish, own) && slots_when_empty(&wish, own);
-    if (stays && should_leave(&wish, own)) {
+    if (stays && should_leave(reservation, &wish, own)) {
         fs_span_let_go(span);
         stays = false;
     }
