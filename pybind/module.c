@@ -105,6 +105,15 @@ static PyObject *has_time_limits(PyObject *Py_UNUSED(module), PyObject *args)
     return PyBool_FromLong(fs_policy_has_time_limits(policy));
 }
 
+static PyObject *has_idleness(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    const fs_policy *policy;
+    if (!PyArg_ParseTuple(args, "O&", to_policy, &policy))
+        return NULL;
+    return Py_BuildValue("NN", PyBool_FromLong(fs_policy_has_idle(policy)),
+                         PyBool_FromLong(fs_policy_has_keep_shelved(policy)));
+}
+
 static PyObject *default_max_wait(PyObject *Py_UNUSED(module), PyObject *args)
 {
     const fs_policy *policy;
@@ -233,14 +242,24 @@ static PyObject *simulate(PyObject *Py_UNUSED(module), PyObject *args)
     return take_answer(fs_simulate(policy, snapshot, trace, settings, progress, &error), &error);
 }
 
-static PyObject *quote(PyObject *Py_UNUSED(module), PyObject *args)
+static PyObject *look_up(PyObject *args, char *(*answer)(const fs_policy *, fs_text, fs_error *))
 {
     const fs_policy *policy;
     fs_text server;
     fs_error error;
     if (!PyArg_ParseTuple(args, "O&O&", to_policy, &policy, to_text, &server))
         return NULL;
-    return take_answer(fs_quote(policy, server, &error), &error);
+    return take_answer(answer(policy, server, &error), &error);
+}
+
+static PyObject *quote(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    return look_up(args, fs_quote);
+}
+
+static PyObject *idleness(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    return look_up(args, fs_idleness);
 }
 
 static PyObject *account(PyObject *Py_UNUSED(module), PyObject *args)
@@ -433,6 +452,7 @@ static PyMethodDef methods[] = {
     {"group_of", group_of, METH_VARARGS, "The group that the policy puts a project in."},
     {"parent_of", parent_of, METH_VARARGS, "The group above a group."},
     {"has_time_limits", has_time_limits, METH_VARARGS, "Whether the policy sets any."},
+    {"has_idleness", has_idleness, METH_VARARGS, "Whether it sets idle, and keep_shelved."},
     {"default_max_wait", default_max_wait, METH_VARARGS, "How long a request may wait."},
     {"decay", decay, METH_VARARGS, "Advance a decayed average."},
     {"duration", duration, METH_VARARGS, "Read a time such as '10m' as seconds."},
@@ -444,6 +464,7 @@ static PyMethodDef methods[] = {
     {"fits", fits, METH_VARARGS, "How many servers of some sizes could start."},
     {"simulate", simulate, METH_VARARGS, "Replay a trace."},
     {"quote", quote, METH_VARARGS, "What a server costs, and who pays."},
+    {"idleness", idleness, METH_VARARGS, "Whether a server works, and its settings."},
     {"account", account, METH_VARARGS, "Enter charges in an account with grants."},
     {"next_refill", next_refill, METH_VARARGS, "When a budget next refills."},
     {"refills", refills, METH_VARARGS, "The refills that are due, and the time of the next."},

@@ -60,6 +60,10 @@ const char *fs_policy_parent_of(const fs_policy *policy, const char *group);
 /* Whether any pool or group has a default or a maximum time limit. */
 bool fs_policy_has_time_limits(const fs_policy *policy);
 
+/* Whether any has `idle`, and whether any has `keep_shelved`. */
+bool fs_policy_has_idle(const fs_policy *policy);
+bool fs_policy_has_keep_shelved(const fs_policy *policy);
+
 /* How many seconds a request may wait where the operator has not said. */
 int64_t fs_policy_default_max_wait(const fs_policy *policy);
 
@@ -82,7 +86,7 @@ bool fs_duration_parse(const char *text, int64_t *seconds);
  *   host      name; byte: up; double: how many aggregates; their names; capacity; max_unit; used
  *   request   id; project; user; template; double: the Unix time of its submission
  *   server    id; host; project; user; byte: flags; double: price_factor; double: the Unix time
- *             of its end, or infinity; resources
+ *             of its end, or infinity; with FS_ROW_IDLE, double: since when; resources
  *   amounts   byte: how many; for each class in order, its name and an int64_t above 0
  *
  * Names are UTF-8 with a terminator. Numbers are in the machine's byte order, and are not aligned.
@@ -91,7 +95,14 @@ bool fs_duration_parse(const char *text, int64_t *seconds);
  * with the same id. With `forecast` false, the plan's `wait` has a row's request only if it
  * preempts. */
 #define FS_PACKED "\0packed"
-enum { FS_ROW_PREEMPTIBLE = 1, FS_ROW_DELETES_AT_END = 2, FS_ROW_YIELDS_AT_END = 4 };
+enum {
+    FS_ROW_PREEMPTIBLE = 1,
+    FS_ROW_DELETES_AT_END = 2,
+    FS_ROW_YIELDS_AT_END = 4,
+    FS_ROW_USER_DELETES = 8,
+    FS_ROW_IDLE = 16,
+    FS_ROW_STOPPED = 32,
+};
 
 /* Runs one round over a snapshot and returns the plan. */
 char *fs_plan(const fs_policy *policy, fs_text snapshot, fs_error *error);
@@ -133,6 +144,12 @@ char *fs_windows(fs_text question, fs_error *error);
 
 /* How many servers of each of the question's "sizes" could start now, or else when one could. */
 char *fs_fits(const fs_policy *policy, fs_text snapshot, fs_text question, fs_error *error);
+
+/* `server` has its "project" and "pool". It may have "resources", "has_device" for one that those
+ * do not show, and its "activity" between two readings: "seconds", "cpu_seconds", "disk_bytes" and
+ * "network_bytes". The answer has its settings "after", "notice", "report_only" and "keep_shelved",
+ * with 0 for never; whether it "is_measurable" while it runs; and whether it then "works". */
+char *fs_idleness(const fs_policy *policy, fs_text server, fs_error *error);
 
 /* Called now and then with the part that is done, from 0 to 1. Returning false stops the work. */
 typedef struct {

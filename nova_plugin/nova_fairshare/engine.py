@@ -66,6 +66,7 @@ class Policy:
         self.text = text
         self._handle = _core.read_policy(text, encode(time_zones(_zones_named(text))))
         self.has_time_limits = _core.has_time_limits(self._handle)
+        self.has_idle, self.has_keep_shelved = _core.has_idleness(self._handle)
         self.default_max_wait = _core.default_max_wait(self._handle)
 
     @functools.cached_property
@@ -145,6 +146,11 @@ class Policy:
 
     def quote(self, **server: Any) -> Document:
         answer: Document = json.loads(_core.quote(self._handle, encode(server)))
+        return answer
+
+    def idleness(self, project: str, pool: str, **server: Any) -> Document:
+        question = encode({"project": project, "pool": pool, **server})
+        answer: Document = json.loads(_core.idleness(self._handle, question))
         return answer
 
     def simulate(

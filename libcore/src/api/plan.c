@@ -1,6 +1,7 @@
 /* fs_plan(): reads a snapshot, runs a round and writes the plan.
  * jansson's *_new functions take their argument also when they fail, and accept NULL. */
 #include "cloud/build.h"
+#include "cloud/preemptible.h"
 #include "cloud/terms.h"
 #include "report/deficits.h"
 #include "report/explain.h"
@@ -84,22 +85,24 @@ static void write_victim(const fs_preemptible *victim, const char *id, const cha
                    json_pack("{s:s, s:s, s:s}", "id", victim->spec->id, "for", id, "cause", cause));
 }
 
+static const char *cause_of(const fs_preemptible *victim, const fs_request_state *request)
+{
+    if (victim->is_for_idleness || !fs_preemptible_when_busy(victim))
+        return "idle";
+    if (victim->has_yielded && request->reservation &&
+        fs_span_binds(&request->reservation->span, victim->owner))
+        return "reservation";
+    return victim->is_for_guarantee ? "guarantee" : "share";
+}
+
 static void write_victims(const fs_round *round, fs_output *output)
 {
     const fs_cloud *cloud = round->cloud;
     fs_output_list(output, "preempt");
     for (size_t i = 0; round->preempting_count && i < cloud->snapshot->request_count; i++) {
         const fs_request_state *request = &cloud->requests[i];
-        for (const fs_preemptible *victim = request->victims; victim;
-             victim = victim->next_victim) {
-            const char *cause = victim->is_for_guarantee ? "guarantee" : "share";
-            write_victim(victim, request->facts->spec.id,
-                         victim->has_yielded && request->reservation &&
-                                 fs_span_binds(&request->reservation->span, victim->owner)
-                             ? "reservation"
-                             : cause,
-                         output);
-        }
+        for (const fs_preemptible *victim = request->victims; victim; victim = victim->next_victim)
+            write_victim(victim, request->facts->spec.id, cause_of(victim, request), output);
     }
     for (size_t i = 0; cloud->booking_count && i < cloud->snapshot->server_count; i++) {
         const fs_preemptible *victim = cloud->server_runs[i]->preemptible;

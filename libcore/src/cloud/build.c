@@ -239,7 +239,7 @@ static bool add_server(fs_cloud *cloud, const fs_server *server, fs_run *run)
         run->end = INFINITY;
     fs_run_try_charge(run, 1);
     pool->is_tight |= !host && !run->is_down;
-    if (!fs_run_list(run) ||
+    if (!fs_run_list(run) || !fs_preemptible_add_idle(run, server) ||
         (run->yields && server->ends_in <= 0 && !is_exempt && !fs_run_yield(run)) ||
         (host && run->server_group && !fs_server_group_add(run->server_group, host, 1)))
         return false;

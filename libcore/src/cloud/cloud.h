@@ -120,7 +120,7 @@ typedef struct fs_run {
     bool is_taken; /* as its `preemptible` */
 } fs_run;
 
-/* A running server that may be preempted. */
+/* A running server that may be preempted, or that is idle. */
 typedef struct fs_preemptible {
     fs_run *run;
     const fs_server_spec *spec;
@@ -134,6 +134,8 @@ typedef struct fs_preemptible {
     bool was_named;        /* by an earlier round, perhaps for a request that has gone */
     bool being_taken;      /* it leaves whatever this round decides */
     bool is_for_guarantee; /* it was last taken for a request inside a guarantee */
+    bool is_for_idleness;  /* it was last taken because it is idle */
+    double idle_for;       /* 0 unless that is long enough for it to be taken */
     struct fs_preemptible *next_victim; /* of that request */
     double size;
     size_t number; /* settles ties */
@@ -181,6 +183,7 @@ typedef struct fs_pool {
     size_t *changed_members;
     size_t reclaimers; /* lenders that have stopped lending */
     size_t preemptible_count;
+    bool has_idle_servers;
 
     fs_heap ends;          /* of the runs that have one */
     struct fs_span *spans; /* in order, without drains */

@@ -3,6 +3,7 @@
 #include "base/sorted.h"
 #include "cloud/charge.h"
 #include "cloud/spans.h"
+#include "policy/idle.h"
 
 fs_preemptible *fs_preemptible_add(fs_run *run)
 {
@@ -22,6 +23,27 @@ fs_preemptible *fs_preemptible_add(fs_run *run)
     server->number = pool->cloud->preemptibles_made++;
     pool->preemptible_count++;
     return run->preemptible = host->preemptibles = server;
+}
+
+bool fs_preemptible_add_idle(fs_run *run, const fs_server *server)
+{
+    if (server->idle_for <= 0 || !run->host || run->is_down)
+        return true;
+    fs_pool *pool = run->pool;
+    const fs_idle *idle = fs_idle_of(pool->policy, pool->usages[run->owner->group]->group);
+    if (!idle->after || idle->reports_only || server->idle_for < (double)idle->after ||
+        !(server->is_stopped || fs_idle_can_measure(idle, &run->spec->resources)))
+        return true;
+    if (!run->preemptible && !fs_preemptible_add(run))
+        return false;
+    run->preemptible->idle_for = server->idle_for;
+    pool->has_idle_servers = true;
+    return true;
+}
+
+bool fs_preemptible_when_busy(const fs_preemptible *server)
+{
+    return server->run->is_preemptible || server->has_yielded;
 }
 
 void fs_preemptible_remove(fs_preemptible *server)
@@ -75,6 +97,8 @@ int fs_preemptible_compare(const void *left, const void *right)
 {
     const fs_preemptible *a = *(fs_preemptible *const *)left;
     const fs_preemptible *b = *(fs_preemptible *const *)right;
+    if (a->idle_for != b->idle_for)
+        return FS_ORDER(b->idle_for, a->idle_for);
     if (a->size != b->size)
         return FS_ORDER(b->size, a->size);
     if (a->owner->group != b->owner->group)

@@ -25,6 +25,9 @@ fs_term fs_request_term(const fs_pool *pool, const fs_request_state *request)
     /* The disk of a server that is unshelved into booked room is older than the window. */
     if (facts->last_term == FS_WAS_TO_BE_KEPT || (facts->last_term && request->booking))
         term.at_end = FS_MIN(term.at_end, FS_SHELVE);
+    term.policy_at_end = term.at_end;
+    if (facts->user_deletes)
+        term.at_end = FS_DELETE;
     return term;
 }
 
@@ -88,6 +91,8 @@ static const fs_booking *booking_named(const fs_cloud *cloud, const char *id)
 fs_at_end fs_server_at_end(const fs_cloud *cloud, const fs_server *server)
 {
     const fs_snapshot *snapshot = cloud->snapshot;
+    if (server->user_deletes)
+        return FS_DELETE;
     if (server->booking && !server->has_at_end)
         return FS_SHELVE;
     if (server->booking)

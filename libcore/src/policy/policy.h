@@ -31,6 +31,21 @@ typedef struct {
     fs_at_end at_end;
 } fs_time_limit;
 
+/* When a server counts as idle. Times are in seconds. */
+typedef struct {
+    bool is_given; /* as an object or as null */
+    int64_t after; /* 0 if none ever does */
+    int64_t notice;
+    double cores, disk_rate, network_rate; /* the most that is no work; rates in KiB per second */
+    bool judges_devices, reports_only;
+} fs_idle;
+
+/* How long a server that has been shelved for its term or for idleness is kept. */
+typedef struct {
+    bool is_given;   /* as a time or as null */
+    int64_t seconds; /* 0: for ever */
+} fs_keep_shelved;
+
 /* What a group's users may book for themselves. */
 typedef struct {
     bool is_given;
@@ -56,6 +71,8 @@ typedef struct {
     bool lend;
     fs_quantities user_limit;
     fs_time_limit time_limit;
+    fs_idle idle;
+    fs_keep_shelved keep_shelved;
     fs_may_book may_book;
 } fs_group_settings;
 
@@ -92,6 +109,8 @@ typedef struct {
     bool has_reserve_after;
     fs_price price;
     fs_time_limit time_limit;
+    fs_idle idle;
+    fs_keep_shelved keep_shelved;
     int64_t shortest_term; /* of a server whose user and flavor say nothing; or FS_UNLIMITED */
     int64_t longest_term;  /* that any default or max gives, or 0 */
     bool has_guarantees;
@@ -133,6 +152,7 @@ struct fs_policy {
     fs_credit_settings_table user_credits, group_credits;
     fs_classes classes;
     bool has_time_limits;
+    bool has_idle, has_keep_shelved;
     json_t *zones_json;
     fs_zones zones;
     size_t booking_count;

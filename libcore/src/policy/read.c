@@ -1,6 +1,7 @@
 /* Reads and checks a policy: its group tree and its pools. */
 #include "base/ratio.h"
 #include "base/sorted.h"
+#include "policy/idle.h"
 #include "policy/read_bookings.h"
 #include "policy/read_credits.h"
 #include "policy/read_settings.h"
@@ -146,7 +147,9 @@ static bool read_pool(fs_policy *policy, const fs_node *node, fs_pool_policy *po
     pool->reserve_for = DEFAULT_RESERVE_FOR;
     if (!FS_POLICY_RECORD(
             node, "aggregates, access, headroom, history, reserve_after, reserve_for, price, "
-                  "time_limit, groups, bookings") ||
+                  "time_limit, idle, keep_shelved, groups, bookings") ||
+        !fs_idle_read(policy, FS_KEY(node, "idle"), &pool->idle) ||
+        !fs_keep_shelved_read(policy, FS_KEY(node, "keep_shelved"), &pool->keep_shelved) ||
         !fs_policy_read_bookings(policy, FS_KEY(node, "bookings"), pool) ||
         !fs_time_limit_read(policy, FS_KEY(node, "time_limit"), &pool->time_limit) ||
         !fs_node_duration(FS_KEY(node, "reserve_after"), 0, &pool->reserve_after) ||

@@ -2,6 +2,7 @@
 
 #include "base/ratio.h"
 #include "base/sorted.h"
+#include "policy/idle.h"
 #include "policy/read_bookings.h"
 #include "policy/time_limits.h"
 
@@ -39,7 +40,9 @@ static bool read_settings(fs_policy *policy, const fs_node *node, fs_group_setti
     settings->shares = FS_MILLION;
     return (!strcmp(node->key, "*") || fs_policy_need_group(policy, node, node->key)) &&
            FS_POLICY_RECORD(node, "shares, boost, limit, guarantee, lend, priority, user_limit, "
-                                  "time_limit, may_book") &&
+                                  "time_limit, idle, keep_shelved, may_book") &&
+           fs_idle_read(policy, FS_KEY(node, "idle"), &settings->idle) &&
+           fs_keep_shelved_read(policy, FS_KEY(node, "keep_shelved"), &settings->keep_shelved) &&
            fs_may_book_read(policy, FS_KEY(node, "may_book"), &settings->may_book) &&
            fs_node_quantities(FS_KEY(node, "user_limit"), &policy->classes,
                               &settings->user_limit) &&

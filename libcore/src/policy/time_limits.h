@@ -10,6 +10,7 @@ typedef struct {
     int64_t most;   /* that it could have asked for, or FS_UNLIMITED */
     int64_t notice;
     fs_at_end at_end;
+    fs_at_end policy_at_end; /* of a request: what it gets if its user takes back a delete */
 } fs_term;
 
 bool fs_time_limit_read(fs_policy *policy, const fs_node *node, fs_time_limit *out);

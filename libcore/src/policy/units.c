@@ -104,6 +104,19 @@ bool fs_node_millionths(const fs_node *node, double min, double max, int64_t *ou
     return true;
 }
 
+bool fs_node_part(const fs_node *node, double *out)
+{
+    if (!node->json)
+        return true;
+    int64_t value = 0;
+    const char *text = json_string_value(node->json);
+    const char *rest = text ? parse_decimal(text, &value) : NULL;
+    *out = text ? (double)value / (double)WHOLE : json_number_value(node->json);
+    return (text ? rest && *rest == '%' && !*skip_spaces(rest + 1) && value <= WHOLE
+                 : json_is_number(node->json) && *out >= 0 && *out < 1) ||
+           fs_node_fail(node, "must be a percentage up to 100, such as \"2%%\"");
+}
+
 size_t fs_class_find(const fs_classes *classes, const char *name)
 {
     size_t i = 0;

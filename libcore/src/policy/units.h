@@ -51,6 +51,9 @@ bool fs_node_described(const fs_node *node);
 bool fs_node_quantities(const fs_node *node, fs_classes *classes, fs_quantities *out);
 bool fs_node_duration(const fs_node *node, int64_t least, int64_t *seconds);
 
+/* Reads a percentage such as "2%", or the same as a number below 1. */
+bool fs_node_part(const fs_node *node, double *out);
+
 /* Reads a number from `min` to `max` in millionths. */
 bool fs_node_millionths(const fs_node *node, double min, double max, int64_t *out);
 

@@ -268,6 +268,13 @@ static bool add_term(const fs_term *term, json_t *answer)
              !json_object_set_new(answer, "notice", json_integer(term->notice))));
 }
 
+static bool add_users_choice(const fs_request *request, const fs_term *term, json_t *answer)
+{
+    return !request->user_deletes || term->at_end != FS_DELETE || term->length == FS_UNLIMITED ||
+           !json_object_set_new(answer, "policy_at_end",
+                                json_string(fs_at_end_name(term->policy_at_end)));
+}
+
 static bool add_booking(const fs_cloud *cloud, const fs_request_state *request, const fs_term *term,
                         json_t *answer)
 {
@@ -286,7 +293,7 @@ json_t *fs_explain_start(const fs_pool *pool, const fs_request_state *request, j
 {
     int64_t size = request->server_group ? request->server_group->size : 0;
     fs_term term = fs_request_term(pool, request);
-    if (add_term(&term, answer) &&
+    if (add_term(&term, answer) && add_users_choice(request->facts, &term, answer) &&
         (!request->booking || add_booking(pool->cloud, request, &term, answer)) &&
         (!size || !json_object_set_new(answer, "group_size", json_integer(size))))
         return answer;

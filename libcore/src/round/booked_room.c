@@ -1,6 +1,7 @@
 #include "round/booked_room.h"
 
 #include "base/sorted.h"
+#include "cloud/preemptible.h"
 #include "cloud/standing.h"
 #include "hosts/span_totals.h"
 #include "round/bookings.h"
@@ -71,7 +72,7 @@ static bool is_needed(const fs_span *span, const fs_preemptible *server, const i
 /* Whether the server would still be there when the window opens, unless it is preempted. */
 static bool must_be_named(const fs_span *span, const fs_preemptible *server)
 {
-    return server->run->booking != span->booking &&
+    return fs_preemptible_when_busy(server) && server->run->booking != span->booking &&
            (fs_span_meets(span, server->run) || server->has_yielded);
 }
 

@@ -9,12 +9,16 @@
  * A request with a reservation may also take any server whose term is over, among the
  * servers that the reservation binds.
  *
+ * Any request of another user may take an idle server, unless that is within an unlent guarantee
+ * which the request is not under.
+ *
  * So neither a victim nor another request under its guarantee gains the right to take the room
  * straight back, and equals never evict each other.
  */
 #include "round/entitlement.h"
 
 #include "base/sorted.h"
+#include "cloud/group_usage.h"
 #include "cloud/guarantee.h"
 #include "cloud/preemptible.h"
 #include "cloud/spans.h"
@@ -128,7 +132,39 @@ static int compare_standings(const fs_pool *pool, const fs_group_usage *a,
     return fs_ratio_compare(&first, &second);
 }
 
-bool fs_entitlement_try(const fs_shortage *shortage, fs_preemptible *server)
+static bool is_in_unlent_guarantee(const fs_group_usage *usage, const fs_preemptible *server)
+{
+    const fs_amounts *resources = &server->spec->resources;
+    bool is_stated = false;
+    for (size_t i = 0; i < resources->count; i++)
+        is_stated |= usage->stated[resources->items[i].class] > 0;
+    return is_stated && !usage->settings->lend &&
+           fs_is_inside(server->host->pool, usage, resources, 1);
+}
+
+/* Users without a name are told apart by their groups. */
+static bool is_same_user(const fs_group_user *a, const fs_group_user *b)
+{
+    return *a->user_balance->name ? a->user_balance == b->user_balance : a == b;
+}
+
+static bool try_idle(const fs_request_state *request, fs_preemptible *server)
+{
+    if (server->idle_for <= 0 || is_same_user(request->owner, server->owner))
+        return false;
+    const fs_pool *pool = server->host->pool;
+    fs_preemptible_count_out(server, true);
+    for (const fs_group_usage *at = pool->usages[server->owner->group];
+         at && !fs_group_usage_is_below(pool->usages[request->owner->group], at->index);
+         at = at->parent)
+        if (is_in_unlent_guarantee(at, server)) {
+            fs_preemptible_count_out(server, false);
+            return false;
+        }
+    return true;
+}
+
+static bool try_preemptible(const fs_shortage *shortage, fs_preemptible *server)
 {
     const fs_pool *pool = shortage->pool;
     const fs_request *request = shortage->request->facts;
@@ -160,6 +196,21 @@ bool fs_entitlement_try(const fs_shortage *shortage, fs_preemptible *server)
     if (!is_fair)
         fs_preemptible_count_out(server, false);
     return is_fair;
+}
+
+bool fs_entitlement_try(const fs_shortage *shortage, fs_preemptible *server)
+{
+    bool is_idle = try_idle(shortage->request, server);
+    bool is_taken = is_idle || (!shortage->takes_only_idle && fs_preemptible_when_busy(server) &&
+                                try_preemptible(shortage, server));
+    if (is_taken && (!server->leaving_for || server->leaving_for == shortage->request))
+        server->is_for_idleness = is_idle;
+    return is_taken;
+}
+
+bool fs_idle_servers_may_help(const fs_verdict *verdict)
+{
+    return verdict->need && !verdict->limited && verdict->pool->has_idle_servers;
 }
 
 bool fs_entitlement_holds(const fs_request_state *request, fs_preemptible *server)

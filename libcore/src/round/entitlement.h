@@ -10,6 +10,7 @@ typedef struct {
     const fs_request_state *request;
     bool in_totals[FS_MAX_CLASSES]; /* of the pool, or under a limit */
     bool lacking[FS_MAX_CLASSES];
+    bool takes_only_idle;
 } fs_shortage;
 
 /* Finds what the totals lack. Call it before any of the request's own victims is taken. */
@@ -21,6 +22,9 @@ void fs_shortage_at(fs_shortage *shortage, const fs_host *host);
 
 /* Counts the server out, unless that would be unfair. See fs_preemptible_count_out(). */
 bool fs_entitlement_try(const fs_shortage *shortage, fs_preemptible *server);
+
+/* Whether the verdict is a limit under which idle servers could make room. */
+bool fs_idle_servers_may_help(const fs_verdict *verdict);
 
 /* Whether a request that is not placed may take a server that is a victim already. What the request
  * lacks may have changed since the server was named, so this is the more lenient test. It changes

@@ -21,11 +21,11 @@
 #define MAX_DROPS 2
 
 /* Whether `a` must fail because `b`, of the same group, has: it asks for the same, for no less
- * time. */
+ * time. Which idle servers a request may take depends on its user. */
 static bool is_alike(const fs_pool *pool, const fs_request_state *a, const fs_request_state *b)
 {
-    return b && !a->server_group && !b->server_group && !a->reservation &&
-           fs_requests_alike(a->facts, b->facts) &&
+    return b && (a->owner == b->owner || !pool->has_idle_servers) && !a->server_group &&
+           !b->server_group && !a->reservation && fs_requests_alike(a->facts, b->facts) &&
            (!pool->host_span_count || fs_request_end(pool, a) >= fs_request_end(pool, b));
 }
 
@@ -68,6 +68,11 @@ static bool keep(fs_kept *kept, fs_request_state *request)
     return false;
 }
 
+static bool could_victims_help(const fs_verdict *verdict)
+{
+    return fs_lacks_room(verdict) || fs_idle_servers_may_help(verdict);
+}
+
 /* No victim is taken to fill the idle guarantee of a lender that waits, so the search ignores
  * reclaims. The request is then served only if it leaves that guarantee alone. */
 static bool serve(fs_kept *kept, fs_request_state *request)
@@ -75,7 +80,8 @@ static bool serve(fs_kept *kept, fs_request_state *request)
     fs_pool *pool = kept->pool;
     pool->first_view = FS_UNLENT;
     fs_verdict verdict = fs_admit_pool(pool, request, FS_NOW);
-    bool has_room = !verdict.cause || (fs_lacks_room(&verdict) && fs_victims_find(kept, request));
+    bool has_room = !verdict.cause || (could_victims_help(&verdict) &&
+                                       fs_victims_find(kept, request, !fs_lacks_room(&verdict)));
     pool->first_view = FS_WITH_RECLAIMS;
     has_room = has_room && fs_kept_try_anywhere(pool, request);
     pool->first_view = FS_UNLENT;
@@ -119,7 +125,7 @@ static void serve_all(fs_kept *kept)
             continue;
         fs_verdict verdict =
             is_hopeless ? FS_NO_VERDICT : fs_admit_pool(kept->pool, request, FS_NOW);
-        if (request->facts->may_preempt && (!verdict.cause || fs_lacks_room(&verdict)))
+        if (request->facts->may_preempt && (!verdict.cause || could_victims_help(&verdict)))
             failed[request->owner->group] = request;
         fs_queues_pass_over(round->queues, kept->pool);
     }

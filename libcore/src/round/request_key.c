@@ -7,7 +7,7 @@
 
 #include <string.h>
 
-#define WORDS 17
+#define WORDS 18
 #define GOLDEN                                                                                     \
     UINT64_C(0x9E3779B97F4A7C15) /* 2^64 over the golden ratio, which mixes bits well              \
                                   */
@@ -45,6 +45,7 @@ static key key_of(const fs_request_state *request)
         (uint64_t)facts->max_time_limit,
         bits_of(facts->not_before),
         facts->last_term,
+        facts->user_deletes,
         facts->spec.preemptible,
         facts->may_preempt,
         facts->may_reserve,

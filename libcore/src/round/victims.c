@@ -26,11 +26,13 @@
 /* Sizes are sums of fractions, so those that differ only by rounding count as equal. */
 #define SAME_SIZE 1e-12
 
-/* Of two choices the smaller is better, then the one from fewer server groups, then the one with
- * fewer servers, then the one from groups that are further over their share. A server that an
- * earlier round has named adds no size. */
+/* Of two choices the better takes less from busy servers. Next comes the one whose latest server to
+ * fall idle did so earlier. Then the smaller is better, then the one from fewer server groups, then
+ * the one with fewer servers, then the one from groups that are further over their share. A server
+ * that an earlier round has named adds no size. */
 typedef struct {
-    double size, standing;
+    double busy_size, size, standing;
+    double recency; /* 1 over the shortest time for which any has been idle */
     size_t server_groups, count;
 } victim_cost;
 
@@ -51,23 +53,48 @@ typedef struct {
     fs_heap hosts; /* by the cost of their victims at the last search */
 } search;
 
+static const victim_cost NO_CHOICE = {.busy_size = INFINITY, .size = INFINITY};
+
+/* By the figures that can only grow as servers are added. */
+static int compare_harm(const victim_cost *a, const victim_cost *b)
+{
+    if (fabs(a->busy_size - b->busy_size) > SAME_SIZE)
+        return FS_ORDER(a->busy_size, b->busy_size);
+    if (a->recency != b->recency)
+        return FS_ORDER(a->recency, b->recency);
+    return fabs(a->size - b->size) > SAME_SIZE ? FS_ORDER(a->size, b->size) : 0;
+}
+
 static bool is_cheaper(const victim_cost *a, const victim_cost *b)
 {
-    if (fabs(a->size - b->size) > SAME_SIZE)
-        return a->size < b->size;
+    int order = compare_harm(a, b);
+    if (order)
+        return order < 0;
     if (a->server_groups != b->server_groups)
         return a->server_groups < b->server_groups;
     return a->count != b->count ? a->count < b->count : a->standing > b->standing;
 }
 
-static double size_of(const fs_preemptible *server)
+static victim_cost add_harm(victim_cost cost, const fs_preemptible *server)
 {
-    return server->was_named ? 0 : server->size;
+    if (server->was_named)
+        return cost;
+    cost.size += server->size;
+    if (server->idle_for > 0)
+        cost.recency = fmax(cost.recency, 1 / server->idle_for);
+    else
+        cost.busy_size += server->size;
+    return cost;
+}
+
+/* The same order in one number, for a list of hosts. Choices with only idle servers are below 0. */
+static double list_key(const victim_cost *cost)
+{
+    return cost->busy_size > 0 || cost->recency <= 0 ? cost->busy_size : -1 / cost->recency;
 }
 
 static victim_cost add_cost(const search *it, victim_cost cost, const fs_preemptible *server)
 {
-    cost.size += size_of(server);
     cost.standing += fs_standing(it->pool, it->pool->usages[server->owner->group], NULL).value;
     cost.server_groups += server->server_group && !server->server_group->victims;
     cost.count++;
@@ -77,7 +104,10 @@ static victim_cost add_cost(const search *it, victim_cost cost, const fs_preempt
 static bool are_alike(const search *it, const fs_preemptible *a, const fs_preemptible *b)
 {
     return a->owner->group == b->owner->group && a->server_group == b->server_group &&
-           a->was_named == b->was_named && (a->host == b->host || !it->pool->device_count) &&
+           a->was_named == b->was_named && a->idle_for == b->idle_for &&
+           (a->idle_for <= 0 ||
+            (a->owner == b->owner && fs_preemptible_when_busy(a) == fs_preemptible_when_busy(b))) &&
+           (a->host == b->host || !it->pool->device_count) &&
            fs_amounts_equal(&a->spec->resources, &b->spec->resources);
 }
 
@@ -105,12 +135,13 @@ static void branch(search *it, size_t from, victim_cost so_far)
     }
     for (size_t i = from; i < it->candidate_count && it->steps > 0; i++) {
         fs_preemptible *server = it->candidates[i];
-        if (so_far.size + size_of(server) > it->best_cost.size + SAME_SIZE ||
+        victim_cost next = add_harm(so_far, server);
+        if (compare_harm(&next, &it->best_cost) > 0 ||
             (i > from && are_alike(it, server, it->candidates[i - 1])))
             continue;
         it->steps--;
         it->round->effort--;
-        victim_cost next = add_cost(it, so_far, server);
+        next = add_cost(it, next, server);
         if (fs_entitlement_try(&it->shortage, server)) {
             it->path[so_far.count] = server;
             branch(it, i + 1, next);
@@ -186,11 +217,11 @@ static void search_host(search *it, fs_host *host)
 
 static void list_host(search *it, fs_host *host)
 {
-    it->best_cost = (victim_cost){.size = INFINITY};
+    it->best_cost = NO_CHOICE;
     search_host(it, host);
     if (it->best_cost.count)
         fs_heap_push(&it->hosts,
-                     (fs_heap_entry){it->best_cost.size,
+                     (fs_heap_entry){list_key(&it->best_cost),
                                      it->best_cost.count << FS_HOST_BITS | host->place, host, NULL},
                      it->round->arena);
 }
@@ -201,7 +232,7 @@ static bool free_a_listed_host(search *it)
     while (it->hosts.count) {
         fs_heap_entry cheapest = fs_heap_take(&it->hosts, 0);
         list_host(it, cheapest.item);
-        if (it->best_cost.size <= cheapest.key + SAME_SIZE)
+        if (list_key(&it->best_cost) <= cheapest.key + SAME_SIZE)
             return take_best(it);
     }
     return false;
@@ -212,7 +243,7 @@ static bool free_a_host(search *it)
 {
     const fs_host_set *set = fs_hosts_allowed(it->pool, it->request);
     bool is_large = it->request->facts->count > FEW_SERVERS;
-    it->best_cost = (victim_cost){.size = INFINITY};
+    it->best_cost = NO_CHOICE;
     fs_server_group_load_counts(it->request->server_group);
     if (!is_large || !it->hosts_freed++) {
         it->round->effort -= (int64_t)set->count / FS_HOSTS_PER_EFFORT;
@@ -222,14 +253,18 @@ static bool free_a_host(search *it)
     return is_large ? free_a_listed_host(it) : take_best(it);
 }
 
-/* Gives the search a first choice to beat, however many servers that takes. */
+/* Gives the search a first choice to beat, however many servers that takes: the idle ones in their
+ * order, and then the smallest of the others. */
 static void try_smallest_first(search *it)
 {
     victim_cost cost = {0};
-    for (size_t i = it->candidate_count; i > 0 && it->round->effort > 0 && !it->best_cost.count;
-         i--) {
-        fs_preemptible *server = it->candidates[i - 1];
-        victim_cost next = add_cost(it, cost, server);
+    size_t count = it->candidate_count;
+    size_t idle = 0;
+    while (idle < count && it->candidates[idle]->idle_for > 0)
+        idle++;
+    for (size_t i = 0; i < count && it->round->effort > 0 && !it->best_cost.count; i++) {
+        fs_preemptible *server = it->candidates[i < idle ? i : count - 1 - (i - idle)];
+        victim_cost next = add_cost(it, add_harm(cost, server), server);
         if (!fs_entitlement_try(&it->shortage, server))
             continue;
         it->best[cost.count] = server;
@@ -263,7 +298,7 @@ static bool free_the_totals(search *it)
     if (is_enough(it))
         return true;
     const fs_group_usage *top = only_limit(it);
-    it->best_cost = (victim_cost){.size = INFINITY};
+    it->best_cost = NO_CHOICE;
     it->steps = MAX_STEPS;
     it->candidate_count = 0;
     fs_shortage_at(&it->shortage, NULL);
@@ -281,6 +316,8 @@ int fs_victims_compare_to_spare(const void *left, const void *right)
     const fs_preemptible *b = *(fs_preemptible *const *)right;
     int order = FS_ORDER(a->was_named + a->being_taken, b->was_named + b->being_taken);
     if (!order)
+        order = FS_ORDER(a->idle_for, b->idle_for);
+    if (!order)
         order = FS_ORDER(a->has_yielded, b->has_yielded);
     return order ? order : fs_preemptible_compare(left, right);
 }
@@ -293,7 +330,21 @@ void fs_victims_release(fs_request_state *request)
     }
 }
 
-bool fs_victims_find(const fs_kept *kept, fs_request_state *request)
+static void spare_needless(fs_pool *pool, fs_request_state *request, bool are_idle)
+{
+    for (fs_preemptible *server = request->victims, *next; server; server = next) {
+        next = server->next_victim;
+        if ((server->idle_for > 0) != are_idle)
+            continue;
+        fs_preemptible_set_taken(server, false);
+        if (fs_admit_pool(pool, request, FS_NOW).cause)
+            fs_preemptible_set_taken(server, true);
+        else
+            fs_preemptible_unassign(server);
+    }
+}
+
+bool fs_victims_find(const fs_kept *kept, fs_request_state *request, bool takes_only_idle)
 {
     fs_pool *pool = kept->pool;
     fs_preemptible **scratch = kept->scratch;
@@ -305,19 +356,13 @@ bool fs_victims_find(const fs_kept *kept, fs_request_state *request)
                  .path = scratch + pool->preemptible_count,
                  .best = scratch + 2 * pool->preemptible_count};
     fs_shortage_init(&it.shortage, pool, request);
+    it.shortage.takes_only_idle = takes_only_idle;
     bool found = true;
     while (found && !fs_hosts_fit(pool, request, FS_NOW))
         found = free_a_host(&it);
     if (!found || !free_the_totals(&it))
         fs_victims_release(request);
-
-    for (fs_preemptible *server = request->victims, *next; server; server = next) {
-        next = server->next_victim;
-        fs_preemptible_set_taken(server, false);
-        if (fs_admit_pool(pool, request, FS_NOW).cause)
-            fs_preemptible_set_taken(server, true);
-        else
-            fs_preemptible_unassign(server);
-    }
+    spare_needless(pool, request, false);
+    spare_needless(pool, request, true);
     return request->victims != NULL;
 }

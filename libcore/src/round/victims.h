@@ -10,14 +10,15 @@
 
 /* Takes victims so that the pool admits the request, and lists them in its `victims`. If that
  * cannot be done, it takes none. */
-bool fs_victims_find(const fs_kept *kept, fs_request_state *request);
+bool fs_victims_find(const fs_kept *kept, fs_request_state *request, bool takes_only_idle);
 
 /* Puts the request's victims back, and leaves it with none. */
 void fs_victims_release(fs_request_state *request);
 
 /* The order in which victims are spared, for qsort() on pointers. Servers that have had no notice
  * come first, and servers whose shelve has begun come last. Then a server that has yielded comes
- * after one that has not, which may have been admitted to its room. Then the largest is first. */
+ * after one that has not, which may have been admitted to its room. Busy servers come before idle
+ * ones, and the longest idle last. Then the largest is first. */
 int fs_victims_compare_to_spare(const void *left, const void *right);
 
 #endif

@@ -185,6 +185,7 @@ static bool read_server_term(const fs_node *node, fs_server *server)
     int at_end = FS_DELETE;
     bool ok = read_end(FS_KEY(node, "ends_in"), &server->ends_in) &&
               fs_node_choice(FS_KEY(node, "at_end"), FS_AT_ENDS, &at_end) &&
+              fs_node_flag(FS_KEY(node, "user_deletes"), &server->user_deletes) &&
               fs_node_flag(FS_KEY(node, "outstays"), &server->outstays) &&
               fs_node_name(FS_KEY(node, "booking"), &server->booking);
     server->at_end = (fs_at_end)at_end;
@@ -201,8 +202,11 @@ static bool read_server(fs_snapshot *snapshot, const fs_policy *policy, const fs
     const char *name = "";
     server->up = true;
     server->spec.paid = FS_UNLIMITED;
-    if (!fs_node_record(node, SPEC_KEYS ", host, pool, up, leaving_for, being_taken, ends_in, "
-                                        "at_end, booking, outstays") ||
+    if (!fs_node_record(node,
+                        SPEC_KEYS ", host, pool, up, leaving_for, being_taken, ends_in, "
+                                  "at_end, user_deletes, booking, outstays, idle_for, stopped") ||
+        !fs_node_number(FS_KEY(node, "idle_for"), 0, FS_MAX_AMOUNT, &server->idle_for) ||
+        !fs_node_flag(FS_KEY(node, "stopped"), &server->is_stopped) ||
         !read_server_term(node, server) ||
         !fs_node_flag(FS_KEY(node, "being_taken"), &server->being_taken) ||
         !read_leaving(snapshot, FS_KEY(node, "leaving_for"), server) ||
@@ -240,6 +244,7 @@ static bool read_request_term(const fs_snapshot *snapshot, const fs_node *node, 
               fs_node_duration(FS_KEY(node, "max_time_limit"), 1, &request->max_time_limit) &&
               fs_node_flag(FS_KEY(node, "cut_time_limit"), &request->cuts_time_limit) &&
               read_end(FS_KEY(node, "ends_in"), &request->ends_in) &&
+              fs_node_flag(FS_KEY(node, "user_deletes"), &request->user_deletes) &&
               fs_node_flag(FS_KEY(node, "shelvable"), &is_shelvable) &&
               fs_node_choice(FS_KEY(node, "last_at_end"), FS_AT_ENDS, &last_at_end) &&
               fs_node_number(not_before, 0, FS_MAX_AMOUNT, &request->not_before);
@@ -258,7 +263,7 @@ static bool read_request(fs_snapshot *snapshot, const fs_node *node, fs_request 
     if (!fs_node_record(node, SPEC_KEYS
                         ", count, waited, pool, hosts, paused, kept, promoted, may_preempt, "
                         "may_reserve, time_limit, max_time_limit, cut_time_limit, ends_in, "
-                        "shelvable, last_at_end, not_before, max_wait") ||
+                        "shelvable, user_deletes, last_at_end, not_before, max_wait") ||
         !read_request_term(snapshot, node, request) ||
         !fs_node_whole(FS_KEY(node, "count"), 1, FS_MAX_WAITING_SERVERS, &request->count) ||
         !read_spec(snapshot, node, request->count, &request->spec) ||

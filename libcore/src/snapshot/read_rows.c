@@ -174,17 +174,23 @@ static bool read_server(const reader *it, void *out)
     uint8_t flags = 0;
     double price_factor = 0;
     double ends_at = 0;
+    double idle_since = it->rows->now;
     *server = (fs_server){.spec.paid = FS_UNLIMITED, .up = true};
     if (!read_name(it, &spec->id) || !read_name(it, &host) || !read_name(it, &spec->project) ||
         !read_name(it, &spec->user) || !read_byte(it, &flags) ||
         !read_number(it, FS_MAX_PRICE_FACTOR, &price_factor) ||
-        !read_number(it, INFINITY, &ends_at) || !read_amounts(it, 1, &spec->resources))
+        !read_number(it, INFINITY, &ends_at) ||
+        (flags & FS_ROW_IDLE && !read_number(it, FS_MAX_AMOUNT, &idle_since)) ||
+        !read_amounts(it, 1, &spec->resources))
         return false;
     spec->preemptible = flags & FS_ROW_PREEMPTIBLE;
     server->ends_in = ends_at - it->rows->now;
     server->at_end = flags & FS_ROW_DELETES_AT_END ? FS_DELETE : FS_SHELVE;
     if (flags & FS_ROW_YIELDS_AT_END)
         server->at_end = FS_YIELD;
+    server->user_deletes = flags & FS_ROW_USER_DELETES;
+    server->is_stopped = flags & FS_ROW_STOPPED;
+    server->idle_for = it->rows->now - idle_since;
     spec->price_factor = llround(price_factor * FS_MILLION);
     server->host = fs_snapshot_host(it->snapshot, it->place, host);
     return server->host != NULL;

@@ -81,6 +81,7 @@ typedef struct {
     bool keeps_term;        /* it has one already, */
     double ends_in;         /* with this much left, which may be infinite */
     bool cannot_be_shelved; /* so only a delete frees its room at the end */
+    bool user_deletes;      /* its user has chosen that end */
     fs_last_term last_term;
     double not_before; /* Unix time, or 0 */
     bool is_probe;     /* it only asks when it would start */
@@ -95,6 +96,9 @@ typedef struct {
     double ends_in;             /* infinite if it has no end */
     fs_at_end at_end;           /* as given with its term; FS_DELETE leaves it to the policy */
     bool has_at_end;
+    bool user_deletes; /* its user has chosen that end, so no policy makes it milder */
+    bool is_stopped;
+    double idle_for;     /* seconds, with its warning given */
     const char *booking; /* whose room it has started in, or NULL */
     bool outstays;       /* it started in a member's booking that is over or has been deleted */
     bool is_leaving;
