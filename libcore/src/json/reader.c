@@ -8,7 +8,6 @@
 #include <string.h>
 
 #define BYTE_ORDER_MARK "\xEF\xBB\xBF"
-#define MAX_PLACE 600
 #define MAX_WORD 32
 
 /* C0, DEL or C1, which a terminal or a log would act on. */
@@ -25,16 +24,28 @@ static void write_place(const fs_node *node, char *text)
     write_place(node->parent, text);
     size_t used = strlen(text);
     if (node->key)
-        snprintf(text + used, MAX_PLACE - used, "%s%s", used ? "." : "", node->key);
+        snprintf(text + used, FS_PLACE_SIZE - used, "%s%s", used ? "." : "", node->key);
     else
-        snprintf(text + used, MAX_PLACE - used, "[%zu]", node->index);
+        snprintf(text + used, FS_PLACE_SIZE - used, "[%zu]", node->index);
+}
+
+const char *fs_node_place(const fs_node *node, char place[FS_PLACE_SIZE])
+{
+    *place = '\0';
+    write_place(node, place);
+    return place;
+}
+
+json_t *fs_unless_null(json_t *json)
+{
+    return json_is_null(json) ? NULL : json;
 }
 
 bool fs_node_fail(const fs_node *node, const char *cause, ...)
 {
     fs_error *error = node->arena->error;
-    char place[MAX_PLACE] = "";
-    write_place(node, place);
+    char place[FS_PLACE_SIZE];
+    fs_node_place(node, place);
     int used = snprintf(error->text, sizeof error->text, "%s%s", place, *place ? ": " : "");
 
     va_list arguments;

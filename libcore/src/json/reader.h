@@ -39,6 +39,16 @@ bool fs_node_parse(fs_node *root, fs_text text, size_t max_size, fs_arena *arena
 #define FS_AT(node, i)                                                                             \
     (&(const fs_node){json_array_get((node)->json, (i)), (node), NULL, (i), (node)->arena})
 
+/* A child for which null means "none", and so is the same as leaving it out. */
+#define FS_KEY_OR_NONE(node, name)                                                                 \
+    (&(const fs_node){fs_unless_null(json_object_get((node)->json, (name))), (node), (name), 0,    \
+                      (node)->arena})
+json_t *fs_unless_null(json_t *json);
+
+/* Writes the path to the node, such as "pools.default.access[2]". */
+#define FS_PLACE_SIZE 600
+const char *fs_node_place(const fs_node *node, char place[FS_PLACE_SIZE]);
+
 /* Reports "place: cause" and returns false. */
 __attribute__((format(printf, 2, 3))) bool fs_node_fail(const fs_node *node, const char *cause,
                                                         ...);

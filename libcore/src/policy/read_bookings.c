@@ -1,5 +1,8 @@
 #include "policy/read_bookings.h"
 
+#include "base/sorted.h"
+#include "policy/minutes.h"
+
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
@@ -45,10 +48,10 @@ bool fs_booking_read(const fs_node *node, const fs_zones *zones, fs_classes *cla
         !fs_node_names(FS_KEY(node, "hosts"), &out->hosts) ||
         !fs_schedule_read(node, zones, &out->schedule) ||
         !(json_is_null(release_after->json) ||
-          fs_node_duration(release_after, 1, &out->release_after)) ||
+          fs_node_stored_duration(release_after, 1, &out->release_after)) ||
         !fs_node_choice(FS_KEY(node, "at_end"), FS_AT_ENDS, &at_end))
         return false;
-    out->at_end = (fs_at_end)at_end;
+    out->at_end = FS_MIN((fs_at_end)at_end, out->schedule.has_capital_m ? FS_SHELVE : FS_DELETE);
     if (out->hosts.given && !out->hosts.count)
         return fs_node_fail(FS_KEY(node, "hosts"), "must name at least one host");
     if (out->group)
@@ -92,5 +95,5 @@ bool fs_may_book_read(fs_policy *policy, const fs_node *node, fs_may_book *out)
     return FS_POLICY_RECORD(node, "resources, hours, ahead") &&
            fs_node_quantities(FS_KEY(node, "resources"), &policy->classes, &out->resources) &&
            fs_node_number(FS_KEY(node, "hours"), 0, FS_MAX_AMOUNT, &out->hours) &&
-           fs_node_duration(FS_KEY(node, "ahead"), 0, &out->ahead);
+           fs_node_stored_duration(FS_KEY(node, "ahead"), 0, &out->ahead);
 }

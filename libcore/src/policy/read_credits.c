@@ -1,6 +1,7 @@
 #include "policy/read_credits.h"
 
 #include "base/sorted.h"
+#include "policy/minutes.h"
 
 #include <string.h>
 
@@ -9,7 +10,7 @@ static bool read_when_empty(const fs_node *budget, fs_credit_settings *settings)
     const fs_node *when_empty = FS_KEY(budget, "when_empty");
     int shelves = 0;
     if (!fs_node_choice(when_empty, "wait, shelve", &shelves) ||
-        !fs_node_duration(FS_KEY(budget, "grace"), 0, &settings->grace))
+        !fs_node_stored_duration(FS_KEY(budget, "grace"), 0, &settings->grace))
         return false;
     settings->shelves_when_empty = shelves;
     return !shelves || settings->charge == FS_BY_THE_HOUR ||

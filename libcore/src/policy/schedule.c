@@ -5,6 +5,7 @@
 
 #include "base/dates.h"
 #include "base/sorted.h"
+#include "policy/minutes.h"
 
 #include <math.h>
 
@@ -52,7 +53,7 @@ static int64_t offset_at(const fs_zone *zone, int64_t time)
     return zone->offsets[low].offset;
 }
 
-static int64_t from_local(const fs_zone *zone, int64_t local)
+int64_t fs_zone_to_utc(const fs_zone *zone, int64_t local)
 {
     int64_t before = offset_at(zone, local - FS_DAY);
     int64_t after = offset_at(zone, local + FS_DAY);
@@ -73,7 +74,7 @@ static bool read_time(const fs_node *node, const fs_zone *zone, int64_t into_day
     if (!ok || date.local < 0 || date.local > FS_MAX_TIME)
         return fs_node_fail(node, "must be a date and time such as \"2027-03-09T09:00\"");
     *local = (int64_t)date.local + (date.has_time ? 0 : into_day);
-    *time = date.has_zone ? *local - date.offset : from_local(zone, *local);
+    *time = date.has_zone ? *local - date.offset : fs_zone_to_utc(zone, *local);
     if (date.has_zone)
         *local = *time + offset_at(zone, *time);
     return true;
@@ -86,7 +87,8 @@ static bool read_end(const fs_node *node, fs_schedule *out)
     const fs_node *length = FS_KEY(node, "for");
     int64_t end = FS_UNLIMITED;
     int64_t local = 0;
-    if (!fs_node_duration(length, 1, &out->length) ||
+    out->has_capital_m = fs_node_has_capital_m(length);
+    if (!fs_node_stored_duration(length, 1, &out->length) ||
         (until->json && !read_time(until, out->zone, FS_DAY, &end, &local)))
         return false;
     if (end <= out->first)
@@ -151,7 +153,7 @@ double fs_schedule_next(const fs_schedule *schedule, double time)
         if (!has_window(schedule, day))
             continue;
         int64_t start =
-            day ? from_local(schedule->zone, schedule->local + day * FS_DAY) : schedule->first;
+            day ? fs_zone_to_utc(schedule->zone, schedule->local + day * FS_DAY) : schedule->first;
         if (start > schedule->last)
             return INFINITY;
         if ((double)(start + schedule->length) > time)

@@ -30,11 +30,15 @@ typedef struct {
     int64_t local; /* `first` on the zone's clock */
     int64_t last;  /* no window starts later; or FS_UNLIMITED */
     fs_repeat repeat;
+    bool has_capital_m;  /* in its length; see policy/minutes.h */
     const fs_zone *zone; /* NULL: UTC */
 } fs_schedule;
 
 /* Reads {"Europe/Zurich": [[time, offset], ...]}. */
 bool fs_zones_read(const fs_node *node, fs_zones *out);
+
+/* The Unix time at which the clocks of a zone show `local`. NULL is UTC. */
+int64_t fs_zone_to_utc(const fs_zone *zone, int64_t local);
 
 /* Reads the keys from, for, repeat, until and time_zone of a booking. */
 bool fs_schedule_read(const fs_node *node, const fs_zones *zones, fs_schedule *out);

@@ -1,6 +1,7 @@
 #include "policy/time_limits.h"
 
 #include "base/sorted.h"
+#include "policy/minutes.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -20,12 +21,15 @@ bool fs_time_limit_read(fs_policy *policy, const fs_node *node, fs_time_limit *o
     if (node->json && !json_is_object(node->json))
         return fs_node_fail(node, "must be null, or an object such as {\"max\": \"7d\"}");
     if (!FS_POLICY_RECORD(node, "default, max, at_end, notice") ||
-        !fs_node_duration(FS_KEY(node, "default"), 1, &out->usual) ||
-        !fs_node_duration(FS_KEY(node, "max"), 1, &out->most) ||
-        !fs_node_duration(FS_KEY(node, "notice"), 0, &out->notice) ||
+        !fs_node_stored_duration(FS_KEY(node, "default"), 1, &out->usual) ||
+        !fs_node_stored_duration(FS_KEY(node, "max"), 1, &out->most) ||
+        !fs_node_stored_duration(FS_KEY(node, "notice"), 0, &out->notice) ||
         !fs_node_choice(FS_KEY(node, "at_end"), FS_AT_ENDS, &at_end))
         return false;
     out->at_end = (fs_at_end)at_end;
+    if (fs_node_has_capital_m(FS_KEY(node, "default")) ||
+        fs_node_has_capital_m(FS_KEY(node, "max")))
+        out->at_end = FS_MIN(out->at_end, FS_SHELVE);
     policy->has_time_limits |= out->usual || out->most;
     return !out->most || out->usual <= out->most ||
            fs_node_fail(FS_KEY(node, "default"), "is above the max");
