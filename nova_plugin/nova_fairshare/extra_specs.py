@@ -24,6 +24,7 @@ class Terms(NamedTuple):
     preemptible: bool = False
     deletes: bool = False
     max_time_limit: int | None = None
+    has_capital_m: bool = False  # in that time, which is then read as minutes
 
 
 def _price_factor(specs: Mapping[str, str]) -> float | None:
@@ -35,7 +36,7 @@ def _price_factor(specs: Mapping[str, str]) -> float | None:
 
 def _max_time_limit(specs: Mapping[str, str]) -> int | None:
     with contextlib.suppress(KeyError, ValueError):
-        return engine.duration(specs[MAX_TIME_LIMIT].strip()) or None
+        return engine.duration(specs[MAX_TIME_LIMIT].strip().lower()) or None
     return None
 
 
@@ -58,4 +59,5 @@ def terms(specs: Mapping[str, str]) -> Terms:
         preemptible,
         preemptible and specs.get(PREEMPT_ACTION) == "delete",
         _max_time_limit(specs),
+        "M" in specs.get(MAX_TIME_LIMIT, ""),
     )

@@ -56,7 +56,8 @@ typedef struct {
 static bool read_options(const fs_node *root, options *out)
 {
     out->start = -1;
-    return fs_node_record(root, "max_wait, order, hosts, placements, runs, time_limits, start") &&
+    return fs_node_record(root, "max_wait, order, hosts, placements, runs, time_limits, start, "
+                                "time_zone, sacct_time_zone") &&
            fs_node_duration(FS_KEY(root, "max_wait"), 0, &out->max_wait) &&
            fs_node_choice(FS_KEY(root, "order"), "fair, fcfs, easy", &out->order) &&
            fs_node_choice(FS_KEY(root, "hosts"), "pack, spread, stack", &out->hosts) &&
@@ -66,6 +67,16 @@ static bool read_options(const fs_node *root, options *out)
            fs_node_number(FS_KEY(root, "start"), 0, FS_MAX_TIME, &out->start) &&
            (out->hosts == PACK || out->order != FAIR || !out->max_wait ||
             fs_node_fail(FS_KEY(root, "hosts"), "a fair round always packs"));
+}
+
+/* An object with the offsets of one zone, as fs_zones_read() takes it. */
+static bool read_zone(const fs_node *node, const fs_zone **out)
+{
+    fs_zones zones;
+    if (!fs_zones_read(node, &zones))
+        return false;
+    *out = zones.count ? zones.items : NULL;
+    return zones.count <= 1 || fs_node_fail(node, "must have one zone");
 }
 
 static size_t waiting(const run *it)
@@ -310,7 +321,8 @@ static bool build(run *it, fs_cloud *cloud, const fs_policy *policy, fs_snapshot
                              FS_NEW(cloud->arena, fs_host *, snapshot->host_count)};
     it->parked = FS_NEW(cloud->arena, fs_request_state *, snapshot->request_count);
     it->windows = FS_NEW(cloud->arena, windows, cloud->booking_count);
-    it->statistics = fs_statistics_create(&it->sim, end[-1].submit, it->options.order == FAIR);
+    it->statistics = fs_statistics_create(&it->sim, trace->arrivals[trace->early_count].submit,
+                                          end[-1].submit, it->options.order == FAIR);
     return !cloud->arena->failed;
 }
 
@@ -359,7 +371,9 @@ char *fs_simulate(const fs_policy *policy, fs_text snapshot, fs_text trace, fs_t
     fs_cloud cloud;
     char *text = NULL;
     if (fs_node_parse(&root, settings, FS_MAX_POLICY_BYTES, &arena) &&
-        read_options(&root, &it.options) && fs_snapshot_read(&facts, policy, snapshot, &arena)) {
+        read_options(&root, &it.options) && read_zone(FS_KEY(&root, "time_zone"), &workload.zone) &&
+        read_zone(FS_KEY(&root, "sacct_time_zone"), &workload.sacct_zone) &&
+        fs_snapshot_read(&facts, policy, snapshot, &arena)) {
         keep_only_hosts(&facts, policy);
         if (fs_trace_read(&workload, trace) && build(&it, &cloud, policy, &facts))
             text = simulate(&it, &cloud);

@@ -3,6 +3,7 @@
  * - Refills see only the budget's own part, so grants come on top.
  * - A charge takes what expires soonest. The own part expires at the next refill, unless it is
  *   above the budget's amount: then no refill would replace what is spent of it.
+ * - A grant pays for nothing that was used before it began, unless that has left a debt.
  * - What nothing covers is a debt of the own part, which the next grant pays first.
  * - A refund pays debt, then goes to the grants that expire soonest. So failed starts cannot turn
  *   credits that expire into ones that last.
@@ -40,15 +41,18 @@ static void add(fs_credit_account *account, fs_entry entry, const fs_grant *gran
         account->record(account->context, entry, grant);
 }
 
+typedef enum { TO_CHARGE, TO_PAY_DEBT, TO_REFUND } purpose;
+
 /* The grant that ends soonest among those that were open at `at`, end by `before`, and have
- * something to spend or to refund. */
-static fs_grant *soonest(fs_credit_account *account, int64_t at, int64_t before, bool to_refund)
+ * something to spend or to refund. A debt also takes those that have begun since. */
+static fs_grant *soonest(fs_credit_account *account, int64_t at, int64_t before, purpose why)
 {
     fs_grant *found = NULL;
     for (size_t i = 0; i < account->grant_count; i++) {
         fs_grant *grant = &account->grants[i];
         if (grant->stage != FS_GRANT_COMING && at < grant->until && grant->until <= before &&
-            (to_refund ? grant->left < grant->amount : grant->left > 0) &&
+            (grant->from <= at || why == TO_PAY_DEBT) &&
+            (why == TO_REFUND ? grant->left < grant->amount : grant->left > 0) &&
             (!found || grant->until < found->until))
             found = grant;
     }
@@ -63,9 +67,10 @@ static void change_left(fs_credit_account *account, fs_grant *grant, int64_t cha
         add(account, (fs_entry){grant->until, FS_ENTRY_EXPIRY, -change}, grant);
 }
 
-static void spend(fs_credit_account *account, int64_t at, int64_t before, int64_t amount)
+static void spend(fs_credit_account *account, int64_t at, int64_t before, int64_t amount,
+                  purpose why)
 {
-    for (fs_grant *grant; amount > 0 && (grant = soonest(account, at, before, false));) {
+    for (fs_grant *grant; amount > 0 && (grant = soonest(account, at, before, why));) {
         int64_t part = FS_MIN(amount, grant->left);
         change_left(account, grant, -part);
         amount -= part;
@@ -74,7 +79,7 @@ static void spend(fs_credit_account *account, int64_t at, int64_t before, int64_
 
 static void refund(fs_credit_account *account, int64_t at, int64_t amount)
 {
-    for (fs_grant *grant; amount > 0 && (grant = soonest(account, at, INT64_MAX, true));) {
+    for (fs_grant *grant; amount > 0 && (grant = soonest(account, at, INT64_MAX, TO_REFUND));) {
         int64_t part = FS_MIN(amount, grant->amount - grant->left);
         change_left(account, grant, part);
         amount -= part;
@@ -83,7 +88,7 @@ static void refund(fs_credit_account *account, int64_t at, int64_t amount)
 
 static void pay_debt(fs_credit_account *account, int64_t at)
 {
-    spend(account, at, INT64_MAX, -own_part(account));
+    spend(account, at, INT64_MAX, -own_part(account), TO_PAY_DEBT);
 }
 
 int64_t fs_account_next_change(const fs_credit_account *account)
@@ -138,7 +143,7 @@ int64_t fs_account_enter(fs_credit_account *account, fs_entry entry)
     account->budget.balance += amount;
     if (entry.type == FS_ENTRY_CHARGE) {
         int64_t own_ends = own > account->budget.amount ? INT64_MAX : account->budget.next_refill;
-        spend(account, entry.at, FS_MAX(own_ends, 1) - 1, -amount);
+        spend(account, entry.at, FS_MAX(own_ends, 1) - 1, -amount, TO_CHARGE);
     } else if (entry.type == FS_ENTRY_REFUND) {
         refund(account, entry.at, FS_MAX(amount, 0) + FS_MIN(own, 0));
     }

@@ -5,28 +5,15 @@
 #include "cloud/guarantee_sizes.h"
 #include "cloud/spans.h"
 #include "hosts/room.h"
+#include "policy/minutes.h"
+#include "policy/time_limits.h"
+#include "report/policy_warnings.h"
 
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
 
-typedef struct {
-    json_t *sentences, *details;
-} lists;
-
-/* Releases `text` and `fields`. NULL for either counts as a lack of memory. */
-static bool warn(const lists *warnings, const char *code, json_t *text, json_t *fields)
-{
-    json_t *detail = json_pack("{s:s, s:o}", "code", code, "text", text);
-    bool ok = !json_object_update(detail, fields) &&
-              !json_array_append(warnings->sentences, text) &&
-              !(warnings->details && json_array_append(warnings->details, detail));
-    json_decref(detail);
-    json_decref(fields);
-    return ok;
-}
-
-static bool warn_of_empty_aggregates(const fs_cloud *cloud, const lists *warnings)
+static bool warn_of_empty_aggregates(const fs_cloud *cloud, const fs_warning_list *warnings)
 {
     const fs_policy *policy = cloud->policy;
     const bool *has_host = fs_cloud_mark_aggregates(cloud);
@@ -37,33 +24,34 @@ static bool warn_of_empty_aggregates(const fs_cloud *cloud, const lists *warning
         for (size_t i = 0; i < pool->aggregates.count; i++) {
             const char *name = pool->aggregates.items[i];
             if (!has_host[fs_policy_find_aggregate(policy, name) - policy->aggregates] &&
-                !warn(warnings, "unknown_aggregate",
-                      json_sprintf("pool %s names the aggregate \"%s\", and no host is in it",
-                                   pool->name, name),
-                      json_pack("{s:s, s:s}", "pool", pool->name, "aggregate", name)))
+                !fs_warn(warnings, "unknown_aggregate",
+                         json_sprintf("pool %s names the aggregate \"%s\", and no host is in it",
+                                      pool->name, name),
+                         json_pack("{s:s, s:s}", "pool", pool->name, "aggregate", name)))
                 return false;
         }
     return true;
 }
 
-static bool warn_of_hosts_in_two_pools(const fs_cloud *cloud, const lists *warnings)
+static bool warn_of_hosts_in_two_pools(const fs_cloud *cloud, const fs_warning_list *warnings)
 {
     for (size_t i = 0; i < cloud->snapshot->host_count; i++) {
         const fs_host *host = &cloud->hosts[i];
         const char *pool = host->pool->policy->name;
         if (host->other_pool &&
-            !warn(warnings, "host_in_two_pools",
-                  json_sprintf("host %s is in aggregates of the pools %s and %s, and counts for %s",
-                               host->facts->name, pool, host->other_pool->name, pool),
-                  json_pack("{s:s, s:s, s:s}", "host", host->facts->name, "pool", pool,
-                            "other_pool", host->other_pool->name)))
+            !fs_warn(
+                warnings, "host_in_two_pools",
+                json_sprintf("host %s is in aggregates of the pools %s and %s, and counts for %s",
+                             host->facts->name, pool, host->other_pool->name, pool),
+                json_pack("{s:s, s:s, s:s}", "host", host->facts->name, "pool", pool, "other_pool",
+                          host->other_pool->name)))
             return false;
     }
     return true;
 }
 
 /* By name, so that the order of the policy's keys does not matter. */
-static bool warn_of_missing_classes(const fs_cloud *cloud, const lists *warnings)
+static bool warn_of_missing_classes(const fs_cloud *cloud, const fs_warning_list *warnings)
 {
     fs_classes named = cloud->policy->classes;
     FS_SORT(named.names, named.count);
@@ -73,16 +61,16 @@ static bool warn_of_missing_classes(const fs_cloud *cloud, const lists *warnings
         while (host < cloud->snapshot->host_count && !cloud->hosts[host].capacity[c])
             host++;
         if (host == cloud->snapshot->host_count &&
-            !warn(warnings, "unknown_class",
-                  json_sprintf("the policy names %s, and no host has any", named.names[i]),
-                  json_pack("{s:s}", "class", named.names[i])))
+            !fs_warn(warnings, "unknown_class",
+                     json_sprintf("the policy names %s, and no host has any", named.names[i]),
+                     json_pack("{s:s}", "class", named.names[i])))
             return false;
     }
     return true;
 }
 
 static bool warn_of_shortfall(const fs_pool *pool, const fs_group_usage *usage,
-                              const lists *warnings)
+                              const fs_warning_list *warnings)
 {
     const fs_quantities *named = &usage->settings->guarantee;
     const char *group = usage->group->name;
@@ -90,13 +78,13 @@ static bool warn_of_shortfall(const fs_pool *pool, const fs_group_usage *usage,
         size_t c = named->items[i].class;
         const char *class = named->items[i].name;
         if (usage->guarantee[c] < usage->promised[c] &&
-            !warn(warnings, "guarantee_shrunk",
-                  json_sprintf("%s's guarantee of %" PRId64 " %s in %s has shrunk to %" PRId64,
-                               group, usage->promised[c], class, pool->policy->name,
-                               usage->guarantee[c]),
-                  json_pack("{s:s, s:s, s:s, s:I, s:I}", "group", group, "pool", pool->policy->name,
-                            "class", class, "promised", (json_int_t)usage->promised[c], "guarantee",
-                            (json_int_t)usage->guarantee[c])))
+            !fs_warn(
+                warnings, "guarantee_shrunk",
+                json_sprintf("%s's guarantee of %" PRId64 " %s in %s has shrunk to %" PRId64, group,
+                             usage->promised[c], class, pool->policy->name, usage->guarantee[c]),
+                json_pack("{s:s, s:s, s:s, s:I, s:I}", "group", group, "pool", pool->policy->name,
+                          "class", class, "promised", (json_int_t)usage->promised[c], "guarantee",
+                          (json_int_t)usage->guarantee[c])))
             return false;
     }
     return true;
@@ -104,7 +92,7 @@ static bool warn_of_shortfall(const fs_pool *pool, const fs_group_usage *usage,
 
 /* "*" is for those who may enter, so only a guarantee under the group's own name is a mistake. */
 static bool warn_of_unusable(const fs_pool *pool, const fs_group_usage *usage,
-                             const lists *warnings)
+                             const fs_warning_list *warnings)
 {
     static const struct {
         const char *code, *cause;
@@ -120,19 +108,19 @@ static bool warn_of_unusable(const fs_pool *pool, const fs_group_usage *usage,
     const char *name = pool->policy->name;
     fs_usability usability = fs_guarantee_usability(pool, usage->group, usage->settings);
     return usability == FS_USABLE ||
-           warn(warnings, kinds[usability].code,
-                json_sprintf("%s %s %s, so its guarantee there keeps no room", group,
-                             kinds[usability].cause, name),
-                json_pack("{s:s, s:s}", "group", group, "pool", name));
+           fs_warn(warnings, kinds[usability].code,
+                   json_sprintf("%s %s %s, so its guarantee there keeps no room", group,
+                                kinds[usability].cause, name),
+                   json_pack("{s:s, s:s}", "group", group, "pool", name));
 }
 
-static bool warn_of_bare_devices(const fs_pool_policy *pool, const lists *warnings)
+static bool warn_of_bare_devices(const fs_pool_policy *pool, const fs_warning_list *warnings)
 {
     for (const fs_group_settings *settings = pool->settings;
          settings < pool->settings + pool->term_count; settings++) {
         const char *class = fs_device_without_cores(settings);
         if (class &&
-            !warn(
+            !fs_warn(
                 warnings, "guarantee_without_cores",
                 json_sprintf(
                     "%s's guarantee of %s in %s keeps no cores beside the devices; add VCPU to it",
@@ -153,29 +141,35 @@ static bool is_too_large(const fs_booking_state *booking)
 }
 
 static bool warn_of_booking(const fs_cloud *cloud, const fs_booking_state *booking,
-                            const lists *warnings)
+                            const fs_warning_list *warnings)
 {
     const fs_booking *facts = booking->facts;
     const char *id = booking->id;
     if (facts->group && !booking->pool)
-        return warn(
+        return fs_warn(
             warnings, "unknown_pool",
             json_sprintf("booking %s: pool: the policy has no pool \"%s\"", id, facts->pool),
             json_pack("{s:s, s:s}", "booking", id, "pool", facts->pool));
     if (isinf(booking->from))
         return true;
+    if (facts->schedule.has_capital_m && !fs_policy_booking(cloud->policy, id) &&
+        !fs_warn(warnings, "ambiguous_time",
+                 json_sprintf(
+                     "booking %s: for: is read as minutes, but a capital M is " FS_AMBIGUOUS, id),
+                 json_pack("{s:s}", "booking", id)))
+        return false;
     for (size_t i = 0; i < facts->hosts.count; i++) {
         const char *host = facts->hosts.items[i];
         if (!FS_FIND(cloud->snapshot->hosts, cloud->snapshot->host_count, host) &&
-            !warn(warnings, "unknown_host",
-                  json_sprintf("booking %s: hosts: there is no host \"%s\"", id, host),
-                  json_pack("{s:s, s:s}", "booking", id, "host", host)))
+            !fs_warn(warnings, "unknown_host",
+                     json_sprintf("booking %s: hosts: there is no host \"%s\"", id, host),
+                     json_pack("{s:s, s:s}", "booking", id, "host", host)))
             return false;
     }
     if (!booking->is_at_risk || !booking->pool)
         return true;
     if (is_too_large(booking))
-        return warn(
+        return fs_warn(
             warnings, "booking_too_large",
             json_sprintf(
                 "booking %s: count and resources come to more than the hosts of %s could hold", id,
@@ -184,7 +178,7 @@ static bool warn_of_booking(const fs_cloud *cloud, const fs_booking_state *booki
     bool is_for_guarantees =
         booking->pool->policy->has_guarantees &&
         (!booking->missing || booking->open.given_up || booking->next.given_up);
-    return warn(
+    return fs_warn(
         warnings, "booking_at_risk",
         json_sprintf("booking %s is at risk: not all of its room in %s is sure to be free%s", id,
                      facts->pool, is_for_guarantees ? " beside the guarantees there" : ""),
@@ -193,7 +187,7 @@ static bool warn_of_booking(const fs_cloud *cloud, const fs_booking_state *booki
 
 bool fs_warnings_write(const fs_cloud *cloud, json_t *sentences, json_t *details)
 {
-    const lists *warnings = &(lists){sentences, details};
+    const fs_warning_list *warnings = &(fs_warning_list){sentences, details};
     for (const fs_pool *pool = cloud->pools; pool < cloud->pools + cloud->policy->pool_count;
          pool++)
         for (size_t g = 0; pool->policy->has_guarantees && g < cloud->owners.group_count; g++)
@@ -207,5 +201,7 @@ bool fs_warnings_write(const fs_cloud *cloud, json_t *sentences, json_t *details
         if (!warn_of_booking(cloud, &cloud->bookings[i], warnings))
             return false;
     return warn_of_empty_aggregates(cloud, warnings) &&
-           warn_of_hosts_in_two_pools(cloud, warnings) && warn_of_missing_classes(cloud, warnings);
+           warn_of_hosts_in_two_pools(cloud, warnings) &&
+           warn_of_missing_classes(cloud, warnings) &&
+           fs_policy_warnings_write(cloud->policy, cloud->arena, warnings);
 }

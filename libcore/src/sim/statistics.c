@@ -43,15 +43,14 @@ typedef struct {
     bool is_cut_short;
 } outcome;
 
-fs_statistics *fs_statistics_create(fs_sim *sim, double last_arrival, bool has_rounds)
+fs_statistics *fs_statistics_create(fs_sim *sim, double first, double last, bool has_rounds)
 {
     fs_cloud *cloud = sim->cloud;
     backlog *backlogs = FS_NEW(cloud->arena, backlog, cloud->owners.group_count);
     fs_statistics *it = backlogs ? FS_NEW(cloud->arena, fs_statistics, 1) : NULL;
     if (!it)
         return NULL;
-    *it = (fs_statistics){sim, cloud->now, fmax(last_arrival - cloud->now, 1), has_rounds,
-                          .backlogs = backlogs};
+    *it = (fs_statistics){sim, first, fmax(last - first, 1), has_rounds, .backlogs = backlogs};
     for (size_t i = 0; i < cloud->snapshot->host_count; i++)
         if (cloud->hosts[i].facts->up)
             fs_amounts_add(&cloud->hosts[i].facts->capacity, 1, it->capacity);
@@ -95,8 +94,8 @@ void fs_statistics_until(fs_statistics *it, double until)
 {
     const fs_sim *sim = it->sim;
     fs_cloud *cloud = sim->cloud;
-    double from = fmin((cloud->now - it->first) / it->length, 1);
-    double to = fmin((until - it->first) / it->length, 1);
+    double from = fmin(fmax(cloud->now - it->first, 0) / it->length, 1);
+    double to = fmin(fmax(until - it->first, 0) / it->length, 1);
     double dominant = 0;
     for (size_t c = 0; c < cloud->classes; c++) {
         double use = 0;

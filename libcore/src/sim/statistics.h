@@ -6,8 +6,8 @@
 
 typedef struct fs_statistics fs_statistics;
 
-/* Use and shares are measured from the first arrival to the last. NULL for lack of memory. */
-fs_statistics *fs_statistics_create(fs_sim *sim, double last_arrival, bool has_rounds);
+/* Use and shares are measured from `first` to `last`. NULL for lack of memory. */
+fs_statistics *fs_statistics_create(fs_sim *sim, double first, double last, bool has_rounds);
 
 /* Counts the present state as lasting until then. */
 void fs_statistics_until(fs_statistics *statistics, double until);

@@ -17,6 +17,10 @@ typedef struct {
 typedef struct {
     fs_snapshot *snapshot; /* whose requests the rows become */
     fs_arena *arena;
+    const fs_zone *zone;       /* of the dates that give none; NULL is UTC */
+    const fs_zone *sacct_zone; /* for the output of sacct, if there is no `zone` */
+    bool has_local_dates;
+    size_t early_count;   /* of the first arrivals, which are older than the period of the trace */
     fs_arrival *arrivals; /* one per request, by time and then by line */
     int64_t servers;
     size_t most_rows, line;

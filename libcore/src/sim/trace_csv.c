@@ -187,7 +187,8 @@ static double submit_at(reader *it, size_t column)
 {
     double value = 0;
     bool is_number = read_number(it, column, &value);
-    bool is_date = !is_number && fs_trace_date(fs_table_field(it->table, column), &value);
+    bool is_date =
+        !is_number && fs_trace_date(it->table->trace, fs_table_field(it->table, column), &value);
     it->has_dates |= is_date;
     it->has_seconds_from_0 |= is_number && value >= 0 && value < FS_FIRST_UNIX_TIME;
     return checked(it, column, is_number || is_date, value, FS_MAX_TRACE_SECONDS,

@@ -4,7 +4,7 @@
 
 #include "sim/trace.h"
 
-/* Replaces the snapshot's requests. The caller sets the first two members, and releases the two
+/* Replaces the snapshot's requests. The caller sets the first four members, and releases the two
  * documents, also after a failure. */
 bool fs_trace_read(fs_trace *trace, fs_text text);
 

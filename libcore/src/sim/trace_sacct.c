@@ -8,7 +8,7 @@
 #include <math.h>
 #include <string.h>
 
-#define FORMAT "JobID,Account,User,Submit,Start,End,Elapsed,Timelimit,AllocTRES,State"
+#define FORMAT "JobID,Account,User,Submit,Eligible,Start,End,Elapsed,Timelimit,AllocTRES,State"
 #define UNKNOWN (-1)
 
 enum {
@@ -16,6 +16,7 @@ enum {
     ACCOUNT,
     USER,
     SUBMIT,
+    ELIGIBLE,
     START,
     END,
     ELAPSED,
@@ -35,6 +36,7 @@ static const char *const TITLES[KNOWN][3] = {
     [ACCOUNT] = {"Account", "Group", "User"},
     [USER] = {"User", "UID"},
     [SUBMIT] = {"Submit", "Eligible"},
+    [ELIGIBLE] = {"Eligible"},
     [START] = {"Start"},
     [END] = {"End"},
     [ELAPSED] = {"ElapsedRaw", "Elapsed"},
@@ -66,6 +68,7 @@ typedef struct {
     resource cores, memory, gpus;
     fs_name_table runs; /* by start and id; their numbers are those of the requests */
     size_t still_running;
+    double first_end;
     const char *users_job; /* the id of the last job, if that had a user */
 } reader;
 
@@ -81,7 +84,7 @@ bool fs_sacct_is_header(const fs_csv *record)
 {
     size_t found = 0;
     for (size_t known = 0; known < KNOWN; known++)
-        found += known != USER && find_column(record, known) != FS_ABSENT;
+        found += known != USER && known != ELIGIBLE && find_column(record, known) != FS_ABSENT;
     return found >= 3 && fs_header_find(record, "lifetime") == FS_ABSENT &&
            fs_header_find(record, "project") == FS_ABSENT;
 }
@@ -162,7 +165,7 @@ static double moment_at(const reader *it, size_t known)
     double value = 0;
     if (is_unset(text))
         return UNKNOWN;
-    if ((fs_trace_date(text, &value) || fs_trace_number(text, '.', &value)) &&
+    if ((fs_trace_date(it->table->trace, text, &value) || fs_trace_number(text, '.', &value)) &&
         value >= FS_FIRST_UNIX_TIME && value <= FS_MAX_TRACE_SECONDS)
         return value;
     fault(it, known, "not a date such as 2027-01-31T09:00:00");
@@ -261,12 +264,21 @@ static bool merge_with_earlier(fs_trace *trace, fs_arrival *earlier, double run_
     return fs_trace_skip(trace, "the job is listed twice", NULL);
 }
 
+/* Until it was eligible, a job was held, or waited for its begin time or for another job. A job
+ * that has been requeued may show the time at which it was eligible for a later run. */
+static double arrival_of(const reader *it, double start)
+{
+    double submit = moment_at(it, SUBMIT);
+    double eligible = moment_at(it, ELIGIBLE);
+    return start != UNKNOWN && eligible > start ? submit : fmax(submit, eligible);
+}
+
 static bool read_job(reader *it)
 {
     fs_table *table = it->table;
     fs_request *request = fs_trace_begin(table->trace);
-    double submit = moment_at(it, SUBMIT);
     double start = moment_at(it, START);
+    double submit = arrival_of(it, start);
     double end = moment_at(it, END);
     /* The dates are local, so their difference is wrong when the clocks change. */
     double run_time = length_at(it, ELAPSED, "ElapsedRaw", 1);
@@ -295,6 +307,7 @@ static bool read_job(reader *it)
     size_t number;
     if (!fs_name_table_add(&it->runs, (size_t)fmax(submit, start), field(it, JOB), &number))
         return merge_with_earlier(table->trace, &table->trace->arrivals[number], run_time);
+    it->first_end = fmin(it->first_end, fmax(submit, start) + run_time);
     it->still_running += (has(it, END) && end == UNKNOWN) || state_is(it, "RUNNING");
     /* Slurm lets a job overrun its limit a little. */
     return divide_among_servers(it, &job, request) &&
@@ -330,18 +343,46 @@ static resource choose_class(const fs_trace *trace, const char *usual, const cha
     return (resource){.name = is_other ? other : usual};
 }
 
+/* sacct lists the jobs that had not ended when its period began, however old they are. So that was
+ * not long before the first end, and a few jobs that came over a day earlier are not of the period.
+ */
+static bool set_early_jobs_apart(fs_trace *trace, double first_end)
+{
+    size_t count = trace->snapshot->request_count;
+    size_t early = 0;
+    for (size_t i = 0; i < count; i++)
+        early += trace->arrivals[i].submit < first_end - FS_DAY;
+    if (!early || 2 * early >= count)
+        return true;
+    trace->early_count = early;
+    return fs_trace_warn(trace,
+                         json_sprintf("%zu job(s) came long before the others ended; use and "
+                                      "shares are measured from the next arrival",
+                                      early));
+}
+
 bool fs_sacct_read(fs_table *table)
 {
     fs_trace *trace = table->trace;
     reader it = {.table = table,
                  .first_text = FS_ABSENT,
+                 .first_end = INFINITY,
                  .cores = choose_class(trace, "VCPU", "PCPU"),
                  .memory = {.name = "MEMORY_MB"},
                  .gpus = choose_class(trace, "PGPU", "VGPU")};
+    bool takes_policys_zone = !trace->zone && trace->sacct_zone;
+    if (takes_policys_zone)
+        trace->zone = trace->sacct_zone;
     table->csv.has_plain_quotes = table->csv.separator == '|';
     if (!fs_table_read_header(table) || !find_columns(&it) ||
         !fs_name_table_init(&it.runs, trace->most_rows, trace->arena) ||
-        !fs_table_read_rows(table, read_row, &it))
+        !fs_table_read_rows(table, read_row, &it) || !set_early_jobs_apart(trace, it.first_end))
+        return false;
+    if (takes_policys_zone && trace->has_local_dates &&
+        !fs_trace_warn(trace,
+                       json_sprintf("the dates of sacct are read in %s, as the policy's bookings "
+                                    "are; give --time-zone if the cluster is in another zone",
+                                    trace->zone->name)))
         return false;
     return !it.still_running ||
            fs_trace_warn(

@@ -46,12 +46,24 @@ def warn(text: str) -> None:
 
 
 def read_policy(path: str | None, snapshot: bytes = b"") -> engine.Policy:
-    """A snapshot of a live cloud has the ids of the projects and users that the policy names."""
+    """A snapshot of a live cloud has the ids of its projects and users."""
     if path is None:
         return engine.Policy(engine.EMPTY)
     with blaming(path):
         policy = engine.Policy(engine.read_file(path, engine.MAX_POLICY_BYTES))
-        return names.with_ids(policy, names.in_snapshot(snapshot))
+        known = names.in_snapshot(snapshot)
+        found = names.matching(policy, known)
+        for kind, text in sorted(set(names.mentioned(policy.document))) if known else ():
+            is_id = (
+                names.ID.fullmatch(text)
+                or f'"{kind[:-1]}": {json.dumps(text)}'.encode() in snapshot
+            )
+            if text not in found[kind] and not is_id:
+                warn(
+                    f"{path}: the snapshot has no {kind[:-1]} {text!r}, so its settings apply to "
+                    "nobody here; check the name, or take a new snapshot"
+                )
+        return names.with_ids(policy, found)
 
 
 def moment(text: str) -> int:

@@ -5,17 +5,19 @@ import time
 from collections.abc import Iterator
 
 import sqlalchemy as sa
+from oslo_config import cfg, types
 
-from nova_fairshare import hints
+from nova_fairshare import extra_specs, hints
 from nova_fairshare.cmd import doctor_scheduler
 from nova_fairshare.cmd.findings import Check, Finding
-from nova_fairshare.conf import CONF
+from nova_fairshare.conf import CONF, OPTIONS
 from nova_fairshare.db import clock, database, records, requests, schema
 from nova_fairshare.engine import Document
 from nova_fairshare.identity import keystone
 from nova_fairshare.nova_compat import checks, deployment, rpc
-from nova_fairshare.policy import aggregates, names
+from nova_fairshare.policy import aggregates, names, renames
 from nova_fairshare.policy import file as policy_file
+from nova_fairshare.views import ownerless
 from nova_fairshare.waiting import deadlines, reasons, vault
 
 AGGREGATE_WARNINGS = ("unknown_aggregate", "host_in_two_pools")
@@ -25,6 +27,10 @@ FIXES = {
     "guarantee_under_zero_limit": "Raise that limit, or drop the guarantee.",
     "guarantee_without_cores": "Add VCPU to that guarantee.",
 }
+POLICY_WARNINGS = (
+    *("pool_without_aggregates", "credits_without_price", "guarantees_too_large"),
+    *("star_setting_lost", "ambiguous_time", renames.CODE),
+)
 ANSWER_SECONDS = 10
 MAX_CLOCK_OFFSET = 5
 
@@ -158,8 +164,17 @@ def _check_queue_service(connection: sa.Connection) -> Iterator[Finding]:
             "Give every conductor the same key_file, and restart it.",
             {"requests": count},
         )
-    for warning in records.note(connection, "warning_details", []):
-        if warning["code"] not in AGGREGATE_WARNINGS:  # check_policy finds those
+    for warning in [
+        *records.note(connection, "warning_details", []),
+        *ownerless.warnings(connection),
+    ]:
+        if warning["code"] in POLICY_WARNINGS:
+            yield _from_warning(
+                "policy",
+                warning,
+                "Correct the policy, and run 'nova-fairshare check --strict' on it.",
+            )
+        elif warning["code"] not in AGGREGATE_WARNINGS:  # check_policy finds those
             fix = FIXES.get(warning["code"], "Bring hosts back, or correct the policy.")
             yield _from_warning("capacity", warning, fix)
 
@@ -169,6 +184,29 @@ def check_ledger() -> Iterator[Finding]:
     yield from findings or database.Database(CONF).read(
         lambda connection: list(_check_queue_service(connection))
     )
+
+
+def _times_as_written() -> Iterator[tuple[str, str]]:
+    """Each with its place, in nova.conf or in a flavor."""
+    raw, numbers = cfg.ConfigOpts(), (it for it in OPTIONS if isinstance(it.type, types.Integer))
+    raw.register_opts([cfg.StrOpt(each.name) for each in numbers], "fairshare")
+    raw([], default_config_files=CONF.config_file, default_config_dirs=CONF.config_dirs)
+    yield from ((f"[fairshare] {name}", text or "") for name, text in raw.fairshare.items())
+    for flavor, specs in deployment.flavors_specs():
+        place = f"the flavor {flavor!r}: {extra_specs.MAX_TIME_LIMIT}"
+        yield place, specs.get(extra_specs.MAX_TIME_LIMIT, "")
+
+
+def check_times() -> Iterator[Finding]:
+    for place, text in _times_as_written():
+        if "M" in text:
+            yield Finding(
+                "time",
+                "ambiguous_time",
+                f"{text!r} is read as minutes, in {place}.",
+                "Write m for minutes, or give months in days.",
+                {"place": place},
+            )
 
 
 def check_nova() -> Iterator[Finding]:
@@ -201,6 +239,7 @@ def examine() -> Iterator[Finding]:
         check_waiting,
         check_ledger,
         check_policy,
+        check_times,
         check_conductors,
     ):
         yield from run(check)

@@ -4,12 +4,13 @@ import argparse
 import contextlib
 import json
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from tqdm import tqdm
 
-from nova_fairshare import engine
+from nova_fairshare import engine, zones
 from nova_fairshare.cmd import common, simulate_inputs, simulate_tables
 from nova_fairshare.cmd.parsers.simulate import BASELINES
 from nova_fairshare.cmd.simulate_tables import Results
@@ -43,6 +44,26 @@ def _runs(args: argparse.Namespace, snapshot: bytes) -> dict[str, tuple[engine.P
     return runs
 
 
+def _zone_settings(args: argparse.Namespace, policies: Iterable[engine.Policy]) -> Document:
+    """The same for every run, so that all replay the same trace."""
+    if args.time_zone is not None:
+        if not (found := engine.time_zones([args.time_zone])):
+            raise common.Failure(
+                f"--time-zone: {args.time_zone!r} is not a known zone, such as Europe/Zurich"
+            )
+        return {"time_zone": found}
+    named = {
+        zones.find(booking["time_zone"])
+        for policy in policies
+        for pool in policy.document.get("pools", {}).values()
+        for booking in pool.get("bookings", {}).values()
+        if "time_zone" in booking
+    }
+    if len(named) > 1:
+        common.warn("the bookings have several zones, so dates are read in UTC; give --time-zone")
+    return {"sacct_time_zone": engine.time_zones(named)} if len(named) == 1 else {}
+
+
 def _run_all(args: argparse.Namespace) -> Results:
     with common.blaming(args.snapshot or "--hosts"):
         if args.snapshot:
@@ -58,7 +79,9 @@ def _run_all(args: argparse.Namespace) -> Results:
     results: Results = {}
     with common.blaming(args.trace):
         trace = simulate_inputs.trace(args.trace)
-        for label, (policy, settings) in _runs(args, snapshot).items():
+        runs = _runs(args, snapshot)
+        shared |= _zone_settings(args, (policy for policy, _ in runs.values()))
+        for label, (policy, settings) in runs.items():
             with tqdm(
                 desc=label,
                 total=100,

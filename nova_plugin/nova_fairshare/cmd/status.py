@@ -10,7 +10,7 @@ import sqlalchemy as sa
 
 from nova_fairshare.cmd import common
 from nova_fairshare.cmd.queue import for_operator
-from nova_fairshare.db import database, preemptions, records, schema
+from nova_fairshare.db import database, preemptions, records, runs, schema
 from nova_fairshare.engine import Document
 from nova_fairshare.policy import names
 from nova_fairshare.views import (
@@ -178,7 +178,7 @@ def status(args: argparse.Namespace) -> None:
 
 
 def snapshot(args: argparse.Namespace) -> None:
-    """With the names of all that a plan could mention."""
+    """With the names of all that a plan could mention, or that another policy could."""
     db, namer = common.connect(args), common.namer(args)
     found = common.transact(db, live_snapshot.read)
     servers, waiting = found.get("servers", []), found.get("waiting", [])
@@ -187,11 +187,16 @@ def snapshot(args: argparse.Namespace) -> None:
         "projects": {each["project"] for each in owned if each.get("project")},
         "users": {each["user"] for each in waiting if each.get("user")},
         "requests": {each["id"] for each in waiting},
-        "servers": {it["id"] for it in servers if it.get("preemptible") or "ends_in" in it},
+        "servers": {each["id"] for each in servers},
     }
+    users = {*common.transact(db, runs.users), *(it["user"] for it in owned if it.get("user"))}
+    for kind, spelt in namer.spellings(users).items():
+        found["names"][kind] = spelt | found["names"].get(kind, {})
     found["names"][names.SHOWN] = common.transact(
         db, lambda _: {i: name for kind in ids for i, name in namer.names(kind, ids[kind]).items()}
     )
+    for fault in namer.faults:
+        common.warn(f"the snapshot lacks some names. {fault}")
     print(json.dumps(found))
 
 

@@ -11,14 +11,12 @@ import logging
 from nova_fairshare.actions import snapshots
 from nova_fairshare.cmd import common, doctor, upgrade_check
 from nova_fairshare.cmd.findings import Finding
-from nova_fairshare.db import clock, database, records
-from nova_fairshare.nova_compat import trace
+from nova_fairshare.db import clock, database, records, schema
+from nova_fairshare.observe import trace
 from nova_fairshare.views import tables
 
-TRACE_COLUMNS = ["submit", "lifetime", "project", "user", "price_factor", "preemptible"]
 
-
-def _set_up(args: argparse.Namespace) -> None:
+def set_up(args: argparse.Namespace) -> None:
     logging.getLogger().addHandler(logging.NullHandler())  # the findings say what matters
     try:
         process.read_configuration(["nova-fairshare", *common.config_arguments(args)])
@@ -34,7 +32,7 @@ def _in_words(args: argparse.Namespace, finding: Finding) -> str:
 
 
 def examine(args: argparse.Namespace) -> int:
-    _set_up(args)
+    set_up(args)
     findings = list(doctor.examine())
     if args.format == "json":
         print(json.dumps([dataclasses.asdict(each) for each in findings]))
@@ -44,25 +42,28 @@ def examine(args: argparse.Namespace) -> int:
 
 
 def check_upgrade(args: argparse.Namespace) -> int:
-    _set_up(args)
+    set_up(args)
     return upgrade_check.run(args.json)
 
 
 def write_trace(args: argparse.Namespace) -> None:
-    _set_up(args)
+    set_up(args)
+    db, since, record = common.connect(args), max(args.since or 0, 0), trace.Record()
     try:
-        found = list(trace.rows(args.since))
+        if db.read(schema.exists):
+            record = common.transact(db, lambda connection: trace.Record.read(connection, since))
+        export = trace.Export(record, since)
+        rows = sorted(export.rows(), key=lambda row: row["submit"])
     except database.ERRORS as error:
         raise common.Failure(error) from None
-    rows = sorted(filter(None, found), key=lambda row: row["submit"])
-    classes = {"VCPU", "MEMORY_MB"}.union(*rows) - set(TRACE_COLUMNS)
-    common.write_csv([*TRACE_COLUMNS, *sorted(classes, reverse=True)], rows)
-    if len(found) > len(rows):
-        common.warn(f"left out {len(found) - len(rows)} server(s) that never ran")
+    classes = {"VCPU", "MEMORY_MB"}.union(*rows) - set(trace.COLUMNS)
+    common.write_csv([*trace.COLUMNS, *sorted(classes, reverse=True)], rows)
+    if export.never_ran:
+        common.warn(f"left out {export.never_ran} server(s) that never ran")
 
 
 def unprotect_snapshots(args: argparse.Namespace) -> None:
-    _set_up(args)
+    set_up(args)
     db = common.connect(args)
     if common.transact(db, records.control).lease_until > clock.now():
         raise common.Failure("stop every queue service first, or it protects them again")

@@ -57,6 +57,22 @@ def charged_since(
     return {(kind, name): -int(amount) for kind, name, amount in found}
 
 
+def sums_by_group(
+    connection: sa.Connection, since: int, until: int, names: Collection[str] | None
+) -> list[Any]:
+    """Rows of name, type and amount, for some groups or for all."""
+    key = (table.c.name, table.c.type)
+    query = sa.select(*key, sa.func.sum(table.c.amount)).filter_by(kind="groups")
+    query = query.where(table.c.at >= since, table.c.at < until)
+    if names is not None:
+        query = query.where(table.c.name.in_(list(names)))
+    return list(connection.execute(query.group_by(*key)))
+
+
+def rename(connection: sa.Connection, kind: str, old: str, new: str) -> None:
+    connection.execute(table.update().filter_by(kind=kind, name=old).values(name=new))
+
+
 def fold(connection: sa.Connection, since: int, before: int, at_most: int) -> int:
     """Replace the oldest charges and refunds from `since` on by their sums per holder and day.
 

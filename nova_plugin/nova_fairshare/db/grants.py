@@ -64,6 +64,11 @@ def changes_due(connection: sa.Connection, now: int) -> dict[Holder, set[int]]:
     return dict(found)
 
 
+def begun_after(connection: sa.Connection, since: int) -> list[Grant]:
+    """Those that have been started in the books, at a later time than that."""
+    return _select(connection, table.c.stage != COMING, table.c.starts_at > since)
+
+
 def next_change(connection: sa.Connection) -> int | None:
     soonest: int | None = connection.scalar(sa.select(sa.func.min(table.c.due_at)))
     return soonest
@@ -81,3 +86,7 @@ def update(connection: sa.Connection, changed: Iterable[Grant]) -> None:
 
 def delete(connection: sa.Connection, grant: Grant) -> None:
     connection.execute(table.delete().where(table.c.id == grant.id))
+
+
+def rename(connection: sa.Connection, holder: Holder, name: str) -> None:
+    connection.execute(table.update().filter_by(kind=holder[0], name=holder[1]).values(name=name))

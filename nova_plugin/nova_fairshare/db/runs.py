@@ -71,6 +71,10 @@ def has_any(connection: sa.Connection, among: Among) -> bool:
     return bool(connection.scalar(sa.select(sa.exists().where(*matching(among)))))
 
 
+def users(connection: sa.Connection) -> list[str]:
+    return list(connection.scalars(sa.select(keys.c.user).where(keys.c.user != "").distinct()))
+
+
 def _select(connection: sa.Connection, *conditions: Any) -> Iterator[Run]:
     own = ("wait", "started_at", "ended_at", "host", "flavor", "steps", "id")
     query = sa.select(runs.c.server, *(keys.c[n] for n in Key._fields), *(runs.c[n] for n in own))

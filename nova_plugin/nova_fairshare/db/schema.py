@@ -27,7 +27,25 @@ def _head() -> str | None:
     return script.ScriptDirectory.from_config(_config()).get_current_head()
 
 
+def exists(connection: sa.Connection) -> bool:
+    """In any revision."""
+    return sa.inspect(connection).has_table(VERSION_TABLE)
+
+
+def has_content(connection: sa.Connection) -> bool:
+    """Whether there is a policy or a parked request. It can be asked of any revision."""
+    control = sa.table("fairshare_control", sa.column("policy"))
+    queries = {
+        control.name: sa.select(control).where(control.c.policy.is_not(None)),
+        "fairshare_requests": sa.select(sa.table("fairshare_requests", sa.column("id"))),
+    }
+    return any(
+        sa.inspect(connection).has_table(name) and connection.scalar(sa.select(query.exists()))
+        for name, query in queries.items()
+    )
+
+
 def is_current(connection: sa.Connection) -> bool:
     """Without Alembic's own reader, which would log on every health check."""
     query = sa.select(sa.table(VERSION_TABLE, sa.column("version_num")))
-    return sa.inspect(connection).has_table(VERSION_TABLE) and connection.scalar(query) == _head()
+    return exists(connection) and connection.scalar(query) == _head()

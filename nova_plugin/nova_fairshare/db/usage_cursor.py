@@ -30,3 +30,8 @@ def advance(connection: sa.Connection, seen: Cursor, **changes: Any) -> bool:
     it must be dropped."""
     update = table.update().where(table.c.writes == seen.writes)
     return bool(connection.execute(update.values(writes=seen.writes + 1, **changes)).rowcount)
+
+
+def lock(connection: sa.Connection) -> None:
+    """Take the lock, whoever has written since this transaction began."""
+    connection.execute(table.update().values(writes=table.c.writes + 1))

@@ -6,7 +6,7 @@ only for a part of a day at either end, and where they have not ended yet.
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -163,9 +163,10 @@ def _running(connection: sa.Connection, question: Question, cursor: Cursor) -> I
 
 
 def totals(
-    connection: sa.Connection, question: Question, cursor: Cursor
+    connection: sa.Connection, question: Question, cursor: Cursor, renamed: Mapping[str, str]
 ) -> dict[tuple[int, tuple[str, ...]], Total]:
-    """Per period and per the values of `by`. Raises Folded."""
+    """Per period and per the values of `by`, with groups by their present names. Raises Folded."""
+    place = question.by.index("group") if renamed and "group" in question.by else None
     found: dict[tuple[int, tuple[str, ...]], Total] = defaultdict(Total)
     sizes: dict[str, dict[str, int]] = {}
     periods: dict[int, int] = {}
@@ -177,6 +178,8 @@ def totals(
                 periods[at] = question.period_of(at)
             if resources not in sizes:
                 sizes[resources] = json.loads(resources)
+            if place is not None and by[place] in renamed:
+                by = (*by[:place], renamed[by[place]], *by[place + 1 :])
             total = found[periods[at], by]
             total.seconds += seconds
             total.starts += starts

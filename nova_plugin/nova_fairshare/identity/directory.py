@@ -8,7 +8,7 @@ import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import parse_qs, quote, urlsplit
 
 from keystoneauth1 import adapter, exceptions, identity, loading
 from oslo_config import cfg
@@ -18,6 +18,7 @@ LOG = log.getLogger(__name__)
 
 ID = re.compile(r"\b[0-9a-f]{32}(?:[0-9a-f]{32})?\b")
 
+DEFAULT_DOMAIN = "default"
 MAX_AGE = 900
 RETRY_SECONDS = 30
 TIMEOUT = 5
@@ -35,6 +36,7 @@ class Directory:
     def __init__(self, conf: cfg.ConfigOpts) -> None:
         self._conf = conf
         self._names: dict[tuple[str, str], str] = {}
+        self._domains: dict[tuple[str, str], str] = {}
         self._asked: set[tuple[str, str]] = set()
         self._listed: set[tuple[str, str | None]] = set()
         self._calls: Counter[str] = Counter()
@@ -76,10 +78,19 @@ class Directory:
         self.fault = ""
 
     def _list(self, what: str, **query: str | None) -> list[dict[str, Any]]:
+        """All pages. Of a link only the marker is used, so the token goes nowhere else."""
         assert self._client
+        found: list[dict[str, Any]] = []
         with contextlib.suppress(exceptions.BadRequest):  # for a name that nothing can have
-            return list(self._client.get(f"/{what}", params=query).json()[what])
-        return []
+            while True:
+                page = self._client.get(f"/{what}", params=query).json()
+                found += page[what]
+                link = page.get("links", {}).get("next") or ""
+                markers = parse_qs(urlsplit(link).query).get("marker")
+                if not markers or markers[-1] == query.get("marker"):
+                    break
+                query["marker"] = markers[-1]
+        return found
 
     def _show(self, kind: str, its_id: str) -> dict[str, Any]:
         assert self._client
@@ -110,9 +121,45 @@ class Directory:
                 self._listed.add((kind, domain))
                 with contextlib.suppress(exceptions.ClientException):  # too long, or not allowed
                     found += self._list(kind, domain_id=domain)
-            self._names.update({(kind, each["id"]): each["name"] for each in found})
-            self._asked.update([(kind, missing[0]), *((kind, each["id"]) for each in found)])
+            self._remember(kind, found)
+            self._asked.add((kind, missing[0]))
             missing = [each for each in missing if (kind, each) not in self._asked]
+
+    def _remember(self, kind: str, found: Iterable[dict[str, Any]]) -> None:
+        for each in found:
+            key = kind, each["id"]
+            self._names[key], self._domains[key] = each["name"], each["domain_id"]
+            self._asked.add(key)
+
+    def project_ids(self) -> list[str]:
+        """Of every project. Raises Unavailable."""
+        with self._asking():
+            found = self._list("projects") if self._client else []
+        self._remember("projects", found)
+        return [each["id"] for each in found]
+
+    def spellings(self, kind: str, ids: Iterable[str]) -> dict[str, str]:
+        """The id for each name as a policy gives it: bare in the default domain, and else as
+        name@domain. Raises Unavailable."""
+        named = self.names(kind, ids)
+        others = {each for each in named if self._domains[kind, each] != DEFAULT_DOMAIN}
+        with self._asking():
+            domains = {it["id"]: it["name"] for it in self._list("domains")} if others else {}
+        found = {
+            f"{named[each]}@{domain}": each
+            for each in others
+            if (domain := domains.get(self._domains[kind, each]))
+        }
+        return found | {name: each for each, name in named.items() if each not in others}
+
+    def _users_named(self, name: str) -> list[dict[str, Any]]:
+        """A domain with a driver of its own, as for LDAP, is searched only if it is named."""
+        found = self._list("users", name=name)
+        with contextlib.suppress(exceptions.Forbidden):
+            for domain in self._list("domains"):
+                with contextlib.suppress(exceptions.HttpError):  # one directory may be down
+                    found += self._list("users", name=name, domain_id=domain["id"])
+        return found
 
     def find(self, kind: str, text: str) -> list[str]:
         """The one whose id it is, or else all with that name or name@domain.
@@ -124,7 +171,7 @@ class Directory:
                 return [text]
             if text.strip(".") and "/" not in text and (found := self._show(kind, text)):
                 return [found["id"]]
-            matches = self._list(kind, name=text)
+            matches = self._users_named(text) if kind == "users" else self._list(kind, name=text)
             name, _, domain = text.rpartition("@")
             for each in self._list("domains", name=domain) if name and domain else ():
                 matches += self._list(kind, name=name, domain_id=each["id"])

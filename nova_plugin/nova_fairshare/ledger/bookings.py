@@ -10,6 +10,7 @@ from nova_fairshare.db import clock, records
 from nova_fairshare.engine import Document, Policy
 from nova_fairshare.ledger import time_limits
 from nova_fairshare.model import Booking, Control, Note
+from nova_fairshare.policy import renames
 
 BOOKED = "booked"  # a note: the plan's `bookings`, as the filter needs them
 IN_THE_WAY = "in_the_way"  # another: those lists, per booking
@@ -18,9 +19,14 @@ _SCHEDULE = ("from", "for", "time_zone", "repeat", "until")
 
 
 def described(policy: Policy, booking: Booking) -> Document:
-    """As in a snapshot. A member's booking follows its project into another group."""
-    group = {"group": policy.group_of(booking.project)} if booking.project else {}
-    return booking.asked | group | {"id": booking.id}
+    """As in a snapshot. A member's booking follows its project into another group, and an
+    operator's follows its group to a new name."""
+    found = booking.asked | {"id": booking.id}
+    if booking.project:
+        return found | {"group": policy.group_of(booking.project)}
+    if "group" in found:
+        found["group"] = renames.present(policy, found["group"])
+    return found
 
 
 def of_policy(policy: Policy) -> dict[str, Document]:

@@ -7,12 +7,14 @@ from dataclasses import replace
 import sqlalchemy as sa
 
 from nova_fairshare import engine
-from nova_fairshare.db import grants, low_budgets, records, terms
+from nova_fairshare.db import entries as stored_entries
+from nova_fairshare.db import grants, low_budgets, records, terms, usage_cursor
 from nova_fairshare.db.entries import DAY
 from nova_fairshare.db.grants import Grant, Holder
 from nova_fairshare.db.low_budgets import LowBudget
 from nova_fairshare.engine import MILLION, Document, Policy
 from nova_fairshare.model import Account, Entry, Meter
+from nova_fairshare.policy import renames
 
 MAX_BALANCE = 4 * 10**18  # libcore's bound, so that a balance fits the database's integers
 
@@ -69,6 +71,7 @@ class Books:
         self._accounts = {(each.kind, each.name): each for each in self._stored}
         self._entries: list[Entry] = []
         self._followed: Policy | None = None
+        self._renamed: Mapping[str, str] = {}
 
     def _open(self, holder: Holder, budget: Document, at: int) -> list[Entry]:
         amount, refill = budget["millionths"], budget["refill"]
@@ -104,6 +107,8 @@ class Books:
         The first of the policies that gives an unknown holder a budget opens its account."""
         by_holder: dict[Holder, list[Entry]] = defaultdict(list)
         for entry in sorted(entries, key=lambda each: each.at):
+            if entry.kind == "groups" and entry.name in self._renamed:
+                entry = replace(entry, name=self._renamed[entry.name])
             holder = entry.kind, entry.name
             if holder not in self._accounts:
                 budget = next(filter(None, (each.budget_of(*holder) for each in policies)), None)
@@ -112,6 +117,37 @@ class Books:
                 by_holder[holder] = self._open(holder, budget, entry.at)
             by_holder[holder].append(entry)
         self._move_on(by_holder)
+
+    def carry_over(self, policy: Policy, now: int) -> None:
+        """Give each renamed group the books of its former names, and their later entries.
+
+        If it has opened an account meanwhile, the two are added up, less one budget.
+        """
+        self._renamed = renames.of(policy)
+        for former, name in self._renamed.items():
+            old, new = ("groups", former), ("groups", name)
+            if not (account := self._accounts.pop(old, None)):
+                continue
+            self._rename_records(old, new)
+            own = self._accounts.get(new)
+            if own:
+                self._accounts[new] = replace(own, balance=own.balance + account.balance)
+                at = min(now, own.next_refill - 1) if own.next_refill else now
+                surplus = Entry(*new, at, "refill", -account.budget, note="accounts joined")
+                self._move_on({new: [surplus]})
+            else:
+                self._accounts[new] = replace(account, name=name)
+
+    def _rename_records(self, old: Holder, new: Holder) -> None:
+        connection = self._connection
+        usage_cursor.lock(connection)  # or entries that are being folded would keep the old name
+        stored_entries.rename(connection, *old, new[1])
+        grants.rename(connection, old, new[1])
+        low = low_budgets.select(connection, [old[1], new[1]])
+        if old in low:
+            heir = LowBudget(*old) if new in low else replace(low[old], name=new[1])
+            set_low(connection, [heir])
+            low_budgets.delete(connection, [old])
 
     def refill_all(self, now: int) -> None:
         """Also starts and ends the grants that are due."""

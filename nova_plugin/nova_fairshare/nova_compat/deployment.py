@@ -1,4 +1,4 @@
-"""Facts about this installation of Nova, for `nova-fairshare doctor`."""
+"""Facts about this installation of Nova, for `doctor` and `init`."""
 
 from collections.abc import Mapping
 from importlib import metadata
@@ -31,14 +31,17 @@ def spreading_multipliers(options: engine.Document) -> dict[str, float]:
     return {name: push for name, push in pushes.items() if push > 0}
 
 
+def flavors_specs() -> list[tuple[str, dict[str, str]]]:
+    """The name and the extra specs of each flavor."""
+    flavors = objects.FlavorList.get_all(nova_context.get_admin_context())
+    return [(each.name, each.extra_specs) for each in flavors]
+
+
 def filters_in_use() -> dict[str, str]:
     """Filters that Nova does not enable by default, each with something that is set up for it."""
     context = nova_context.get_admin_context()
     users = [
-        *(
-            (f"the flavor {each.name!r}", each.extra_specs)
-            for each in objects.FlavorList.get_all(context)
-        ),
+        *((f"the flavor {name!r}", specs) for name, specs in flavors_specs()),
         *(
             (f"the aggregate {each.name!r}", each.metadata)
             for each in objects.AggregateList.get_all(context)

@@ -140,11 +140,21 @@ class Sizes:
                 if archived := [each for each in batch if not self._stored[each]]:
                     self._stored |= _read(session, archived, True)
 
-    def of(self, uuid: str, flavor_id: int) -> Size:
-        """A server that has just been purged has no size."""
+    def _stored_of(self, uuid: str) -> _Stored | None:
         if uuid not in self._stored:
             self._read_from(uuid)
-        if not (stored := self._stored[uuid]):
+        return self._stored[uuid]
+
+    def of(self, uuid: str, flavor_id: int) -> Size:
+        """A server that has just been purged has no size."""
+        if not (stored := self._stored_of(uuid)):
             return {}, Hardware(), 1
         present, size = _present(stored)
         return size if flavor_id == present else _other(uuid, stored, flavor_id)
+
+    def terms(self, uuid: str, flavor_id: int) -> extra_specs.Terms:
+        """Those of its present flavor, if it has kept no copy of that one."""
+        if not (stored := self._stored_of(uuid)):
+            return extra_specs.Terms()
+        kept = _flavors(stored.flavors)
+        return extra_specs.terms((kept.get(flavor_id) or kept[_present(stored)[0]]).extra_specs)

@@ -37,6 +37,21 @@ def in_snapshot(snapshot: bytes) -> Names:
     return {}
 
 
+def matching(policy: Policy, known: Names) -> Names:
+    """The ids of the policy's names. As in Keystone, their letter case does not matter."""
+    folded = {
+        kind: {name.casefold(): its_id for name, its_id in known.get(kind, {}).items()}
+        for kind in ("projects", "users")
+    }
+    found: Names = {"projects": {}, "users": {}}
+    for kind, text in mentioned(policy.document):
+        ids, key = folded[kind], text.casefold()
+        its_id = known.get(kind, {}).get(text) or ids.get(key)
+        if its_id := its_id or ids.get(key.removesuffix("@default")):
+            found[kind][text] = its_id
+    return found
+
+
 def with_ids(policy: Policy, names: Names) -> Policy:
     """Raises ValueError if a name and an id turn out to be the same project or user."""
     if not any(text in names.get(kind, {}) for kind, text in mentioned(policy.document)):

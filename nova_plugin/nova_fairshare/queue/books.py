@@ -31,7 +31,7 @@ class Meters:
         self._next_terms: object = None
         self._terms: object = None  # all meters are moved on when these change
         self._add(records.select(connection, Meter))
-        self._cuts = grants.changes_due(connection, int(clock.passed()) + DAY)
+        self._cuts = self._find_cuts(connection, int(clock.passed()))
         self._cut_until = 0  # the latest reading has cut all meters for the grants due by then
 
     def read(
@@ -103,10 +103,11 @@ class Meters:
         reading: metering.Reading,
     ) -> list[Account]:
         kept = budgets.Books(connection)
+        kept.carry_over(policy, reading.now)
         kept.enter(reading.entries, published, policy)
         if self._has_cut(grants.changes_due(connection, reading.now)):  # else the next one will
             kept.refill_all(reading.now)
-        self._cuts = grants.changes_due(connection, reading.now + DAY)
+        self._cuts = self._find_cuts(connection, reading.now)
         if policy.text != published.text:
             kept.follow(policy, reading.now)
         records.replace_all(connection, Meter, reading.meters, self._chosen)
@@ -114,6 +115,18 @@ class Meters:
             connection, metered_from=reading.metered_from, metered_until=reading.metered_until
         )
         return kept.save()
+
+    def _find_cuts(self, connection: sa.Connection, now: int) -> metering.Cuts:
+        """Where hourly charges are to be cut: at the starts and ends of grants that are ahead, and
+        at the start of one that `credit grant` has opened since a meter was last charged."""
+        cuts = grants.changes_due(connection, now + DAY)
+        unpaid: dict[grants.Holder, int] = {}
+        for kind, name, _, since in self.hourly:
+            unpaid[kind, name] = min(since, unpaid.get((kind, name), since))
+        for grant in grants.begun_after(connection, min(unpaid.values())) if unpaid else ():
+            if grant.starts_at > unpaid.get(holder := (grant.kind, grant.name), grant.starts_at):
+                cuts.setdefault(holder, set()).add(grant.starts_at)
+        return cuts
 
     def _has_cut(self, due: metering.Cuts) -> bool:
         """A grant ends only once what ran until then has been charged to it."""

@@ -10,7 +10,8 @@ from nova_fairshare.ledger import bookings
 from nova_fairshare.ledger.bookings import Calendar
 from nova_fairshare.ledger.snapshot import id_of, server_of
 from nova_fairshare.model import Allocation, Booking, Hold
-from nova_fairshare.views import rows
+from nova_fairshare.policy import renames
+from nova_fairshare.views import ownerless, rows
 from nova_fairshare.views.booking_columns import SHORT_ID
 from nova_fairshare.views.columns import timestamp
 from nova_fairshare.views.filters import Filter
@@ -116,6 +117,7 @@ def read(connection: sa.Connection, with_windows: bool = True) -> list[Document]
     ignored = (_ignored(policy, stored[each], now) for each in stored.keys() - entries.keys())
     known = servers(connection, {it for some in calendar.in_the_way.values() for it in some})
     over_quota, found = records.note(connection, OVER_QUOTA, {}), []
+    abandoned = ownerless.bookings(connection, policy, stored.values())
     for entry in (*entries.values(), *filter(None, ignored)):
         booking, ids = stored.get(entry["id"]), calendar.in_the_way.get(entry["id"], [])
         shelved = [
@@ -123,6 +125,8 @@ def read(connection: sa.Connection, with_windows: bool = True) -> list[Document]
             for server, project in over_quota.get(entry["id"], {}).items()
         ]
         risk = _risk(entry, len(ids), len(shelved)) if entry["id"] in entries else _IGNORED
+        if group := abandoned.get(entry["id"]):
+            risk = f"Nobody can use it, for {group} has left the policy. {renames.advice(group)}."
         found.append(
             _row(policy, entry, asked[entry["id"]], now, with_windows)
             | {"project": booking and booking.project, "made_by": booking and booking.made_by}

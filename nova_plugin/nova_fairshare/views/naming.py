@@ -81,6 +81,15 @@ class Namer:
             ids = list(filter(directory.ID.fullmatch, ids))
         return self._keystone.names("projects", (i for i in ids if self._reach in (None, i)))
 
+    def spellings(self, users: Collection[str]) -> dict[str, dict[str, str]]:
+        """The id for each name that a policy could give to a project, or to one of these users."""
+        with contextlib.suppress(directory.Unavailable):  # `faults` then says why
+            return {
+                "projects": self._keystone.spellings("projects", self._keystone.project_ids()),
+                "users": self._keystone.spellings("users", users),
+            }
+        return {}
+
     def add(self, found: list[Document]) -> list[Document]:
         """Beside "project" each row gets "project_name", which is None if there is none, and so on.
 

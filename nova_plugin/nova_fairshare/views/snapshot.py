@@ -106,4 +106,7 @@ def read(connection: sa.Connection) -> Document:
     """All of it as JSON, from the records."""
     holders = [each.name for each in records.select(connection, GroupTotals, pool=[""])]
     found = facts(connection, holders, from_pages=False)
-    return found.whole | {"names": records.note(connection, "names", {})}
+    return found.whole | {
+        "names": records.note(connection, "names", {}),
+        "policy": found.policy.document,
+    }

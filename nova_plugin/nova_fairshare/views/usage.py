@@ -4,15 +4,16 @@ import contextlib
 import datetime
 import json
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 import sqlalchemy as sa
 
-from nova_fairshare.db import clock, preemption_sums, runs, usage_cursor, usage_sums
+from nova_fairshare.db import clock, preemption_sums, records, runs, usage_cursor, usage_sums
 from nova_fairshare.db.entries import DAY
 from nova_fairshare.db.usage_sums import Question
 from nova_fairshare.engine import Document, Policy
+from nova_fairshare.policy import renames
 from nova_fairshare.views.columns import timestamp
 from nova_fairshare.views.usage_columns import BadQuestion
 
@@ -28,13 +29,18 @@ def start_of_month() -> int:
 
 
 def group_and_below(policy: Policy, group: str) -> list[str]:
+    """With their former names."""
     children = defaultdict(list)
     for name, terms in policy.document.get("groups", {}).items():
         children[terms.get("parent")].append(name)
-    found = [group]
+    found = [renames.present(policy, group)]
     for name in found:
         found += children[name]
-    return found
+    return renames.with_former(policy, found)
+
+
+def _renamed(connection: sa.Connection) -> Mapping[str, str]:
+    return renames.of(records.policy(connection, records.control(connection)))
 
 
 def _check(question: Question) -> None:
@@ -78,7 +84,7 @@ def totals(connection: sa.Connection, question: Question) -> list[Document]:
     _check(question)
     cursor = usage_cursor.read(connection)
     with _whole_days_if_folded():
-        found = usage_sums.totals(connection, question, cursor)
+        found = usage_sums.totals(connection, question, cursor, _renamed(connection))
     periods = {start: _period(question, start) for start in {start for start, _ in found}}
     return [
         periods[start]
@@ -111,10 +117,12 @@ def first_days(
 
 def single_runs(connection: sa.Connection, question: Question) -> Iterator[Document]:
     _check(question)
+    renamed = _renamed(connection)
     for run in runs.between(connection, question.since, question.until, question.among):
         yield {
             "server": run.server,
             **run.key._asdict(),
+            "group": renamed.get(run.key.group, run.key.group),
             "resources": json.loads(run.key.resources),
             "wait": run.wait,
             "start": timestamp(run.started_at),

@@ -4,7 +4,7 @@ import sqlalchemy as sa
 
 from nova_fairshare.db import records
 from nova_fairshare.policy import names
-from nova_fairshare.views import action_troubles, terms
+from nova_fairshare.views import action_troubles, ownerless, terms
 
 SERVERS_NAMED = 5
 
@@ -14,6 +14,7 @@ def _of_policy(connection: sa.Connection) -> list[str]:
     fault = records.note(connection, "policy_fault", "")
     return [
         *records.note(connection, "warnings", []),
+        *(each["text"] for each in ownerless.warnings(connection)),
         *(names.warning(*each) for each in records.note(connection, "unknown_names", [])),
         *(
             f"the aggregate {new!r} has been renamed, and still counts as {old!r} in the policy"

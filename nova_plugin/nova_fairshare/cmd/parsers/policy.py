@@ -7,9 +7,10 @@ from nova_fairshare.cmd import arguments
 
 def add_to(commands: Any) -> None:
     check = arguments.command(
-        commands, "check", "offline:check", "check a policy file", offline=True
+        commands, "check", "offline:check", "check a policy file", ("text", "json"), offline=True
     )
     check.add_argument("policy", metavar="POLICY")
+    check.add_argument("--strict", action="store_true", help="exit with 1 if there is a warning")
 
     plan = arguments.command(
         commands,

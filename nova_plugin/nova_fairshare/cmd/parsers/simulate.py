@@ -57,6 +57,11 @@ def add_to(commands: Any) -> None:
         help="for bookings: the date of the trace's second 0",
     )
     command.add_argument(
+        "--time-zone",
+        metavar="ZONE",
+        help="of the trace's dates; default: UTC, or for sacct the zone of the policy's bookings",
+    )
+    command.add_argument(
         "--baseline",
         choices=(*BASELINES, "all"),
         action="append",
