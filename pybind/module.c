@@ -4,6 +4,8 @@
 
 #include "fairshare.h"
 
+#include <string.h>
+
 #define POLICY_CAPSULE "nova_fairshare._core.policy"
 
 static PyObject *raise_error(const fs_error *error)
@@ -142,6 +144,9 @@ static PyObject *duration(PyObject *Py_UNUSED(module), PyObject *args)
         return NULL;
     if (!fs_duration_parse(text, &seconds))
         return PyErr_Format(PyExc_ValueError, "not a time such as 90, 10m, 6h or 7d");
+    if (strchr(text, 'M'))
+        return PyErr_Format(PyExc_ValueError,
+                            "ambiguous: write m for minutes, or give months in days");
     return PyLong_FromLongLong(seconds);
 }
 

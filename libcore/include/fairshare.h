@@ -99,9 +99,8 @@ enum {
     FS_ROW_PREEMPTIBLE = 1,
     FS_ROW_DELETES_AT_END = 2,
     FS_ROW_YIELDS_AT_END = 4,
-    FS_ROW_USER_DELETES = 8,
-    FS_ROW_IDLE = 16,
-    FS_ROW_STOPPED = 32,
+    FS_ROW_IDLE = 8,
+    FS_ROW_STOPPED = 16,
 };
 
 /* Runs one round over a snapshot and returns the plan. */

@@ -12,7 +12,7 @@ CONF = cfg.CONF
 
 class _Duration(types.Integer):
     def __call__(self, value: object) -> int:
-        return engine.duration(str(value))
+        return engine.duration(str(value).lower())
 
 
 OPTIONS = [
@@ -127,6 +127,13 @@ OPTIONS = [
         default=120,
         help="How long after the end of a term its room is taken to be free: seconds, or a time "
         "such as 10m. Backfill, bookings and estimates allow for it.",
+    ),
+    cfg.Opt(
+        "confirm_resize_after",
+        type=_Duration(),
+        default=6 * 3600,
+        help="How long a user's resize or cold migration may stay unconfirmed, and so keep the "
+        "room of both sizes: seconds, or a time such as 1d. It is then confirmed. With 0, none is.",
     ),
     cfg.Opt(
         "max_not_before",

@@ -18,6 +18,7 @@ GROUP_SIZE = PREFIX + "group_size"
 TIME_LIMIT = PREFIX + "time_limit"
 NOT_BEFORE = PREFIX + "not_before"
 NAMES = (POOL, MAX_WAIT, GROUP_SIZE, TIME_LIMIT, NOT_BEFORE)
+TIMES = (MAX_WAIT, TIME_LIMIT)
 MAX_LENGTH = 255
 MAX_GROUP_SIZE = 1_000_000
 
@@ -38,6 +39,7 @@ class Hints:
     group_size: int | None = None
     time_limit: int | None = None
     not_before: int | None = None  # seconds since the epoch
+    has_capital_m: bool = False  # in a stored time limit, which is read as minutes
 
 
 def moment(text: str) -> int:
@@ -65,7 +67,7 @@ def term(text: str) -> int:
     return seconds
 
 
-def parse(hints: Mapping[str, Sequence[str]]) -> Hints:
+def parse(hints: Mapping[str, Sequence[str]], is_stored: bool = False) -> Hints:
     """Read hints as Nova keeps them, a list of values per name."""
     ours: dict[str, str] = {}
     for given, values in hints.items():
@@ -81,6 +83,8 @@ def parse(hints: Mapping[str, Sequence[str]]) -> Hints:
         ours[name] = values[0].strip()
         if not (0 < len(ours[name]) <= MAX_LENGTH and ours[name].isprintable()):
             raise BadHint(name, f"must have 1 to {MAX_LENGTH} printable characters")
+    has_capital_m = "M" in ours.get(TIME_LIMIT, "")
+    ours |= {name: ours[name].lower() for name in TIMES if is_stored and name in ours}
     size = ours.get(GROUP_SIZE)
     if size and not (size.isdecimal() and 1 <= int(size) <= MAX_GROUP_SIZE):
         raise BadHint(GROUP_SIZE, f"must be a whole number from 1 to {MAX_GROUP_SIZE}")
@@ -90,12 +94,13 @@ def parse(hints: Mapping[str, Sequence[str]]) -> Hints:
         int(size) if size else None,
         _read(ours, TIME_LIMIT, term),
         _read(ours, NOT_BEFORE, moment),
+        has_capital_m,
     )
 
 
 def parse_stored(hints: Mapping[str, Sequence[str]]) -> Hints:
     """For a server that exists. Its hints cannot be changed, so a bad one must not strand it."""
     try:
-        return replace(parse(hints), not_before=None)
+        return replace(parse(hints, is_stored=True), not_before=None)
     except BadHint:
         return Hints()

@@ -36,9 +36,15 @@ double fs_end_lag(const fs_cloud *cloud, bool yields)
     return cloud->snapshot->shelve_takes + (yields ? cloud->snapshot->preemption_notice : 0);
 }
 
+/* A user may take back a delete, so no plan counts on it. */
+static fs_at_end sure_at_end(const fs_term *term)
+{
+    return FS_MIN(term->at_end, term->policy_at_end);
+}
+
 static bool keeps_room_at_end(const fs_request_state *request, const fs_term *term)
 {
-    return request->facts->cannot_be_shelved && term->at_end != FS_DELETE;
+    return request->facts->cannot_be_shelved && sure_at_end(term) != FS_DELETE;
 }
 
 bool fs_request_outlasts_term(const fs_pool *pool, const fs_request_state *request)
@@ -51,7 +57,7 @@ static double end_of(const fs_cloud *cloud, const fs_request_state *request, con
 {
     if (term->length == FS_UNLIMITED || keeps_room_at_end(request, term))
         return INFINITY;
-    return cloud->now + (double)term->length + fs_end_lag(cloud, term->at_end == FS_YIELD);
+    return cloud->now + (double)term->length + fs_end_lag(cloud, sure_at_end(term) == FS_YIELD);
 }
 
 double fs_request_end(const fs_pool *pool, const fs_request_state *request)
@@ -70,7 +76,7 @@ fs_run fs_request_run(fs_pool *pool, const fs_request_state *request)
                     .server_group = request->server_group,
                     .booking = request->booking,
                     .is_preemptible = request->facts->spec.preemptible && !request->is_exempt,
-                    .yields = term.at_end == FS_YIELD};
+                    .yields = sure_at_end(&term) == FS_YIELD};
 }
 
 bool fs_request_is_too_long(const fs_pool *pool, const fs_request_state *request)

@@ -1,14 +1,5 @@
 #include "policy/minutes.h"
 
-#include <string.h>
-
-bool fs_node_has_capital_m(const fs_node *node)
-{
-    const char *text = json_string_value(node->json);
-    int64_t seconds;
-    return text && strchr(text, 'M') && fs_duration_parse(text, &seconds);
-}
-
 bool fs_node_stored_duration(const fs_node *node, int64_t least, int64_t *seconds)
 {
     return (fs_node_has_capital_m(node) &&

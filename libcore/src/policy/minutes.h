@@ -5,10 +5,6 @@
 
 #include "policy/units.h"
 
-#define FS_AMBIGUOUS "ambiguous: write m for minutes, or give months in days"
-
-bool fs_node_has_capital_m(const fs_node *node);
-
 /* fs_node_duration() for such a key. */
 bool fs_node_stored_duration(const fs_node *node, int64_t least, int64_t *seconds);
 

@@ -149,6 +149,8 @@ struct fs_policy {
     fs_link *projects;
     fs_pool_policy *pools;
     fs_link *aggregates;
+    size_t former_name_count;
+    fs_link *former_names; /* of groups; not folded */
     fs_credit_settings_table user_credits, group_credits;
     fs_classes classes;
     bool has_time_limits;

@@ -1,7 +1,9 @@
 /* Reads and checks a policy: its group tree and its pools. */
 #include "base/ratio.h"
 #include "base/sorted.h"
+#include "policy/former_names.h"
 #include "policy/idle.h"
+#include "policy/minutes.h"
 #include "policy/read_bookings.h"
 #include "policy/read_credits.h"
 #include "policy/read_settings.h"
@@ -46,7 +48,7 @@ static bool read_group(fs_policy *policy, const fs_node *node, fs_group *group)
     fs_names projects = {0};
     if (!strcmp(group->name, "*"))
         return fs_node_fail(node, "\"*\" cannot name a group; it belongs in a pool's groups");
-    if (!FS_POLICY_RECORD(node, "parent, projects, exempt") ||
+    if (!FS_POLICY_RECORD(node, "parent, projects, exempt, was") ||
         !fs_node_flag(FS_KEY(node, "exempt"), &group->is_exempt) ||
         !fs_node_name(FS_KEY(node, "parent"), &parent_name) ||
         !fs_node_names(FS_KEY(node, "projects"), &projects))
@@ -136,7 +138,7 @@ static bool read_history(const fs_node *node, fs_pool_policy *pool)
     pool->history_weight = DEFAULT_HISTORY_WEIGHT;
     pool->half_life = DEFAULT_HALF_LIFE;
     return FS_POLICY_RECORD(node, "half_life, weight") &&
-           fs_node_duration(FS_KEY(node, "half_life"), 1, &pool->half_life) &&
+           fs_node_stored_duration(FS_KEY(node, "half_life"), 1, &pool->half_life) &&
            fs_node_millionths(FS_KEY(node, "weight"), 0, 1, &pool->history_weight);
 }
 
@@ -152,10 +154,10 @@ static bool read_pool(fs_policy *policy, const fs_node *node, fs_pool_policy *po
         !fs_keep_shelved_read(policy, FS_KEY(node, "keep_shelved"), &pool->keep_shelved) ||
         !fs_policy_read_bookings(policy, FS_KEY(node, "bookings"), pool) ||
         !fs_time_limit_read(policy, FS_KEY(node, "time_limit"), &pool->time_limit) ||
-        !fs_node_duration(FS_KEY(node, "reserve_after"), 0, &pool->reserve_after) ||
-        !fs_node_duration(FS_KEY(node, "reserve_for"), 0, &pool->reserve_for) ||
-        !fs_price_read(FS_KEY(node, "price"), &policy->classes, &pool->price) ||
-        !fs_node_names(FS_KEY(node, "aggregates"), &pool->aggregates) ||
+        !fs_node_stored_duration(FS_KEY(node, "reserve_after"), 0, &pool->reserve_after) ||
+        !fs_node_stored_duration(FS_KEY(node, "reserve_for"), 0, &pool->reserve_for) ||
+        !fs_price_read(FS_KEY_OR_NONE(node, "price"), &policy->classes, &pool->price) ||
+        !fs_node_names(FS_KEY_OR_NONE(node, "aggregates"), &pool->aggregates) ||
         !fs_node_names(FS_KEY(node, "access"), &pool->access) ||
         !fs_node_quantities(FS_KEY(node, "headroom"), &policy->classes, &pool->headroom) ||
         !read_history(FS_KEY(node, "history"), pool) ||
@@ -220,6 +222,7 @@ fs_policy *fs_policy_create_with_zones(fs_text json, fs_text zones, fs_error *er
               read_zones(policy, zones) &&
               FS_POLICY_RECORD(&root, "version, groups, pools, credits") &&
               fs_node_version(&root) && read_groups(policy, FS_KEY(&root, "groups")) &&
+              fs_policy_read_former_names(policy, FS_KEY(&root, "groups")) &&
               read_pools(policy, FS_KEY(&root, "pools")) &&
               fs_policy_read_credits(policy, FS_KEY(&root, "credits"));
     policy->json = root.json;

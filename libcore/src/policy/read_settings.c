@@ -43,14 +43,15 @@ static bool read_settings(fs_policy *policy, const fs_node *node, fs_group_setti
                                   "time_limit, idle, keep_shelved, may_book") &&
            fs_idle_read(policy, FS_KEY(node, "idle"), &settings->idle) &&
            fs_keep_shelved_read(policy, FS_KEY(node, "keep_shelved"), &settings->keep_shelved) &&
-           fs_may_book_read(policy, FS_KEY(node, "may_book"), &settings->may_book) &&
-           fs_node_quantities(FS_KEY(node, "user_limit"), &policy->classes,
+           fs_may_book_read(policy, FS_KEY_OR_NONE(node, "may_book"), &settings->may_book) &&
+           fs_node_quantities(FS_KEY_OR_NONE(node, "user_limit"), &policy->classes,
                               &settings->user_limit) &&
            fs_time_limit_read(policy, FS_KEY(node, "time_limit"), &settings->time_limit) &&
            read_shares(FS_KEY(node, "shares"), &settings->shares) &&
            read_boost(policy, FS_KEY(node, "boost"), &settings->boost) &&
-           fs_node_quantities(FS_KEY(node, "limit"), &policy->classes, &settings->limit) &&
-           fs_node_quantities(FS_KEY(node, "guarantee"), &policy->classes, &settings->guarantee) &&
+           fs_node_quantities(FS_KEY_OR_NONE(node, "limit"), &policy->classes, &settings->limit) &&
+           fs_node_quantities(FS_KEY_OR_NONE(node, "guarantee"), &policy->classes,
+                              &settings->guarantee) &&
            fs_node_flag(FS_KEY(node, "lend"), &settings->lend) &&
            fs_node_whole(FS_KEY(node, "priority"), -1e9, 1e9, &settings->priority) &&
            check_against_limit(node, settings);

@@ -1,5 +1,6 @@
 #include "policy/units.h"
 
+#include "base/dates.h"
 #include "base/ratio.h"
 #include "base/sorted.h"
 
@@ -66,6 +67,11 @@ bool fs_duration_parse(const char *text, int64_t *seconds)
     static const int64_t lengths[] = {1, 60, 3600, 86400, 604800};
     fs_wide total = 0;
     bool first = true;
+    double clock;
+    if (fs_clock_time_parse(text, false, &clock)) { /* as Slurm writes it */
+        *seconds = (int64_t)ceil(fmin(clock, FS_MAX_DURATION));
+        return clock <= FS_MAX_DURATION;
+    }
     do {
         int64_t amount;
         text = parse_decimal(text, &amount);
@@ -85,8 +91,17 @@ bool fs_duration_parse(const char *text, int64_t *seconds)
     return true;
 }
 
+bool fs_node_has_capital_m(const fs_node *node)
+{
+    const char *text = json_string_value(node->json);
+    int64_t seconds;
+    return text && strchr(text, 'M') && fs_duration_parse(text, &seconds);
+}
+
 bool fs_node_duration(const fs_node *node, int64_t least, int64_t *seconds)
 {
+    if (fs_node_has_capital_m(node))
+        return fs_node_fail(node, "a capital M is " FS_AMBIGUOUS);
     if (!json_is_string(node->json))
         return fs_node_whole(node, (double)least, FS_MAX_DURATION, seconds);
     return (fs_duration_parse(json_string_value(node->json), seconds) && *seconds >= least) ||

@@ -51,6 +51,10 @@ bool fs_node_described(const fs_node *node);
 bool fs_node_quantities(const fs_node *node, fs_classes *classes, fs_quantities *out);
 bool fs_node_duration(const fs_node *node, int64_t least, int64_t *seconds);
 
+#define FS_AMBIGUOUS "ambiguous: write m for minutes, or give months in days"
+
+bool fs_node_has_capital_m(const fs_node *node);
+
 /* Reads a percentage such as "2%", or the same as a number below 1. */
 bool fs_node_part(const fs_node *node, double *out);
 

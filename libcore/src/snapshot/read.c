@@ -394,7 +394,7 @@ bool fs_snapshot_read(fs_snapshot *snapshot, const fs_policy *policy, fs_text te
     return fs_node_record(&root,
                           "version, now, shelve_takes, preemption_notice, "
                           "hosts, host_sets, server_groups, servers, waiting, "
-                          "reservations, history, spent, capacity, max_victims, names, "
+                          "reservations, history, spent, capacity, max_victims, names, policy, "
                           "forecast, known_totals, templates, bookings, booked, "
                           "carried, time_zones, grants, deficits, write_deficits, max_wait") &&
            fs_node_version(&root) && read_times(snapshot, &root) &&

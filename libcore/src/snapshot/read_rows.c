@@ -188,7 +188,6 @@ static bool read_server(const reader *it, void *out)
     server->at_end = flags & FS_ROW_DELETES_AT_END ? FS_DELETE : FS_SHELVE;
     if (flags & FS_ROW_YIELDS_AT_END)
         server->at_end = FS_YIELD;
-    server->user_deletes = flags & FS_ROW_USER_DELETES;
     server->is_stopped = flags & FS_ROW_STOPPED;
     server->idle_for = it->rows->now - idle_since;
     spec->price_factor = llround(price_factor * FS_MILLION);
