@@ -86,7 +86,11 @@ class FairShareFilter(filters.BaseHostFilter):
             raise admission.Superseded("the conductor has given up on this request")
         if operation.is_create:
             extra_specs.check(request_specs.flavor_specs(spec))
-        parse = hints.parse if operation.is_create else hints.parse_stored
+        if operation.resized_to:
+            request_specs.check_preemptible(spec)
+        parse = hints.parse_stored
+        if operation.is_create:
+            parse = functools.partial(hints.parse, is_stored=bool(request_specs.attempt(spec)))
         hardware = (
             request_specs.hardware(spec) if request_specs.has_numa_or_pci(spec) else Hardware()
         )

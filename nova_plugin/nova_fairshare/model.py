@@ -324,7 +324,7 @@ class ServerGroup:
 
 
 PREEMPTION = "preemption"  # the other causes of an action are those of a term
-SHELVE, DELETE, STOP = "shelve", "delete", "stop"
+SHELVE, DELETE, STOP, CONFIRM = "shelve", "delete", "stop", "confirm"
 
 
 class ActionStage(str, enum.Enum):

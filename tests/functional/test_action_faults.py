@@ -1,37 +1,47 @@
-"""Each call that an ending makes to Glance, Cinder, Neutron or Nova fails or hangs in turn.
+"""Each call that an action makes to Glance, Cinder, Neutron or Nova fails or hangs in turn.
 
 FAULT_SEED chooses which of a function's calls it is. An odd and an even seed cover both faults.
 """
 
 import contextlib
+import functools
 import inspect
 import os
 import random
 import threading
-import time
 import uuid
 from collections import Counter
+from concurrent import futures
 from unittest import mock
 
 import pytest
 from nova.compute import api, rpcapi
 from nova.volume import cinder
 
-from nova_fairshare.actions import pace
 from nova_fairshare.actions import services as asked
-from nova_fairshare.db import actions
+from nova_fairshare.conf import CONF
+from nova_fairshare.db import actions, tables, troubles
 from nova_fairshare.nova_compat import deadline, locks, shelving
+from nova_fairshare.nova_compat.victim import Victim
 from nova_fairshare.queue import term_review, timekeeper
 from tests.functional import terms as shared
 from tests.functional.test_failed_actions import FROM_VOLUME
 from tests.functional.test_snapshots import snapshots_of
 from tests.functional.test_term_ends import CAUSE, give, stage
-from tests.functional.test_victims import add_spec, in_cell, lock_of
-from tests.testbed.client import until
+from tests.functional.test_victims import SPOT, add_spec, in_cell, lock_of
+from tests.testbed.client import Nova, until
 from tests.testbed.in_process import ledger, services
 
+pytestmark = [pytest.mark.slow, pytest.mark.faults]
 SEED = int(os.environ.get("FAULT_SEED", "0"))
 Neutron = services.nova_fixtures.NeutronFixture
+OVER = ("taken", "failed")
+INVOLVED = {
+    "shelve": {"Glance", "Cinder", "Neutron", "Nova"},
+    "offload": {"Cinder", "Neutron", "Nova"},
+    "delete": {"Cinder", "Neutron", "Nova"},
+    "stop": {"Nova"},
+}
 WATCHED = {
     "Glance": [(services.Glance, "get_usage create show update delete")],
     "Cinder": [(cinder.API, "get attachment_create attachment_delete")],
@@ -53,6 +63,7 @@ class Calls:
     def __init__(self):
         self.counts, self.target, self.hangs = Counter(), None, False
         self.was_hit, self.may_go_on = threading.Event(), threading.Event()
+        self.has_timed_out = threading.Event()
 
     def spoil(self, name):
         self.counts[name] += 1
@@ -62,9 +73,21 @@ class Calls:
                 raise ConnectionError(f"{name} has failed")
             self.may_go_on.wait(60)
 
+    def _wait(self, answers, seconds):
+        """Once a call hangs, the time for an answer is over in a moment."""
+        for _ in range(int(seconds * 10)):
+            is_hanging = self.hangs and self.was_hit.is_set() and not self.may_go_on.is_set()
+            if (found := futures.wait(answers, 0.3 if is_hanging else 0.1)).done or is_hanging:
+                break
+        if not found.done:
+            self.has_timed_out.set()
+        return found
+
     @contextlib.contextmanager
     def watching(self):
         with contextlib.ExitStack() as patches:
+            impatient = mock.Mock(Future=futures.Future, wait=self._wait)
+            patches.enter_context(mock.patch.object(deadline, "futures", impatient))
             patches.callback(self.may_go_on.set)
             for service, owners in WATCHED.items():
                 for owner, names in owners:
@@ -84,15 +107,24 @@ class Calls:
         )
 
 
+@pytest.fixture(scope="module", autouse=True)
+def flavors(started):
+    admin = Nova(started.url)
+    admin.add_flavor("taken-shelve", 1, 512, SPOT)
+    admin.add_flavor("taken-delete", 1, 512, SPOT | {"fairshare:preempt_action": "delete"})
+
+
 @pytest.fixture(autouse=True)
 def impatient(cloud, override):
     """Each wait for another try is a moment."""
     override("replay_timeout", 2)
     override("max_endings_per_minute", 1000)
+    override("max_preemptions_per_hour", 1000)
+    override("preempt_notice", 0)
+    override("poll_interval", 0.1)
     with (
-        mock.patch.object(deadline, "SECONDS", 1),
         mock.patch.object(asked, "retry_interval", return_value=0.2),
-        mock.patch.object(pace, "FIRST_TRY_SECONDS", 0),
+        mock.patch.object(troubles, "FIRST_TRY_SECONDS", 0),
         mock.patch.multiple(timekeeper, SOON=0.2, LATER=0.2),
         mock.patch.object(term_review, "RETRY_SECONDS", 2),
     ):
@@ -100,7 +132,7 @@ def impatient(cloud, override):
     shared.forget_all(cloud)
 
 
-def boot(user, kind):
+def boot(user, kind, flavor):
     """With a port and a volume, and locked by its user unless that would save it."""
     image = {
         "uuid": user.image,
@@ -110,7 +142,7 @@ def boot(user, kind):
     }
     volume = {"uuid": str(uuid.uuid4()), "source_type": "volume", "destination_type": "volume"}
     disks = FROM_VOLUME if kind == "offload" else {"block_device_mapping_v2": [image, volume]}
-    server = user.boot("c1", networks=[{"uuid": Neutron.network_1["id"]}], **disks)
+    server = user.boot(flavor, networks=[{"uuid": Neutron.network_1["id"]}], **disks)
     if kind == "stop":
         with in_cell(server) as cell:
             add_spec("hw:pmem", "SMALL")(cell, server)
@@ -119,59 +151,110 @@ def boot(user, kind):
     return server
 
 
-def see_through(cloud, user, kind, calls):
-    server = boot(user, kind)
-    give(cloud, server, at_end="delete" if kind == "delete" else "shelve")
-    stage(cloud, server, "notice")
+def spoil_until(cloud, calls, is_over):
+    """A call that hangs does so until its caller has given up, or for the length of a lease."""
+    until(lambda: calls.was_hit.is_set() or is_over(), f"{calls.target} to be called")
+    if calls.hangs and calls.was_hit.is_set():
+        ledger.wait_for_passes(cloud)
+        calls.has_timed_out.wait(CONF.fairshare.replay_timeout + 0.5)
+        calls.may_go_on.set()
+    until(is_over, f"the end despite {calls.target}")
 
-    def has_ended():
-        term = shared.term_of(cloud, server, CAUSE)
-        is_free = not cloud.queue.db.read(lambda db: actions.live_on(db, server))
-        return term.stage.value == ("stopped" if kind == "stop" else "ended") and is_free
 
-    with calls.watching():
-        shared.move_end(cloud, server, 0, CAUSE)
-        until(lambda: calls.was_hit.is_set() or has_ended(), f"{calls.target} to be called")
-        if calls.hangs and calls.was_hit.is_set():
-            given_up_at = time.monotonic() + 2 * deadline.SECONDS
-            ledger.wait_for_passes(cloud)
-            until(lambda: time.monotonic() > given_up_at, "the caller's patience to end")
-            calls.may_go_on.set()
-        until(has_ended, f"the end despite {calls.target}")
-    if kind == "delete":
-        assert user.show(server) is None, calls.target
-        return
-    user.wait_for(server, "SHUTOFF" if kind == "stop" else "SHELVED_OFFLOADED")
-    assert lock_of(cloud, server) == "owner", calls.target
-    assert "reboot" not in user.actions(server), calls.target
+def is_free(cloud, server):
+    return not cloud.queue.db.read(lambda db: actions.live_on(db, server))
+
+
+def assert_is_shelved_whole(cloud, user, server, kind, calls):
+    user.wait_for(server, "SHELVED_OFFLOADED")
     if kind == "shelve":
-        disk = shared.term_of(cloud, server, CAUSE).snapshot
+        disk = Victim(server).snapshot
         assert cloud.glance.images[disk]["protected"], calls.target
+
+
+def clear_up(cloud, user, server, calls):
     user.acting_as("admin").delete(server)
     user.wait_until_gone(server)
     until(lambda: not snapshots_of(cloud, server), f"no snapshot to be left after {calls.target}")
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize(
-    ("kind", "involved"),
-    [
-        ("shelve", {"Glance", "Cinder", "Neutron", "Nova"}),
-        ("offload", {"Cinder", "Neutron", "Nova"}),
-        ("delete", {"Cinder", "Neutron", "Nova"}),
-        ("stop", {"Nova"}),
-    ],
-)
-def test_a_server_ends_as_its_term_says_whichever_call_fails_or_hangs(cloud, bob, kind, involved):
-    see_through(cloud, bob, kind, plain := Calls())
+def end_a_term(cloud, user, kind, calls):
+    server = boot(user, kind, "c1")
+    give(cloud, server, at_end="delete" if kind == "delete" else "shelve")
+    stage(cloud, server, "notice")
+
+    def has_ended():
+        reached = shared.term_of(cloud, server, CAUSE).stage.value
+        return reached == ("stopped" if kind == "stop" else "ended") and is_free(cloud, server)
+
+    with calls.watching():
+        shared.move_end(cloud, server, 0, CAUSE)
+        spoil_until(cloud, calls, has_ended)
+    if kind == "delete":
+        assert user.show(server) is None, calls.target
+        return
+    if kind == "stop":
+        user.wait_for(server, "SHUTOFF")
+    else:
+        assert_is_shelved_whole(cloud, user, server, kind, calls)
+    assert lock_of(cloud, server) == "owner", calls.target
+    assert "reboot" not in user.actions(server), calls.target
+    clear_up(cloud, user, server, calls)
+
+
+def preempt(cloud, user, kind, calls):
+    """A preemption that fails is not repeated for an hour, so its server runs on as before."""
+    cloud.queue.db.exclusively(lambda db: db.execute(tables.actions.delete()))
+    server = boot(user, kind, "taken-delete" if kind == "delete" else "taken-shelve")
+    owner = user.acting_as("a")
+
+    def outcome():
+        return next((row["stage"] for row in ledger.preemptions(cloud) if row["stage"] in OVER), "")
+
+    with calls.watching():
+        owed = owner.create("c8")
+        spoil_until(cloud, calls, outcome)
+    if outcome() == "taken":
+        owner.wait_for(owed, "ACTIVE")
+    if outcome() == "failed" and kind == "delete":
+        is_told = "delete it yourself" in user.show(server)["metadata"].get(shelving.NOTICE_KEY, "")
+        assert is_told or user.wait_for(server, "ACTIVE"), calls.target
+        assert (lock_of(cloud, server), "reboot" in user.actions(server)) == (None, False)
+    elif outcome() == "failed":
+        user.wait_for(server, "ACTIVE")
+    elif kind == "delete":
+        assert user.show(server) is None, calls.target
+    else:
+        assert_is_shelved_whole(cloud, user, server, kind, calls)
+    assert kind == "delete" or lock_of(cloud, server) == "owner", calls.target
+    clear_up(cloud, user, server, calls)
+    clear_up(cloud, owner, owed, calls)
+
+
+def spoil_each_call_in_turn(see_through, involved):
+    see_through(plain := Calls())
     assert {name.split()[0] for name in plain.counts} >= involved
     chance, hit = random.Random(SEED), set()
     for turn, (name, count) in enumerate(sorted(plain.counts.items()), SEED):
         for number in (chance.randint(1, count), 1):  # a later call may be spared in this run
             calls = Calls()
             calls.target, calls.hangs = (name, number), bool(turn % 2)
-            see_through(cloud, bob, kind, calls)
+            see_through(calls)
             if calls.was_hit.is_set():
                 hit.add(name.split()[0])
                 break
     assert hit >= involved
+
+
+@pytest.mark.parametrize("kind", INVOLVED)
+def test_a_server_ends_as_its_term_says_whichever_call_fails_or_hangs(cloud, bob, kind):
+    spoil_each_call_in_turn(functools.partial(end_a_term, cloud, bob, kind), INVOLVED[kind])
+
+
+@pytest.mark.parametrize("kind", ["shelve", "offload", "delete"])
+def test_a_victim_is_taken_or_runs_on_whichever_call_fails_or_hangs(cloud, admin, bob, kind):
+    for host in ("h2", "h3"):
+        admin.set_service(host, status="disabled")
+    lender = {"groups": {"lab": {"guarantee": {"VCPU": "100%"}, "lend": True}}}
+    ledger.publish(cloud, groups={"lab": {"projects": ["a"]}}, pools={"default": lender})
+    spoil_each_call_in_turn(functools.partial(preempt, cloud, bob, kind), INVOLVED[kind])

@@ -6,6 +6,7 @@ import pytest
 
 from nova_fairshare.views.columns import timestamp
 from tests.functional import bookings
+from tests.functional.terms import forget_all, shown
 from tests.testbed import clocks
 from tests.testbed.client import until
 from tests.testbed.in_process import ledger
@@ -48,3 +49,18 @@ def test_a_clock_that_is_ahead_drops_no_booking_grant_or_request(cloud, admin, a
         ledger.wait_for_passes(cloud)
         assert lasting() == before, ahead
     bookings.wait_for(operator, booking, state="waiting", at_risk=False)
+
+
+@pytest.mark.slow
+def test_what_was_stamped_in_a_leap_is_set_back_with_the_clock(cloud, alice):
+    ledger.limit_everyone(cloud, 1)
+    with clocks.wrong(database=8 * DAY):
+        ledger.wait_for_passes(cloud)
+        running = alice.boot("c1", {"fairshare:time_limit": "2h"})
+        assert shown(alice, running) > time.time() + 8 * DAY
+        alice.wait_for_reason(alice.create("c1"), "limit")
+    until(lambda: shown(alice, running) < time.time() + 7300, "the term to be set back")
+    assert shown(alice, running) > time.time() + 7100
+    (request,) = ledger.rows(cloud, "requests")
+    assert request["deadline"] == pytest.approx(time.time() + DAY, abs=100)
+    forget_all(cloud)

@@ -15,6 +15,7 @@ from tests.functional import bookings
 from tests.functional.bookings import C4, HOUR, MAY_BOOK, body, book
 from tests.functional.terms import shown, term_of, wait_for_stage
 from tests.functional.test_limits import is_resize_refused, resize, wait_for_failed_action
+from tests.testbed import clocks
 from tests.testbed.client import Nova, until
 from tests.testbed.in_process import ledger
 
@@ -99,6 +100,38 @@ def test_a_resize_that_is_never_confirmed_keeps_no_term(bob):
     server = bob.boot("c1", YEARS)
     bob.act(server, "resize", {"flavorRef": "two-seconds"})
     bob.wait_for(server, "SHELVED_OFFLOADED")
+
+
+def test_a_users_resize_or_migration_is_confirmed_in_time_and_an_admins_is_left(
+    cloud, admin, manager
+):
+    resized, moved, admins = (manager.boot("c1") for _ in range(3))
+    manager.act(resized, "resize", {"flavorRef": "c2"})
+    manager.act(moved, "migrate")
+    admin.act(admins, "migrate")
+    for server in (resized, moved):
+        assert shown(manager, server, "fairshare:confirm_at") > time.time() + 5.9 * HOUR
+    admin.wait_for(admins, "VERIFY_RESIZE")
+    with clocks.advanced(6 * HOUR + 60):
+        for server in (resized, moved):
+            manager.wait_for(server, "ACTIVE")
+            manager.wait_for_no_marks(server)
+            assert not manager.show(server)["locked"]
+    assert admin.status(admins) == "VERIFY_RESIZE"
+
+
+def test_a_resize_that_does_not_take_place_says_why(cloud, alice):
+    def refusal(flavor):
+        assert is_resize_refused(alice, server, flavor)
+        marks = lambda: alice.show(server)["metadata"].get("fairshare:refused", "")  # noqa: E731
+        return until(lambda: flavor in marks() and marks(), "the reason")
+
+    ledger.limit_everyone(cloud, 2)
+    server = alice.boot("c1")
+    assert refusal("c4") == "not resized to c4: limit: a would pass its limit of 2 VCPU in default"
+    assert refusal("c16") == "not resized to c16: capacity: no host has room for it"
+    resize(alice, server, "c2")
+    alice.wait_for_no_marks(server)
 
 
 @pytest.mark.parametrize("step", ["select_hosts", "build"])

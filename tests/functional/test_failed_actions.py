@@ -1,6 +1,8 @@
 """No server is harmed for nothing when Glance, Cinder or Nova fails."""
 
 import threading
+import uuid
+from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
 import pytest
@@ -14,11 +16,13 @@ from nova_fairshare.db import records, troubles
 from nova_fairshare.model import SHELVE, Action
 from nova_fairshare.nova_compat import deadline, notifications
 from nova_fairshare.queue.leader import Leader
+from nova_fairshare.queue.service import QueueService
 from nova_fairshare.views import metrics
 from tests.functional import terms as shared
 from tests.functional.test_term_ends import CAUSE, end_notice, give, stage
 from tests.functional.test_victims import (
     SPOT,
+    edit,
     in_cell,
     left,
     lock_of,
@@ -79,9 +83,9 @@ def test_shelving_stops_after_two_failures_and_then_tries_one_server(cloud, alic
         for server in restarted():
             assert "a shelve failed" in bob.wait_for_notice(server, "restarted at")
         owed = alice.create("c4")
-        until(lambda: stages(cloud).count("notice") == 2, "the other two to be named")
+        until(lambda: len(left(operator)) == 4, "the other two to be left alone")
         ledger.wait_for_passes(cloud, 3)
-        assert up.call_count == 2
+        assert (up.call_count, stages(cloud).count("notice")) == (2, 0)
         with clocks.advanced(301):
             until(lambda: gauge(cloud, "shelve_failures") == 3, "one more try")
             ledger.wait_for_passes(cloud, 3)
@@ -95,6 +99,106 @@ def test_shelving_stops_after_two_failures_and_then_tries_one_server(cloud, alic
     until(lambda: len(ledger.rows(cloud, "snapshots")) > 0, "its snapshot")
 
 
+def test_failures_in_one_project_stall_no_others_preemption(cloud, admin, alice, bob, operator):
+    faulty = [bob.wait_for(each, "ACTIVE")["id"] for each in bob.create_many("victim2", 3)]
+    upload = Driver.snapshot
+
+    def fail_for_bob(driver, context, instance, *rest):
+        if instance.uuid in faulty:
+            raise OSError("a broken disk")
+        upload(driver, context, instance, *rest)
+
+    with mock.patch.object(Driver, "snapshot", fail_for_bob):
+        first = alice.create("c4")
+        wait_for_warning(operator, "shelving has stopped in b after 2 failures")
+        alice.delete(first)
+        sound = admin.acting_as("c").boot("victim2")
+        alice.boot("c2")
+    assert admin.status(sound) == "SHELVED_OFFLOADED"
+
+
+def test_the_second_try_goes_to_another_project_and_its_failure_stops_all(admin, alice, operator):
+    users = [admin.acting_as(project) for project in "bbbc"]
+    spots = [user.boot("victim2") for user in users]
+    with mock.patch.object(Driver, "snapshot", side_effect=OSError("413: the store is full")) as up:
+        alice.create("c2")
+        wait_for_warning(operator, "shelving has stopped after 2 failures")
+    assert (up.call_count, "shelve" in admin.actions(spots[-1])) == (2, True)
+
+
+def test_a_delete_that_is_on_its_way_to_a_slow_host_is_not_called_off(
+    cloud, alice, bob, override, operator
+):
+    override("replay_timeout", 1)
+    server = bob.boot("victim8-delete")
+    with mock.patch.object(rpcapi.ComputeAPI, "terminate_instance") as unsent:
+        owed = alice.create("c8")
+        until(lambda: unsent.called, "the delete")
+        alice.delete(owed)
+        until(lambda: unsent.call_count > 1 or "spared" in stages(cloud), "the lease to run out")
+        assert (stages(cloud), lock_of(cloud, server)) == (["taking"], "admin")
+    bob.wait_until_gone(server)
+
+
+def test_a_new_service_unlocks_a_server_although_it_finishes_no_pass(cloud, bob):
+    server = bob.boot("c1")
+    give(cloud, server)
+    set_task(server, "image_uploading")
+    end_notice(cloud, server)
+    until(lambda: lock_of(cloud, server) == "admin", "the user to be locked out")
+    cloud.stop_queue()
+    with (
+        mock.patch.object(Leader, "run_pass", side_effect=OSError("Placement is down")),
+        ThreadPoolExecutor() as threads,
+    ):
+        threads.submit(QueueService().run, stop := threading.Event())
+        try:
+            until(lambda: not lock_of(cloud, server), "the server to be unlocked")
+        finally:
+            stop.set()
+    set_task(server, None)
+
+
+def test_a_delete_whose_vtpm_secret_is_refused_leaves_no_record(cloud, alice, bob):
+    server = bob.boot("victim8-delete")
+    with in_cell(server) as cell:
+        edit(lambda it: it.system_metadata.update(vtpm_secret_uuid="theirs"))(cell, server)
+    with mock.patch("nova.crypto._get_key_manager") as barbican:
+        barbican().delete.side_effect = exception.Forbidden("only its own project may")
+        alice.boot("c8")
+        bob.wait_until_gone(server)
+    assert barbican().delete.call_count == 1
+    wait_for_stages(cloud, "taken")
+
+
+def test_a_preemptions_notice_comes_back_after_the_properties_are_replaced(alice, bob, override):
+    override("preempt_notice", 3600)
+    server = bob.boot("spot")
+    alice.create("c8")
+    bob.wait_for_notice(server, "to be shelved")
+    marks = bob.show(server)["metadata"]
+    bob.call("PUT", f"/servers/{server}/metadata", {"metadata": {"role": "web"}})
+    until(lambda: bob.show(server)["metadata"] == marks | {"role": "web"}, "the notice")
+
+
+@pytest.mark.parametrize("key", ["img_signature", "hw_tpm_version"])
+def test_no_image_of_its_users_keeps_a_server_from_being_preempted(cloud, alice, bob, key):
+    plain = cloud.glance.show(None, bob.image)
+    odd = plain | {"id": str(uuid.uuid4()), "visibility": "private", "properties": {key: "2.0"}}
+    cloud.glance.create(None, odd)
+    assert key in bob.wait_for_fault(bob.create("spot", imageRef=odd["id"]))
+    server = bob.boot("spot")
+    bob.act(server, "rebuild", {"imageRef": odd["id"]})
+    shown = bob.wait_for(server, "ACTIVE")
+    assert (shown["image"]["id"], key in shown["metadata"]["fairshare:refused"]) == (
+        bob.image,
+        True,
+    )
+    owed = alice.boot("c8")
+    alice.delete(owed)
+    bob.wait_for(server, "ACTIVE")
+
+
 def test_a_shelve_that_uploads_nothing_does_not_clear_glances_failures(cloud):
     action = Action("a", "s", "p", "preemption", SHELVE, "why", 0)
 
@@ -105,7 +209,7 @@ def test_a_shelve_that_uploads_nothing_does_not_clear_glances_failures(cloud):
 
         return cloud.queue.db.write(work)
 
-    cloud.queue.db.write(lambda db: pace.note_failure(db, action, "413", uploads=True))
+    cloud.queue.db.write(lambda db: pace.note_failure(db, action, "u", "413", uploads=True))
     assert (failures_after(False), failures_after(True)) == (1, 0)
 
 

@@ -1,5 +1,6 @@
 """The snapshot of a server that the queue service has shelved is its only disk."""
 
+import threading
 from unittest import mock
 
 import pytest
@@ -51,6 +52,39 @@ def test_it_is_protected_from_the_start_and_goes_after_the_unshelve(cloud, bob):
     bob.act(server, "unshelve")
     bob.wait_for(server, "ACTIVE")
     until(lambda: not snapshots_of(cloud, server), "the snapshot to go")
+
+
+@slow
+def test_one_that_the_servers_user_has_made_is_not_called_protected(cloud, bob, override):
+    override("shelved_offload_time", -1, None)
+    server = bob.boot("c1")
+    bob.act(server, "shelve")
+    bob.wait_for(server, "SHELVED")
+    give(cloud, server)
+    end_notice(cloud, server)
+    assert "protected" not in bob.wait_for_notice(server, "shelved at")
+
+
+@slow
+def test_a_new_leader_protects_one_that_is_still_being_uploaded(cloud, bob):
+    upload, server, may_end = services.CloudDriver.snapshot, bob.boot("c1"), threading.Event()
+
+    def upload_slowly(*arguments):
+        may_end.wait(90)
+        upload(*arguments)
+
+    with mock.patch.object(services.CloudDriver, "snapshot", upload_slowly):
+        try:
+            give(cloud, server)
+            end_notice(cloud, server)
+            (image,) = until(lambda: snapshots_of(cloud, server), "the snapshot")
+            cloud.stop_queue()
+            image["protected"] = False  # as release 0.4.0 made it
+            cloud.start_queue()
+            until(lambda: image["protected"], "the protection")
+        finally:
+            may_end.set()
+        stage(cloud, server, "ended")
 
 
 @slow

@@ -98,10 +98,10 @@ class Calls:
             self._fail(action, services.in_brief(victim.fault(token)), was_begun=True)
 
     def _call_again(self, action: Action, lease_until: float | None) -> None:
-        """The call has had no effect. The action can be withdrawn again, unless an earlier call has
-        had one, or a host that is down will get this one when it returns."""
+        """The call has had no effect. The action can be withdrawn again, unless an earlier call
+        has had one, or the message is on its way: a host obeys it however late it comes."""
         server = shelving.look_at(action.server)
-        if action.tries or server.shelved or not shelving.is_host_up(server):
+        if action.tries or server.shelved or Victim(action.server).has_unanswered_call():
             self._steps.advance(action, retry_at=clock.now() + services.retry_interval())
         else:
             self._steps.advance(action, token=None, lease_until=lease_until)
@@ -148,12 +148,15 @@ class Calls:
         note: Write | None = None
         if action.verb == SHELVE:
             note = functools.partial(
-                pace.note_failure, action=action, message=message, uploads=shelve.uploads(victim)
+                pace.note_failure,
+                action=action,
+                user=victim.user,
+                message=message,
+                uploads=shelve.uploads(victim),
             )
         if (is_touched or victim.is_shelved) and verb.is_half_done(victim):
             pause = min(services.retry_interval() * 2 ** min(action.tries, 20), MAX_RETRY_SECONDS)
-            remark = "powered off by a shelve that failed halfway, and that will be tried again"
-            shelving.mark(action.server, {shelving.NOTICE_KEY: remark})
+            shelving.mark(action.server, {shelving.NOTICE_KEY: verb.half_done_notice})
             self._try_later(action, pause, obstacle, note)
             return
         if was_begun and action.verb == SHELVE and self._has_vanished(action):

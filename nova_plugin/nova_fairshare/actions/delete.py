@@ -6,6 +6,7 @@ from nova_fairshare.nova_compat.victim import CINDER, NEUTRON, Victim
 
 class Delete(Verb):
     needs = (CINDER, NEUTRON)
+    half_done_notice = "destroyed by a delete that failed halfway, and that will be tried again"
 
     def call(self, victim: Victim, token: str) -> None:
         """For a server that its user has shelved, an offload frees as much."""
@@ -13,3 +14,6 @@ class Delete(Verb):
             victim.shelve(token)
         else:
             victim.delete(token)
+
+    def is_half_done(self, victim: Victim) -> bool:
+        return victim.is_destroyed

@@ -68,8 +68,19 @@ class Driver:
             self._calls.follow(action)
         elif action.stage is ActionStage.PLANNED and self._may_go_on(action):
             self._give_notice(action)
+        elif action.stage is ActionStage.NOTICE:
+            self._restore_notice(action)
         elif action.stage is ActionStage.ACTING and self._may_go_on(action):
             self._begin(action)
+
+    def _notice(self, action: Action) -> dict[str, str | None]:
+        text = self._steps.causes[action.cause].notice(action)
+        return {shelving.DUE_KEY: hints.as_text(action.due_at or 0), shelving.NOTICE_KEY: text}
+
+    def _restore_notice(self, action: Action) -> None:
+        """Ansible and Terraform replace all of a server's properties."""
+        if not shelving.marks(action.server).keys() >= {shelving.DUE_KEY, shelving.NOTICE_KEY}:
+            shelving.mark(action.server, self._notice(action))
 
     def _after_error(self, server: str) -> None:
         """An error that repeats must not keep a user locked out, nor hold up other actions."""
@@ -121,8 +132,7 @@ class Driver:
             "prior_lock": None,
             "lease_until": None,
         }
-        text, due = cause.notice(replace(action, **changes)), hints.as_text(changes["due_at"])
-        shelving.mark(action.server, {shelving.DUE_KEY: due, shelving.NOTICE_KEY: text})
+        shelving.mark(action.server, self._notice(replace(action, **changes)))
 
         def record(connection: sa.Connection) -> None:
             if noticed := actions.advance(connection, action, **changes):

@@ -18,6 +18,7 @@ def uploads(victim: Victim) -> bool:
 class Shelve(Verb):
     needs = (GLANCE, CINDER, NEUTRON)
     powers_off = True
+    half_done_notice = "powered off by a shelve that failed halfway, and that will be tried again"
 
     def call(self, victim: Victim, token: str) -> None:
         victim.shelve(token)

@@ -42,6 +42,7 @@ def _is_needed(snapshot: Snapshot) -> bool:
 class Keeper:
     def __init__(self, db: database.Database) -> None:
         self._db, self._has_adopted = db, False
+        self._inherited: set[str] | None = None  # under way when this service began to lead
 
     def run(self) -> float:
         """Return the seconds until the next look."""
@@ -59,9 +60,15 @@ class Keeper:
             self._adopt(in_use)
             self._has_adopted = is_complete
         context = functools.cache(services.own_context)
-        for snapshot in (each for each in recorded if each.server not in busy):
+        if self._inherited is None:
+            self._inherited = {each.id for each in recorded if each.server in busy}
+        for snapshot in recorded:
             try:
-                if snapshot.id in in_use and snapshot.state == NEW:
+                if snapshot.server in busy:
+                    if snapshot.id in self._inherited:  # an older release made it unprotected
+                        images.protect(context(), snapshot.id, True)
+                        self._inherited.remove(snapshot.id)
+                elif snapshot.id in in_use and snapshot.state == NEW:
                     self._protect(context(), snapshot)
                 elif snapshot.id not in in_use and is_complete and not _is_needed(snapshot):
                     self._delete(context, snapshot)

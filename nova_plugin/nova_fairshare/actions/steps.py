@@ -7,15 +7,21 @@ import sqlalchemy as sa
 
 from nova_fairshare.actions import lock, outcome, services, shelve
 from nova_fairshare.actions.cause import Cause
+from nova_fairshare.actions.confirm import Confirm
 from nova_fairshare.actions.delete import Delete
 from nova_fairshare.actions.outcome import Write
 from nova_fairshare.actions.stop import Stop
 from nova_fairshare.actions.verb import Verb
 from nova_fairshare.db import actions, database
-from nova_fairshare.model import DELETE, SHELVE, STOP, Action, ActionStage
+from nova_fairshare.model import CONFIRM, DELETE, SHELVE, STOP, Action, ActionStage
 from nova_fairshare.nova_compat.victim import Victim
 
-VERBS: dict[str, Verb] = {SHELVE: shelve.Shelve(), DELETE: Delete(), STOP: Stop()}
+VERBS: dict[str, Verb] = {
+    SHELVE: shelve.Shelve(),
+    DELETE: Delete(),
+    STOP: Stop(),
+    CONFIRM: Confirm(),
+}
 
 
 class Steps:

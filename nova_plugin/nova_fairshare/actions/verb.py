@@ -12,6 +12,7 @@ from nova_fairshare.nova_compat.victim import Victim
 class Verb(abc.ABC):
     needs: tuple[str, ...] = ()  # the services to ask first, if they hold a part of the server
     powers_off = False  # a failure leaves the server off but whole, so that it can be restarted
+    half_done_notice = ""  # for the server's user
 
     @abc.abstractmethod
     def call(self, victim: Victim, token: str) -> None:

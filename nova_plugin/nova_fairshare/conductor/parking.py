@@ -39,6 +39,7 @@ def handle(db: database.Database, vault: Vault, create: schedule_and_build.Creat
             given_hints = hints.parse(request_specs.hints(spec))
             _check_reach(given_hints)
             extra_specs.check(request_specs.flavor_specs(spec))
+            request_specs.check_preemptible(spec)
     except (hints.BadHint, extra_specs.BadExtraSpec) as error:
         is_term = isinstance(error, hints.BadHint) and error.name == hints.TIME_LIMIT
         create.bury(schedule_and_build.invalid(f"{error}{_maximum(db, spec) if is_term else ''}"))

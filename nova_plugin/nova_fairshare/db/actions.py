@@ -1,10 +1,12 @@
 """Queries on the record of what the queue service does to servers."""
 
+import uuid
 from dataclasses import fields, replace
 from typing import Any
 
 import sqlalchemy as sa
 
+from nova_fairshare.db import clock
 from nova_fairshare.db.tables import actions as table
 from nova_fairshare.model import Action, ActionStage
 
@@ -51,3 +53,11 @@ def advance(connection: sa.Connection, action: Action, **changes: Any) -> Action
     row = _to_row(changed)
     values = {name: row[name] for name in (*changes, "live")}
     return changed if connection.execute(same, values).rowcount else None
+
+
+def at_once(server: str, project: str, cause: str, verb: str, why: str) -> Action:
+    """A new action whose cause has given any notice that it owes."""
+    now = clock.now()
+    return Action(
+        str(uuid.uuid4()), server, project, cause, verb, why, now, ActionStage.ACTING, due_at=now
+    )

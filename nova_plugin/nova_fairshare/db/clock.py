@@ -32,11 +32,12 @@ class _Reading(NamedTuple):
 
 
 _last: _Reading | None = None
+_undone_leaps = 0
 
 
 def follow(connection: sa.Connection) -> None:
     """Read the database's clock now and then, and at once when this host's has jumped."""
-    global _last
+    global _last, _undone_leaps
     last, before = _last, time.monotonic()
     host = time.time() - before
     is_fresh = last and before - last.at < MEASURE_INTERVAL and abs(host - last.host) < PRECISION
@@ -50,7 +51,13 @@ def follow(connection: sa.Connection) -> None:
     if last and database > last.trusted + LEAP and before < last.trusted_at + DOUBT_SECONDS:
         _last = last._replace(at=before, host=host, database=database)
     else:
+        _undone_leaps += bool(last and last.database > last.trusted + LEAP >= database)
         _last = _Reading(before, host, database, database, before)
+
+
+def undone_leaps() -> int:
+    """How often this process has seen the database's clock leap ahead, and then be set right."""
+    return _undone_leaps
 
 
 def now() -> float:

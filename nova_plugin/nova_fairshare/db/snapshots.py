@@ -38,3 +38,9 @@ def set_state(connection: sa.Connection, image: str, state: str) -> None:
 
 def delete(connection: sa.Connection, image: str) -> None:
     connection.execute(table.delete().filter_by(id=image))
+
+
+def if_recorded(connection: sa.Connection, image: str | None) -> str | None:
+    """None for one that a server's user has made, which is not protected."""
+    found: str | None = connection.scalar(sa.select(table.c.id).where(table.c.id == (image or "")))
+    return found

@@ -7,6 +7,8 @@ import sqlalchemy as sa
 from nova_fairshare.db import clock, records
 
 MAX_FAILURES = 2  # in a row, after which shelving stops
+FIRST_TRY_SECONDS = 300  # after shelving has stopped; it doubles with each further failure
+MAX_TRY_SECONDS = 3600
 OUTAGE_SECONDS = 150  # for which an outage is shown after a service was last asked in vain
 
 
@@ -20,12 +22,23 @@ class Shelves:
     failures: int = 0  # since the last success
     server: str = ""  # that failed last
     projects: list[str] = field(default_factory=list)  # whose servers have failed
+    users: list[str] = field(default_factory=list)
     message: str = ""
     needs_upload: bool = False  # one of the failures was of a shelve that uploads a disk
 
     @property
     def are_stopped(self) -> bool:
         return self.failures >= MAX_FAILURES
+
+    @property
+    def are_stopped_for_all(self) -> bool:
+        """The fault may lie with the servers of one project or one user, who must stall nobody."""
+        return self.are_stopped and len(self.projects) != 1 and len(self.users) != 1
+
+    def rest_until(self, project: str) -> float:
+        """One project's faulty servers must not use up the tries, so the others' come sooner."""
+        further = min(max(self.failures - MAX_FAILURES, 0), 10) if project in self.projects else 0
+        return self.failed_at + min(FIRST_TRY_SECONDS * 2.0**further, MAX_TRY_SECONDS)
 
 
 def shelves(connection: sa.Connection) -> Shelves:

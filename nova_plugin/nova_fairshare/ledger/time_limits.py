@@ -17,7 +17,7 @@ def request_facts(need: Need) -> Document:
     is_new = not (need.unshelve or need.keeps_term)
     facts: Document = {
         "shelvable": None if need.shelvable else False,
-        "last_at_end": None if is_new else need.last_at_end or terms.SHELVE,
+        "last_at_end": need.last_at_end if is_new else need.last_at_end or terms.SHELVE,
     }
     kept: Document = {}
     if need.keeps_term or need.preempted:

@@ -18,6 +18,10 @@ INTERNALS = {
         "requested_networks block_device_mapping tags"
     ),
     "nova.conductor.manager:ComputeTaskManager.unshelve_instance": "context instance request_spec",
+    "nova.conductor.manager:ComputeTaskManager.rebuild_instance": (
+        "context instance orig_image_ref orig_sys_metadata recreate"
+    ),
+    "nova.conductor.manager:ComputeTaskManager._cold_migrate": "context instance flavor",
     "nova.compute.api:API.confirm_resize": "context instance",
     "nova.compute.api:API.unrescue": "context instance",
     "nova.compute.api:API.shelve": "context instance",

@@ -1,11 +1,13 @@
-"""Nova's conductor, with hooks for creates, unshelves and replays."""
+"""Nova's conductor, with hooks for creates, unshelves, rebuilds, resizes and replays."""
 
 from collections.abc import Callable
 from typing import Any
 
+from nova import exception
 from nova.conductor import manager
 
 from nova_fairshare.nova_compat import rpc, unshelving
+from nova_fairshare.nova_compat.rebuilds import Rebuild
 from nova_fairshare.nova_compat.schedule_and_build import Create
 
 
@@ -26,6 +28,24 @@ class _Tasks(manager.ComputeTaskManager):
 
         self._owner._on_unshelve(context, request_spec, run)
 
+    def rebuild_instance(self, context: Any, instance: Any, **arguments: Any) -> None:
+        if not (context.is_admin or arguments["recreate"]):
+            old = arguments["orig_image_ref"], arguments["orig_sys_metadata"]
+            self._owner._on_rebuild(Rebuild(context, instance, *old))
+        super().rebuild_instance(context, instance, **arguments)
+
+    def _cold_migrate(self, context: Any, instance: Any, flavor: Any, *arguments: Any) -> None:
+        """Nova replaces the scheduler's reason with one of its own."""
+        is_resize = flavor.id != instance.instance_type_id
+        try:
+            super()._cold_migrate(context, instance, flavor, *arguments)
+        except exception.NoValidHost as error:
+            first = error.__context__ or error
+            reason = getattr(first, "kwargs", {}).get("reason") or ""
+            self._owner._on_resize(instance, flavor.name if is_resize else None, reason)
+            raise
+        self._owner._on_resize(instance, None, None)
+
 
 class HookedConductor(manager.ConductorManager):
     """The hooks are private because any public method here could be called over RPC."""
@@ -41,6 +61,14 @@ class HookedConductor(manager.ConductorManager):
         raise NotImplementedError
 
     def _on_unshelve(self, context: Any, spec: Any, run: Callable[[Any], None]) -> None:
+        raise NotImplementedError
+
+    def _on_rebuild(self, rebuild: Rebuild) -> None:
+        """It raises to refuse the rebuild."""
+        raise NotImplementedError
+
+    def _on_resize(self, instance: Any, flavor: str | None, refusal: str | None) -> None:
+        """Without a `flavor` it is a cold migration."""
         raise NotImplementedError
 
     def _on_replay(self, request_id: str, token: str) -> None:

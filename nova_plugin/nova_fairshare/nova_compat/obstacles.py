@@ -4,9 +4,13 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 import sqlalchemy as sa
+from nova.compute import task_states
 from nova.db.main import models
 
 _KEY = ", whose key only its user can fetch"
+_BARE_METAL = "a bare-metal node, of which Nova can take no snapshot"
+BARE_METAL = f"it has {_BARE_METAL}"
+IMAGE_PROPERTIES = ("hw_tpm_version", "img_signature")
 
 
 def _signs() -> list[tuple[str, Any, Any]]:
@@ -14,7 +18,11 @@ def _signs() -> list[tuple[str, Any, Any]]:
     it, extra, disk = models.Instance, models.InstanceExtra, models.BlockDeviceMapping
     image, ports = models.InstanceSystemMetadata, models.InstanceInfoCache
     is_encrypted = disk.encrypted.is_(True) | disk.connection_info.contains('"encrypted": true')
-    has_tpm = (image.key == "image_hw_tpm_version") & (image.deleted == 0)
+    # Nova notes the new image of a rebuild before the conductor has had its say.
+    is_settled = it.task_state.is_(None) | (it.task_state != task_states.REBUILDING)
+    has_tpm = sa.exists().where(
+        image.instance_uuid == it.uuid, image.key == "image_hw_tpm_version", image.deleted == 0
+    )
     node = models.ComputeNode
     is_signed = sa.exists().where(
         image.instance_uuid == it.uuid, image.key == "image_img_signature", image.deleted == 0
@@ -23,11 +31,11 @@ def _signs() -> list[tuple[str, Any, Any]]:
         node.hypervisor_hostname == it.node, node.hypervisor_type == "ironic", node.deleted == 0
     )
     return [
-        ("a bare-metal node, of which Nova can take no snapshot", it.uuid, is_bare_metal),
+        (_BARE_METAL, it.uuid, is_bare_metal),
         (
             "a signed image, and its snapshot would have no signature",
             it.uuid,
-            is_signed & (it.image_ref != ""),
+            is_signed & (it.image_ref != "") & is_settled,
         ),
         (
             "persistent memory, which a shelve would erase",
@@ -38,7 +46,7 @@ def _signs() -> list[tuple[str, Any, Any]]:
         (f"an encrypted disk{_KEY}", it.uuid, it.ephemeral_key_uuid.is_not(None)),
         (f"an encrypted volume{_KEY}", disk.instance_uuid, is_encrypted & (disk.deleted == 0)),
         ("a vTPM", extra.instance_uuid, extra.flavor.contains('"hw:tpm_version"')),
-        ("a vTPM", image.instance_uuid, has_tpm),
+        ("a vTPM", it.uuid, has_tpm & is_settled),
         ("a share", models.ShareMapping.instance_uuid, sa.true()),
         ("an accelerator", extra.instance_uuid, extra.flavor.contains('"accel:device_profile"')),
         (
@@ -57,7 +65,7 @@ def in_flavor(
         bool(ephemeral_gb)
         or specs.get("resources:MEMORY_MB") == "0"
         or any(key in specs for key in ("hw:tpm_version", "accel:device_profile", "hw:pmem"))
-        or any(key in image_properties for key in ("hw_tpm_version", "img_signature"))
+        or any(key in image_properties for key in IMAGE_PROPERTIES)
     )
 
 

@@ -14,7 +14,7 @@ from oslo_utils import timeutils
 
 from nova_fairshare import extra_specs
 from nova_fairshare.hints import Hints
-from nova_fairshare.model import Amounts, Hardware, Need
+from nova_fairshare.model import SHELVE, Amounts, Hardware, Need
 from nova_fairshare.nova_compat import build_requests, obstacles, pci
 
 Spec = Any
@@ -28,7 +28,6 @@ ATTEMPT_HINT = "_fairshare_attempt"
 # Every compute node has the first, and a disabled host is one to wait for.
 _NOT_CONSTRAINTS = {"OWNER_NOVA", "COMPUTE_STATUS_DISABLED"}
 _PROMPT_SECONDS = 5
-_IMAGE_OBSTACLES = ("hw_tpm_version", "img_signature")
 
 
 @dataclass(frozen=True)
@@ -173,12 +172,27 @@ def without_pcpu(hosts: Iterable[HostState]) -> set[str]:
     }
 
 
-def _is_shelvable(spec: Spec) -> bool:
+def _image_obstacles(spec: Spec) -> set[str]:
     """A volume-backed server gets no snapshot, so it loses no signature."""
     image = _get(_get(spec, "image"), "properties")
-    names = set(filter(image.obj_attr_is_set, _IMAGE_OBSTACLES)) if image else set()
-    names -= {"img_signature"} if is_volume_backed(spec) else set()
+    names = set(filter(image.obj_attr_is_set, obstacles.IMAGE_PROPERTIES)) if image else set()
+    return names - {"img_signature"} if is_volume_backed(spec) else names
+
+
+def _is_shelvable(spec: Spec) -> bool:
+    names = _image_obstacles(spec)
     return not obstacles.in_flavor(spec.flavor.ephemeral_gb, flavor_specs(spec), names)
+
+
+def check_preemptible(spec: Spec) -> None:
+    """Only a public image, which is an operator's, may keep a server from being preempted."""
+    terms = extra_specs.terms(flavor_specs(spec))
+    names = terms.preemptible and not terms.deletes and _image_obstacles(spec)
+    if names and _get(spec.image, "visibility") != "public":
+        raise extra_specs.BadExtraSpec(
+            f"The flavor is preemptible, but a server whose image has {min(names)} cannot be "
+            "shelved. Choose another flavor or image."
+        )
 
 
 def need(spec: Spec, given_hints: Hints) -> Need:
@@ -201,6 +215,7 @@ def need(spec: Spec, given_hints: Hints) -> Need:
         max_time_limit=terms.max_time_limit,
         shelvable=_is_shelvable(spec),
         not_before=given_hints.not_before,
+        last_at_end=SHELVE if given_hints.has_capital_m or terms.has_capital_m else None,
     )
 
 

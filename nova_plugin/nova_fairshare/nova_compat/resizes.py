@@ -3,6 +3,7 @@
 import enum
 
 import sqlalchemy as sa
+from nova.compute import vm_states
 from nova.db.main import models
 
 from nova_fairshare.nova_compat import cells, shelving
@@ -20,6 +21,20 @@ _BY_STATUS = {
     "confirmed": Outcome.CONFIRMED,
     **dict.fromkeys(("reverted", "error", "failed", "cancelled", None), Outcome.UNDONE),
 }
+
+
+def unconfirmed() -> dict[str, tuple[str, str]] | None:
+    """The server and the project of each resize or cold migration that its own project has asked
+    for and has yet to confirm. None if a cell does not answer."""
+    move, it = models.Migration, models.Instance
+    query = (
+        sa.select(move.uuid, it.uuid, it.project_id)
+        .join(it, (it.uuid == move.instance_uuid) & (it.deleted == 0) & it.hidden.is_not(True))
+        .where(move.deleted == 0, move.status == "finished", move.project_id == it.project_id)
+        .where(it.vm_state == vm_states.RESIZED)
+    )
+    answers = [rows for _, rows in cells.each_cell(lambda _, __, db: db.execute(query).all())]
+    return None if None in answers else {row[0]: (row[1], row[2]) for it in answers for row in it}
 
 
 def outcome(server: str, flavor: int) -> Outcome:

@@ -17,6 +17,9 @@ NOTICE_KEY = "fairshare:notice"
 DUE_KEY = "fairshare:preempt_at"
 ENDS_KEY = "fairshare:ends_at"
 AT_END_KEY = "fairshare:at_end"
+CONFIRM_KEY = "fairshare:confirm_at"
+REFUSED_KEY = "fairshare:refused"  # why its last resize or rebuild did not take place
+PASSING_KEYS = (NOTICE_KEY, DUE_KEY, CONFIRM_KEY, REFUSED_KEY)  # none holds after an unshelve
 TERM_PHRASE = "when its term end"  # tells a term's notice from the others
 
 ACTIVE = vm_states.ACTIVE

@@ -23,6 +23,7 @@ _NOT_NOW = (
     exception.MigrationNotFoundByStatus,  # it is being confirmed already
     exception.ServiceUnavailable,
 )
+_ENDINGS = ("shelve", "shelveOffload", "delete", "stop")
 _FIRST_TASKS = (
     *(task_states.SHELVING, task_states.SHELVING_OFFLOADING),
     *(task_states.DELETING, task_states.POWERING_OFF),
@@ -65,6 +66,8 @@ class Victim:
         self.is_shelved = it.vm_state == vm_states.SHELVED
         self.is_leaving_host = it.vm_state == vm_states.SHELVED_OFFLOADED
         self.is_offloaded = self.is_leaving_host and not it.host
+        self.is_resized = it.vm_state == vm_states.RESIZED
+        self.is_destroyed = bool(it.terminated_at) and it.vm_state == vm_states.ERROR  # by a delete
         self.snapshot: str | None = it.system_metadata.get("shelved_image_id")
 
     @property
@@ -105,7 +108,14 @@ class Victim:
         api.image_api = _Snapshots(api.image_api, token, self._it.project_id)
         self._call(api.shelve_offload if self.is_shelved else api.shelve, token)
 
+    def confirm_resize(self, token: str) -> None:
+        self._call(nova_api().confirm_resize, token)
+
     def delete(self, token: str) -> None:
+        """Barbican lets only the server's project delete a vTPM's secret, and Nova tries that last.
+        So the second delete of a server that is destroyed leaves the secret to that project."""
+        if self.is_destroyed and self._it.system_metadata.pop("vtpm_secret_uuid", None):
+            self._it.save()
         self._call(nova_api().delete, token)
 
     def stop(self, token: str) -> None:
@@ -151,14 +161,20 @@ class Victim:
         text = " ".join(line.strip() for line in frames if not line.startswith("    "))
         return text or str(fault.message)
 
+    def _unfinished_call(self) -> str | None:
+        """The token of the latest action, if that ends the server and no step of it is over."""
+        ending = (it for it in self._actions(1) if it.action in _ENDINGS)
+        tokens = (str(each.request_id).removeprefix("req-") for each in ending)
+        return next((token for token in tokens if not any(self.results(token))), None)
+
+    def has_unanswered_call(self) -> bool:
+        """Nova records a call just before it sends the message."""
+        token = self._unfinished_call()
+        return token is not None and not self.results(token)
+
     def call_off(self, token: str) -> None:
-        """Undo a call that never reached the host. Should it arrive after all, it fails."""
-        is_theirs = not self.is_shelved and any(
-            each.request_id != f"req-{token}"
-            and each.action in ("shelve", "shelveOffload", "delete", "stop")
-            and not any(self.results(each.request_id.removeprefix("req-")))
-            for each in self._actions(1)
-        )
+        """End the task of a call that has not reached the host, so that it can be made again."""
+        is_theirs = not self.is_shelved and self._unfinished_call() not in (None, token)
         if self._it.task_state in _FIRST_TASKS and not is_theirs:
             self.end_task()
 

@@ -12,6 +12,7 @@ from nova_fairshare.model import Action, ActionStage, Allocation, Amounts, Hold,
 from nova_fairshare.nova_compat import build_requests, cells, placement
 from nova_fairshare.observe import victims
 from nova_fairshare.observe.ends import Ends
+from nova_fairshare.observe.exposure import Exposure
 from nova_fairshare.observe.providers import Provider
 
 
@@ -25,10 +26,11 @@ class Owners:
         examined: Collection[str],
         group_of: dict[str, str],
         ends: Ends,
+        exposure: Exposure,
     ) -> None:
-        self._ends = ends
-        self._holds = {hold.server: hold for hold in holds if hold.term and not hold.sibling}
         """Of the `examined` consumers, the `requested` ones have a BuildRequest."""
+        self._ends, self._exposure = ends, exposure
+        self._holds = {hold.server: hold for hold in holds if hold.term and not hold.sibling}
         self.servers, self._examined = census.servers, examined
         self._requested, self._group_of = requested, group_of
         self._factors = {hold.server: hold.price_factor for hold in holds}
@@ -64,6 +66,10 @@ class Owners:
         if not victims.is_exposed(server, record):
             return False, None
         obstacle = victims.obstacle(server, record) or self._failed.get(uuid)
+        if server.project in self._exposure.failing_projects and not victims.deletes(
+            server, record
+        ):
+            obstacle = obstacle or victims.PROJECT_FAILS
         return not obstacle, obstacle
 
     def of_server(self, uuid: str, host: str, resources: Amounts) -> Allocation:

@@ -4,7 +4,7 @@ What a failed pass has learned is kept, so the next one goes on from there.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from nova_fairshare.db import clock
 from nova_fairshare.model import Action, Allocation, Hold, Host, Kinds, Request, Stage
@@ -14,6 +14,7 @@ from nova_fairshare.observe import allocations
 from nova_fairshare.observe.cancelled import Cancelled
 from nova_fairshare.observe.eligibility import Eligibility
 from nova_fairshare.observe.ends import Ends
+from nova_fairshare.observe.exposure import Exposure
 from nova_fairshare.observe.groups import Groups
 from nova_fairshare.observe.placed import Placed
 from nova_fairshare.observe.providers import Providers, Trees
@@ -37,6 +38,7 @@ class Records:
     preemptions: list[Action]
     deleted_since: float
     ends: Ends
+    exposure: Exposure = field(default_factory=Exposure)
 
 
 @dataclass(frozen=True)
@@ -135,6 +137,9 @@ class Observer:
         regrouped = self._groups.refresh(records.holds, live, records.groups, sweep)
         if records.preemptions != self._preemptions:
             victims |= {each.server for each in (*records.preemptions, *self._preemptions)}
+        if projects := records.exposure.changed_projects:
+            victims |= {uuid for uuid, it in census.servers.items() if it.project in projects}
+            projects.clear()
         self._touch(victims | regrouped | records.ends.changed)
         records.ends.changed.clear()
         self._preemptions = records.preemptions
@@ -146,6 +151,7 @@ class Observer:
             due,
             self._groups.of_member,
             records.ends,
+            records.exposure,
         )
         self._place(owners)
         self.eligibility.refresh(self._placed, self._providers, census, sweep)

@@ -10,6 +10,7 @@ from nova_fairshare.nova_compat import cells
 from nova_fairshare.nova_compat.cells import Server
 
 NO_RETURN = "Nova's filters would refuse its return"
+PROJECT_FAILS = "the last shelves in its project have failed"
 BUSY = "its tasks did not end"
 
 

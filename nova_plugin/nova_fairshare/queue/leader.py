@@ -21,6 +21,7 @@ from nova_fairshare.model import ActionStage, Control, Hold, Kinds, Request, Sta
 from nova_fairshare.nova_compat import build_requests
 from nova_fairshare.nova_compat.cells import Census, Server
 from nova_fairshare.observe.ends import Ends
+from nova_fairshare.observe.exposure import Exposure
 from nova_fairshare.observe.observer import Observation, Observer, Records
 from nova_fairshare.observe.prepaid import Prepaid
 from nova_fairshare.observe.renames import Renames
@@ -68,6 +69,7 @@ class Leader:
         )
         self._dispatcher = Dispatcher(db, self.parked)
         self._ends, self.timekeeper = Ends(), Timekeeper(db)
+        self._exposure = Exposure()
         self._siblings = BookedSiblings(db)
         self._changed_servers: set[str] = set()  # that the timekeeper has yet to hear of
         self._copied: tuple[dict[str, Server], dict[str, Server]] | None = None
@@ -124,6 +126,7 @@ class Leader:
             shared.preemptions,
             control.metered_until or clock.passed(),
             self._ends,
+            self._exposure,
         )
         seen = self._observer.observe(known, self._renames, sweep, sweep and self._has_hopeless)
         self.size = len(seen.census.servers) + len(self.parked.by_id) + 10 * len(seen.hosts)
@@ -160,6 +163,7 @@ class Leader:
             self._rounds.read_calendar(connection)
         if self._has_changed or sweep:
             self._ends.refresh(connection)
+            self._exposure.refresh(connection, bool(shared.preemptions))
         return shared
 
     def _lead(self, work: Callable[[sa.Connection, Control], T]) -> T:

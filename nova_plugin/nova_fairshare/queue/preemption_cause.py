@@ -7,7 +7,7 @@ from dataclasses import replace
 import sqlalchemy as sa
 
 from nova_fairshare.actions.cause import Cause, Verdict
-from nova_fairshare.db import clock, database, outbox, records, requests, terms
+from nova_fairshare.db import clock, database, outbox, records, requests, snapshots, terms
 from nova_fairshare.ledger import time_limits
 from nova_fairshare.model import Action, ActionStage, Allocation
 from nova_fairshare.nova_compat import cells, shelving
@@ -90,6 +90,10 @@ class PreemptionCause(Cause):
     def announce(self, connection: sa.Connection, action: Action, user: str | None) -> None:
         _notify(connection, "notice", action, user)
 
+    def _about_snapshot(self, victim: Victim) -> str:
+        ours = self._db.read(lambda connection: snapshots.if_recorded(connection, victim.snapshot))
+        return term_marks.about_snapshot(ours)
+
     def conclude(self, action: Action, remark: str | None) -> Callable[[sa.Connection], None]:
         is_done, request = action.stage is ActionStage.DONE, None
         user = shelving.user_of(action.server) if is_done else None
@@ -104,7 +108,7 @@ class PreemptionCause(Cause):
                 need = time_limits.keeping(request.need, self._terms_of(action))
                 request, future = replace(request, need=need), "it returns when there is room"
             when = timestamp(action.due_at or action.named_at)
-            remark = f"preempted at {when}; {future}{term_marks.about_snapshot(victim.snapshot)}"
+            remark = f"preempted at {when}; {future}{self._about_snapshot(victim)}"
         shelving.mark(action.server, {shelving.NOTICE_KEY: remark})
 
         def write(connection: sa.Connection) -> None:

@@ -23,7 +23,9 @@ from nova_fairshare.observe.recorder import Recorder
 from nova_fairshare.policy import file as policy_file
 from nova_fairshare.queue.booking_watch import BookingWatch
 from nova_fairshare.queue.budget_watch import BudgetWatch
+from nova_fairshare.queue.confirmation import ConfirmWatch
 from nova_fairshare.queue.leader import BUSY_INTERVAL, Leader
+from nova_fairshare.queue.leap_watch import LeapWatch
 from nova_fairshare.queue.lease import Lease
 from nova_fairshare.queue.mark_watch import MarkWatch
 from nova_fairshare.queue.outbox import Outbox
@@ -40,7 +42,7 @@ MAX_SWEEP_INTERVAL = 8
 
 Job = Callable[[], float]  # does a little work, and returns the seconds until it has more
 _JOBS = (
-    *(WaitWatch, BudgetWatch, ResizeWatch, MarkWatch),
+    *(WaitWatch, BudgetWatch, ResizeWatch, MarkWatch, LeapWatch, ConfirmWatch),
     *(Recorder, ShareRecorder, Retention, Outbox, snapshots.Keeper),
 )
 
@@ -133,19 +135,21 @@ class QueueService:
         pause = 0.0
         while not stop.wait(pause):
             try:
-                pause = job() if self._is_leading else CONF.fairshare.poll_interval
+                is_due = self._is_leading or (self._leader and job == self._keep_time)
+                pause = job() if is_due else CONF.fairshare.poll_interval
             except Exception:
                 LOG.exception("A job beside the pass failed")
                 pause = FAILURE_INTERVAL * CONF.fairshare.poll_interval
 
     def _keep_time(self) -> float:
-        """Nothing begins while passes hang or fail, for then its policy may be out of date."""
+        """Nothing begins while passes hang or fail, for then its policy may be out of date. What
+        is under way goes on while nobody leads, also if this service has yet to finish a pass."""
         leader, control = self._leader, self.db.read(records.control)
         is_ours = control.leader == self.name and control.lease_until > clock.now()
         is_current = is_ours and control.policy_digest == self._policy.digest
         if leader and is_current and leader.timekeeper.run():
             return min(float(CONF.fairshare.poll_interval), BUSY_INTERVAL)
-        if leader and control.leader == self.name and not is_ours:
+        if leader and control.lease_until <= clock.now():
             leader.timekeeper.wind_down()
         return min(self._sweep_interval(), max(self._pause_for_size() / 2, 1))
 

@@ -9,7 +9,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from nova_fairshare.actions.cause import Cause, Verdict
-from nova_fairshare.db import actions, clock, database, terms
+from nova_fairshare.db import actions, clock, database, snapshots, terms
 from nova_fairshare.db.terms import Term, TermStage
 from nova_fairshare.model import DELETE, SHELVE, STOP, Action, ActionStage
 from nova_fairshare.nova_compat import cells, shelving
@@ -149,7 +149,8 @@ class TermEnd(Cause):
             elif action.stage is ActionStage.DONE and (action.deletes or not is_gone):
                 stage = TermStage.STOPPED if action.verb == STOP else TermStage.ENDED
                 changes = {"deletes": action.deletes, "obstacle": action.obstacle}
-                close(connection, term, stage, user, snapshot=snapshot, **changes)
+                ours = snapshots.if_recorded(connection, snapshot)
+                close(connection, term, stage, user, snapshot=ours, **changes)
             else:
                 stage = TermStage.LIFTED if is_gone else TermStage.NOTICE
                 terms.advance(connection, term, stage=stage, next_at=terms.AT_ONCE)

@@ -18,6 +18,7 @@ import sqlalchemy as sa
 from oslo_log import log
 
 from nova_fairshare.actions import services
+from nova_fairshare.actions.cause import Cause
 from nova_fairshare.actions.driver import Driver
 from nova_fairshare.conf import CONF
 from nova_fairshare.db import actions, clock, database, requests, terms
@@ -26,6 +27,7 @@ from nova_fairshare.model import DELETE, PREEMPTION, SHELVE, STOP, Stage
 from nova_fairshare.nova_compat import cells, launches, shelving
 from nova_fairshare.observe import victims
 from nova_fairshare.queue import (
+    confirmation,
     preemption_check,
     term_end,
     term_marks,
@@ -71,7 +73,12 @@ class Timekeeper:
     def __init__(self, db: database.Database) -> None:
         self._db, self._preemptions = db, PreemptionCause(db)
         ends = dict.fromkeys(term_end.CAUSES, term_end.TermEnd(db, lambda: self._cloud))
-        self._driver = Driver(db, {PREEMPTION: self._preemptions, **ends})
+        causes: dict[str, Cause] = {
+            PREEMPTION: self._preemptions,
+            confirmation.CAUSE: confirmation.Unconfirmed(),
+            **ends,
+        }
+        self._driver = Driver(db, causes)
         self._cloud: term_start.Cloud | None = None
         self._seen = -1
         self._news: queue.SimpleQueue[Collection[str]] = queue.SimpleQueue()

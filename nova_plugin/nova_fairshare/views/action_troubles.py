@@ -12,9 +12,10 @@ def warnings(connection: sa.Connection) -> list[str]:
         for service, message in sorted(troubles.outages(connection).items())
     ]
     if (shelves := troubles.shelves(connection)).are_stopped:
+        where = "" if shelves.are_stopped_for_all else f" in {', '.join(shelves.projects)}"
         found.append(
-            f"shelving has stopped after {shelves.failures} failures in a row, and is tried on one "
-            f"server from time to time; the last was {shelves.server} at "
+            f"shelving has stopped{where} after {shelves.failures} failures in a row, and is tried "
+            f"on one server from time to time; the last was {shelves.server} at "
             f"{timestamp(shelves.failed_at)}: {shelves.message}"
         )
     return found + [

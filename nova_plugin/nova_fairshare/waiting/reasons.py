@@ -21,10 +21,14 @@ def _keystone() -> directory.Directory:
 
 
 def with_names(request: Request, reason: str) -> str:
-    """Only those of the request's own project and user, since that project will read it."""
+    return put_in_names(request.need.project, request.need.user, reason)
+
+
+def put_in_names(project: str, user: str | None, reason: str) -> str:
+    """Only those of this project and user, since that project will read it."""
     mentioned = set(directory.ID.findall(reason))
     names: dict[str, str] = {}
-    for kind, own in (("projects", request.need.project), ("users", request.need.user)):
+    for kind, own in (("projects", project), ("users", user)):
         names |= _keystone().names(kind, mentioned & {own})
     return text.for_nova(directory.put_in(reason, names))
 
@@ -58,4 +62,4 @@ def clear(server: str, notice: str | None = None) -> None:
 
 def clear_for_launch(server: str) -> None:
     """Its host is about to copy the properties into a config drive, which is never rewritten."""
-    shelving.mark(server, dict.fromkeys((*_WAITING_KEYS, shelving.NOTICE_KEY, shelving.DUE_KEY)))
+    shelving.mark(server, dict.fromkeys((*_WAITING_KEYS, *shelving.PASSING_KEYS)))
