@@ -5,8 +5,10 @@
 #include "cloud/build.h"
 #include "cloud/group_usage.h"
 #include "policy/read_bookings.h"
+#include "report/idle_room.h"
 #include "report/spans.h"
 #include "round/booking_rules.h"
+#include "round/booking_trial.h"
 #include "round/bookings.h"
 #include "round/round.h"
 #include "json/writer.h"
@@ -30,20 +32,51 @@ static bool name_group(const fs_policy *policy, const fs_node *root)
            fs_out_of_memory(root->arena->error);
 }
 
-static bool check_new(const fs_policy *policy, const fs_snapshot *snapshot, const fs_node *root,
-                      const fs_booking *it)
+static const fs_booking *stored_booking(const fs_snapshot *snapshot, const char *id)
 {
-    for (size_t i = 0; i < it->hosts.count; i++)
+    for (size_t i = 0; i < snapshot->booking_count; i++)
+        if (!strcmp(snapshot->bookings[i].id, id))
+            return &snapshot->bookings[i];
+    return NULL;
+}
+
+static bool is_same_name(const char *a, const char *b)
+{
+    return a && b ? !strcmp(a, b) : a == b;
+}
+
+/* The state of a booking is built around these. */
+static bool check_change(const fs_node *root, const fs_booking *old, const fs_booking *it)
+{
+    if (!old)
+        return fs_node_fail(FS_KEY(root, "id"), "the snapshot has no such booking");
+    bool is_same = is_same_name(old->group, it->group) && is_same_name(old->user, it->user) &&
+                   is_same_name(old->pool, it->pool) && is_same_name(old->flavor, it->flavor) &&
+                   old->at_end == it->at_end && old->hosts.count == it->hosts.count &&
+                   old->resources.count == it->resources.count;
+    for (size_t i = 0; is_same && i < it->hosts.count; i++)
+        is_same = !strcmp(old->hosts.items[i], it->hosts.items[i]);
+    for (size_t i = 0; is_same && i < it->resources.count; i++)
+        is_same = old->resources.items[i].class == it->resources.items[i].class &&
+                  old->resources.items[i].value == it->resources.items[i].value;
+    return is_same || fs_node_fail(root, "only its count and its times can be changed");
+}
+
+static bool check_new(const fs_policy *policy, const fs_snapshot *snapshot, const fs_node *root,
+                      const fs_booking *it, bool is_change)
+{
+    for (size_t i = 0; !is_change && i < it->hosts.count; i++)
         if (!FS_FIND(snapshot->hosts, snapshot->host_count, it->hosts.items[i]))
             return fs_node_fail(FS_KEY(root, "hosts"), "there is no host \"%s\"",
                                 it->hosts.items[i]);
-    for (size_t i = 0; i < snapshot->booking_count + policy->booking_count; i++) {
-        const fs_booking *other = i < policy->booking_count
-                                      ? &policy->bookings[i]
-                                      : &snapshot->bookings[i - policy->booking_count];
-        if (!strcmp(other->id, it->id))
-            return fs_node_fail(FS_KEY(root, "id"), "another booking has it");
-    }
+    const fs_booking *old = stored_booking(snapshot, it->id);
+    if (is_change && !check_change(root, old, it))
+        return false;
+    if (!is_change && (old || fs_policy_booking(policy, it->id)))
+        return fs_node_fail(FS_KEY(root, "id"), "another booking has it");
+    if (it->group && !it->resources.count &&
+        !FS_FIND(snapshot->flavors, snapshot->flavor_count, it->id))
+        return fs_node_fail(FS_KEY(root, "flavor"), "is not under the snapshot's booking_flavors");
     if (snapshot->now <= 0)
         return fs_node_fail(root, "the snapshot must have now");
     if (isinf(fs_schedule_next(&it->schedule, snapshot->now)))
@@ -53,12 +86,13 @@ static bool check_new(const fs_policy *policy, const fs_snapshot *snapshot, cons
 }
 
 static bool read_new(const fs_policy *policy, fs_snapshot *snapshot, const fs_node *question,
-                     fs_booking *it)
+                     fs_booking *it, bool *is_change)
 {
     const fs_node root = {FS_KEY(question, "booking")->json, .arena = question->arena};
     fs_zones zones;
     it->id = "new";
-    return fs_node_record(question, "booking, time_zones") &&
+    return fs_node_record(question, "booking, time_zones, change") &&
+           fs_node_flag(FS_KEY(question, "change"), is_change) &&
            fs_node_required(FS_KEY(question, "booking")) &&
            fs_zones_read(FS_KEY(question, "time_zones"), &zones) &&
            FS_POLICY_RECORD(&root, NEW_BOOKING_KEYS) && name_group(policy, &root) &&
@@ -66,7 +100,7 @@ static bool read_new(const fs_policy *policy, fs_snapshot *snapshot, const fs_no
            fs_node_name(FS_KEY(&root, "pool"), &it->pool) &&
            fs_node_name(FS_KEY(&root, "user"), &it->user) &&
            fs_booking_read(&root, &zones, &snapshot->classes, it) &&
-           check_new(policy, snapshot, &root, it);
+           check_new(policy, snapshot, &root, it, *is_change);
 }
 
 static json_t *explain(const fs_booking_verdict *it, const char **reason)
@@ -90,6 +124,14 @@ static json_t *explain(const fs_booking_verdict *it, const char **reason)
         return json_sprintf("the users of %s may book %s ahead in %s, and a booking that repeats "
                             "needs an until within that",
                             it->holder, fs_duration_format((int64_t)it->most, time), it->pool);
+    case FS_BOOKING_TOO_SHORT:
+        return json_sprintf("a member's window must last at least %s",
+                            fs_duration_format((int64_t)it->most, time));
+    case FS_BOOKING_SCATTERED:
+        return json_sprintf(
+            "the users of %s may keep %.15g %s from others in %s, and this window cannot "
+            "share the room that they have booked or still use",
+            it->holder, it->most, it->class, it->pool);
     case FS_BOOKING_OVER_LIMIT:
         *reason = "limit";
         return json_sprintf("its servers would pass %s's limit of %.15g %s in %s", it->holder,
@@ -128,6 +170,23 @@ static json_t *refuse(const fs_booking_verdict *verdict, double earliest)
                      "earliest", write_finite(earliest, true));
 }
 
+/* All the others, once one has made way: what is spare beside the rest has changed too. */
+static json_t *write_others(const fs_cloud *cloud, const fs_booking_state *booking)
+{
+    const fs_booking_state *end = cloud->bookings + cloud->booking_count;
+    bool has_changed = false;
+    for (const fs_booking_state *it = cloud->bookings; it < end; it++)
+        has_changed |= it != booking && (it->has_made_way || it->extras);
+    json_t *list = json_array();
+    for (const fs_booking_state *it = cloud->bookings; has_changed && it < end; it++)
+        if (it != booking && !isinf(it->from) &&
+            json_array_append_new(list, fs_booking_write(cloud, it))) {
+            json_decref(list);
+            return NULL;
+        }
+    return list;
+}
+
 static json_t *accept(const fs_cloud *cloud, fs_booking_state *booking)
 {
     fs_outstanding left = fs_booking_outstanding(cloud, booking);
@@ -136,15 +195,36 @@ static json_t *accept(const fs_cloud *cloud, fs_booking_state *booking)
         booking->last_used = cloud->now;
     json_t *entry = fs_booking_write(cloud, booking);
     json_t *answer = json_pack(
-        "{s:b, s:O, s:O, s:O, s:O, s:O, s:o, s:o, s:o, s:I, s:o, s:o, s:O}", "kept", true, "pool",
-        json_object_get(entry, "pool"), "group", json_object_get(entry, "group"), "from",
+        "{s:b, s:O, s:O, s:O, s:O, s:O, s:o, s:o, s:o, s:I, s:o, s:o, s:O, s:o, s:o}", "kept", true,
+        "pool", json_object_get(entry, "pool"), "group", json_object_get(entry, "group"), "from",
         json_object_get(entry, "from"), "until", json_object_get(entry, "until"), "hosts",
         json_object_get(entry, "hosts"), "in_the_way", fs_booking_in_the_way(booking, SIZE_MAX),
         "windows", write_finite(left.count, true), "hours", write_finite(left.hours, false), "cost",
         (json_int_t)cost, "price", write_finite(cost ? (double)cost * left.hours : 0, true),
-        "release_after", fs_seconds_write(booking->facts->release_after), "booked", entry);
+        "release_after", fs_seconds_write(booking->facts->release_after), "booked", entry, "others",
+        write_others(cloud, booking), "warnings", fs_idle_room_warnings(cloud, booking));
     json_decref(entry);
     return answer;
+}
+
+static bool is_closer(const fs_booking_verdict *a, const fs_booking_verdict *b)
+{
+    if (!b->pool || (a->cause == FS_BOOKING_NO_ACCESS) != (b->cause == FS_BOOKING_NO_ACCESS))
+        return !b->pool || b->cause == FS_BOOKING_NO_ACCESS;
+    return a->is_too_large != b->is_too_large ? b->is_too_large : a->cause > b->cause;
+}
+
+static fs_booking_verdict try_pool(fs_cloud *cloud, fs_booking_state *booking)
+{
+    const char *pool = booking->pool->policy->name;
+    fs_booking_verdict verdict = fs_booking_check(cloud, booking);
+    fs_overbooking over;
+    if (verdict.cause || fs_booking_try(cloud, booking, cloud->now, &over))
+        return verdict;
+    if (over.part <= 0)
+        return (fs_booking_verdict){FS_BOOKING_NO_ROOM, .pool = pool};
+    return (fs_booking_verdict){FS_BOOKING_SCATTERED, pool, over.usage->group->name,
+                                over.class->name, .most = (double)over.most};
 }
 
 static json_t *decide(fs_cloud *cloud, fs_booking_state *booking, fs_booking *facts)
@@ -153,7 +233,7 @@ static json_t *decide(fs_cloud *cloud, fs_booking_state *booking, fs_booking *fa
     double earliest = INFINITY;
     if (!facts->group) {
         refusal = fs_booking_check(cloud, booking);
-        return !refusal.cause && fs_booking_try(cloud, booking, cloud->now)
+        return !refusal.cause && fs_booking_try(cloud, booking, cloud->now, NULL)
                    ? accept(cloud, booking)
                    : refuse(&refusal, INFINITY);
     }
@@ -163,14 +243,12 @@ static json_t *decide(fs_cloud *cloud, fs_booking_state *booking, fs_booking *fa
         fs_booking_set_pool(booking, pool);
         if (!fs_group_usage_open(pool, booking->group))
             return NULL;
-        fs_booking_verdict verdict = fs_booking_check(cloud, booking);
-        if (!verdict.cause && fs_booking_try(cloud, booking, cloud->now))
+        fs_booking_verdict verdict = try_pool(cloud, booking);
+        if (!verdict.cause)
             return accept(cloud, booking);
-        if (!verdict.cause) {
-            verdict = (fs_booking_verdict){FS_BOOKING_NO_ROOM, .pool = pool->policy->name};
+        if (verdict.cause >= FS_BOOKING_NO_ROOM && !booking->runs)
             earliest = fmin(earliest, fs_booking_earliest(cloud, booking, facts));
-        }
-        if (verdict.cause > refusal.cause || !refusal.pool)
+        if (is_closer(&verdict, &refusal))
             refusal = verdict;
     }
     return refuse(&refusal, cloud->epoch + earliest);
@@ -179,14 +257,20 @@ static json_t *decide(fs_cloud *cloud, fs_booking_state *booking, fs_booking *fa
 static json_t *answer(const fs_policy *policy, fs_snapshot *snapshot, const fs_node *root)
 {
     fs_booking *facts = &snapshot->bookings[snapshot->booking_count];
+    bool is_change = false;
     fs_cloud cloud;
     fs_round round;
-    if (!read_new(policy, snapshot, root, facts))
+    if (!read_new(policy, snapshot, root, facts, &is_change))
         return NULL;
-    snapshot->booking_count++;
-    bool ok = fs_cloud_build(&cloud, policy, snapshot, root->arena) &&
-              fs_round_begin(&round, &cloud) && fs_round_settle(&round, cloud.booking_count - 1);
-    return ok ? decide(&cloud, &cloud.bookings[cloud.booking_count - 1], facts) : NULL;
+    size_t others = policy->booking_count + snapshot->booking_count;
+    snapshot->booking_count += !is_change;
+    if (!fs_cloud_build(&cloud, policy, snapshot, root->arena) || !fs_round_begin(&round, &cloud) ||
+        !fs_round_settle(&round, others))
+        return NULL;
+    fs_booking_state *booking = fs_booking_find(&cloud, facts->id);
+    if (is_change && !fs_booking_change(booking, facts))
+        return refuse(&(fs_booking_verdict){FS_BOOKING_NO_ROOM, .pool = facts->pool}, INFINITY);
+    return decide(&cloud, booking, facts);
 }
 
 char *fs_book(const fs_policy *policy, fs_text snapshot, fs_text question, fs_error *error)

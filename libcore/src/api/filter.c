@@ -32,6 +32,7 @@ typedef struct {
     fs_server_spec from;
     const fs_pool_policy *replay_pool;
     const char *replay_booking;
+    bool is_bound;     /* to its planned hosts */
     fs_places planned; /* those of a replay's hosts that the snapshot has */
 } nova_offer;
 
@@ -58,8 +59,9 @@ static bool read_replay(const fs_node *node, const fs_policy *policy, const fs_s
     if (!node->json)
         return true;
     offer->planned.hosts = FS_NEW(node->arena, size_t, json_array_size(hosts->json));
-    if (!offer->planned.hosts || !fs_node_record(node, "pool, hosts, booking") ||
-        !fs_node_list(hosts) || !fs_node_name(FS_KEY(node, "booking"), &offer->replay_booking) ||
+    if (!offer->planned.hosts || !fs_node_record(node, "pool, hosts, booking, bound") ||
+        !fs_node_flag(FS_KEY(node, "bound"), &offer->is_bound) || !fs_node_list(hosts) ||
+        !fs_node_name(FS_KEY(node, "booking"), &offer->replay_booking) ||
         !fs_node_required_name(FS_KEY(node, "pool"), &name))
         return false;
     offer->replay_pool = fs_snapshot_pool(policy, FS_KEY(node, "pool"), name);
@@ -94,7 +96,7 @@ static bool read_offer(const fs_node *root, const fs_policy *policy, fs_snapshot
 static json_t *refuse(const fs_cloud *cloud, const fs_request_state *request,
                       const fs_verdict *verdict)
 {
-    fs_verdict refined = fs_verdict_refine(*verdict, request);
+    fs_verdict refined = fs_booked_room_explain(fs_verdict_refine(*verdict, request), request);
     json_t *answer = fs_explain(cloud, request, &refined);
     if (!json_object_set_new(answer, "pools", json_array()))
         return answer;
@@ -285,6 +287,8 @@ static json_t *decide_newcomer(fs_cloud *cloud, fs_request_state *request, const
     bool fits = pool != NULL;
     if (!pool && !offer->contended)
         pool = fs_admit_best(cloud, request, FS_OFFERED, &refusal);
+    if (pool)
+        fs_admit_fit_term(pool, request, fits ? FS_NOW : FS_OFFERED);
     for (size_t i = 0; !pool && i < cloud->booking_count; i++) {
         fs_booking_state *booking = &cloud->bookings[i];
         if (!booking->pool || booking->pool->not_offered || !fs_booking_admits(booking, request))
@@ -314,7 +318,7 @@ static json_t *decide_replay(fs_cloud *cloud, fs_request_state *request, const n
         if (run.host->pool == pool)
             fs_run_charge(&run, -1);
     }
-    json_t *hosts = list_allowed(pool, request, FS_OFFERED);
+    json_t *hosts = offer->is_bound ? json_array() : list_allowed(pool, request, FS_OFFERED);
     bool ok = planned && hosts;
     for (size_t i = 0; ok && i < json_array_size(hosts); i++)
         ok =

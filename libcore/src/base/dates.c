@@ -2,6 +2,7 @@
 
 #include "base/sorted.h"
 
+#include <stdio.h>
 #include <string.h>
 
 #define DAY 86400.0
@@ -164,4 +165,19 @@ bool fs_clock_time_parse(const char *text, bool is_from_slurm, double *out)
     }
     *out += take_fraction(&text);
     return !*text;
+}
+
+const char *fs_date_format(double time, char text[FS_DATE_SIZE])
+{
+    int days = (int)(time / 86400);
+    int minutes = (int)((time - days * 86400.0) / 60);
+    int year = 1970 + days / 366;
+    int month = 1;
+    while (days_until(year + 1, 1) <= days)
+        year++;
+    while (month < 12 && days_until(year, month + 1) <= days)
+        month++;
+    snprintf(text, FS_DATE_SIZE, "%d-%02d-%02dT%02d:%02dZ", year, month,
+             days - days_until(year, month) + 1, minutes / 60, minutes % 60);
+    return text;
 }

@@ -18,4 +18,8 @@ bool fs_date_parse(const char *text, fs_date *out);
  * Slurm for minutes and seconds, so that is read only if `is_from_slurm`. */
 bool fs_clock_time_parse(const char *text, bool is_from_slurm, double *out);
 
+/* Writes a Unix time in UTC, to the minute, such as "2027-01-31T09:00Z". */
+#define FS_DATE_SIZE 64
+const char *fs_date_format(double time, char text[FS_DATE_SIZE]);
+
 #endif

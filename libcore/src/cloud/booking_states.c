@@ -1,6 +1,7 @@
 #include "cloud/booking_states.h"
 
 #include "base/sorted.h"
+#include "cloud/device_guarantees.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -16,20 +17,45 @@ void fs_booking_set_pool(fs_booking_state *booking, fs_pool *pool)
     booking->pool = booking->open.pool = booking->next.pool = pool;
 }
 
-static bool add_hosts(const fs_cloud *cloud, fs_booking_state *it)
+/* Those that it names, and of those the ones that take its flavor. */
+static bool add_hosts(const fs_cloud *cloud, fs_booking_state *it, const fs_host_set *eligible)
 {
     const fs_snapshot *snapshot = cloud->snapshot;
     const fs_names *names = &it->facts->hosts;
-    size_t *hosts = FS_NEW(cloud->arena, size_t, names->count);
-    it->hosts = hosts ? FS_NEW(cloud->arena, fs_host_set, 1) : NULL;
-    if (!it->hosts)
+    if (!names->given) {
+        it->hosts = eligible;
+        return true;
+    }
+    fs_host_set *set = FS_NEW(cloud->arena, fs_host_set, 1);
+    if (!set || !(set->hosts = FS_NEW(cloud->arena, size_t, names->count)))
         return false;
-    it->hosts->hosts = hosts;
     for (size_t i = 0; i < names->count; i++) {
         const fs_host_facts *host = FS_FIND(snapshot->hosts, snapshot->host_count, names->items[i]);
-        if (host)
-            hosts[it->hosts->count++] = (size_t)(host - snapshot->hosts);
+        if (host && (!eligible || fs_host_set_has(eligible, (size_t)(host - snapshot->hosts))))
+            set->hosts[set->count++] = (size_t)(host - snapshot->hosts);
     }
+    it->hosts = set;
+    return true;
+}
+
+/* While Nova cannot say what a flavor is, the booking keeps the size that it had. */
+static bool add_size(const fs_cloud *cloud, fs_booking_state *it, const fs_booking_flavor *flavor)
+{
+    const fs_booked_facts *stored = fs_booking_stored(cloud, it);
+    const fs_quantities *stated = &it->facts->resources;
+    if (!stated->count && !flavor && it->facts->flavor && stored)
+        stated = &stored->booking.resources;
+    it->size = (fs_amounts){stated->count, FS_NEW(cloud->arena, fs_amount, stated->count)};
+    if (!it->size.items)
+        return false;
+    for (size_t i = 0; i < stated->count; i++) {
+        const fs_quantity *each = &stated->items[i];
+        it->size.items[i] = (fs_amount){each->name, each->class, each->value};
+    }
+    if (!stated->count && flavor)
+        it->size = flavor->resources;
+    for (size_t i = 0; i < it->size.count; i++)
+        it->device_classes += fs_class_is_device(it->size.items[i].name);
     return true;
 }
 
@@ -56,25 +82,25 @@ static bool add(fs_cloud *cloud, const fs_booking *facts)
     size_t number = cloud->booking_count++;
     fs_booking_state *it = cloud->bookings_by_id[number] = &cloud->bookings[number];
     fs_span_kind kind = facts->group ? FS_BOOKING : FS_DRAIN;
-    *it = (fs_booking_state){
-        facts->id, facts, .from = INFINITY, .until = INFINITY,
-        .size = {facts->resources.count, FS_NEW(cloud->arena, fs_amount, facts->resources.count)}};
-    if (!it->size.items || !fs_span_init(&it->open, cloud, kind, 2 * number) ||
+    const fs_booking_flavor *flavor =
+        facts->flavor ? FS_FIND(cloud->snapshot->flavors, cloud->snapshot->flavor_count, facts->id)
+                      : NULL;
+    *it = (fs_booking_state){facts->id, facts, .from = INFINITY, .until = INFINITY};
+    if (!add_size(cloud, it, flavor) || !fs_span_init(&it->open, cloud, kind, 2 * number) ||
         !fs_span_init(&it->next, cloud, kind, 2 * number + 1) || !add_places(cloud, it) ||
-        (facts->hosts.given && !add_hosts(cloud, it)))
+        !add_hosts(cloud, it, flavor ? flavor->hosts : NULL))
         return false;
-    for (size_t i = 0; i < it->size.count; i++) {
-        const fs_quantity *each = &facts->resources.items[i];
-        it->size.items[i] = (fs_amount){each->name, each->class, each->value};
-    }
     it->open.from = it->next.from = INFINITY;
     it->open.size = it->next.size = &it->size;
     it->open.booking = it->next.booking = it;
     it->group = facts->group ? fs_owners_add_named(&cloud->owners, facts->group) : FS_ABSENT;
+    for (const fs_group *at = facts->group ? fs_owners_group(&cloud->owners, it->group) : NULL; at;
+         at = at->parent)
+        it->top = at;
     it->user = facts->user ? fs_owners_user(&cloud->owners, facts->user) : NULL;
     const fs_pool_policy *pool =
         facts->pool ? FS_FIND(policy->pools, policy->pool_count, facts->pool) : NULL;
-    fs_booking_set_pool(it, pool && facts->group ? &cloud->pools[pool - policy->pools] : NULL);
+    fs_booking_set_pool(it, pool && it->size.count ? &cloud->pools[pool - policy->pools] : NULL);
     return true;
 }
 

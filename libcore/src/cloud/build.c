@@ -95,6 +95,9 @@ static bool add_hosts(fs_cloud *cloud)
     int64_t *amounts = fs_cloud_new_amounts(cloud, 3 * snapshot->host_count);
     if (!amounts)
         return false;
+    bool is_device[FS_MAX_CLASSES];
+    for (size_t c = 0; c < classes; c++)
+        is_device[c] = fs_class_is_device(snapshot->classes.names[c]);
     for (size_t i = 0; i < snapshot->host_count; i++, amounts += 3 * classes) {
         const fs_host_facts *facts = &snapshot->hosts[i];
         fs_host *host = &cloud->hosts[i];
@@ -108,9 +111,11 @@ static bool add_hosts(fs_cloud *cloud)
         host->max_unit = amounts + 2 * classes;
         fs_amounts_add(&facts->capacity, 1, host->capacity);
         fs_amounts_add(&facts->max_unit, 1, host->max_unit);
-        for (size_t c = 0; c < classes; c++)
+        for (size_t c = 0; c < classes; c++) {
             if (!host->max_unit[c])
                 host->max_unit[c] = host->capacity[c];
+            host->device_classes += is_device[c] && host->capacity[c];
+        }
     }
     return true;
 }
@@ -234,7 +239,9 @@ static bool add_server(fs_cloud *cloud, const fs_server *server, fs_run *run)
                                    : NULL,
                     .is_down = host ? !host->facts->up : !server->up,
                     .is_preemptible = server->spec.preemptible && !is_exempt,
+                    .outstays = server->outstays,
                     .yields = yields};
+    pool->has_outstayers |= server->outstays;
     if (run->yields && is_exempt)
         run->end = INFINITY;
     fs_run_try_charge(run, 1);

@@ -63,6 +63,8 @@ void fs_pool_charge(const fs_run *run, int64_t times)
             fs_amounts_add(resources, times, usage->used);
         if (!run->is_down && run->booking)
             fs_amounts_add(resources, times, usage->booked);
+        if (!run->is_down && run->booking && run->booking->user)
+            fs_amounts_add(resources, times, usage->self_booked);
         usage->has_standing = false;
     }
     if (run->is_down)

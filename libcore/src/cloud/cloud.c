@@ -1,5 +1,7 @@
 #include "cloud/cloud.h"
 
+#include "base/sorted.h"
+
 int64_t *fs_cloud_new_amounts(const fs_cloud *cloud, size_t arrays)
 {
     return FS_NEW(cloud->arena, int64_t, arrays * cloud->classes);
@@ -18,6 +20,21 @@ const bool *fs_cloud_mark_aggregates(const fs_cloud *cloud)
         }
     }
     return has_host;
+}
+
+const fs_amounts *fs_pool_classes(fs_pool *pool)
+{
+    const fs_cloud *cloud = pool->cloud;
+    fs_amounts *it = &pool->classes;
+    if (it->items)
+        return it;
+    it->items = FS_NEW(cloud->arena, fs_amount, cloud->classes);
+    for (size_t c = 0; it->items && c < cloud->classes; c++)
+        if (pool->capacity[c])
+            it->items[it->count++] = (fs_amount){cloud->snapshot->classes.names[c], c, 1};
+    if (it->items)
+        FS_SORT(it->items, it->count);
+    return it;
 }
 
 fs_planner *fs_cloud_planner(fs_cloud *cloud, fs_planner **planner)

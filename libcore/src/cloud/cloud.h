@@ -20,9 +20,10 @@ typedef struct fs_group_usage {
     struct fs_group_usage *parent, *first_child, *next_sibling;
     const fs_group_settings *settings;
     const fs_time_limit *time_limit;
-    int64_t *used;    /* on hosts that are up */
-    int64_t *charged; /* on any host: what limits count */
-    int64_t *booked;  /* the part of `used` that is in booked room */
+    int64_t *used;        /* on hosts that are up */
+    int64_t *charged;     /* on any host: what limits count */
+    int64_t *booked;      /* the part of `used` that is in booked room */
+    int64_t *self_booked; /* and of that, in room that members have booked themselves */
     int64_t *limit;
     int64_t *absolute_limit; /* the part of `limit` that does not depend on capacity */
     fs_wide *average;        /* millionths */
@@ -91,7 +92,8 @@ typedef struct fs_host {
     fs_planner *planner;             /* of its runs and host spans; NULL until it has one */
     size_t version;                  /* grows with each change to those */
     fs_host_history history;
-    int groups_expecting; /* young server groups that expect more members here */
+    size_t device_classes; /* that it has */
+    int groups_expecting;  /* young server groups that expect more members here */
     const fs_server_group_state *server_group; /* whose counts were loaded last, */
     int64_t members;                           /* and its members on this host */
     struct fs_preemptible *preemptibles;
@@ -116,6 +118,7 @@ typedef struct fs_run {
     bool is_down;                     /* so it counts towards limits and credits only */
     bool is_preemptible;
     bool yields;   /* at its end it only becomes preemptible */
+    bool outstays; /* as in an fs_server */
     bool has_paid; /* its launch charge */
     bool is_taken; /* as its `preemptible` */
 } fs_run;
@@ -186,9 +189,11 @@ typedef struct fs_pool {
     bool has_idle_servers;
 
     fs_heap ends;          /* of the runs that have one */
-    struct fs_span *spans; /* in order, without drains */
+    struct fs_span *spans; /* in order, without those that drain hosts */
     fs_planner *planner;   /* of what those hold in its total */
     size_t host_span_count;
+    fs_amounts classes; /* 1 of each that it has, once that is needed */
+    bool has_outstayers;
     fs_turn *had_turn;
     fs_abandoned abandoned;
     double emptied_for; /* it has been emptied for the wide requests that waited at this time */
@@ -225,6 +230,8 @@ typedef struct fs_request_state {
 
     struct fs_reservation *reservation;
     struct fs_booking_state *booking; /* whose room it is to start in */
+    struct fs_booking_state **rooms;  /* that for each server, or NULL, if they differ */
+    int64_t length;                   /* of its term in seconds, if that is cut short; or 0 */
 
     /* What a resized or moved server has now. */
     const fs_pool *from_pool;
@@ -275,6 +282,7 @@ typedef struct fs_cloud {
     /* Records that can be used again. */
     fs_run *spare_runs;
     struct fs_host_span *spare_host_spans;
+    struct fs_span *spare_spans;
     struct fs_reservation *spare_reservations;
     struct fs_saving *spare_savings;
 
@@ -287,6 +295,9 @@ int64_t *fs_cloud_new_amounts(const fs_cloud *cloud, size_t arrays);
 /* Whether each of the policy's `aggregates` has a host, at the first link of its name. NULL for
  * lack of memory. */
 const bool *fs_cloud_mark_aggregates(const fs_cloud *cloud);
+
+/* The pool's `classes`. They are empty for lack of memory. */
+const fs_amounts *fs_pool_classes(fs_pool *pool);
 
 /* The planner at this place in a host or a pool, which is made if there is none. NULL for lack of
  * memory. */

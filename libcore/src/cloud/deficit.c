@@ -67,7 +67,7 @@ static bool competes(const fs_pool *pool, const fs_share *it)
 /* Those who compete are due the room that they use together beyond their guarantees, in proportion
  * to what their shares give them. So room that stands idle, or that nobody else wants, is in
  * nobody's deficit. With `history`, use is counted as the standing counts it, so that both pull the
- * same way. */
+ * same way. Room that members have booked is use for which nothing is due, while others ask. */
 static void follow(const fs_pool *pool, const fs_share *parent)
 {
     double now = pool->cloud->now;
@@ -87,6 +87,8 @@ static void follow(const fs_pool *pool, const fs_share *parent)
                          : 0;
         if (fabs(gap) > FS_SAME_PART)
             it->due = fmax(it->use + gap, 0);
+        if (it->usage && parent->askers > (it->next_size > 0))
+            it->use += fs_part_in(pool, it->usage->self_booked);
         follow(pool, it);
     }
 }

@@ -15,7 +15,7 @@ static bool is_host_class(const char *name)
     return false;
 }
 
-static bool is_device(const char *name)
+bool fs_class_is_device(const char *name)
 {
     return !is_host_class(name) && strcmp(name, "DISK_GB") != 0;
 }
@@ -27,7 +27,7 @@ const char *fs_device_without_cores(const fs_group_settings *settings)
         const fs_quantity *item = &settings->guarantee.items[i];
         if (is_host_class(item->name))
             return NULL;
-        if (!device && item->value && is_device(item->name))
+        if (!device && item->value && fs_class_is_device(item->name))
             device = item->name;
     }
     return device;
@@ -79,7 +79,7 @@ bool fs_device_guarantees_find(fs_pool *pool)
         return false;
     for (size_t c = 0; c < cloud->policy->classes.count; c++) {
         fs_device device = {.class = c};
-        for (size_t i = 0; i < FS_HOST_CLASSES && is_device(classes->names[c]); i++) {
+        for (size_t i = 0; i < FS_HOST_CLASSES && fs_class_is_device(classes->names[c]); i++) {
             size_t class = fs_class_find(classes, HOST_CLASSES[i]);
             if (class == classes->count)
                 continue;

@@ -29,6 +29,8 @@ typedef struct fs_device {
     fs_device_loss *losses; /* room for sorting those */
 } fs_device;
 
+bool fs_class_is_device(const char *name);
+
 /* Lists the pool's `devices`, from its policy and capacity. Fails only for lack of memory. */
 bool fs_device_guarantees_find(fs_pool *pool);
 

@@ -13,7 +13,7 @@ static fs_group_usage *new_usage(const fs_cloud *cloud, size_t group)
 {
     size_t classes = cloud->classes;
     fs_group_usage *usage = FS_NEW(cloud->arena, fs_group_usage, 1);
-    int64_t *amounts = fs_cloud_new_amounts(cloud, 10);
+    int64_t *amounts = fs_cloud_new_amounts(cloud, 11);
     fs_wide *average = FS_NEW(cloud->arena, fs_wide, classes);
     if (!usage || !amounts || !average)
         return NULL;
@@ -29,6 +29,7 @@ static fs_group_usage *new_usage(const fs_cloud *cloud, size_t group)
         .stated = amounts + 6 * classes,
         .committed_below = {amounts + 7 * classes, amounts + 8 * classes},
         .booked = amounts + 9 * classes,
+        .self_booked = amounts + 10 * classes,
         .average = average,
     };
     return usage;

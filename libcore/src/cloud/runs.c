@@ -69,6 +69,29 @@ void fs_run_move_end(fs_run *run, double end)
     fs_run_charge(run, 1);
 }
 
+static void unlist_booked(const fs_run *run)
+{
+    fs_run **link = run->booking ? &run->booking->runs : NULL;
+    while (link && *link != run)
+        link = &(*link)->next_booked;
+    if (link)
+        *link = run->next_booked;
+}
+
+void fs_run_leave_booking(fs_run *run)
+{
+    if (!run->booking)
+        return;
+    fs_run_charge(run, -1);
+    if (run->host)
+        fs_run_unplan(run);
+    unlist_booked(run);
+    run->booking = NULL;
+    if (run->host)
+        fs_run_plan(run);
+    fs_run_charge(run, 1);
+}
+
 void fs_run_end(fs_run *run)
 {
     fs_cloud *cloud = run->pool->cloud;
@@ -77,12 +100,7 @@ void fs_run_end(fs_run *run)
         fs_heap_take(&run->pool->ends, run->slot);
     if (run->preemptible)
         fs_preemptible_remove(run->preemptible);
-    if (run->booking) {
-        fs_run **link = &run->booking->runs;
-        while (*link != run)
-            link = &(*link)->next_booked;
-        *link = run->next_booked;
-    }
+    unlist_booked(run);
     if (run->host) {
         fs_server_group_move(run->server_group, run->host, -1);
         fs_run_unplan(run);

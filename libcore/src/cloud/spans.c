@@ -17,6 +17,48 @@ bool fs_span_init(fs_span *span, fs_cloud *cloud, fs_span_kind kind, size_t numb
     return amounts != NULL;
 }
 
+fs_span *fs_booking_add_extra(fs_booking_state *booking, fs_span_kind kind, fs_pool *pool,
+                              fs_times times)
+{
+    fs_cloud *cloud = pool->cloud;
+    fs_span *span = cloud->spare_spans ? cloud->spare_spans : FS_NEW(cloud->arena, fs_span, 1);
+    if (!span)
+        return NULL;
+    cloud->spare_spans = span->next_extra;
+    if (!fs_span_init(span, cloud, kind, booking->next.number))
+        return NULL;
+    span->pool = pool;
+    span->size = &booking->size;
+    span->from = times.from;
+    span->until = times.until;
+    span->repeats = times.repeats;
+    span->booking = booking;
+    span->is_detour = kind == FS_BOOKING;
+    span->next_extra = booking->extras;
+    return booking->extras = span;
+}
+
+void fs_booking_forget_extras(fs_booking_state *booking)
+{
+    for (fs_span *span; (span = booking->extras);) {
+        booking->extras = span->next_extra;
+        span->next_extra = span->cloud->spare_spans;
+        span->cloud->spare_spans = span;
+    }
+}
+
+/* Of two that repeat, the more frequent gives way. */
+bool fs_span_gives_way(const fs_span *span, const fs_span *other)
+{
+    if (!span->takes_detours || !other->booking || other->booking == span->booking ||
+        other->is_detour ||
+        (other->repeats &&
+         other->booking->facts->schedule.repeat <= span->booking->facts->schedule.repeat))
+        return false;
+    fs_times times = fs_span_times(other);
+    return !fs_times_may_meet(&(fs_times){span->from, span->until, NULL}, &times);
+}
+
 bool fs_span_precedes(const fs_span *a, const fs_span *b)
 {
     if (a->kind != b->kind)
@@ -26,15 +68,16 @@ bool fs_span_precedes(const fs_span *a, const fs_span *b)
 
 double fs_span_lag(const fs_span *span)
 {
-    return span->kind == FS_DRAIN
+    return span->kind != FS_BOOKING
                ? 0
                : fs_end_lag(span->cloud, span->booking->facts->at_end == FS_YIELD);
 }
 
+/* The planner needs a pattern, so it also keeps room for the later windows that are skipped. */
 static double next_start(const void *rule, double time)
 {
     const fs_schedule *schedule = rule;
-    return fs_schedule_next(schedule, time + (double)schedule->length);
+    return fs_schedule_next_regular(schedule, time + (double)schedule->length);
 }
 
 static double next_shift(const void *clock, double time)
@@ -69,9 +112,10 @@ fs_recurrence fs_booking_recurrence(const fs_booking_state *booking, double lag)
         .origin = cloud->epoch,
         .length = (double)schedule->length + lag,
         .last = schedule->last == FS_UNLIMITED ? INFINITY : (double)schedule->last - cloud->epoch,
-        .clock = schedule->zone,
+        .clock = schedule->zone && schedule->zone->count > 1 ? schedule->zone : NULL,
         .drift = drift_of(schedule->zone)};
-    fs_recurrence_index(&it, fs_schedule_next(schedule, cloud->epoch + cloud->now) - cloud->epoch);
+    fs_recurrence_index(&it, fs_schedule_next_regular(schedule, cloud->epoch + cloud->now) -
+                                 cloud->epoch);
     return it;
 }
 

@@ -10,7 +10,12 @@
 
 #include "cloud/cloud.h"
 
-typedef enum { FS_DRAIN = 1, FS_BOOKING = 2, FS_RESERVATION = 4 } fs_span_kind;
+typedef enum {
+    FS_DRAIN = 1,
+    FS_LOSS = 2, /* what a drain takes out of the total of a pool with guarantees */
+    FS_BOOKING = 4,
+    FS_RESERVATION = 8
+} fs_span_kind;
 
 /* Each int64_t array has an entry per item of the span's `size`. */
 typedef struct fs_host_span {
@@ -32,6 +37,9 @@ typedef struct fs_span {
     bool has_no_date;             /* it waits for servers that have no end */
     bool admits_preemptible;
     struct fs_booking_state *booking;
+    bool takes_detours; /* its later windows give way to spans that do not meet its first */
+    bool is_detour; /* the room of one such window, on other hosts; it holds none in the total */
+    struct fs_span *next_extra; /* of its booking */
     fs_host_span *host_spans;
     int64_t given_up; /* servers of a booking that it holds on no host, but in the total */
     bool has_total;
@@ -71,13 +79,17 @@ typedef struct fs_booking_state {
     size_t group;
     const fs_credit_balance *user;
     fs_amounts size;
-    fs_host_set *hosts; /* that it may use, or NULL for any */
+    size_t device_classes;    /* in its size */
+    const fs_group *top;      /* above its group, or that itself */
+    const fs_host_set *hosts; /* that it may use, or NULL for any */
 
     double from, until; /* of the window that is open, or else the next; infinite if it is over */
     bool is_open, is_released, is_in_use;
     double last_used;
     fs_recurrence recurrence;
     fs_span open, next; /* the window that is open, and those to come */
+    fs_span *extras;    /* its detours, or the losses of a drain */
+    bool has_made_way;  /* for another booking */
     int64_t missing;    /* servers whose room is not sure */
     bool is_at_risk;
     fs_run *runs;
@@ -88,6 +100,16 @@ typedef struct fs_booking_state {
 
 /* Sets up a span that holds nothing. These two fail only for lack of memory. */
 bool fs_span_init(fs_span *span, fs_cloud *cloud, fs_span_kind kind, size_t number);
+
+/* Adds a span for these times to the booking's `extras`. NULL for lack of memory. */
+fs_span *fs_booking_add_extra(fs_booking_state *booking, fs_span_kind kind, fs_pool *pool,
+                              fs_times times);
+
+/* Removes all its `extras`, which must hold nothing and be in no list. */
+void fs_booking_forget_extras(fs_booking_state *booking);
+
+/* Whether the later windows of `span` take a detour where they meet `other`. */
+bool fs_span_gives_way(const fs_span *span, const fs_span *other);
 
 /* Holds room for more servers on a host. What is spare there is left to fs_span_recount(). */
 fs_host_span *fs_span_hold(fs_span *span, fs_host *host, int64_t servers);

@@ -7,6 +7,14 @@
 #include <math.h>
 #include <string.h>
 
+/* Whether its term ends at a time that its user may not have counted on. */
+static bool is_unasked_end(const fs_request_state *request)
+{
+    if (request->booking)
+        return request->rooms || request->since < request->booking->from;
+    return request->length && !request->facts->min_time_limit;
+}
+
 fs_term fs_request_term(const fs_pool *pool, const fs_request_state *request)
 {
     const fs_request *facts = request->facts;
@@ -28,7 +36,24 @@ fs_term fs_request_term(const fs_pool *pool, const fs_request_state *request)
     term.policy_at_end = term.at_end;
     if (facts->user_deletes)
         term.at_end = FS_DELETE;
+    if (request->length) {
+        term.length = request->length;
+        term.notice = FS_MIN(limit->notice, term.length / 4);
+    }
+    if (is_unasked_end(request))
+        term.at_end = FS_MIN(term.at_end, FS_SHELVE);
     return term;
+}
+
+int64_t fs_request_least_term(const fs_pool *pool, const fs_request_state *request)
+{
+    const fs_request *facts = request->facts;
+    const fs_time_limit *limit = pool->usages[request->owner->group]->time_limit;
+    int64_t least =
+        facts->min_time_limit || facts->time_limit ? facts->min_time_limit : limit->least;
+    if (!least || facts->keeps_term || request->booking || request->length)
+        return 0;
+    return least < fs_request_term(pool, request).length ? least : 0;
 }
 
 double fs_end_lag(const fs_cloud *cloud, bool yields)
@@ -79,6 +104,15 @@ fs_run fs_request_run(fs_pool *pool, const fs_request_state *request)
                     .yields = sure_at_end(&term) == FS_YIELD};
 }
 
+fs_run fs_request_placed_run(const fs_request_state *request, int64_t number)
+{
+    fs_host *host = request->placed[number];
+    fs_run run = fs_request_run(host->pool, request);
+    run.host = host;
+    run.booking = request->rooms ? request->rooms[number] : run.booking;
+    return run;
+}
+
 bool fs_request_is_too_long(const fs_pool *pool, const fs_request_state *request)
 {
     const fs_request *facts = request->facts;
@@ -115,7 +149,7 @@ int64_t fs_outstaying(const fs_pool *pool, size_t group, size_t class, double fr
     int64_t sum = 0;
     for (size_t i = 0; i < cloud->snapshot->server_count; i++) {
         const fs_run *run = cloud->server_runs[i];
-        if (cloud->snapshot->servers[i].outstays && run->pool == pool && run->end > from &&
+        if (run->outstays && run->pool == pool && run->end > from &&
             fs_group_usage_is_below(pool->usages[run->owner->group], group))
             sum += fs_amounts_get(&run->spec->resources, class);
     }

@@ -7,10 +7,16 @@
 /* What the request would be given in this pool. Its group's record there must be open. */
 fs_term fs_request_term(const fs_pool *pool, const fs_request_state *request);
 
+/* The seconds to which its term may shrink there, or 0 if it may not. */
+int64_t fs_request_least_term(const fs_pool *pool, const fs_request_state *request);
+
 /* One of its servers if it started there now, on no host yet. */
 fs_run fs_request_run(fs_pool *pool, const fs_request_state *request);
 
-/* The `end` of that. */
+/* The server with this number, on the host that it has been given. */
+fs_run fs_request_placed_run(const fs_request_state *request, int64_t number);
+
+/* The `end` of each. */
 double fs_request_end(const fs_pool *pool, const fs_request_state *request);
 
 /* Whether it would have a term there, at whose end it could only be stopped. */

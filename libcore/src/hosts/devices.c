@@ -21,7 +21,10 @@
 
 /* A request that had too few slots beside the devices, and the state of the pool at that time. */
 typedef struct fs_device_refusal {
-    const fs_request_state *request;
+    struct refused {
+        fs_request_state request;
+        fs_request facts;
+    } * copy; /* a request may be asked about again with another term or count */
     size_t version;
     fs_view first_view;
 } fs_device_refusal;
@@ -306,22 +309,32 @@ static bool are_held_alike(const fs_pool *pool, const fs_request_state *a,
                                       a->facts->spec.preemptible == b->facts->spec.preemptible);
 }
 
+static void remember(const fs_pool *pool, const fs_request_state *request, fs_device_refusal *last)
+{
+    struct refused *copy = last->copy ? last->copy : FS_NEW(pool->cloud->arena, struct refused, 1);
+    if (!copy)
+        return;
+    *copy = (struct refused){*request, *request->facts};
+    copy->request.facts = &copy->facts;
+    *last = (fs_device_refusal){copy, pool->version, pool->first_view};
+}
+
 static bool allow(fs_pool *pool, const fs_request_state *request, fs_when when, bool is_trial)
 {
     fs_device_refusal *last =
         pool->device_count && when == FS_NOW ? refusal_for(pool, request) : NULL;
-    if (last && last->request && last->version == pool->version &&
+    if (last && last->copy && last->version == pool->version &&
         last->first_view == pool->first_view &&
-        fs_requests_alike(last->request->facts, request->facts) &&
-        are_held_alike(pool, last->request, request) &&
-        are_restricted_alike(pool, last->request, request))
+        fs_requests_alike(&last->copy->facts, request->facts) &&
+        are_held_alike(pool, &last->copy->request, request) &&
+        are_restricted_alike(pool, &last->copy->request, request))
         return false;
     const int64_t *slots = find_slots(pool, request, when, is_trial);
     int64_t missing = slots ? request->missing : 0;
     for (size_t place = 0; place < pool->own.count && missing > 0; place++)
         missing -= slots[place];
     if (last && missing > 0)
-        *last = (fs_device_refusal){request, pool->version, pool->first_view};
+        remember(pool, request, last);
     return missing <= 0;
 }
 

@@ -18,6 +18,9 @@ static bool counts_for_room(const void *owner, const void *context)
         return span->kind != FS_RESERVATION;
     if (other->kind & question->ignored)
         return false;
+    if (span && span->booking &&
+        (fs_span_gives_way(span, other) || (!span->is_detour && fs_span_gives_way(other, span))))
+        return false;
     if (!span || span->kind != FS_RESERVATION)
         return !other->scope && !(span && span->booking && span->booking == other->booking);
     if (!fs_span_binds(other, ((const fs_reservation *)span)->request->owner))
@@ -118,6 +121,19 @@ int64_t fs_room_slots(const fs_host *host, const fs_room_question *question)
     return slots;
 }
 
+bool fs_room_is_short(const fs_host_span *host_span)
+{
+    int64_t least[FS_MAX_CLASSES];
+    fs_room_question question = fs_room_for(host_span->span, FS_ENDED_GONE, FS_RESERVATION);
+    host_question it = {&question, NULL};
+    fs_planner_question asked = ask(host_span->host, &it, least);
+    fs_planner_available(host_span->host->planner, &asked, least);
+    for (size_t i = 0; i < question.size->count; i++)
+        if (least[i] < 0)
+            return true;
+    return false;
+}
+
 double fs_room_earliest(const fs_host *host, const fs_room_question *question, int64_t servers,
                         double latest)
 {
@@ -196,6 +212,12 @@ static void recount_beside(const fs_host *host, const fs_span *changed)
             fs_host_span_recount(it);
 }
 
+void fs_host_recount(const fs_host *host)
+{
+    for (fs_host_span *it = host->host_spans; it; it = it->next_on_host)
+        fs_host_span_recount(it);
+}
+
 void fs_span_recount(fs_span *span)
 {
     fs_span_reschedule(span);
@@ -222,6 +244,13 @@ static int64_t slots_within(const fs_span *span, const int64_t *amounts, const f
             slots = amounts[i] < need ? 0 : FS_MIN(slots, amounts[i] / need);
     }
     return slots;
+}
+
+bool fs_host_span_blocks(const fs_host_span *host_span, const fs_run *run)
+{
+    const fs_span *span = host_span->span;
+    return fs_span_meets(span, run) &&
+           (span->kind == FS_DRAIN || !slots_within(span, host_span->spare, run, false));
 }
 
 /* A reservation goes before the later ones that have no date. */

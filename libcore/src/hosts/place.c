@@ -105,10 +105,9 @@ bool fs_hosts_spare_devices(fs_pool *pool, const fs_request_state *request, fs_w
     return is_clear_of_devices(pool, request) || fs_devices_allow(pool, request, when);
 }
 
-static void charge(fs_host *host, const fs_request_state *request, int64_t times)
+static void charge(const fs_request_state *request, int64_t number, int64_t times)
 {
-    fs_run run = fs_request_run(host->pool, request);
-    run.host = host;
+    fs_run run = fs_request_placed_run(request, number);
     fs_run_charge(&run, times);
 }
 
@@ -120,8 +119,8 @@ bool fs_host_take(fs_host *host, fs_request_state *request)
     if (!request->placed)
         return false;
     request->pool = host->pool;
-    request->placed[count - request->missing--] = host;
-    charge(host, request, 1);
+    request->placed[count - request->missing] = host;
+    charge(request, count - request->missing--, 1);
     return fs_server_group_move(request->server_group, host, 1);
 }
 
@@ -185,6 +184,8 @@ static bool place(fs_pool *pool, fs_request_state *request)
 /* An exempt request takes reserved room only if there is no other. */
 bool fs_hosts_place(fs_pool *pool, fs_request_state *request)
 {
+    if (request->rooms)
+        return fs_hosts_place_again(request);
     if (request->is_exempt) {
         request->takes_reserved = false;
         request->takes_reserved =
@@ -211,11 +212,15 @@ bool fs_hosts_place_again(fs_request_state *request)
     return true;
 }
 
+void fs_host_give_back(fs_request_state *request)
+{
+    int64_t number = request->facts->count - ++request->missing;
+    charge(request, number, -1);
+    fs_server_group_move(request->server_group, request->placed[number], -1);
+}
+
 void fs_hosts_unplace(fs_request_state *request)
 {
-    for (; request->missing < request->facts->count; request->missing++) {
-        fs_host *host = request->placed[request->facts->count - request->missing - 1];
-        charge(host, request, -1);
-        fs_server_group_move(request->server_group, host, -1);
-    }
+    while (request->missing < request->facts->count)
+        fs_host_give_back(request);
 }

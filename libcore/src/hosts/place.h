@@ -17,7 +17,7 @@ bool fs_hosts_fit(fs_pool *pool, const fs_request_state *request, fs_when when);
 bool fs_hosts_spare_devices(fs_pool *pool, const fs_request_state *request, fs_when when);
 
 /* Puts each server of a request that fits on its best host, and charges the request's owners.
- * These four fail only for lack of memory. */
+ * One with `rooms` has its hosts already. These four fail only for lack of memory. */
 bool fs_hosts_place(fs_pool *pool, fs_request_state *request);
 
 /* Puts them on the given hosts of the pool. */
@@ -28,6 +28,9 @@ bool fs_hosts_place_again(fs_request_state *request);
 
 /* Puts the request's next server on this host. */
 bool fs_host_take(fs_host *host, fs_request_state *request);
+
+/* Undoes the last of those. */
+void fs_host_give_back(fs_request_state *request);
 
 /* Undoes the placing of a request, whose `placed` stays for the record. */
 void fs_hosts_unplace(fs_request_state *request);

@@ -30,7 +30,9 @@ unsigned fs_spans_ignored(const fs_request_state *request, fs_when when)
 {
     bool ignores_reserved = when == FS_UNRESERVED || when == FS_UNHELD || request->takes_reserved;
     bool ignores_booked = when == FS_UNBOOKED || when == FS_UNHELD;
-    return (ignores_reserved ? FS_RESERVATION : 0U) | (ignores_booked ? FS_DRAIN | FS_BOOKING : 0U);
+    return (ignores_reserved ? FS_RESERVATION : 0U) |
+           (ignores_booked ? FS_DRAIN | FS_LOSS | FS_BOOKING : 0U) |
+           (when == FS_MOVED_AWAY ? FS_BOOKING : 0U);
 }
 
 bool fs_request_is_ordinary(const fs_request_state *request)

@@ -8,6 +8,7 @@
 typedef enum {
     FS_NOW,        /* as things are */
     FS_UNRESERVED, /* now, if no room were reserved */
+    FS_MOVED_AWAY, /* now, if booked room were on other hosts */
     FS_UNBOOKED,   /* now, if no room were booked or drained */
     FS_UNHELD,     /* now, if no room were reserved, booked or drained */
     FS_OFFERED,    /* taking Nova's word that each host has room */

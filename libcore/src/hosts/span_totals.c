@@ -42,12 +42,42 @@ static int64_t uncommitted_now(const fs_pool *pool, size_t class)
     return pool->capacity[class] - pool->committed[FS_UNLENT][class];
 }
 
+/* Whether an earlier drain has the host for all of this loss's time. */
+static bool is_lost_already(const fs_span *loss, const fs_host *host)
+{
+    for (const fs_host_span *it = host->host_spans; it; it = it->next_on_host)
+        if (it->span->kind == FS_DRAIN && it->span->booking < loss->booking && !loss->repeats &&
+            it->span->from <= loss->from && it->span->until >= loss->until)
+            return true;
+    return false;
+}
+
+/* The room on the drained hosts that no server takes. The headroom is lost first. */
+static int64_t lost_to_drain(const fs_span *loss, size_t class)
+{
+    const fs_host_set *set = loss->booking->hosts;
+    int64_t lost = -loss->pool->headroom[class];
+    for (size_t i = 0; i < set->count; i++) {
+        const fs_host *host = &loss->cloud->hosts[set->hosts[i]];
+        if (host->pool != loss->pool || !host->facts->up || is_lost_already(loss, host))
+            continue;
+        int64_t room = host->capacity[class] - host->used[class];
+        for (const fs_run *run = host->runs; run; run = run->next)
+            if (run->end <= loss->from && !run->is_taken)
+                room += fs_amounts_get(&run->spec->resources, class);
+        lost += FS_MAX(room, 0);
+    }
+    return FS_MAX(lost, 0);
+}
+
 /* All that the span is for, whatever of it a guarantee covers. */
 static int64_t amount_of(const fs_span *span, size_t item)
 {
     int64_t each = span->size->items[item].value;
     if (span->kind == FS_RESERVATION)
         return each * ((const fs_reservation *)span)->request->facts->count;
+    if (span->kind == FS_LOSS)
+        return lost_to_drain(span, span->size->items[item].class);
     int64_t held = span->given_up * each;
     for (const fs_host_span *host_span = span->host_spans; host_span;
          host_span = host_span->next_of_span)
@@ -149,16 +179,14 @@ static bool has_enough(const fs_future_total *total, const fs_amounts *size, con
     return true;
 }
 
-/* What the hosts lack for a booking together with its holder's idle guarantee, if it has one. */
-static int64_t lack_of_holder(const fs_future_total *total, const fs_span *span, size_t class,
-                              int64_t spare)
+/* What a booking would take of idle guarantees, its holder's own among them. */
+static int64_t taken_from_guarantees(const fs_future_total *total, size_t class, int64_t spare)
 {
-    const fs_pool *pool = span->pool;
-    int64_t own = fs_future_total_idle(total, pool->usages[span->booking->group], class);
-    int64_t left = spare + pool->headroom[class] - own;
-    for (const fs_group_usage *top = pool->first_usage; own && top; top = top->next_sibling)
-        left += fs_future_total_idle(total, top, class);
-    return own ? FS_MAX(-left, 0) : 0;
+    const fs_pool *pool = total->pool;
+    for (const fs_group_usage *top = pool->first_usage; top; top = top->next_sibling)
+        if (fs_future_total_idle(total, top, class) > 0)
+            return FS_MAX(-spare - pool->headroom[class], 0);
+    return 0;
 }
 
 /* Each array has an entry per item of the span's size. All but `spare` may be NULL. */
@@ -194,7 +222,7 @@ static void count_spare(fs_future_total *total, const fs_span *span, const tally
         if (out->guarantee_spare)
             out->guarantee_spare[i] = guarantee_left(total, span, i);
         if (out->lack)
-            out->lack[i] = out->spare[i] < 0 ? lack_of_holder(total, span, c, out->spare[i]) : 0;
+            out->lack[i] = out->spare[i] < 0 ? taken_from_guarantees(total, c, out->spare[i]) : 0;
     }
     if (without_preemptibles)
         take_out_preemptibles(total, span->from, -1);
@@ -236,6 +264,13 @@ void fs_totals_recount(fs_pool *pool)
     fs_totals_recount_from(pool, NULL);
 }
 
+static void count_loss(fs_span *loss)
+{
+    tally out = tally_for(loss);
+    count_afresh(loss, &out);
+    fs_span_set_total(loss, true);
+}
+
 /* Bookings are in the order of their beginnings, so one walk through the ends serves them all. */
 void fs_totals_recount_all(fs_pool *pool)
 {
@@ -248,6 +283,10 @@ void fs_totals_recount_all(fs_pool *pool)
         span->has_total = false;
     for (fs_span *span = pool->spans; ok && span && span->booking; span = span->next) {
         tally out = tally_for(span);
+        if (span->kind == FS_LOSS) {
+            count_loss(span);
+            continue;
+        }
         if (span->host_spans || span->given_up)
             count_spare(&total, span, &out);
         fs_span_set_total(span, span->host_spans || span->given_up);
@@ -295,15 +334,6 @@ bool fs_total_is_short(const fs_span *span)
     return is_any_negative(spare, span->size->count);
 }
 
-static bool has_guarantee(const fs_span *span)
-{
-    const fs_group_usage *holder = span->pool->usages[span->booking->group];
-    for (size_t i = 0; holder && i < span->size->count; i++)
-        if (holder->guarantee[span->size->items[i].class] > 0)
-            return true;
-    return false;
-}
-
 static void make_way(fs_future_total *total, fs_span *span)
 {
     const fs_amounts *size = span->size;
@@ -312,11 +342,9 @@ static void make_way(fs_future_total *total, fs_span *span)
     int64_t missing = fs_span_missing(span);
     int64_t servers = 0;
     span->given_up = missing;
-    if (has_guarantee(span)) {
-        count_spare(total, span, &(tally){true, .spare = spare, .lack = lack});
-        for (size_t i = 0; i < size->count; i++)
-            servers = FS_MAX(servers, (lack[i] + size->items[i].value - 1) / size->items[i].value);
-    }
+    count_spare(total, span, &(tally){true, .spare = spare, .lack = lack});
+    for (size_t i = 0; i < size->count; i++)
+        servers = FS_MAX(servers, (lack[i] + size->items[i].value - 1) / size->items[i].value);
     servers = FS_MIN(servers, missing);
     for (size_t i = 0; i < size->count; i++)
         span->total_held[i] = amount_of(span, i) - servers * size->items[i].value;
@@ -331,7 +359,10 @@ void fs_totals_make_way(fs_pool *pool)
     fs_future_total total;
     bool ok = fs_future_total_open(&total, pool);
     for (fs_span *span = pool->spans; ok && span && span->booking; span = span->next)
-        make_way(&total, span);
+        if (span->kind == FS_LOSS)
+            count_loss(span);
+        else
+            make_way(&total, span);
     fs_future_total_close(&total);
 }
 

@@ -33,9 +33,8 @@ bool fs_total_is_free(const fs_span *span);
  * after fs_totals_recount_all(). */
 bool fs_total_is_short(const fs_span *span);
 
-/* In a pool that cannot keep both, a booking makes way for its holder's own guarantee. Otherwise
- * the holder could use that only during windows, and its servers would end with them. This sets
- * each booking's `given_up`, before the bookings get hosts. */
+/* In a pool that cannot keep both, a booking makes way for the guarantees that are not lent. This
+ * sets each booking's `given_up`, before the bookings get hosts. */
 void fs_totals_make_way(fs_pool *pool);
 
 /* The first span whose room in the total `count` such servers would take, or NULL. Those from

@@ -26,6 +26,7 @@ typedef enum { FS_YIELD, FS_SHELVE, FS_DELETE } fs_at_end;
 /* In seconds. */
 typedef struct {
     bool is_given;       /* as an object or as null */
+    int64_t least;       /* to which a term may shrink, or 0 */
     int64_t usual, most; /* the default and the maximum, or 0 */
     int64_t notice;
     fs_at_end at_end;
@@ -127,8 +128,10 @@ typedef struct {
     const char *group, *user; /* either may be NULL */
     const char *pool;         /* NULL for a drain; one in a snapshot need not exist any more */
     int64_t count;
-    fs_quantities resources;
-    fs_names hosts; /* any, unless given */
+    const fs_pool_policy *written_in; /* NULL unless it is in the policy */
+    const char *flavor;               /* or NULL; the snapshot says which hosts take it */
+    fs_quantities resources;          /* may be empty if it has a flavor */
+    fs_names hosts;                   /* any, unless given */
     fs_schedule schedule;
     int64_t release_after; /* or FS_UNLIMITED */
     fs_at_end at_end;

@@ -16,7 +16,11 @@ static bool read_size(const fs_node *node, fs_classes *classes, fs_booking *out)
     const fs_node *resources = FS_KEY(node, "resources");
     fs_classes named = {0}; /* a class of which it asks nothing must not use up one of `classes` */
     if (!fs_node_whole(FS_KEY(node, "count"), 1, MAX_COUNT, &out->count) ||
-        !fs_node_required(resources) || !fs_node_quantities(resources, &named, &out->resources))
+        !fs_node_name(FS_KEY(node, "flavor"), &out->flavor))
+        return false;
+    if (out->flavor && !resources->json)
+        return true;
+    if (!fs_node_required(resources) || !fs_node_quantities(resources, &named, &out->resources))
         return false;
     size_t kept = 0;
     for (size_t i = 0; i < out->resources.count; i++) {
@@ -58,7 +62,7 @@ bool fs_booking_read(const fs_node *node, const fs_zones *zones, fs_classes *cla
         return read_size(node, classes, out);
     out->pool = NULL;
     bool is_drain = out->hosts.count && !out->user && !FS_KEY(node, "resources")->json &&
-                    !FS_KEY(node, "count")->json;
+                    !FS_KEY(node, "count")->json && !FS_KEY(node, "flavor")->json;
     return is_drain ||
            fs_node_fail(FS_KEY(node, "group"), "is required, unless the booking only drains hosts");
 }
@@ -79,7 +83,7 @@ bool fs_policy_read_bookings(fs_policy *policy, const fs_node *node, const fs_po
             return false;
         snprintf(id, size, "%s/%s", pool->name, name);
         fs_booking *booking = &policy->bookings[policy->booking_count++];
-        *booking = (fs_booking){.id = id, .pool = pool->name};
+        *booking = (fs_booking){.id = id, .pool = pool->name, .written_in = pool};
         if (!fs_name_check(child, id) || !FS_POLICY_RECORD(child, FS_BOOKING_KEYS) ||
             !fs_booking_read(child, &policy->zones, &policy->classes, booking) ||
             (booking->group &&

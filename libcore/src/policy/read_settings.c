@@ -87,7 +87,7 @@ bool fs_policy_read_settings(fs_policy *policy, const fs_node *node, fs_pool_pol
         return false;
     const char *name;
     json_t *value;
-    pool->shortest_term = fs_term_of(&pool->time_limit, 0, 0).length;
+    pool->shortest_term = fs_shortest_term(&pool->time_limit);
     pool->longest_term = FS_MAX(pool->time_limit.most, pool->time_limit.usual);
     json_object_foreach (node->json, name, value) {
         fs_group_settings *settings = &pool->settings[pool->term_count++];
@@ -96,7 +96,7 @@ bool fs_policy_read_settings(fs_policy *policy, const fs_node *node, fs_pool_pol
         pool->has_guarantees |= settings->guarantee.count > 0;
         pool->has_boosts |= settings->boost.shares > 0;
         pool->has_lenders |= settings->lend;
-        int64_t term = fs_term_of(&settings->time_limit, 0, 0).length;
+        int64_t term = fs_shortest_term(&settings->time_limit);
         pool->shortest_term = FS_MIN(pool->shortest_term, term);
         term = FS_MAX(settings->time_limit.most, settings->time_limit.usual);
         pool->longest_term = FS_MAX(pool->longest_term, term);

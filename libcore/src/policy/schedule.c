@@ -8,6 +8,9 @@
 #include "policy/minutes.h"
 
 #include <math.h>
+#include <stdlib.h>
+
+#define MAX_SKIPS 366
 
 static bool read_zone(const fs_node *node, fs_zone *zone)
 {
@@ -114,6 +117,44 @@ static bool read_zone_name(const fs_node *node, const fs_zones *zones, const fs_
            fs_node_fail(node, "\"%s\" is not a known zone, such as \"Europe/Zurich\"", name);
 }
 
+/* A time that is written with an offset, and has no zone, keeps that offset all year. */
+static bool follow_offset(const fs_node *from, fs_schedule *out)
+{
+    fs_date date = {0};
+    if (!json_is_string(from->json) || !fs_date_parse(json_string_value(from->json), &date) ||
+        !date.offset)
+        return true;
+    fs_zone *zone = FS_NEW(from->arena, fs_zone, 1);
+    fs_zone_offset *offset = FS_NEW(from->arena, fs_zone_offset, 1);
+    if (!zone || !offset)
+        return false;
+    offset->offset = date.offset;
+    *zone = (fs_zone){"", 1, offset};
+    out->zone = zone;
+    return true;
+}
+
+static bool read_skips(const fs_node *list, fs_schedule *out)
+{
+    size_t count = json_array_size(list->json);
+    if (!fs_node_list(list) || !count)
+        return !list->json || json_is_array(list->json);
+    if (!out->repeat || count > MAX_SKIPS)
+        return out->repeat ? fs_node_fail(list, "more than the limit of %d days", MAX_SKIPS)
+                           : fs_node_fail(list, "is only for a booking that repeats");
+    out->skips = FS_NEW(list->arena, int64_t, count);
+    for (; out->skips && out->skip_count < count; out->skip_count++) {
+        int64_t time = 0;
+        int64_t local = 0;
+        if (!read_time(FS_AT(list, out->skip_count), out->zone, 0, &time, &local))
+            return false;
+        out->skips[out->skip_count] = local / FS_DAY;
+    }
+    if (out->skips)
+        qsort(out->skips, count, sizeof *out->skips, fs_compare_numbers);
+    return out->skips != NULL;
+}
+
 bool fs_schedule_read(const fs_node *node, const fs_zones *zones, fs_schedule *out)
 {
     const fs_node *from = FS_KEY(node, "from");
@@ -122,6 +163,8 @@ bool fs_schedule_read(const fs_node *node, const fs_zones *zones, fs_schedule *o
         return false;
     *out = (fs_schedule){.repeat = (fs_repeat)repeat};
     return read_zone_name(FS_KEY(node, "time_zone"), zones, &out->zone) && fs_node_required(from) &&
+           (FS_KEY(node, "time_zone")->json || follow_offset(from, out)) &&
+           read_skips(FS_KEY(node, "skip"), out) &&
            read_time(from, out->zone, 0, &out->first, &out->local) && read_end(node, out);
 }
 
@@ -144,7 +187,7 @@ static bool has_window(const fs_schedule *schedule, int64_t days_on)
     return schedule->repeat != FS_EACH_WEEK || days_on % 7 == 0;
 }
 
-double fs_schedule_next(const fs_schedule *schedule, double time)
+double fs_schedule_next_regular(const fs_schedule *schedule, double time)
 {
     double past = time - (double)(schedule->first + schedule->length);
     if (!schedule->repeat || time > FS_MAX_TIME)
@@ -159,6 +202,18 @@ double fs_schedule_next(const fs_schedule *schedule, double time)
         if ((double)(start + schedule->length) > time)
             return (double)start;
     }
+}
+
+double fs_schedule_next(const fs_schedule *schedule, double time)
+{
+    double start = fs_schedule_next_regular(schedule, time);
+    while (schedule->skip_count && !isinf(start)) {
+        int64_t day = ((int64_t)start + offset_at(schedule->zone, (int64_t)start)) / FS_DAY;
+        if (!bsearch(&day, schedule->skips, schedule->skip_count, sizeof day, fs_compare_numbers))
+            break;
+        start = fs_schedule_next_regular(schedule, start + (double)schedule->length);
+    }
+    return start;
 }
 
 double fs_window_release(double opens, double last_used, int64_t release_after)

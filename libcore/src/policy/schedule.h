@@ -32,6 +32,8 @@ typedef struct {
     fs_repeat repeat;
     bool has_capital_m;  /* in its length; see policy/minutes.h */
     const fs_zone *zone; /* NULL: UTC */
+    size_t skip_count;
+    int64_t *skips; /* the days on that clock that have no window, ascending */
 } fs_schedule;
 
 /* Reads {"Europe/Zurich": [[time, offset], ...]}. */
@@ -40,7 +42,7 @@ bool fs_zones_read(const fs_node *node, fs_zones *out);
 /* The Unix time at which the clocks of a zone show `local`. NULL is UTC. */
 int64_t fs_zone_to_utc(const fs_zone *zone, int64_t local);
 
-/* Reads the keys from, for, repeat, until and time_zone of a booking. */
+/* Reads the keys from, for, repeat, until, skip and time_zone of a booking. */
 bool fs_schedule_read(const fs_node *node, const fs_zones *zones, fs_schedule *out);
 
 /* Reads the keys from, until and time_zone. A day without an hour counts whole. */
@@ -48,6 +50,9 @@ bool fs_period_read(const fs_node *node, const fs_zones *zones, int64_t *from, i
 
 /* The start of the first window that ends after `time`, or infinity. */
 double fs_schedule_next(const fs_schedule *schedule, double time);
+
+/* The same as if no window were skipped. */
+double fs_schedule_next_regular(const fs_schedule *schedule, double time);
 
 /* When a window's room is opened to others, unless it is used again by then. */
 double fs_window_release(double opens, double last_used, int64_t release_after);

@@ -20,7 +20,8 @@ bool fs_time_limit_read(fs_policy *policy, const fs_node *node, fs_time_limit *o
         return true;
     if (node->json && !json_is_object(node->json))
         return fs_node_fail(node, "must be null, or an object such as {\"max\": \"7d\"}");
-    if (!FS_POLICY_RECORD(node, "default, max, at_end, notice") ||
+    if (!FS_POLICY_RECORD(node, "default, min, max, at_end, notice") ||
+        !fs_node_stored_duration(FS_KEY(node, "min"), 1, &out->least) ||
         !fs_node_stored_duration(FS_KEY(node, "default"), 1, &out->usual) ||
         !fs_node_stored_duration(FS_KEY(node, "max"), 1, &out->most) ||
         !fs_node_stored_duration(FS_KEY(node, "notice"), 0, &out->notice) ||
@@ -31,6 +32,8 @@ bool fs_time_limit_read(fs_policy *policy, const fs_node *node, fs_time_limit *o
         fs_node_has_capital_m(FS_KEY(node, "max")))
         out->at_end = FS_MIN(out->at_end, FS_SHELVE);
     policy->has_time_limits |= out->usual || out->most;
+    if (out->least > fs_term_of(out, 0, 0).length)
+        return fs_node_fail(FS_KEY(node, "min"), "is above the %s", out->usual ? "default" : "max");
     return !out->most || out->usual <= out->most ||
            fs_node_fail(FS_KEY(node, "default"), "is above the max");
 }
@@ -56,6 +59,11 @@ fs_term fs_term_of(const fs_time_limit *limit, int64_t asked, int64_t flavor_mos
     term.length = wanted ? FS_MIN(wanted, term.most) : term.most;
     term.notice = FS_MIN(limit->notice, term.length / 4);
     return term;
+}
+
+int64_t fs_shortest_term(const fs_time_limit *limit)
+{
+    return limit->least ? limit->least : fs_term_of(limit, 0, 0).length;
 }
 
 static int64_t default_term(const fs_time_limit *limit)

@@ -22,6 +22,9 @@ const fs_time_limit *fs_time_limit_of(const fs_pool_policy *pool, const fs_group
  * may be 0. A time above the maximum is cut to it. */
 fs_term fs_term_of(const fs_time_limit *limit, int64_t asked, int64_t flavor_most);
 
+/* The least that it gives a server whose user and flavor say nothing, or FS_UNLIMITED. */
+int64_t fs_shortest_term(const fs_time_limit *limit);
+
 /* What becomes of a server that was `given` an at_end under an earlier policy. */
 fs_at_end fs_at_end_under(const fs_time_limit *limit, fs_at_end given);
 

@@ -1,5 +1,6 @@
 #include "report/explain.h"
 
+#include "base/dates.h"
 #include "base/sorted.h"
 #include "cloud/charge.h"
 #include "cloud/server_groups.h"
@@ -98,6 +99,22 @@ static const char *reservation_of(const fs_request_state *request, const fs_pool
     return "; it is not owed room yet, as it would pass its fair share";
 }
 
+static json_t *explain_booked(const fs_request_state *request, const fs_verdict *verdict)
+{
+    char until[FS_DATE_SIZE];
+    char longest[FS_DURATION_SIZE];
+    const fs_pool *pool = verdict->pool;
+    return json_sprintf("the room in %s is booked or drained%s%s%s%s%s%s", pool->policy->name,
+                        verdict->booked_until > 0 ? " until " : "",
+                        verdict->booked_until > 0
+                            ? fs_date_format(pool->cloud->epoch + verdict->booked_until, until)
+                            : "",
+                        verdict->longest_term ? "; a time limit of up to " : "",
+                        verdict->longest_term ? fs_duration_format(verdict->longest_term, longest)
+                                              : "",
+                        verdict->longest_term ? " would start now" : "", why_no_end(request, pool));
+}
+
 static json_t *explain_room(const fs_request_state *request, const fs_verdict *verdict)
 {
     char wanted[200] = "";
@@ -123,9 +140,7 @@ static json_t *explain_room(const fs_request_state *request, const fs_verdict *v
         return json_sprintf("the room in %s is being saved up for a request that has waited long%s",
                             pool, why_no_end(request, verdict->pool));
     if (verdict->cause == FS_BOOKED)
-        return json_sprintf(
-            "the room in %s is booked, or about to be drained, before the server would end%s", pool,
-            why_no_end(request, verdict->pool));
+        return explain_booked(request, verdict);
     if (verdict->cause == FS_GUARANTEED_TO_OTHERS)
         return json_sprintf("the room in %s is held for another group's guarantee", pool);
     if (verdict->when != FS_EVER)
@@ -275,6 +290,23 @@ static bool add_users_choice(const fs_request *request, const fs_term *term, jso
                                 json_string(fs_at_end_name(term->policy_at_end)));
 }
 
+static json_t *write_booked(const fs_booking_state *booking, const fs_request_state *request)
+{
+    return booking ? json_pack("{s:s, s:b, s:o*}", "booking", booking->id, "prepaid",
+                               fs_is_prepaid(booking, &request->facts->spec), "is_members",
+                               booking->user ? json_true() : NULL)
+                   : json_null();
+}
+
+static bool add_rooms(const fs_request_state *request, json_t *answer)
+{
+    bool ok = !request->rooms || !json_object_set_new(answer, "rooms", json_array());
+    for (int64_t i = 0; ok && request->rooms && i < request->facts->count; i++)
+        ok = !json_array_append_new(json_object_get(answer, "rooms"),
+                                    write_booked(request->rooms[i], request));
+    return ok;
+}
+
 static bool add_booking(const fs_cloud *cloud, const fs_request_state *request, const fs_term *term,
                         json_t *answer)
 {
@@ -282,11 +314,9 @@ static bool add_booking(const fs_cloud *cloud, const fs_request_state *request, 
     double end = cloud->now + (double)term->length + 1 < booking->until
                      ? cloud->now + (double)term->length
                      : booking->until;
-    return !json_object_set_new(answer, "booking", json_string(booking->id)) &&
-           !(booking->user && json_object_set_new(answer, "is_members", json_true())) &&
+    return !json_object_update_new(answer, write_booked(booking, request)) &&
            !json_object_set_new(answer, "ends_at", json_integer(llround(cloud->epoch + end))) &&
-           !json_object_set_new(answer, "prepaid",
-                                json_boolean(fs_is_prepaid(booking, &request->facts->spec)));
+           add_rooms(request, answer);
 }
 
 json_t *fs_explain_start(const fs_pool *pool, const fs_request_state *request, json_t *answer)

@@ -6,6 +6,7 @@
  *                 their size, in the order of the names; and in an open window, what is left of it
  *   total         what is spare of each class in the pool's total, where that can bind; and for a
  *                 reservation, what it leaves of the idle guarantees of its `group`
+ *   pool, each    the pool and the classes, if it is what a drain takes out of a total
  *   scope         the only group that a reservation binds, and with `scope_user` the only user
  *
  * jansson's *_new functions and the format "o" take their argument also when they fail, and accept
@@ -172,9 +173,23 @@ static bool append_window(json_t *rooms, const fs_span *span, double from)
     from += cloud->epoch;
     double clears_from = from - cloud->snapshot->preemption_notice - cloud->snapshot->shelve_takes;
     json_t *room = write_room(span, span == &span->booking->open);
-    return !json_array_append_new(rooms, room) && set_time(room, "from", round(from)) &&
+    return !json_array_append_new(rooms, room) &&
+           (span->kind != FS_LOSS ||
+            (!json_object_set_new(room, "pool", json_string(span->pool->policy->name)) &&
+             !json_object_set_new(room, "each", fs_explain_size(span->size, 1)))) &&
+           set_time(room, "from", round(from)) &&
            set_time(room, "until", round(from) + (double)span->booking->facts->schedule.length) &&
            set_time(room, "clears_from", span->admits_preemptible ? clears_from : INFINITY);
+}
+
+static bool add_extras(const fs_booking_state *booking, json_t *entry)
+{
+    bool ok = !booking->extras || !json_object_set_new(entry, "more_room", json_array());
+    for (const fs_span *span = booking->extras; ok && span; span = span->next_extra) {
+        double from = span->until - fs_span_lag(span) - (double)booking->facts->schedule.length;
+        ok = append_window(json_object_get(entry, "more_room"), span, from);
+    }
+    return ok;
 }
 
 json_t *fs_booking_in_the_way(const fs_booking_state *booking, size_t most)
@@ -214,7 +229,8 @@ json_t *fs_booking_write(const fs_cloud *cloud, const fs_booking_state *booking)
         "cost", (json_int_t)fs_booking_cost(booking), "room");
     json_t *rooms = json_object_get(entry, "room");
     return unless_failed(entry, rooms && append_window(rooms, &booking->open, booking->from) &&
-                                    append_window(rooms, &booking->next, booking->next.from));
+                                    append_window(rooms, &booking->next, booking->next.from) &&
+                                    add_extras(booking, entry));
 }
 
 static json_t *write_saving(const fs_cloud *cloud, const fs_saving *it)

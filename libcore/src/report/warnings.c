@@ -4,10 +4,11 @@
 #include "cloud/device_guarantees.h"
 #include "cloud/guarantee_sizes.h"
 #include "cloud/spans.h"
-#include "hosts/room.h"
 #include "policy/minutes.h"
 #include "policy/time_limits.h"
+#include "report/idle_room.h"
 #include "report/policy_warnings.h"
+#include "round/booking_rules.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -132,12 +133,16 @@ static bool warn_of_bare_devices(const fs_pool_policy *pool, const fs_warning_li
     return true;
 }
 
-static bool is_too_large(const fs_booking_state *booking)
+/* A member is told when it books. */
+static bool warn_of_idle_room(const fs_cloud *cloud, const fs_booking_state *booking,
+                              const fs_warning_list *warnings)
 {
-    int64_t missing = booking->facts->count;
-    for (size_t place = 0; place < booking->pool->own.count && missing > 0; place++)
-        missing -= fs_host_room(fs_pool_host(booking->pool, place), &booking->size, FS_EVER);
-    return missing > 0;
+    const char *code = "";
+    bool is_over = cloud->snapshot->host_count && isinf(booking->from);
+    json_t *text =
+        is_over || booking->user ? json_null() : fs_idle_room_warning(cloud, booking, &code);
+    return json_is_null(text) ||
+           fs_warn(warnings, code, text, json_pack("{s:s}", "booking", booking->id));
 }
 
 static bool warn_of_booking(const fs_cloud *cloud, const fs_booking_state *booking,
@@ -145,6 +150,12 @@ static bool warn_of_booking(const fs_cloud *cloud, const fs_booking_state *booki
 {
     const fs_booking *facts = booking->facts;
     const char *id = booking->id;
+    if (facts->group && !booking->size.count)
+        return fs_warn(
+            warnings, "unknown_flavor",
+            json_sprintf("booking %s: flavor: no flavor \"%s\" is known, so it keeps no room", id,
+                         facts->flavor),
+            json_pack("{s:s, s:s}", "booking", id, "flavor", facts->flavor));
     if (facts->group && !booking->pool)
         return fs_warn(
             warnings, "unknown_pool",
@@ -168,7 +179,7 @@ static bool warn_of_booking(const fs_cloud *cloud, const fs_booking_state *booki
     }
     if (!booking->is_at_risk || !booking->pool)
         return true;
-    if (is_too_large(booking))
+    if (fs_booking_is_too_large(booking))
         return fs_warn(
             warnings, "booking_too_large",
             json_sprintf(
@@ -197,8 +208,10 @@ bool fs_warnings_write(const fs_cloud *cloud, json_t *sentences, json_t *details
     for (size_t p = 0; p < cloud->policy->pool_count; p++)
         if (!warn_of_bare_devices(&cloud->policy->pools[p], warnings))
             return false;
-    for (size_t i = 0; cloud->snapshot->host_count && i < cloud->booking_count; i++)
-        if (!warn_of_booking(cloud, &cloud->bookings[i], warnings))
+    for (size_t i = 0; i < cloud->booking_count; i++)
+        if ((cloud->snapshot->host_count &&
+             !warn_of_booking(cloud, &cloud->bookings[i], warnings)) ||
+            !warn_of_idle_room(cloud, &cloud->bookings[i], warnings))
             return false;
     return warn_of_empty_aggregates(cloud, warnings) &&
            warn_of_hosts_in_two_pools(cloud, warnings) &&

@@ -203,6 +203,8 @@ fs_cause fs_admit_beside_spans(fs_pool *pool, const fs_request_state *request)
         fs_totals_in_the_way(&run, request->facts->count, own, fs_spans_ignored(request, FS_NOW));
     if (!span)
         return FS_ADMITTED;
+    if (span->kind == FS_LOSS)
+        return FS_GUARANTEED_TO_OTHERS;
     return span->kind == FS_RESERVATION ? FS_RESERVED : FS_BOOKED;
 }
 
@@ -240,6 +242,44 @@ fs_verdict fs_admit_pool(fs_pool *pool, const fs_request_state *request, fs_when
         verdict.is_for_devices = true;
     }
     return verdict;
+}
+
+bool fs_admit_for(fs_pool *pool, const fs_request_state *request, fs_when when, int64_t length)
+{
+    fs_request_state shortened = *request;
+    shortened.length = length;
+    return !fs_admit_pool(pool, &shortened, when).cause;
+}
+
+fs_verdict fs_admit_shortened(fs_pool *pool, const fs_request_state *request, fs_when when)
+{
+    fs_verdict verdict = fs_admit_pool(pool, request, when);
+    bool may_help = when != FS_EVER && (fs_lacks_room(&verdict) || verdict.is_saved_for_another) &&
+                    (pool->host_span_count || pool->spans || verdict.is_saved_for_another);
+    int64_t least = may_help ? fs_request_least_term(pool, request) : 0;
+    return least && fs_admit_for(pool, request, when, least)
+               ? (fs_verdict){FS_ADMITTED, when, .pool = pool}
+               : verdict;
+}
+
+int64_t fs_admit_longest(fs_pool *pool, const fs_request_state *request, fs_when when,
+                         int64_t least, int64_t most, int64_t step)
+{
+    for (int64_t steps = (FS_MIN(most, FS_MAX_DURATION) - 1 - least) / step; steps > 0;) {
+        int64_t half = (steps + 1) / 2;
+        bool fits = fs_admit_for(pool, request, when, least + half * step);
+        least += fits ? half * step : 0;
+        steps = fits ? steps - half : half - 1;
+    }
+    return least;
+}
+
+void fs_admit_fit_term(fs_pool *pool, fs_request_state *request, fs_when when)
+{
+    int64_t least = fs_request_least_term(pool, request);
+    if (least && fs_admit_pool(pool, request, when).cause)
+        request->length =
+            fs_admit_longest(pool, request, when, least, fs_request_term(pool, request).length, 1);
 }
 
 /* Most pools and requests have no settings that could rule each other out. */
@@ -346,11 +386,15 @@ fs_pool *fs_admit_best(fs_cloud *cloud, const fs_request_state *request, fs_when
         if (pool->not_offered || !pool->members[request->owner->index].used ||
             (best && !fs_prefers_pool(request, pool, best)))
             continue;
-        fs_verdict verdict = fs_admit_pool(pool, request, when);
-        if (verdict.cause)
-            fs_verdict_keep(refusal, verdict);
-        else
+        fs_verdict verdict = fs_admit_shortened(pool, request, when);
+        if (!verdict.cause) {
             best = pool;
+        } else if (refusal->pool && !best) {
+            *refusal = fs_verdict_refine(*refusal, request);
+            fs_verdict_keep(refusal, fs_verdict_refine(verdict, request));
+        } else {
+            fs_verdict_keep(refusal, verdict);
+        }
     }
     return best;
 }

@@ -5,7 +5,8 @@
 
 #include "hosts/place.h"
 
-/* When several pools say no, the first cause in this order is the one to report. */
+/* When several pools say no, the first cause in this order is the one to report. Of those about
+ * room, the first leaves the request closest to starting. */
 typedef enum {
     FS_ADMITTED,
     FS_TOO_EARLY, /* its not_before has not come */
@@ -14,9 +15,9 @@ typedef enum {
     FS_OVER_BUDGET,
     FS_TOO_LONG,
     FS_PAUSED,
-    FS_NO_ROOM,
-    FS_RESERVED,
     FS_BOOKED,
+    FS_RESERVED,
+    FS_NO_ROOM,
     FS_GUARANTEED_TO_OTHERS,
     FS_POOL_EMPTY, /* one of its aggregates has no hosts just now */
     FS_NO_ACCESS,
@@ -35,6 +36,8 @@ typedef struct fs_verdict {
     bool is_for_devices;              /* the room on the hosts is kept beside guaranteed devices */
     bool is_saved_for_another;        /* the rest of the limit or cap is saved for another */
     bool is_owed;                     /* the limit blocks room that is guaranteed to the request */
+    double booked_until;  /* for FS_BOOKED, if it has been worked out: the end of the window, */
+    int64_t longest_term; /* and the term that would start now, or 0 */
 } fs_verdict;
 
 /* Access, limits, credits and room. With FS_EVER, any cause proves the request hopeless in this
@@ -42,13 +45,28 @@ typedef struct fs_verdict {
  * room. Room on hosts that is reserved or booked counts as no room. */
 fs_verdict fs_admit_pool(fs_pool *pool, const fs_request_state *request, fs_when when);
 
+/* The same, but a request is also admitted if it fits with the least term that it would take. */
+fs_verdict fs_admit_shortened(fs_pool *pool, const fs_request_state *request, fs_when when);
+
+/* The longest term, in whole `steps` of seconds from `least` on and below `most`, with which the
+ * pool admits the request. It must be admitted with `least`. */
+int64_t fs_admit_longest(fs_pool *pool, const fs_request_state *request, fs_when when,
+                         int64_t least, int64_t most, int64_t step);
+
+/* Whether the pool admits the request with a term of this many seconds. */
+bool fs_admit_for(fs_pool *pool, const fs_request_state *request, fs_when when, int64_t length);
+
+/* For a request that fs_admit_shortened() admits: sets its `length`, if it cannot have its whole
+ * term. */
+void fs_admit_fit_term(fs_pool *pool, fs_request_state *request, fs_when when);
+
 /* Whether fs_admit_pool() finds no cause with FS_EVER. This is quicker. */
 bool fs_admit_has_hope(fs_pool *pool, const fs_request_state *request);
 
 /* Turns FS_NO_ROOM into FS_RESERVED or FS_BOOKED where only such room is in the way. */
 fs_verdict fs_verdict_refine(fs_verdict verdict, const fs_request_state *request);
 
-/* FS_RESERVED or FS_BOOKED if the request would take such room in the pool's total. */
+/* The cause, if the request would take room that a span holds in the pool's total. */
 fs_cause fs_admit_beside_spans(fs_pool *pool, const fs_request_state *request);
 
 /* fs_admit_pool() as of now, without looking at single hosts or at spans. */

@@ -7,6 +7,9 @@
 #include "cloud/terms.h"
 #include "hosts/room.h"
 #include "hosts/soonest.h"
+#include "round/booked_bounds.h"
+#include "round/booking_hosts.h"
+#include "round/booking_trial.h"
 #include "round/bookings.h"
 
 #include <math.h>
@@ -18,9 +21,6 @@
  * about three months past the times that the hosts alone would allow. */
 #define MAX_TRIES 60
 #define MINUTE 60
-
-/* High-memory flavors have up to about so many times the memory per core that their hosts have. */
-#define LOPSIDED 4
 
 fs_outstanding fs_booking_outstanding(const fs_cloud *cloud, const fs_booking_state *booking)
 {
@@ -47,23 +47,14 @@ int64_t fs_booking_cost(const fs_booking_state *booking)
     return (int64_t)FS_MIN(cost, INT64_MAX);
 }
 
+static const fs_booking_state *end_of(const fs_cloud *cloud)
+{
+    return cloud->bookings + cloud->booking_count;
+}
+
 static int64_t amount_of(const fs_booking_state *booking, size_t class)
 {
     return fs_amounts_get(&booking->size, class) * booking->facts->count;
-}
-
-/* Whether a user of the group, or of one below it, has made the booking, and it is not over. */
-static bool is_users_below(const fs_booking_state *it, const fs_pool *pool, size_t group)
-{
-    const fs_policy *policy = pool->cloud->policy;
-    const fs_group *at = it->user && it->pool == pool && !isinf(it->from)
-                             ? fs_owners_group(&pool->cloud->owners, it->group)
-                             : NULL;
-    if (at && it->group == group)
-        return true;
-    while (at && at->parent && (size_t)(at->parent - policy->groups) != group)
-        at = at->parent;
-    return at && at->parent;
 }
 
 /* Bookings on a timeline of their own, without the time that their servers take to leave. */
@@ -111,31 +102,11 @@ static int64_t most_at_once(const fs_cloud *cloud, const fs_booking_state *booki
                             size_t class)
 {
     booked_amounts booked = {booking->open.cloud, .classes = {1, &(fs_amount){0}}};
-    for (const fs_booking_state *it = cloud->bookings; it < booking; it++)
-        if (is_users_below(it, booking->pool, group))
+    for (const fs_booking_state *it = cloud->bookings; it < end_of(cloud); it++)
+        if (it != booking && fs_is_members_booking(it, booking->pool, group))
             add_booked(&booked, it, amount_of(it, class));
     return peak_during(&booked, booking) + amount_of(booking, class) +
            fs_outstaying(booking->pool, group, class, windows_of(booking).from);
-}
-
-/* A class that may_book leaves out follows the smallest part of the pool that it gives in any
- * other. Flavors are not shaped like hosts, so that part is stretched, to one host's worth at
- * least. It is never stretched past half of the pool. */
-static int64_t most_bookable(const fs_pool *pool, const fs_quantities *named, size_t class)
-{
-    const fs_quantity *own = fs_quantities_get(named, class);
-    if (own || !named->count)
-        return own ? fs_quantity_ceil(own, pool->capacity[class]) : FS_UNLIMITED;
-    double part = INFINITY;
-    for (const fs_quantity *it = named->items; it < named->items + named->count; it++) {
-        int64_t whole = pool->capacity[it->class];
-        if (whole && it->value)
-            part = fmin(part, fmin((double)fs_quantity_ceil(it, whole) / (double)whole, 1));
-    }
-    if (isinf(part))
-        return 0;
-    double stretched = fmax(LOPSIDED * part, 1 / (double)FS_MAX(pool->own.count, 1));
-    return (int64_t)ceil(fmax(part, fmin(stretched, 0.5)) * (double)pool->capacity[class] - 1e-6);
 }
 
 static fs_booking_verdict check_may_book(const fs_cloud *cloud, const fs_booking_state *booking,
@@ -147,13 +118,14 @@ static fs_booking_verdict check_may_book(const fs_cloud *cloud, const fs_booking
     fs_outstanding own = fs_booking_outstanding(cloud, booking);
     for (const fs_amount *it = booking->size.items; it < booking->size.items + booking->size.count;
          it++) {
-        int64_t most = most_bookable(booking->pool, &may->resources, it->class);
+        int64_t most = fs_most_bookable(booking->pool, &may->resources, it->class);
         if (most != FS_UNLIMITED && most_at_once(cloud, booking, usage->index, it->class) > most)
-            return (fs_booking_verdict){FS_BOOKING_TOO_MUCH, pool, group, it->name, (double)most};
+            return (fs_booking_verdict){FS_BOOKING_TOO_MUCH, pool, group, it->name,
+                                        .most = (double)most};
     }
     double hours = own.hours;
-    for (const fs_booking_state *it = cloud->bookings; it < booking; it++)
-        hours += is_users_below(it, booking->pool, usage->index)
+    for (const fs_booking_state *it = cloud->bookings; it < end_of(cloud); it++)
+        hours += it != booking && fs_is_members_booking(it, booking->pool, usage->index)
                      ? fs_booking_outstanding(cloud, it).hours
                      : 0;
     if (hours > may->hours + 1e-9)
@@ -178,8 +150,8 @@ static bool can_pay(const fs_cloud *cloud, const fs_booking_state *booking,
                     const fs_credit_balance *balance)
 {
     booked_amounts booked = {booking->open.cloud, .classes = {1, &(fs_amount){0}}};
-    for (const fs_booking_state *it = cloud->bookings; it < booking; it++)
-        if (pays_for(cloud, balance, it))
+    for (const fs_booking_state *it = cloud->bookings; it < end_of(cloud); it++)
+        if (it != booking && pays_for(cloud, balance, it))
             add_booked(&booked, it, fs_booking_cost(it));
     if (fs_balance_over_cap(balance,
                             (fs_wide)peak_during(&booked, booking) + fs_booking_cost(booking)))
@@ -193,7 +165,7 @@ static bool can_pay(const fs_cloud *cloud, const fs_booking_state *booking,
         (double)fs_budget_left_at(cloud, balance, windows_of(booking).from))
         return false;
     double due = 0;
-    for (const fs_booking_state *it = cloud->bookings; it <= booking; it++)
+    for (const fs_booking_state *it = cloud->bookings; it < end_of(cloud); it++)
         if (pays_for(cloud, balance, it) && fs_booking_cost(it)) {
             fs_outstanding left = fs_booking_outstanding(cloud, it);
             due += (double)fs_booking_cost(it) *
@@ -210,6 +182,9 @@ static fs_booking_verdict check_user(const fs_cloud *cloud, const fs_booking_sta
     for (; usage && verdict.cause <= FS_BOOKING_NOT_FOR_USERS; usage = usage->parent)
         if (usage->settings->may_book.is_given)
             verdict = check_may_book(cloud, booking, usage);
+    if (!verdict.cause && booking->facts->schedule.length < FS_SHORTEST_WINDOW)
+        verdict =
+            (fs_booking_verdict){FS_BOOKING_TOO_SHORT, verdict.pool, .most = FS_SHORTEST_WINDOW};
     const fs_credit_balance *group = &cloud->owners.group_balances[booking->group];
     for (const fs_credit_balance *it = booking->user;
          it && !verdict.cause && fs_booking_cost(booking); it = it->of_user ? group : it->above)
@@ -231,14 +206,14 @@ static fs_booking_verdict check_limits(const fs_booking_state *booking, const fs
             most = FS_MIN(most, usage->limit[need->class]);
             if (amount_of(booking, need->class) > most)
                 return (fs_booking_verdict){FS_BOOKING_OVER_LIMIT, booking->pool->policy->name,
-                                            usage->group->name, need->name, (double)most};
+                                            usage->group->name, need->name, .most = (double)most};
         }
     return (fs_booking_verdict){0};
 }
 
-static bool is_too_large(const fs_booking_state *booking)
+bool fs_booking_is_too_large(const fs_booking_state *booking)
 {
-    const fs_host_set *set = booking->hosts ? booking->hosts : &booking->pool->own;
+    const fs_host_set *set = fs_booking_hosts(booking);
     int64_t missing = booking->facts->count;
     for (size_t i = 0; i < set->count && missing > 0; i++) {
         const fs_host *host = &booking->pool->cloud->hosts[set->hosts[i]];
@@ -250,9 +225,9 @@ static bool is_too_large(const fs_booking_state *booking)
 fs_booking_verdict fs_booking_check(const fs_cloud *cloud, const fs_booking_state *booking)
 {
     size_t count = 0;
-    for (const fs_booking_state *it = cloud->bookings + cloud->policy->booking_count; it < booking;
-         it++)
-        count += it->group == booking->group && !isinf(it->from);
+    for (const fs_booking_state *it = cloud->bookings + cloud->policy->booking_count;
+         it < end_of(cloud); it++)
+        count += it != booking && it->group == booking->group && !isinf(it->from);
     if (count >= (booking->pool ? FS_BOOKINGS_PER_GROUP : 10 * FS_BOOKINGS_PER_GROUP))
         return (fs_booking_verdict){FS_BOOKING_TOO_MANY, .most = (double)count};
     if ((double)booking->facts->schedule.first - cloud->epoch > FS_BOOKING_REACH)
@@ -265,8 +240,8 @@ fs_booking_verdict fs_booking_check(const fs_cloud *cloud, const fs_booking_stat
         verdict.cause = FS_BOOKING_NO_ACCESS;
     else if (booking->user)
         verdict = check_user(cloud, booking, usage);
-    if (verdict.cause != FS_BOOKING_NO_ACCESS && verdict.cause != FS_BOOKING_NOT_FOR_USERS &&
-        is_too_large(booking))
+    verdict.is_too_large = fs_booking_is_too_large(booking);
+    if (!verdict.cause && verdict.is_too_large)
         verdict.cause = FS_BOOKING_TOO_LARGE;
     return verdict.cause ? verdict : check_limits(booking, usage);
 }
@@ -288,8 +263,7 @@ static double soonest_on_hosts(fs_booking_state *booking, double time)
     const fs_span *span = &booking->next;
     fs_wish wish = {booking->pool, fs_room_for(span, FS_PREEMPTIBLE_GONE, 0),
                     (double)booking->facts->schedule.length + fs_span_lag(span),
-                    booking->facts->count,
-                    .hosts = booking->hosts ? booking->hosts : &booking->pool->own};
+                    booking->facts->count, .hosts = fs_booking_hosts(booking)};
     return isinf(time) ? time : fs_wish_soonest(&wish, time, FS_BOOKING_REACH);
 }
 
@@ -310,7 +284,7 @@ double fs_booking_earliest(fs_cloud *cloud, fs_booking_state *booking, fs_bookin
         if (!asked.repeat)
             facts->schedule.first = facts->schedule.last = (int64_t)start;
         time = start - cloud->epoch;
-        if (fs_booking_try(cloud, booking, time)) {
+        if (fs_booking_try(cloud, booking, time, NULL)) {
             fs_booking_let_go(booking);
             found = time;
         }

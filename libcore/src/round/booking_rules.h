@@ -5,9 +5,12 @@
 #include "cloud/spans.h"
 
 #define FS_BOOKINGS_PER_GROUP 100
+/* Of a member. Room stands idle before each window, so a window must be worth that. */
+#define FS_SHORTEST_WINDOW 900
 #define FS_BOOKING_REACH (731 * FS_DAY)
 
-/* When several pools say no, the last cause in this order is the one to report. */
+/* When several pools say no, the one to report is large enough, and has the last cause in this
+ * order. */
 typedef enum {
     FS_BOOKING_ALLOWED,
     FS_BOOKING_NO_ACCESS,
@@ -17,10 +20,12 @@ typedef enum {
     FS_BOOKING_TOO_MUCH,  /* at once, */
     FS_BOOKING_TOO_LONG,  /* in hours, or */
     FS_BOOKING_TOO_EARLY, /* ahead, for may_book */
+    FS_BOOKING_TOO_SHORT,
     FS_BOOKING_OVER_CREDITS,
     FS_BOOKING_TOO_MANY,
     FS_BOOKING_TOO_FAR,
     FS_BOOKING_NO_ROOM,
+    FS_BOOKING_SCATTERED, /* its room and that of other windows together pass may_book */
 } fs_booking_cause;
 
 typedef struct {
@@ -28,6 +33,7 @@ typedef struct {
     const char *pool, *holder; /* whose may_book, limit or credits */
     const char *class;
     double most;
+    bool is_too_large; /* for the pool, whatever the cause */
 } fs_booking_verdict;
 
 /* The windows that are open or to come. Without an end, they are infinite. */
@@ -38,6 +44,9 @@ fs_outstanding fs_booking_outstanding(const fs_cloud *cloud, const fs_booking_st
 
 /* What all of a booking's servers cost together, in millionths. */
 int64_t fs_booking_cost(const fs_booking_state *booking);
+
+/* Whether its hosts could not hold it even if they were empty. */
+bool fs_booking_is_too_large(const fs_booking_state *booking);
 
 /* Everything but room, in the booking's pool. Its group's record there must be open. */
 fs_booking_verdict fs_booking_check(const fs_cloud *cloud, const fs_booking_state *booking);

@@ -1,5 +1,6 @@
 #include "round/lines.h"
 
+#include "base/sorted.h"
 #include "cloud/savings.h"
 #include "cloud/server_groups.h"
 #include "round/request_key.h"
@@ -54,8 +55,11 @@ static int64_t least_term_of(const fs_request *facts)
 {
     if (facts->keeps_term || facts->max_time_limit || facts->cuts_time_limit)
         return 0;
-    return facts->time_limit ? INT64_C(1) << (63 - __builtin_clzll((uint64_t)facts->time_limit))
-                             : -1;
+    if (facts->min_time_limit && !facts->time_limit)
+        return 0;
+    int64_t least = facts->min_time_limit ? FS_MIN(facts->min_time_limit, facts->time_limit)
+                                          : facts->time_limit;
+    return least ? INT64_C(1) << (63 - __builtin_clzll((uint64_t)least)) : -1;
 }
 
 static fs_kind *kind_of(fs_lines *lines, const fs_user_lines *user, const fs_request_state *request)

@@ -22,6 +22,7 @@
 #include "cloud/guarantee.h"
 #include "cloud/spans.h"
 #include "cloud/standing.h"
+#include "cloud/terms.h"
 #include "hosts/candidates.h"
 
 #include <math.h>
@@ -317,7 +318,7 @@ static void find_fitting(const fs_queues *queues, fs_pool *pool)
     }
     for (const fs_reservation *it = NULL; (it = fs_reservation_next(pool, it));)
         if (it->request->is_queued && it->request->line->kind &&
-            fs_hosts_fit(pool, it->request, FS_NOW))
+            (fs_request_least_term(pool, it->request) || fs_hosts_fit(pool, it->request, FS_NOW)))
             count_fitting(queue, it->request->line->kind->bit);
     queue->version = pool->version;
     pool->cloud->effort += (int64_t)queues->lines.kind_count / 8;

@@ -7,7 +7,7 @@
 
 #include <string.h>
 
-#define WORDS 18
+#define WORDS 19
 #define GOLDEN                                                                                     \
     UINT64_C(0x9E3779B97F4A7C15) /* 2^64 over the golden ratio, which mixes bits well              \
                                   */
@@ -46,6 +46,7 @@ static key key_of(const fs_request_state *request)
         bits_of(facts->not_before),
         facts->last_term,
         facts->user_deletes,
+        (uint64_t)facts->min_time_limit,
         facts->spec.preemptible,
         facts->may_preempt,
         facts->may_reserve,

@@ -48,7 +48,7 @@ typedef struct {
 static bool can_start_anywhere(const fs_cloud *cloud, const fs_request_state *request)
 {
     for (fs_pool *pool = cloud->pools; pool < cloud->pools + cloud->policy->pool_count; pool++)
-        if (fs_queues_has(pool, request) && !fs_admit_pool(pool, request, FS_NOW).cause)
+        if (fs_queues_has(pool, request) && !fs_admit_shortened(pool, request, FS_NOW).cause)
             return true;
     return false;
 }

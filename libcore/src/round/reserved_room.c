@@ -20,6 +20,7 @@
 /* The hosts and the total may have room at different times. This bounds the search for a time
  * that suits both. */
 #define MAX_TRIES 32
+#define HOUR 3600.0
 
 static fs_wish wish_for(fs_pool *pool, const fs_request_state *request)
 {
@@ -227,6 +228,39 @@ static void find(const fs_reservation *reservation, const fs_wish *wish, double 
         found->time = soonest(reservation, wish, earliest, INFINITY);
 }
 
+static bool has_room_for(const fs_reservation *reservation, const fs_wish *wish, double time)
+{
+    return fs_wish_soonest(wish, time, time) == time &&
+           fs_total_soonest(reservation, time, wish->length) == time;
+}
+
+/* Where repeating windows leave no gap for its whole term, it takes the first gap for its least
+ * term, and as much of that gap as there is, to the hour. */
+static bool find_shorter(fs_reservation *reservation, fs_wish *wish, finding *found)
+{
+    fs_pool *pool = wish->pool;
+    int64_t least =
+        pool->cloud->booking_count ? fs_request_least_term(pool, reservation->request) : 0;
+    if (!least)
+        return false;
+    double step = fmin(wish->length, FS_WEEK);
+    wish->length = (double)least + fs_end_lag(pool->cloud, wish->yields);
+    reservation->is_planned = false;
+    find(reservation, wish, fs_total_soonest(reservation, pool->cloud->now, wish->length), found);
+    fs_wish longer = *wish;
+    longer.hosts = &found->among;
+    for (int64_t hours = (int64_t)((step - wish->length) / HOUR);
+         hours > 0 && !isinf(found->time);) {
+        int64_t half = (hours + 1) / 2;
+        longer.length = wish->length + (double)half * HOUR;
+        bool fits = has_room_for(reservation, &longer, found->time);
+        wish->length = fits ? longer.length : wish->length;
+        hours = fits ? hours - half : half - 1;
+    }
+    found->stays = false;
+    return true;
+}
+
 /* Whether the room is free but kept beside guaranteed devices. No end gives that a date. */
 static bool lacks_only_devices(const fs_reservation *reservation)
 {
@@ -272,13 +306,14 @@ bool fs_reserve_soonest(fs_reservation *reservation)
     wish.room.overtakes = span->next && !span->has_no_date && found.time > date;
     if (wish.room.overtakes)
         find(reservation, &wish, earliest, &found);
+    bool is_shortened = isinf(found.time) && find_shorter(reservation, &wish, &found);
     for (fs_host_span *it = span->host_spans; it; it = it->next_of_span)
         if (wish.count > 1 || !is_home_unchanged(reservation))
             fs_host_span_recount(it);
     if (!isinf(found.time))
         move_to(span, wish, &found);
     /* If the total has set the time, any host may be next. */
-    reservation->is_planned = FS_USES_CACHES && found.time > earliest &&
+    reservation->is_planned = FS_USES_CACHES && found.time > earliest && !is_shortened &&
                               (!isinf(found.time) || !pool->ends.count) && !wish.allowed &&
                               !reservation->request->server_group && !wish.room.overtakes;
     reservation->planned_for = found.time;

@@ -214,6 +214,24 @@ static void restore_booked(fs_booking_state *booking, const fs_room_facts *room)
                      room->host_spans[i].servers);
 }
 
+static void restore_extra(fs_booking_state *booking, const fs_room_facts *room)
+{
+    fs_cloud *cloud = booking->open.cloud;
+    fs_pool *pool = room->pool ? &cloud->pools[room->pool - cloud->policy->pools] : booking->pool;
+    fs_span *span = pool && room->until > 0
+                        ? fs_booking_add_extra(booking, room->pool ? FS_LOSS : FS_BOOKING, pool,
+                                               (fs_times){fmax(room->from, 0), room->until, NULL})
+                        : NULL;
+    if (!span)
+        return;
+    span->admits_preemptible = !isinf(room->clears_from) && room->clears_from > 0;
+    if (span->kind == FS_LOSS) {
+        span->size = &room->size;
+        fs_span_list(span);
+    }
+    restore_room(span, room);
+}
+
 static void restore_reserved(fs_pool *pool, const fs_reservation_facts *facts)
 {
     fs_scope scope = {0};
@@ -235,6 +253,8 @@ void fs_restore_for_filter(fs_cloud *cloud)
     for (size_t i = 0; i < cloud->booking_count; i++) {
         for (size_t k = 0; k < snapshot->booked[i].room_count; k++)
             restore_booked(&cloud->bookings[i], &snapshot->booked[i].rooms[k]);
+        for (size_t k = 0; k < snapshot->booked[i].extra_count; k++)
+            restore_extra(&cloud->bookings[i], &snapshot->booked[i].extras[k]);
     }
     for (size_t i = 0; i < snapshot->reservation_count; i++) {
         fs_pool *pool = pool_of(cloud, &snapshot->reservations[i]);

@@ -18,7 +18,8 @@
 static bool has_other_reasons(const fs_pool *pool, const fs_request_state *request)
 {
     const fs_policy *policy = pool->cloud->policy;
-    return pool->policy->has_limits || policy->user_credits.count || policy->group_credits.count ||
+    return pool->host_span_count || pool->spans || pool->policy->has_limits ||
+           policy->user_credits.count || policy->group_credits.count ||
            request->facts->paused.count;
 }
 
@@ -37,7 +38,11 @@ fs_verdict fs_round_verdict(const fs_round *round, const fs_request_state *reque
     }
     for (size_t p = 0; !now.pool && p < round->cloud->policy->pool_count; p++)
         now = fs_admit_empty_pool(&round->cloud->pools[p], request);
-    return now.pool ? now : ever;
+    if (now.cause >= FS_BOOKED && fs_binds_all(request->reservation) &&
+        now.pool != request->reservation->span.pool)
+        now = fs_verdict_refine(fs_admit_pool(request->reservation->span.pool, request, FS_NOW),
+                                request);
+    return now.pool ? fs_booked_room_explain(now, request) : ever;
 }
 
 static bool has_hope(const fs_cloud *cloud, const fs_request_state *request)

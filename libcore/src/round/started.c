@@ -16,10 +16,9 @@ static void record(fs_round *round, fs_request_state *request)
         fs_hosts_unplace(request);
         return;
     }
-    fs_run run = fs_request_run(request->pool, request);
-    run.request = request;
     for (int64_t i = 0; i < request->facts->count; i++) {
-        run.host = request->placed[i];
+        fs_run run = fs_request_placed_run(request, i);
+        run.request = request;
         run.next_of_request = request->runs;
         fs_run *added = fs_run_add(&run);
         request->runs = added ? added : request->runs;

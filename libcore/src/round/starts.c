@@ -4,6 +4,7 @@
 #include "cloud/guarantee.h"
 #include "cloud/standing.h"
 #include "round/booked_room.h"
+#include "round/make_way.h"
 #include "round/reserve.h"
 #include "round/reserve_choice.h"
 #include "round/save_up.h"
@@ -41,7 +42,7 @@ static fs_request_state *next_request(starter *it, fs_pool *pool)
         fs_request_state *request = fs_queues_best(it->round->queues, pool);
         if (!request)
             return NULL;
-        fs_verdict verdict = fs_admit_pool(pool, request, FS_NOW);
+        fs_verdict verdict = fs_admit_shortened(pool, request, FS_NOW);
         if (!verdict.cause && fs_reserve_for_older(it->round, pool, request))
             continue;
         if (!verdict.cause)
@@ -69,7 +70,7 @@ static fs_pool *find_preferred(const starter *it, const fs_request_state *reques
             !(it->needs_rewind || fs_queues_may_fit(it->round->queues, pool, request)) ||
             !fs_prefers_pool(request, pool, best) || !fs_queues_has(pool, request))
             continue;
-        if (fs_admit_pool(pool, request, FS_NOW).cause)
+        if (fs_admit_shortened(pool, request, FS_NOW).cause)
             fs_queues_note_refusal(it->round->queues, pool, request);
         else
             best = pool;
@@ -90,7 +91,7 @@ static fs_pool *preferred_pool(starter *it, const fs_request_state *request, fs_
     pool_choice *last = &it->choices[request->number % count];
     if (last->request != request || last->version != last->pool->version ||
         last->reopenings != it->reopenings ||
-        (!cloud->are_pools_alike && fs_admit_pool(last->pool, request, FS_NOW).cause)) {
+        (!cloud->are_pools_alike && fs_admit_shortened(last->pool, request, FS_NOW).cause)) {
         best = find_preferred(it, request, best);
         *last = (pool_choice){request, best, best->version, it->reopenings};
     }
@@ -99,6 +100,7 @@ static fs_pool *preferred_pool(starter *it, const fs_request_state *request, fs_
 
 static bool start(starter *it, fs_pool *pool, fs_request_state *request)
 {
+    fs_admit_fit_term(pool, request, FS_NOW);
     if (!fs_hosts_place(pool, request))
         return false;
     fs_freed freed = fs_started(it->round, request);
@@ -138,7 +140,7 @@ static bool start_reserved(starter *it, fs_pool *pool)
         if (!request->is_queued || held->span.scope || held->span.has_no_date ||
             held->span.from > it->round->cloud->now)
             continue;
-        fs_verdict verdict = fs_admit_pool(pool, request, FS_NOW);
+        fs_verdict verdict = fs_admit_shortened(pool, request, FS_NOW);
         if (!verdict.cause)
             return start(it, pool, request);
         if (verdict.cause == FS_GUARANTEED_TO_OTHERS && pool->reclaimers) {
@@ -159,8 +161,11 @@ static bool start_booked(starter *it)
         for (fs_request_state *request; (request = fs_booked_room_next(it->round, booking));) {
             if (!start(it, booking->pool, request))
                 return false;
-            booking->is_in_use = true;
-            booking->last_used = cloud->now;
+            for (const fs_run *run = request->runs; run; run = run->next_of_request)
+                if (run->booking) {
+                    run->booking->is_in_use = true;
+                    run->booking->last_used = cloud->now;
+                }
         }
     return true;
 }
@@ -184,7 +189,11 @@ bool fs_starts_make(fs_round *round)
             if (!start_reserved(it, pool))
                 return false;
         }
-        if (before == round->last_started && !it->needs_rewind && !start_booked(it))
+        if (before != round->last_started || it->needs_rewind)
+            continue;
+        if (fs_bookings_make_way(round))
+            reopen(it);
+        else if (!start_booked(it))
             return false;
     }
     return !round->cloud->arena->failed;

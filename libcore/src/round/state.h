@@ -12,9 +12,11 @@ typedef struct {
     bool is_first; /* on its snapshot, so it takes over what earlier rounds have left */
     bool explains; /* requests that do not start get a verdict */
 
-    int64_t effort;   /* how many more servers the searches for victims may look at */
-    bool has_cleared; /* some server must leave for a booking */
-    double due;       /* when time alone could next change a decision */
+    int64_t effort;          /* how many more servers the searches for victims may look at */
+    int64_t members_victims; /* how many servers it has named for the bookings of members */
+    size_t ways_refused;     /* how often booked room could not move for a request */
+    bool has_cleared;        /* some server must leave for a booking */
+    double due;              /* when time alone could next change a decision */
     fs_request_state *started, *last_started; /* linked in order by `next_started` */
     struct fs_kept *kept;                     /* per pool, once one has kept requests */
     size_t preempting_count;

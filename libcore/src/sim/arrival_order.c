@@ -11,7 +11,8 @@
 bool fs_placer_start(const fs_placer *placer, fs_pool *pool, fs_request_state *request)
 {
     fs_round round = fs_sim_round(placer->sim, pool->cloud->arena);
-    if (!(placer->multiplier != 0
+    fs_admit_fit_term(pool, request, FS_NOW);
+    if (!(placer->multiplier != 0 && !request->rooms
               ? fs_nova_baseline_place(pool, request, placer->multiplier, placer->scratch)
               : fs_hosts_place(pool, request)))
         return false;

@@ -179,21 +179,6 @@ static void stop(fs_sim *sim, fs_run *run)
     fs_sim_count_presence(sim, owner, -1);
 }
 
-/* A server whose term is over has no right to booked room any more. */
-static void leave_booking(fs_run *run)
-{
-    if (!run->booking)
-        return;
-    fs_run_charge(run, -1);
-    for (fs_run **link = &run->booking->runs; *link; link = &(*link)->next_booked)
-        if (*link == run) {
-            *link = run->next_booked;
-            break;
-        }
-    run->booking = NULL;
-    fs_run_charge(run, 1);
-}
-
 bool fs_sim_end_servers(fs_sim *sim)
 {
     while (fs_heap_first(&sim->events) <= sim->cloud->now) {
@@ -204,7 +189,7 @@ bool fs_sim_end_servers(fs_sim *sim)
         }
         fs_heap_take(&sim->events, 0);
         run->event = NO_EVENT;
-        leave_booking(run);
+        fs_run_leave_booking(run);
         if (!fs_run_yield(run) || (run->preemptible && !schedule(sim, run)))
             return false;
     }

@@ -74,6 +74,26 @@ static bool read_eligible(const fs_snapshot *snapshot, const fs_node *node, cons
     return own && fs_snapshot_set(snapshot, node, own);
 }
 
+static bool read_flavors(fs_snapshot *snapshot, const fs_node *node)
+{
+    snapshot->flavors = FS_NEW(node->arena, fs_booking_flavor, json_object_size(node->json));
+    if (!snapshot->flavors || !fs_node_map(node))
+        return false;
+    const char *key;
+    json_t *value;
+    json_object_foreach (node->json, key, value) {
+        const fs_node *child = FS_KEY(node, key);
+        fs_booking_flavor *it = &snapshot->flavors[snapshot->flavor_count++];
+        it->booking = key;
+        if (!fs_node_record(child, "resources, hosts") ||
+            !fs_snapshot_amounts(snapshot, FS_KEY(child, "resources"), 1, &it->resources) ||
+            !read_eligible(snapshot, FS_KEY(child, "hosts"), &it->hosts))
+            return false;
+    }
+    FS_SORT(snapshot->flavors, snapshot->flavor_count);
+    return true;
+}
+
 static bool read_places(const fs_snapshot *snapshot, const fs_node *list, fs_places *out)
 {
     if (!list->json)
@@ -241,6 +261,7 @@ static bool read_request_term(const fs_snapshot *snapshot, const fs_node *node, 
     bool is_shelvable = true;
     int last_at_end = -1;
     bool ok = fs_node_duration(FS_KEY(node, "time_limit"), 1, &request->time_limit) &&
+              fs_node_duration(FS_KEY(node, "min_time_limit"), 1, &request->min_time_limit) &&
               fs_node_duration(FS_KEY(node, "max_time_limit"), 1, &request->max_time_limit) &&
               fs_node_flag(FS_KEY(node, "cut_time_limit"), &request->cuts_time_limit) &&
               read_end(FS_KEY(node, "ends_in"), &request->ends_in) &&
@@ -260,10 +281,11 @@ static bool read_request(fs_snapshot *snapshot, const fs_node *node, fs_request 
 {
     request->count = 1;
     request->may_preempt = request->may_reserve = true;
-    if (!fs_node_record(node, SPEC_KEYS
-                        ", count, waited, pool, hosts, paused, kept, promoted, may_preempt, "
-                        "may_reserve, time_limit, max_time_limit, cut_time_limit, ends_in, "
-                        "shelvable, user_deletes, last_at_end, not_before, max_wait") ||
+    if (!fs_node_record(
+            node, SPEC_KEYS
+            ", count, waited, pool, hosts, paused, kept, promoted, may_preempt, "
+            "may_reserve, time_limit, max_time_limit, cut_time_limit, ends_in, "
+            "shelvable, user_deletes, last_at_end, not_before, max_wait, min_time_limit") ||
         !read_request_term(snapshot, node, request) ||
         !fs_node_whole(FS_KEY(node, "count"), 1, FS_MAX_WAITING_SERVERS, &request->count) ||
         !read_spec(snapshot, node, request->count, &request->spec) ||
@@ -388,7 +410,7 @@ bool fs_snapshot_read(fs_snapshot *snapshot, const fs_policy *policy, fs_text te
         return false;
     snapshot->json = root.json;
     snapshot->classes = policy->classes;
-    snapshot->max_victims = FS_UNLIMITED;
+    snapshot->max_victims = snapshot->max_members_victims = FS_UNLIMITED;
     snapshot->now = rows.now;
     snapshot->forecast = true;
     return fs_node_record(&root,
@@ -396,11 +418,15 @@ bool fs_snapshot_read(fs_snapshot *snapshot, const fs_policy *policy, fs_text te
                           "hosts, host_sets, server_groups, servers, waiting, "
                           "reservations, history, spent, capacity, max_victims, names, policy, "
                           "forecast, known_totals, templates, bookings, booked, "
+                          "max_members_victims, booking_flavors, "
                           "carried, time_zones, grants, deficits, write_deficits, max_wait") &&
            fs_node_version(&root) && read_times(snapshot, &root) &&
            read_hosts(snapshot, FS_KEY(&root, "hosts")) &&
            fs_rows_read_hosts(&rows, snapshot, FS_KEY(&root, "hosts")) &&
            read_sets(snapshot, FS_KEY(&root, "host_sets")) &&
+           read_flavors(snapshot, FS_KEY(&root, "booking_flavors")) &&
+           fs_node_whole(FS_KEY(&root, "max_members_victims"), 0, FS_MAX_AMOUNT,
+                         &snapshot->max_members_victims) &&
            read_server_groups(snapshot, FS_KEY(&root, "server_groups")) &&
            read_waiting(snapshot, &root, &rows) &&
            read_servers(snapshot, policy, FS_KEY(&root, "servers")) &&

@@ -106,7 +106,7 @@ static bool read_room(const fs_snapshot *snapshot, const fs_node *node, size_t i
 {
     const fs_node *total = FS_KEY(node, "total");
     if (!fs_node_record(node, "each, from, until, clears_from, open, hosts, total, group, "
-                              "scope, scope_user") ||
+                              "scope, scope_user, pool") ||
         !fs_node_name(FS_KEY(node, "scope"), &room->scope) ||
         !read_user(FS_KEY(node, "scope_user"), &room->scope_user) ||
         !fs_node_name(FS_KEY(node, "group"), &room->group) ||
@@ -236,6 +236,25 @@ static bool read_bookings(fs_snapshot *snapshot, const fs_policy *policy, const 
     return !twice || fs_node_fail(list, "\"%s\" is listed twice", twice);
 }
 
+static bool read_extras(fs_snapshot *snapshot, const fs_policy *policy, const fs_node *list,
+                        fs_booked_facts *it)
+{
+    it->extra_count = json_array_size(list->json);
+    it->extras = FS_NEW(list->arena, fs_room_facts, it->extra_count);
+    if (!it->extras || !fs_node_list(list))
+        return false;
+    for (size_t i = 0; i < it->extra_count; i++) {
+        const fs_node *node = FS_AT(list, i);
+        fs_room_facts *room = &it->extras[i];
+        if (!read_known_pool(policy, FS_KEY(node, "pool"), &room->pool) ||
+            !fs_snapshot_amounts(snapshot, FS_KEY(node, "each"), 0, &room->size) ||
+            !read_room(snapshot, node, it->booking.resources.count + room->size.count,
+                       snapshot->now, room))
+            return false;
+    }
+    return true;
+}
+
 static bool read_one_booked(fs_snapshot *snapshot, const fs_node *node, fs_booked_facts *it)
 {
     const fs_node *rooms = FS_KEY(node, "room");
@@ -261,7 +280,7 @@ static bool read_one_booked(fs_snapshot *snapshot, const fs_node *node, fs_booke
     return true;
 }
 
-static bool read_booked(fs_snapshot *snapshot, const fs_node *list)
+static bool read_booked(fs_snapshot *snapshot, const fs_policy *policy, const fs_node *list)
 {
     if (!check_count(list, 2UL * FS_MAX_BOOKINGS))
         return false;
@@ -270,7 +289,9 @@ static bool read_booked(fs_snapshot *snapshot, const fs_node *list)
     if (!snapshot->booked)
         return false;
     for (size_t i = 0; i < snapshot->booked_count; i++)
-        if (!read_one_booked(snapshot, FS_AT(list, i), &snapshot->booked[i]))
+        if (!read_one_booked(snapshot, FS_AT(list, i), &snapshot->booked[i]) ||
+            !read_extras(snapshot, policy, FS_KEY(FS_AT(list, i), "more_room"),
+                         &snapshot->booked[i]))
             return false;
     const char *twice = FS_SORT(snapshot->booked, snapshot->booked_count);
     return !twice || fs_node_fail(list, "\"%s\" is listed twice", twice);
@@ -329,7 +350,7 @@ bool fs_snapshot_read_spans(fs_snapshot *snapshot, const fs_policy *policy, cons
 {
     return fs_zones_read(FS_KEY(root, "time_zones"), &snapshot->zones) &&
            read_bookings(snapshot, policy, FS_KEY(root, "bookings")) &&
-           read_booked(snapshot, FS_KEY(root, "booked")) &&
+           read_booked(snapshot, policy, FS_KEY(root, "booked")) &&
            read_reservations(snapshot, policy, root) &&
            read_carried(snapshot, policy, FS_KEY(root, "carried"));
 }

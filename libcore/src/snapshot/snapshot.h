@@ -76,6 +76,7 @@ typedef struct {
     bool may_reserve;
     bool promoted;          /* by an operator, to the head of the queue */
     int64_t time_limit;     /* the seconds that its user asks for, or 0 */
+    int64_t min_time_limit; /* the least that its user would take, or 0 */
     int64_t max_time_limit; /* its flavor's, or 0 */
     bool cuts_time_limit;   /* a time above the maximum is cut to it rather than refused */
     bool keeps_term;        /* it has one already, */
@@ -124,6 +125,8 @@ typedef struct {
     int64_t *spare; /* in the pool's total and then in its group's guarantees, or NULL */
     const char *group;
     const char *scope, *scope_user; /* the only group, and user of it, that a reservation binds */
+    const fs_pool_policy *pool;     /* of the room that a drain takes out of a total, */
+    fs_amounts size;                /* and its classes */
 } fs_room_facts;
 
 typedef struct {
@@ -153,9 +156,18 @@ typedef struct {
     fs_booking booking; /* without its schedule and hosts */
     size_t room_count;
     fs_room_facts rooms[2];
-    double last_used; /* Unix time */
+    size_t extra_count;
+    fs_room_facts *extras; /* as an fs_booking_state has them */
+    double last_used;      /* Unix time */
     bool is_in_use;
 } fs_booked_facts;
+
+/* What Nova makes of the flavor that a booking names. */
+typedef struct {
+    const char *booking;
+    fs_amounts resources;
+    const fs_host_set *hosts; /* NULL: any host */
+} fs_booking_flavor;
 
 /* Room under a limit or a cap that is saved for a request. */
 #define FS_SAVED_UNDER "limit, user_limit, group_cap, user_cap"
@@ -226,6 +238,8 @@ typedef struct {
     fs_booking *bookings; /* the oldest first, with room for one more */
     fs_zones zones;
     fs_booked_facts *booked;
+    size_t flavor_count;
+    fs_booking_flavor *flavors;
     fs_saving_facts *savings;
     double *rests_for;   /* per pool of the policy: the seconds for which it still rests */
     double *emptied_for; /* per pool: as in an fs_pool */
@@ -236,10 +250,11 @@ typedef struct {
     fs_deficit_facts *deficits;
     double deficits_age; /* seconds */
     bool writes_deficits;
-    fs_amounts *capacities; /* per pool of the policy; `items` is NULL unless stated */
-    int64_t max_victims;    /* how many more servers a round may name for preemption */
-    double now;             /* Unix time, or 0 if it is not given */
-    int64_t max_wait;       /* for a request whose user has chosen none; 0 if it is not given */
+    fs_amounts *capacities;      /* per pool of the policy; `items` is NULL unless stated */
+    int64_t max_victims;         /* how many more servers a round may name for preemption */
+    int64_t max_members_victims; /* and how many of those for the bookings of members */
+    double now;                  /* Unix time, or 0 if it is not given */
+    int64_t max_wait; /* for a request whose user has chosen none; 0 if it is not given */
     double shelve_takes, preemption_notice; /* seconds */
     bool forecast; /* whether to work out what is only shown: positions and fair shares */
     size_t template_count, known_count;

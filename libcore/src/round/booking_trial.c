@@ -1,0 +1,100 @@
+#include "round/booking_trial.h"
+
+#include "base/sorted.h"
+#include "cloud/runs.h"
+#include "hosts/span_totals.h"
+#include "round/booking_search.h"
+#include "round/bookings.h"
+#include "round/detours.h"
+#include "round/drains.h"
+
+#include <math.h>
+
+static bool hold(fs_span *span, int64_t *effort)
+{
+    fs_booking_hold_as_before(span, 0);
+    fs_booking_hold_elsewhere(span, 0);
+    fs_span_recount(span);
+    return !fs_span_missing(span) || fs_booking_fit_in(span, 0, effort);
+}
+
+/* The totals that other bookings could count on must stay enough, too. */
+static bool are_totals_enough(const fs_booking_state *booking)
+{
+    fs_totals_recount_all(booking->pool);
+    for (const fs_span *span = booking->pool->spans; span; span = span->next)
+        if (span->kind == FS_BOOKING && (span->booking == booking || !span->booking->is_at_risk) &&
+            fs_total_is_short(span))
+            return false;
+    return true;
+}
+
+bool fs_booking_try(fs_cloud *cloud, fs_booking_state *booking, double time,
+                    fs_overbooking *overbooking)
+{
+    int64_t effort = fs_booking_search_effort(cloud);
+    fs_booking_begin(booking, time);
+    if (!booking->pool) {
+        fs_drain_hold(booking);
+        for (size_t p = 0; booking->extras && p < cloud->policy->pool_count; p++)
+            fs_totals_recount_all(&cloud->pools[p]);
+        booking->is_at_risk = fs_booking_is_at_risk(booking);
+        return true;
+    }
+    fs_booking_hold_used(&booking->open);
+    bool is_sure = !isinf(booking->from) && hold(&booking->open, &effort) &&
+                   hold(&booking->next, &effort) && fs_detours_find(booking->pool, 0) &&
+                   are_totals_enough(booking);
+    fs_overbooking over = is_sure ? fs_overbooking_of(booking) : (fs_overbooking){0};
+    if (over.part > 0 && fs_bookings_regroup(booking))
+        over = fs_overbooking_of(booking);
+    if (overbooking)
+        *overbooking = over;
+    booking->is_at_risk = false;
+    if (is_sure && over.part <= 0)
+        return true;
+    fs_booking_let_go(booking);
+    fs_detours_find(booking->pool, FS_RESERVATION);
+    fs_totals_recount_all(booking->pool);
+    return false;
+}
+
+static bool may_stay(const fs_run *run, double from, double until)
+{
+    fs_room_question question = {
+        &run->spec->resources, {from, until, NULL}, .gone = FS_PREEMPTIBLE_GONE};
+    return until <= from || fs_room_slots(run->host, &question);
+}
+
+bool fs_booking_change(fs_booking_state *booking, const fs_booking *facts)
+{
+    fs_cloud *cloud = booking->open.cloud;
+    double lag = fs_span_lag(&booking->open);
+    double old_end = booking->until + lag;
+    double from = fs_schedule_next(&facts->schedule, cloud->epoch + cloud->now) - cloud->epoch;
+    double end = from + (double)facts->schedule.length + lag;
+    bool stays_open = booking->is_open && from <= cloud->now;
+    fs_booking_let_go(booking);
+    booking->facts = facts;
+    booking->recurrence = (fs_recurrence){0};
+    booking->is_released = false;
+    for (fs_run *run = booking->runs, *next; run; run = next) {
+        next = run->next_booked;
+        if (!stays_open) {
+            fs_run_leave_booking(run);
+            run->outstays = booking->user != NULL;
+            run->pool->has_outstayers |= run->outstays;
+        } else if (run->host && !run->is_down) {
+            if (!may_stay(run, fmax(old_end, run->end), end))
+                return false;
+            fs_run_move_end(run, run->end + 1 >= old_end ? fmax(run->end, end) : run->end);
+        }
+    }
+    size_t most = FS_MIN(cloud->snapshot->host_count, (size_t)facts->count);
+    fs_host_span_facts *places = FS_NEW(cloud->arena, fs_host_span_facts, most);
+    booking->place_count = places ? FS_MIN(booking->place_count, most) : 0;
+    for (size_t i = 0; i < booking->place_count; i++)
+        places[i] = booking->places[i];
+    booking->places = places;
+    return places != NULL;
+}
