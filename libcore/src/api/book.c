@@ -6,10 +6,12 @@
 #include "cloud/group_usage.h"
 #include "policy/read_bookings.h"
 #include "report/idle_room.h"
+#include "report/moves.h"
 #include "report/spans.h"
 #include "round/booking_rules.h"
 #include "round/booking_trial.h"
 #include "round/bookings.h"
+#include "round/clearing.h"
 #include "round/round.h"
 #include "json/writer.h"
 
@@ -227,16 +229,24 @@ static fs_booking_verdict try_pool(fs_cloud *cloud, fs_booking_state *booking)
                                 over.class->name, .most = (double)over.most};
 }
 
+static json_t *decide_drain(fs_round *round, fs_booking_state *drain)
+{
+    fs_cloud *cloud = round->cloud;
+    fs_booking_verdict refusal = fs_booking_check(cloud, drain);
+    if (refusal.cause || !fs_booking_try(cloud, drain, cloud->now, NULL))
+        return refuse(&refusal, INFINITY);
+    json_t *answer = accept(cloud, drain);
+    fs_drain_preview(round, drain);
+    if (!json_object_set_new(answer, "clearing", fs_clearing_write(drain, SIZE_MAX)))
+        return answer;
+    json_decref(answer);
+    return NULL;
+}
+
 static json_t *decide(fs_cloud *cloud, fs_booking_state *booking, fs_booking *facts)
 {
     fs_booking_verdict refusal = {.cause = FS_BOOKING_NO_ACCESS};
     double earliest = INFINITY;
-    if (!facts->group) {
-        refusal = fs_booking_check(cloud, booking);
-        return !refusal.cause && fs_booking_try(cloud, booking, cloud->now, NULL)
-                   ? accept(cloud, booking)
-                   : refuse(&refusal, INFINITY);
-    }
     for (fs_pool *pool = cloud->pools; pool < cloud->pools + cloud->policy->pool_count; pool++) {
         if (facts->pool ? strcmp(facts->pool, pool->policy->name) != 0 : !pool->own.count)
             continue;
@@ -270,7 +280,7 @@ static json_t *answer(const fs_policy *policy, fs_snapshot *snapshot, const fs_n
     fs_booking_state *booking = fs_booking_find(&cloud, facts->id);
     if (is_change && !fs_booking_change(booking, facts))
         return refuse(&(fs_booking_verdict){FS_BOOKING_NO_ROOM, .pool = facts->pool}, INFINITY);
-    return decide(&cloud, booking, facts);
+    return facts->group ? decide(&cloud, booking, facts) : decide_drain(&round, booking);
 }
 
 char *fs_book(const fs_policy *policy, fs_text snapshot, fs_text question, fs_error *error)

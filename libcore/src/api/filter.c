@@ -155,7 +155,7 @@ static bool may_be_held(const fs_cloud *cloud, const fs_pool *pool, const fs_run
     for (const fs_reservation *it = NULL; (it = fs_reservation_next(pool, it));)
         if (fs_span_meets(&it->span, run))
             return true;
-    return false;
+    return cloud->snapshot->has_move_hosts;
 }
 
 /* A move is never refused for quota, and may always stay in its own pool. */

@@ -5,6 +5,7 @@
 #include "cloud/terms.h"
 #include "report/deficits.h"
 #include "report/explain.h"
+#include "report/moves.h"
 #include "report/positions.h"
 #include "report/spans.h"
 #include "report/totals.h"
@@ -117,7 +118,9 @@ static void write_expiries(const fs_cloud *cloud, fs_output *output)
     fs_output_list(output, "expire");
     for (const fs_server *server = snapshot->servers;
          server < snapshot->servers + snapshot->server_count; server++) {
-        fs_at_end at_end = server->ends_in <= 0 ? fs_server_at_end(cloud, server) : FS_YIELD;
+        fs_at_end at_end = server->ends_in <= 0 && !(server->moving && server->moving->is_vacating)
+                               ? fs_server_at_end(cloud, server)
+                               : FS_YIELD;
         if (at_end != FS_YIELD)
             fs_output_item(output, json_pack("{s:s, s:s}", "id", server->spec.id, "at_end",
                                              fs_at_end_name(at_end)));
@@ -187,6 +190,8 @@ static char *run(fs_cloud *cloud)
     write_starts(&round, &output);
     write_others(cloud, &ahead, &output);
     write_victims(&round, &output);
+    fs_drained_write(cloud, &output);
+    fs_moves_write(cloud, &output);
     write_expiries(cloud, &output);
     write_spans(cloud, &output);
     if (cloud->snapshot->forecast)

@@ -5,7 +5,7 @@
  *   3. requests that have waited for max_wait fail;
  *   4. new requests are admitted as the filter would admit them, or are parked for a round.
  *
- * Builds, shelving and notice take no time.
+ * Builds, shelving and notice take no time. A move takes as long as plans allow for it.
  */
 #include "cloud/build.h"
 #include "cloud/group_usage.h"
@@ -221,6 +221,7 @@ static bool replay(run *it)
         fs_sim_advance(sim, next);
         bool is_due =
             next >= sim->due || (sim->cloud->booking_count && sim->cloud->bookings_due <= next);
+        is_due |= sim->cloud->moves != NULL;
         if (!fs_sim_end_servers(sim) || ((is_due || (waiting(it) && has_changed)) && !serve(it)) ||
             !fail_overdue(it) || !take_arrivals(it) || !report_progress(it))
             return false;
@@ -334,6 +335,7 @@ static char *simulate(run *it, fs_cloud *cloud)
     json_t *result = fs_statistics_write(it->statistics);
     if (json_object_set(result, "skipped", trace->skipped) ||
         json_object_set(result, "warnings", trace->warnings) ||
+        json_object_set_new(result, "moves", json_integer((json_int_t)it->sim.moves)) ||
         json_object_set_new(result, "bookings", write_windows(it)) ||
         !fs_trace_review(trace, cloud, it->options.time_limits) ||
         !fs_warnings_write(cloud, trace->warnings, NULL) ||

@@ -7,6 +7,7 @@
 #include "cloud/device_guarantees.h"
 #include "cloud/group_usage.h"
 #include "cloud/guarantee_sizes.h"
+#include "cloud/moves.h"
 #include "cloud/preemptible.h"
 #include "cloud/runs.h"
 #include "cloud/server_groups.h"
@@ -216,6 +217,20 @@ static void name_victim(fs_cloud *cloud, const fs_server *server, fs_preemptible
                               &cloud->requests[server->leaving_for - cloud->snapshot->requests]);
 }
 
+static bool add_stand_in(const fs_server *server, const fs_group_user *owner, fs_host *host,
+                         fs_run *run)
+{
+    *run = (fs_run){isinf(server->ends_in) ? FS_MOVE_SECONDS : fmax(server->ends_in, 1),
+                    .spec = &server->spec,
+                    .owner = owner,
+                    .pool = host->pool,
+                    .host = host,
+                    .is_stand_in = true,
+                    .is_vacating = true};
+    fs_run_try_charge(run, 1);
+    return fs_run_list(run);
+}
+
 static bool add_server(fs_cloud *cloud, const fs_server *server, fs_run *run)
 {
     const fs_snapshot *snapshot = cloud->snapshot;
@@ -224,6 +239,8 @@ static bool add_server(fs_cloud *cloud, const fs_server *server, fs_run *run)
     fs_pool *pool = host ? host->pool : &cloud->pools[server->pool - cloud->policy->pools];
     if (!fs_group_user_open(pool, owner))
         return false;
+    if (server->moving && server->moving->is_vacating)
+        return add_stand_in(server, owner, host, run);
     bool is_exempt = pool->usages[owner->group]->group->is_exempt;
     fs_booking_state *booking = server->booking ? fs_booking_find(cloud, server->booking) : NULL;
     bool yields = !isinf(server->ends_in) && fs_server_at_end(cloud, server) == FS_YIELD;
@@ -239,6 +256,8 @@ static bool add_server(fs_cloud *cloud, const fs_server *server, fs_run *run)
                                    : NULL,
                     .is_down = host ? !host->facts->up : !server->up,
                     .is_preemptible = server->spec.preemptible && !is_exempt,
+                    .facts = server,
+                    .stays_until = server->moving ? FS_DAY - server->moving->ago : -INFINITY,
                     .outstays = server->outstays,
                     .yields = yields};
     pool->has_outstayers |= server->outstays;
@@ -310,7 +329,7 @@ bool fs_cloud_fill(fs_cloud *cloud)
         ok = add_average(cloud, &snapshot->averages[i]);
     for (size_t i = 0; ok && i < snapshot->server_group_count; i++)
         fs_server_group_mark_hosts(&cloud->server_groups[i], 1);
-    return ok && fs_deficits_restore(cloud);
+    return ok && fs_moves_restore(cloud) && fs_deficits_restore(cloud);
 }
 
 bool fs_cloud_guarantee(fs_cloud *cloud)

@@ -80,7 +80,8 @@ void fs_pool_charge(const fs_run *run, int64_t times)
 
 void fs_run_try_charge(const fs_run *run, int64_t times)
 {
-    fs_pool_charge(run, times);
+    if (!run->is_stand_in)
+        fs_pool_charge(run, times);
     if (!run->host)
         return;
     run->host->servers += times;

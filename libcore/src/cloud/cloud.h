@@ -110,6 +110,10 @@ typedef struct fs_run {
     fs_server_group_state *server_group;
     struct fs_booking_state *booking; /* whose room it is in */
     struct fs_preemptible *preemptible;
+    const fs_server *facts; /* NULL unless it is of the snapshot */
+    struct fs_move *move;   /* that it is in, or stands in for */
+    size_t drained_in;      /* the last round in which a drain has named it to be shelved */
+    double stays_until;     /* only a drain moves it before then */
     struct fs_request_state *request; /* that started it, unless it is of the snapshot */
     struct fs_run *next_of_request;   /* until one of them ends */
     struct fs_run *next_booked;       /* in the same booking */
@@ -117,10 +121,12 @@ typedef struct fs_run {
     size_t event;                     /* on a timeline */
     bool is_down;                     /* so it counts towards limits and credits only */
     bool is_preemptible;
-    bool yields;   /* at its end it only becomes preemptible */
-    bool outstays; /* as in an fs_server */
-    bool has_paid; /* its launch charge */
-    bool is_taken; /* as its `preemptible` */
+    bool yields;      /* at its end it only becomes preemptible */
+    bool outstays;    /* as in an fs_server */
+    bool is_stand_in; /* it only takes room on its host, for a move */
+    bool is_vacating; /* a move is to give its room back */
+    bool has_paid;    /* its launch charge */
+    bool is_taken;    /* as its `preemptible` */
 } fs_run;
 
 /* A running server that may be preempted, or that is idle. */
@@ -194,6 +200,8 @@ typedef struct fs_pool {
     size_t host_span_count;
     fs_amounts classes; /* 1 of each that it has, once that is needed */
     bool has_outstayers;
+    size_t stand_ins;
+    int64_t moves_under_way;
     fs_turn *had_turn;
     fs_abandoned abandoned;
     double emptied_for; /* it has been emptied for the wide requests that waited at this time */
@@ -275,7 +283,9 @@ typedef struct fs_cloud {
     struct fs_booking_state **bookings_by_id;
     double bookings_due; /* they are settled until then */
     struct fs_saving *savings;
+    size_t rounds; /* that have begun */
     size_t reservations_made;
+    struct fs_move *moves, *spare_moves; /* the latest first */
     fs_planner_space planners;
     struct fs_host_search *search; /* what hosts/ keeps between its searches */
 

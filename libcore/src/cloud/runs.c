@@ -9,7 +9,26 @@
 
 static bool has_known_end(const fs_run *run)
 {
-    return !isinf(run->end) && !run->is_down;
+    return !isinf(run->end) && !run->is_down && !run->is_stand_in;
+}
+
+static void link_to_host(fs_run *run)
+{
+    run->previous = NULL;
+    run->next = run->host->runs;
+    if (run->next)
+        run->next->previous = run;
+    run->host->runs = run;
+    fs_run_plan(run);
+}
+
+static void unlink_from_host(const fs_run *run)
+{
+    fs_server_group_move(run->server_group, run->host, -1);
+    fs_run_unplan(run);
+    *(run->previous ? &run->previous->next : &run->host->runs) = run->next;
+    if (run->next)
+        run->next->previous = run->previous;
 }
 
 bool fs_run_list(fs_run *run)
@@ -20,13 +39,8 @@ bool fs_run_list(fs_run *run)
         run->next_booked = run->booking->runs;
         run->booking->runs = run;
     }
-    if (host) {
-        run->next = host->runs;
-        if (run->next)
-            run->next->previous = run;
-        host->runs = run;
-        fs_run_plan(run);
-    }
+    if (host)
+        link_to_host(run);
     return !run->pool->cloud->arena->failed &&
            (!has_known_end(run) ||
             fs_heap_push(&run->pool->ends, (fs_heap_entry){run->end, 0, run, &run->slot},
@@ -69,6 +83,24 @@ void fs_run_move_end(fs_run *run, double end)
     fs_run_charge(run, 1);
 }
 
+bool fs_run_relocate(fs_run *run, fs_host *to)
+{
+    fs_preemptible *preemptible = run->preemptible;
+    fs_run_charge(run, -1);
+    unlink_from_host(run);
+    if (preemptible) {
+        fs_preemptible_remove(preemptible);
+        preemptible->host = to;
+        preemptible->next = to->preemptibles;
+        to->preemptibles = preemptible;
+        to->pool->preemptible_count++;
+    }
+    run->host = to;
+    link_to_host(run);
+    fs_run_charge(run, 1);
+    return fs_server_group_move(run->server_group, to, 1);
+}
+
 static void unlist_booked(const fs_run *run)
 {
     fs_run **link = run->booking ? &run->booking->runs : NULL;
@@ -101,13 +133,8 @@ void fs_run_end(fs_run *run)
     if (run->preemptible)
         fs_preemptible_remove(run->preemptible);
     unlist_booked(run);
-    if (run->host) {
-        fs_server_group_move(run->server_group, run->host, -1);
-        fs_run_unplan(run);
-        *(run->previous ? &run->previous->next : &run->host->runs) = run->next;
-        if (run->next)
-            run->next->previous = run->previous;
-    }
+    if (run->host)
+        unlink_from_host(run);
     run->next = cloud->spare_runs;
     cloud->spare_runs = run;
 }

@@ -16,6 +16,9 @@ bool fs_run_yield(fs_run *run);
 /* For a listed server on a host. A lack of memory shows in the cloud's arena. */
 void fs_run_move_end(fs_run *run, double end);
 
+/* Puts a listed server on another host of its pool. Fails only for lack of memory. */
+bool fs_run_relocate(fs_run *run, fs_host *to);
+
 /* Makes a server in booked room an ordinary one. */
 void fs_run_leave_booking(fs_run *run);
 

@@ -72,6 +72,12 @@ typedef struct fs_reservation {
     struct fs_reservation *next_spare;
 } fs_reservation;
 
+/* What a drain does about one server in its way. */
+typedef struct {
+    fs_run *run; /* with its `move`, if it has one */
+    bool may_move, is_stopped, is_shelved;
+} fs_clearing;
+
 typedef struct fs_booking_state {
     const char *id;
     const fs_booking *facts;
@@ -87,10 +93,13 @@ typedef struct fs_booking_state {
     bool is_open, is_released, is_in_use;
     double last_used;
     fs_recurrence recurrence;
-    fs_span open, next; /* the window that is open, and those to come */
-    fs_span *extras;    /* its detours, or the losses of a drain */
-    bool has_made_way;  /* for another booking */
-    int64_t missing;    /* servers whose room is not sure */
+    fs_span open, next;    /* the window that is open, and those to come */
+    fs_span *extras;       /* its detours, or the losses of a drain */
+    fs_clearing *clearing; /* in the round's arena */
+    size_t clearing_count;
+    double shelves_at; /* when those that it shelves must go */
+    bool has_made_way; /* for another booking */
+    int64_t missing;   /* servers whose room is not sure */
     bool is_at_risk;
     fs_run *runs;
 

@@ -100,6 +100,7 @@ fs_run fs_request_run(fs_pool *pool, const fs_request_state *request)
                     .pool = pool,
                     .server_group = request->server_group,
                     .booking = request->booking,
+                    .stays_until = -INFINITY,
                     .is_preemptible = request->facts->spec.preemptible && !request->is_exempt,
                     .yields = sure_at_end(&term) == FS_YIELD};
 }

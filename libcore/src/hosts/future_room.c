@@ -36,6 +36,8 @@ static fs_assumed_end end_for_room(const void *owner, const void *context)
     const host_question *it = context;
     const fs_room_question *question = it->room;
     const fs_span *span = question->span;
+    if (run->is_vacating && question->after_moves)
+        return FS_HAS_ENDED;
     if (span && run->booking && run->booking == span->booking)
         return fs_span_meets(span, run) ? FS_NEVER_ENDS : FS_HAS_ENDED;
     if (question->gone == FS_ALL_GONE)
@@ -79,9 +81,11 @@ static fs_planner_question ask(const fs_host *host, host_question *it, int64_t *
     find_free(host, question->size, free);
     if (it->undated)
         add_shared_room(it->undated, question->size, free);
-    bool has_exceptions = it->undated || question->staying || question->gone == FS_ALL_GONE ||
-                          (question->gone == FS_PREEMPTIBLE_GONE && host->preemptibles) ||
-                          (span && span->booking && span->booking->runs);
+    bool has_exceptions =
+        (question->after_moves && (host->pool->stand_ins || question->is_trial)) || it->undated ||
+        question->staying || question->gone == FS_ALL_GONE ||
+        (question->gone == FS_PREEMPTIBLE_GONE && host->preemptibles) ||
+        (span && span->booking && span->booking->runs);
     return (fs_planner_question){question->size,
                                  free,
                                  question->times,
@@ -102,7 +106,9 @@ static bool can_ever_take(const fs_host *host, const fs_amounts *size, int64_t s
 
 fs_room_question fs_room_for(const fs_span *span, fs_gone gone, unsigned ignored)
 {
-    return (fs_room_question){span->size, fs_span_times(span), gone, ignored, .span = span};
+    return (fs_room_question){span->size,   fs_span_times(span),
+                              gone,         ignored,
+                              .span = span, .after_moves = span->booking != NULL};
 }
 
 int64_t fs_room_slots(const fs_host *host, const fs_room_question *question)
@@ -293,6 +299,8 @@ int64_t fs_host_spans_slots(const fs_host *host, const fs_run *run, const fs_spa
         is_shared = true;
     }
     int64_t at_home =
-        is_home && is_shared && !run->booking ? slots_at_home(host, run, own, ignored) : 0;
+        is_home && is_shared && !run->booking && fs_amounts_equal(&run->spec->resources, own->size)
+            ? slots_at_home(host, run, own, ignored)
+            : 0;
     return FS_MAX(slots, at_home);
 }

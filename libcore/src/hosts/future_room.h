@@ -18,7 +18,9 @@ typedef struct {
     /* The span that asks, or NULL. A reservation may use the room that it holds. A booking asks
      * for room besides its own. */
     const fs_span *span;
-    bool overtakes; /* it may take the room of the later reservations that it binds */
+    bool after_moves; /* the room that moves are to give back counts as free */
+    bool is_trial;    /* servers on the host may be marked as vacating, with no move planned */
+    bool overtakes;   /* it may take the room of the later reservations that it binds */
 } fs_room_question;
 
 /* The question for a span's own size and windows. */

@@ -67,8 +67,7 @@ static bool can_take(const fs_host *host, const fs_request_state *request, const
     return (!slots || slots[host->place]) && fs_host_slots(host, request, FS_NOW);
 }
 
-/* Of equal hosts, the first by name. `slots` may be NULL; otherwise a host needs one left there. */
-static fs_host *best_host(fs_pool *pool, const fs_request_state *request, const int64_t *slots)
+fs_host *fs_hosts_best(fs_pool *pool, const fs_request_state *request, const int64_t *slots)
 {
     fs_host *best = NULL;
     if (!request->server_group && fs_index_best_host(pool, request, slots, &best))
@@ -96,7 +95,7 @@ static bool is_clear_of_devices(fs_pool *pool, const fs_request_state *request)
     if (!pool->device_count || !fs_devices_restrict(pool, request))
         return true;
     bool is_plain = request->missing == 1 && !request->server_group && request->size;
-    const fs_host *host = is_plain ? best_host(pool, request, NULL) : NULL;
+    const fs_host *host = is_plain ? fs_hosts_best(pool, request, NULL) : NULL;
     return host && !fs_devices_on(host);
 }
 
@@ -172,7 +171,7 @@ static bool place(fs_pool *pool, fs_request_state *request)
         return spread(pool, request, slots);
     for (fs_host *host = NULL; request->missing;) {
         if (!host || affinity <= 0 || !can_take(host, request, slots))
-            host = best_host(pool, request, slots);
+            host = fs_hosts_best(pool, request, slots);
         if (slots)
             slots[host->place]--;
         if (!fs_host_take(host, request))

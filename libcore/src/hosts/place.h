@@ -16,6 +16,10 @@ bool fs_hosts_fit(fs_pool *pool, const fs_request_state *request, fs_when when);
 /* Whether its servers also fit where they leave guaranteed devices their cores and memory. */
 bool fs_hosts_spare_devices(fs_pool *pool, const fs_request_state *request, fs_when when);
 
+/* The best host for the request's next server, or NULL. Of equal hosts, the first by name. `slots`
+ * may be NULL; otherwise a host needs one left there. */
+fs_host *fs_hosts_best(fs_pool *pool, const fs_request_state *request, const int64_t *slots);
+
 /* Puts each server of a request that fits on its best host, and charges the request's owners.
  * One with `rooms` has its hosts already. These four fail only for lack of memory. */
 bool fs_hosts_place(fs_pool *pool, fs_request_state *request);

@@ -108,6 +108,8 @@ typedef struct {
     int64_t history_weight; /* millionths */
     int64_t reserve_after, reserve_for;
     bool has_reserve_after;
+    bool migrates; /* to make room for requests and bookings */
+    int64_t moves_at_once;
     fs_price price;
     fs_time_limit time_limit;
     fs_idle idle;
@@ -122,6 +124,10 @@ typedef struct {
     fs_group_settings *settings;
 } fs_pool_policy;
 
+/* What a drain does to the servers that would not end in time. */
+#define FS_CLEARS "migrate, shelve"
+typedef enum { FS_LEAVES = -1, FS_CLEARS_BY_MOVING, FS_CLEARS_BY_SHELVING } fs_clear;
+
 /* Room for a group during some windows, or with no group, hosts that are drained. */
 typedef struct {
     const char *id;
@@ -135,6 +141,8 @@ typedef struct {
     fs_schedule schedule;
     int64_t release_after; /* or FS_UNLIMITED */
     fs_at_end at_end;
+    fs_clear clear;
+    int64_t notice; /* for the servers that a drain shelves */
 } fs_booking;
 
 /* A project and its group, or an aggregate and its pool. */

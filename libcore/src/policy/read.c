@@ -15,6 +15,8 @@
 #define DEFAULT_HALF_LIFE (7L * 86400)
 #define DEFAULT_HISTORY_WEIGHT (FS_MILLION / 2)
 #define DEFAULT_RESERVE_AFTER (10L * 60)
+#define DEFAULT_MOVES_AT_ONCE 2
+#define MAX_MOVES_AT_ONCE 1000
 #define DEFAULT_RESERVE_FOR (6L * 3600)
 
 /* The sum of the sizes of the list or object `key` in each member of a map. */
@@ -142,6 +144,14 @@ static bool read_history(const fs_node *node, fs_pool_policy *pool)
            fs_node_millionths(FS_KEY(node, "weight"), 0, 1, &pool->history_weight);
 }
 
+static bool read_migrate(const fs_node *node, fs_pool_policy *pool)
+{
+    pool->migrates = node->json != NULL;
+    pool->moves_at_once = DEFAULT_MOVES_AT_ONCE;
+    return FS_POLICY_RECORD(node, "at_once") &&
+           fs_node_whole(FS_KEY(node, "at_once"), 1, MAX_MOVES_AT_ONCE, &pool->moves_at_once);
+}
+
 static bool read_pool(fs_policy *policy, const fs_node *node, fs_pool_policy *pool)
 {
     pool->reserve_after = DEFAULT_RESERVE_AFTER;
@@ -149,7 +159,8 @@ static bool read_pool(fs_policy *policy, const fs_node *node, fs_pool_policy *po
     pool->reserve_for = DEFAULT_RESERVE_FOR;
     if (!FS_POLICY_RECORD(
             node, "aggregates, access, headroom, history, reserve_after, reserve_for, price, "
-                  "time_limit, idle, keep_shelved, groups, bookings") ||
+                  "time_limit, idle, keep_shelved, migrate, groups, bookings") ||
+        !read_migrate(FS_KEY_OR_NONE(node, "migrate"), pool) ||
         !fs_idle_read(policy, FS_KEY(node, "idle"), &pool->idle) ||
         !fs_keep_shelved_read(policy, FS_KEY(node, "keep_shelved"), &pool->keep_shelved) ||
         !fs_policy_read_bookings(policy, FS_KEY(node, "bookings"), pool) ||

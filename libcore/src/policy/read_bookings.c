@@ -41,6 +41,20 @@ static bool read_size(const fs_node *node, fs_classes *classes, fs_booking *out)
     return kept || fs_node_fail(resources, "must ask for more than 0 of something");
 }
 
+static bool read_clear(const fs_node *node, fs_booking *out)
+{
+    const fs_node *clear = FS_KEY_OR_NONE(node, "clear");
+    const fs_node *notice = FS_KEY(node, "notice");
+    int how = FS_LEAVES;
+    out->notice = FS_DAY;
+    if (!fs_node_choice(clear, FS_CLEARS, &how) || !fs_node_duration(notice, 0, &out->notice))
+        return false;
+    out->clear = (fs_clear)how;
+    if (clear->json && out->group)
+        return fs_node_fail(clear, "is only for a drain, which has no group");
+    return !notice->json || clear->json || fs_node_fail(notice, "is only for a drain with clear");
+}
+
 bool fs_booking_read(const fs_node *node, const fs_zones *zones, fs_classes *classes,
                      fs_booking *out)
 {
@@ -49,7 +63,7 @@ bool fs_booking_read(const fs_node *node, const fs_zones *zones, fs_classes *cla
     out->count = 1;
     out->release_after = out->user && !release_after->json ? USERS_RELEASE_AFTER : FS_UNLIMITED;
     if (!fs_node_name(FS_KEY(node, "group"), &out->group) ||
-        !fs_node_names(FS_KEY(node, "hosts"), &out->hosts) ||
+        !fs_node_names(FS_KEY(node, "hosts"), &out->hosts) || !read_clear(node, out) ||
         !fs_schedule_read(node, zones, &out->schedule) ||
         !(json_is_null(release_after->json) ||
           fs_node_stored_duration(release_after, 1, &out->release_after)) ||

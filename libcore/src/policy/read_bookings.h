@@ -7,7 +7,7 @@
 #define FS_MAX_BOOKINGS 10000
 #define FS_BOOKING_KEYS                                                                            \
     "group, count, resources, flavor, hosts, from, for, time_zone, repeat, until, skip, "          \
-    "release_after, at_end"
+    "release_after, at_end, clear, notice"
 
 /* Reads those keys. The caller checks that there are no others, and sets `user` first. */
 bool fs_booking_read(const fs_node *node, const fs_zones *zones, fs_classes *classes,

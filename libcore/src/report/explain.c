@@ -3,6 +3,7 @@
 #include "base/dates.h"
 #include "base/sorted.h"
 #include "cloud/charge.h"
+#include "cloud/moves.h"
 #include "cloud/server_groups.h"
 #include "cloud/spans.h"
 #include "cloud/terms.h"
@@ -122,6 +123,8 @@ static json_t *explain_room(const fs_request_state *request, const fs_verdict *v
     const char *pool = verdict->pool->policy->name;
     if (request->stage == FS_PREEMPTING)
         return json_sprintf("preempting servers to make room for %s in %s", wanted, pool);
+    if (request->reservation && fs_moves_are_for(verdict->pool->cloud, request->facts->spec.id))
+        return json_sprintf("moving servers to make room for %s in %s", wanted, pool);
     if (verdict->cause == FS_POOL_EMPTY)
         return json_sprintf(verdict->pool->own.count
                                 ? "an aggregate of %s has no hosts just now"

@@ -16,6 +16,7 @@
 #include "base/sorted.h"
 #include "cloud/savings.h"
 #include "report/explain.h"
+#include "report/moves.h"
 #include "round/booking_rules.h"
 #include "round/bookings.h"
 
@@ -24,6 +25,7 @@
 #include <string.h>
 
 #define MAX_IN_THE_WAY 100
+#define MAX_CLEARING 1000
 
 static json_t *unless_failed(json_t *value, bool ok)
 {
@@ -250,7 +252,8 @@ json_t *fs_carried_write(const fs_cloud *cloud)
 {
     json_t *carried = json_pack("{s:i, s:[], s:{}, s:{}, s:o}", "age", 0, "held_back", "rests",
                                 "emptied", "reservations", fs_reservations_write(cloud, true));
-    bool ok = carried != NULL;
+    bool ok = carried && (!cloud->moves ||
+                          !json_object_set_new(carried, "move_hosts", fs_move_hosts_write(cloud)));
     for (const fs_saving *it = cloud->savings; ok && it; it = it->next_in_cloud)
         ok = !json_array_append_new(json_object_get(carried, "held_back"), write_saving(cloud, it));
     for (const fs_pool *pool = cloud->pools; ok && pool < cloud->pools + cloud->policy->pool_count;

@@ -1,6 +1,7 @@
 #include "round/booked_room.h"
 
 #include "base/sorted.h"
+#include "cloud/moves.h"
 #include "cloud/preemptible.h"
 #include "cloud/server_groups.h"
 #include "cloud/standing.h"
@@ -201,7 +202,8 @@ static bool is_needed(const fs_span *span, const fs_preemptible *server, const i
 /* Whether the server would still be there when the window opens, unless it is preempted. */
 static bool must_be_named(const fs_span *span, const fs_preemptible *server)
 {
-    return fs_preemptible_when_busy(server) && server->run->booking != span->booking &&
+    return fs_preemptible_when_busy(server) && fs_run_may_be_taken(server->run) &&
+           server->run->booking != span->booking &&
            (fs_span_meets(span, server->run) || server->has_yielded);
 }
 

@@ -144,7 +144,8 @@ static void begin_spans(const fs_cloud *cloud, fs_booking_state *it)
 bool fs_is_in_the_way(const fs_host_span *host_span, const fs_run *run)
 {
     const fs_span *span = host_span->span;
-    if ((run->end <= span->from && !(run->yields && span->kind == FS_DRAIN)) ||
+    if ((run->is_stand_in && (!run->is_vacating || span->kind != FS_DRAIN)) ||
+        (run->end <= span->from && !(run->yields && span->kind == FS_DRAIN)) ||
         (span->kind != FS_DRAIN && (run->is_preemptible || run->booking == span->booking)))
         return false;
     bool is_short = span->kind == FS_DRAIN;
@@ -156,6 +157,8 @@ bool fs_is_in_the_way(const fs_host_span *host_span, const fs_run *run)
 
 bool fs_booking_is_at_risk(const fs_booking_state *it)
 {
+    if (it->facts->clear != FS_LEAVES)
+        return false; /* until it is being cleared, and some server cannot be */
     for (const fs_host_span *held = fs_booking_span(it)->host_spans; held && !it->pool;
          held = held->next_of_span)
         for (const fs_run *run = held->host->runs; run; run = run->next)

@@ -4,6 +4,7 @@
 
 #include "base/sorted.h"
 #include "cloud/guarantee.h"
+#include "cloud/moves.h"
 #include "cloud/spans.h"
 #include "cloud/terms.h"
 #include "hosts/future_room.h"
@@ -102,6 +103,7 @@ static bool serve_or_reclaim(fs_kept *kept, fs_request_state *request)
 {
     bool may_preempt =
         request->facts->may_preempt && !request->is_exempt && !request->facts->is_probe &&
+        !(request->reservation && fs_moves_are_for(kept->pool->cloud, request->facts->spec.id)) &&
         (request->times_dropped < MAX_DROPS || request->dropped_at != kept->pool->cloud->now);
     if (may_preempt && serve(kept, request))
         return true;

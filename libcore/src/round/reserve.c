@@ -221,7 +221,7 @@ static double runs_out_at(const fs_reservation *it, bool is_cut)
     return it->gained_at + (is_cut && !may_empty_pool(it) ? least : fmax(it->turn, least));
 }
 
-static bool move(fs_reservation *it)
+bool fs_reservation_replan(fs_reservation *it)
 {
     fs_pool *pool = it->span.pool;
     bool has_date = fs_reserve_soonest(it);
@@ -275,7 +275,7 @@ static bool grant_here(fs_pool *pool, fs_request_state *request, fs_scope scope,
     it->turn = fmin(pool->cloud->now - request->line->first->since, FS_OVERDUE_AFTER);
     if (fs_request_is_wide(pool, request))
         it->turn = fmax(it->turn, fs_wide_request_due(request) - request->since);
-    bool is_held = move(it);
+    bool is_held = fs_reservation_replan(it);
     bool is_blind = it->span.has_no_date && !scope.is_only_user;
     is_held &= !is_blind || may_idle(it);
     if (is_held && is_blind && takes_over_turn(it)) {
@@ -360,7 +360,7 @@ static void review(fs_reservation *it)
         fs_span_let_go(&it->span); /* its room is kept */
     else if (may_stay && is_behind_backfill(it))
         it->is_planned = false;
-    else if (!may_stay || !fs_lacks_only_room(pool, request) || !move(it))
+    else if (!may_stay || !fs_lacks_only_room(pool, request) || !fs_reservation_replan(it))
         fs_reservation_release(it);
 }
 

@@ -17,6 +17,9 @@ fs_reservation *fs_reservation_create(fs_pool *pool, fs_request_state *request, 
 bool fs_reservation_grant(fs_pool *pool, fs_request_state *request, fs_scope scope,
                           const fs_host_set *only);
 
+/* Moves it to the best room. Returns false if there is none, and it then holds nothing. */
+bool fs_reservation_replan(fs_reservation *it);
+
 /* Whether the pool may have another. */
 bool fs_reservations_may_grow(const fs_pool *pool);
 

@@ -247,6 +247,21 @@ static void restore_reserved(fs_pool *pool, const fs_reservation_facts *facts)
     restore_room(&it->span, &facts->room);
 }
 
+/* Placement does not show the room that a move is about to take. So the filter leaves all of such a
+ * host to the round. */
+static void restore_move_hosts(fs_cloud *cloud)
+{
+    const fs_host_set *set = &cloud->snapshot->move_hosts;
+    for (size_t i = 0; i < set->count; i++) {
+        fs_host *host = &cloud->hosts[set->hosts[i]];
+        fs_reservation *it = fs_reservation_create(host->pool, NULL, (fs_scope){0});
+        if (!it)
+            return;
+        it->span.size = fs_pool_classes(host->pool);
+        fs_span_hold(&it->span, host, 0);
+    }
+}
+
 void fs_restore_for_filter(fs_cloud *cloud)
 {
     const fs_snapshot *snapshot = cloud->snapshot;
@@ -261,5 +276,6 @@ void fs_restore_for_filter(fs_cloud *cloud)
         if (pool)
             restore_reserved(pool, &snapshot->reservations[i]);
     }
+    restore_move_hosts(cloud);
     restore_savings(cloud, true);
 }

@@ -2,10 +2,13 @@
 
 #include "base/caches.h"
 #include "cloud/guarantee.h"
+#include "cloud/moves.h"
 #include "cloud/standing.h"
 #include "round/booked_room.h"
 #include "round/bookings.h"
+#include "round/clearing.h"
 #include "round/demand.h"
+#include "round/moves.h"
 #include "round/preempt.h"
 #include "round/reserve.h"
 #include "round/reserve_choice.h"
@@ -84,24 +87,30 @@ bool fs_round_settle(fs_round *round, size_t bookings)
     round->due = fs_queues_next_early(round->queues);
     for (size_t p = 0; p < cloud->policy->pool_count; p++)
         fs_lenders_resume(&cloud->pools[p]);
+    cloud->rounds++;
+    fs_moves_undo_planned(cloud);
     fs_bookings_settle(round, bookings);
     if (round->is_first)
         fs_restore_for_round(round);
     if (cloud->arena->failed || (round->is_first && !fs_preemptions_resume(round)))
         return false;
+    fs_drains_clear(round, bookings);
+    fs_moves_for_bookings(round, bookings);
     fs_savings_settle(round);
     for (size_t p = 0; p < cloud->policy->pool_count; p++)
         fs_round_due(round, fs_boosts_follow(&cloud->pools[p]));
     fs_demand_before_round(round);
     for (size_t p = 0; p < cloud->policy->pool_count; p++)
-        if (cloud->pools[p].own.count)
+        if (cloud->pools[p].own.count) {
             fs_reservations_settle(round, &cloud->pools[p]);
+            fs_moves_for_requests(round, &cloud->pools[p]);
+        }
     fs_savings_for_reservations(cloud);
     return !cloud->arena->failed;
 }
 
 /* 1. Settle the bookings, carry on with the preemptions of earlier rounds, and settle the rest of
- *    what is held.
+ *    what is held. Plan the moves.
  * 2. Start what can start.
  * 3. Preempt for what cannot, and for bookings. */
 bool fs_round_run(fs_round *round)

@@ -5,6 +5,7 @@
 
 #include "base/sorted.h"
 #include "cloud/guarantee.h"
+#include "cloud/moves.h"
 #include "cloud/preemptible.h"
 #include "cloud/server_groups.h"
 #include "cloud/spans.h"
@@ -164,7 +165,7 @@ static void gather(search *it, const fs_host *host, const fs_group_usage *top)
 {
     for (fs_preemptible *server = host->preemptibles; server; server = server->next) {
         it->round->effort--;
-        if (!server->taken && server->number < it->first_new &&
+        if (!server->taken && fs_run_may_be_taken(server->run) && server->number < it->first_new &&
             (server->was_named || it->round->max_victims > 0) &&
             is_below(it->pool->usages[server->owner->group], top) &&
             fs_entitlement_try(&it->shortage, server)) {

@@ -19,6 +19,8 @@ static bool has_times(const fs_policy *policy, const fs_snapshot *snapshot)
 {
     bool has = policy->has_time_limits || policy->booking_count || snapshot->booking_count ||
                ((policy->user_credits.count || policy->group_credits.count) && snapshot->now > 0);
+    for (size_t p = 0; p < policy->pool_count; p++)
+        has |= policy->pools[p].migrates;
     for (size_t i = 0; !has && i < snapshot->server_count; i++)
         has = !isinf(snapshot->servers[i].ends_in);
     for (const fs_request *it = snapshot->requests;

@@ -4,6 +4,7 @@
 #include "cloud/budget.h"
 #include "cloud/charge.h"
 #include "cloud/guarantee_sizes.h"
+#include "cloud/moves.h"
 #include "cloud/preemptible.h"
 #include "cloud/runs.h"
 #include "cloud/spans.h"
@@ -99,6 +100,9 @@ bool fs_sim_init(fs_sim *sim, fs_cloud *cloud)
     for (size_t i = 0; i < cloud->snapshot->server_count; i++)
         if (!schedule(sim, cloud->server_runs[i]))
             return false;
+    for (fs_move *move = cloud->moves; move; move = move->next)
+        if (move->run && !schedule(sim, move->stand_in))
+            return false;
     return true;
 }
 
@@ -166,8 +170,22 @@ bool fs_sim_started(fs_sim *sim, const fs_round *round)
     return !sim->cloud->arena->failed;
 }
 
+static void finish(fs_sim *sim, fs_move *move)
+{
+    const fs_host *source = move->stand_in->host;
+    if (move->has_begun)
+        fs_heap_take(&sim->events, move->stand_in->event);
+    fs_move_finish(move);
+    recount(sim, source);
+}
+
 static void stop(fs_sim *sim, fs_run *run)
 {
+    bool is_stand_in = run->is_stand_in;
+    if (run->move)
+        finish(sim, run->move);
+    if (is_stand_in)
+        return;
     const fs_group_user *owner = run->owner;
     const fs_host *host = run->host;
     if (run->event != NO_EVENT)
@@ -197,7 +215,7 @@ bool fs_sim_end_servers(fs_sim *sim)
 }
 
 /* The server keeps the rest of its lifetime. */
-static bool requeue(fs_sim *sim, const fs_run *run)
+static bool requeue(fs_sim *sim, const fs_run *run, bool is_promoted)
 {
     const fs_request_state *old = run->request;
     double now = sim->cloud->now;
@@ -210,6 +228,7 @@ static bool requeue(fs_sim *sim, const fs_run *run)
         return false;
     it->facts = *old->facts;
     it->facts.count = 1;
+    it->facts.promoted = is_promoted;
     it->facts.spec.paid = FS_UNLIMITED;
     it->life = (fs_lifecycle){end_of_life(run) - now, .deadline = INFINITY};
     it->request =
@@ -221,16 +240,16 @@ static bool requeue(fs_sim *sim, const fs_run *run)
 }
 
 /* One whose term is over has been cut short, and does not come back. */
-static bool evict(fs_sim *sim, const fs_preemptible *victim)
+static bool evict(fs_sim *sim, fs_run *run, bool is_for_drain)
 {
-    fs_run *run = victim->run;
+    bool has_yielded = run->preemptible && run->preemptible->has_yielded;
     fs_lifecycle *life = run->request ? run->request->life : NULL;
     sim->preemptions++;
     if (life && ++life->preempted == run->request->facts->count)
         life->end = sim->cloud->now;
-    if (life && victim->has_yielded)
+    if (life && has_yielded)
         life->lost = fmax(life->lost, end_of_life(run) - sim->cloud->now);
-    bool ok = !life || victim->has_yielded || requeue(sim, run);
+    bool ok = !life || has_yielded || requeue(sim, run, is_for_drain);
     stop(sim, run);
     return ok;
 }
@@ -240,7 +259,32 @@ static bool clear_bookings(fs_sim *sim, const fs_pool *pool)
     for (size_t place = 0; place < pool->own.count && pool->preemptible_count; place++)
         for (const fs_preemptible *server = fs_pool_host(pool, place)->preemptibles; server;
              server = server->next)
-            if (server->cleared_for && !evict(sim, server))
+            if (server->cleared_for && !evict(sim, server->run, false))
+                return false;
+    return true;
+}
+
+static bool begin_moves(fs_sim *sim)
+{
+    for (fs_move *move = sim->cloud->moves; move; move = move->next) {
+        if (!move->is_new || !move->has_begun)
+            continue;
+        sim->moves++;
+        recount(sim, move->run->host);
+        if (!schedule(sim, move->stand_in))
+            return false;
+    }
+    return true;
+}
+
+/* It comes right after the round, while all the servers that the drains have listed still run. */
+static bool shelve_for_drains(fs_sim *sim)
+{
+    const fs_cloud *cloud = sim->cloud;
+    for (const fs_booking_state *drain = cloud->bookings;
+         drain < cloud->bookings + cloud->booking_count; drain++)
+        for (size_t i = 0; i < drain->clearing_count && drain->shelves_at <= cloud->now; i++)
+            if (drain->clearing[i].is_shelved && !evict(sim, drain->clearing[i].run, true))
                 return false;
     return true;
 }
@@ -251,7 +295,7 @@ static bool preempt(fs_sim *sim, fs_round *round)
     for (size_t i = 0; i < round->preempting_count; i++)
         for (fs_request_state *it = round->preempting[i]; it->victims;
              it->victims = it->victims->next_victim)
-            if (!evict(sim, it->victims))
+            if (!evict(sim, it->victims->run, false))
                 return false;
     round->started = round->last_started = NULL;
     for (size_t i = 0; i < round->preempting_count; i++) {
@@ -294,7 +338,8 @@ bool fs_sim_serve(fs_sim *sim)
         fs_arena scratch = {.error = sim->cloud->arena->error};
         fs_round round = fs_sim_round(sim, &scratch);
         changes = sim->starts + sim->preemptions;
-        ok = fs_round_run(&round) && fs_sim_started(sim, &round) && preempt(sim, &round);
+        ok = fs_round_run(&round) && fs_sim_started(sim, &round) && begin_moves(sim) &&
+             shelve_for_drains(sim) && preempt(sim, &round);
         sim->due = round.due;
         sim->is_first = false;
         sim->cloud->effort += 2;

@@ -21,7 +21,7 @@ typedef struct {
     fs_heap events; /* each server's end, or the time at which it yields */
     double due;     /* when the last round asked for another, as a plan's `again_in` does */
     bool is_first;  /* no round has run yet */
-    size_t starts, preemptions, requests_made;
+    size_t starts, preemptions, moves, requests_made;
     size_t probes_waiting;
     size_t hosts_in_use, peak_hosts;
     bool *in_use; /* per host */

@@ -9,6 +9,7 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 static bool check_unique(const fs_node *list, const char *twice)
 {
@@ -213,6 +214,46 @@ static bool read_server_term(const fs_node *node, fs_server *server)
     return ok;
 }
 
+#define MOVE_KEYS "movable, move_to, moved_ago, moving_to, vacating, moving_for, shelvable"
+
+static bool read_movability(const fs_node *node, fs_movability *out)
+{
+    const char *word = json_string_value(node->json);
+    *out = json_is_false(node->json) ? FS_UNMOVABLE : FS_MOVABLE;
+    if (word && !strcmp(word, "drain"))
+        *out = FS_MOVABLE_FOR_DRAINS;
+    else if (node->json && !json_is_boolean(node->json))
+        return fs_node_fail(node, "must be true, false or \"drain\"");
+    return true;
+}
+
+static bool read_moving(const fs_snapshot *snapshot, const fs_node *node, fs_server *server)
+{
+    const fs_node *to = FS_KEY(node, "moving_to");
+    fs_move_facts it = {.ago = INFINITY, .cause = ""};
+    const char *host = NULL;
+    bool is_shelvable = true;
+    if (!read_movability(FS_KEY(node, "movable"), &it.movability) ||
+        !read_eligible(snapshot, FS_KEY(node, "move_to"), &it.destinations) ||
+        !fs_node_number(FS_KEY(node, "moved_ago"), 0, FS_MAX_AMOUNT, &it.ago) ||
+        !fs_node_name(to, &host) || (host && !(it.to = fs_snapshot_host(snapshot, to, host))) ||
+        !fs_node_flag(FS_KEY(node, "vacating"), &it.is_vacating) ||
+        !fs_node_name(FS_KEY(node, "moving_for"), &it.cause) ||
+        !fs_node_flag(FS_KEY(node, "shelvable"), &is_shelvable))
+        return false;
+    it.cannot_be_shelved = !is_shelvable;
+    if ((it.to || it.is_vacating) && !FS_KEY(node, "host")->json)
+        return fs_node_fail(node, "a server that is being moved must have a host");
+    if (!it.movability && !it.destinations && isinf(it.ago) && !it.to && !it.is_vacating &&
+        is_shelvable)
+        return true;
+    fs_move_facts *kept = FS_NEW(node->arena, fs_move_facts, 1);
+    if (kept)
+        *kept = it;
+    server->moving = kept;
+    return kept != NULL;
+}
+
 static bool read_server(fs_snapshot *snapshot, const fs_policy *policy, const fs_node *node,
                         fs_server *server)
 {
@@ -222,9 +263,10 @@ static bool read_server(fs_snapshot *snapshot, const fs_policy *policy, const fs
     const char *name = "";
     server->up = true;
     server->spec.paid = FS_UNLIMITED;
-    if (!fs_node_record(node,
-                        SPEC_KEYS ", host, pool, up, leaving_for, being_taken, ends_in, "
-                                  "at_end, user_deletes, booking, outstays, idle_for, stopped") ||
+    if (!fs_node_record(node, SPEC_KEYS
+                        ", host, pool, up, leaving_for, being_taken, ends_in, "
+                        "at_end, user_deletes, booking, outstays, idle_for, stopped, " MOVE_KEYS) ||
+        !read_moving(snapshot, node, server) ||
         !fs_node_number(FS_KEY(node, "idle_for"), 0, FS_MAX_AMOUNT, &server->idle_for) ||
         !fs_node_flag(FS_KEY(node, "stopped"), &server->is_stopped) ||
         !read_server_term(node, server) ||
@@ -412,13 +454,13 @@ bool fs_snapshot_read(fs_snapshot *snapshot, const fs_policy *policy, fs_text te
     snapshot->classes = policy->classes;
     snapshot->max_victims = snapshot->max_members_victims = FS_UNLIMITED;
     snapshot->now = rows.now;
-    snapshot->forecast = true;
+    snapshot->forecast = snapshot->may_move = true;
     return fs_node_record(&root,
                           "version, now, shelve_takes, preemption_notice, "
                           "hosts, host_sets, server_groups, servers, waiting, "
                           "reservations, history, spent, capacity, max_victims, names, policy, "
                           "forecast, known_totals, templates, bookings, booked, "
-                          "max_members_victims, booking_flavors, "
+                          "max_members_victims, booking_flavors, may_move, "
                           "carried, time_zones, grants, deficits, write_deficits, max_wait") &&
            fs_node_version(&root) && read_times(snapshot, &root) &&
            read_hosts(snapshot, FS_KEY(&root, "hosts")) &&
@@ -431,6 +473,7 @@ bool fs_snapshot_read(fs_snapshot *snapshot, const fs_policy *policy, fs_text te
            read_waiting(snapshot, &root, &rows) &&
            read_servers(snapshot, policy, FS_KEY(&root, "servers")) &&
            fs_rows_read_servers(&rows, snapshot, FS_KEY(&root, "servers")) &&
+           fs_node_flag(FS_KEY(&root, "may_move"), &snapshot->may_move) &&
            fs_node_flag(FS_KEY(&root, "forecast"), &snapshot->forecast) &&
            read_known_totals(snapshot, FS_KEY(&root, "known_totals")) &&
            fs_snapshot_read_history(snapshot, policy, &root) &&

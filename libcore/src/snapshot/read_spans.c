@@ -261,6 +261,7 @@ static bool read_one_booked(fs_snapshot *snapshot, const fs_node *node, fs_booke
     const fs_node *last_used = FS_KEY(node, "last_used");
     fs_booking *booking = &it->booking;
     int at_end = FS_SHELVE;
+    booking->clear = FS_LEAVES;
     if (!fs_node_map(node) || !fs_node_required_name(FS_KEY(node, "id"), &booking->id) ||
         !read_name_or_null(FS_KEY(node, "pool"), &booking->pool) ||
         !read_name_or_null(FS_KEY(node, "group"), &booking->group) ||
@@ -322,13 +323,15 @@ static bool read_carried(fs_snapshot *snapshot, const fs_policy *policy, const f
     const fs_node *list = FS_KEY(node, "held_back");
     const fs_node *rests = FS_KEY(node, "rests");
     double age = 0;
+    snapshot->has_move_hosts = json_array_size(json_object_get(node->json, "move_hosts")) > 0;
     snapshot->saving_count = json_array_size(list->json);
     snapshot->savings = FS_NEW(node->arena, fs_saving_facts, snapshot->saving_count);
     snapshot->rests_for = FS_NEW(node->arena, double, policy->pool_count);
     snapshot->emptied_for = FS_NEW(node->arena, double, policy->pool_count);
     const fs_node *emptied = FS_KEY(node, "emptied");
     if (node->arena->failed ||
-        !fs_node_record(node, "age, held_back, rests, emptied, reservations") ||
+        !fs_node_record(node, "age, held_back, rests, emptied, reservations, move_hosts") ||
+        !read_known_hosts(snapshot, FS_KEY(node, "move_hosts"), &snapshot->move_hosts) ||
         !fs_node_list(list) || !fs_node_map(rests) || !fs_node_map(emptied) ||
         !fs_node_number(FS_KEY(node, "age"), 0, FS_MAX_AMOUNT, &age))
         return false;

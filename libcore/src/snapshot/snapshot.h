@@ -89,13 +89,27 @@ typedef struct {
     bool is_row;       /* of a packed snapshot */
 } fs_request;
 
+typedef enum { FS_MOVABLE, FS_MOVABLE_FOR_DRAINS, FS_UNMOVABLE } fs_movability;
+
+/* What is known about moving a server. */
+typedef struct {
+    fs_movability movability;
+    const fs_host_set *destinations; /* NULL: any host */
+    double ago;                      /* the seconds since its last move, or infinity */
+    const fs_host_facts *to;         /* where a move that has begun is taking it, or NULL */
+    bool is_vacating;       /* this is only the room that such a move has yet to give back */
+    const char *cause;      /* the request or the booking that either is for */
+    bool cannot_be_shelved; /* by a drain */
+} fs_move_facts;
+
 typedef struct {
     fs_server_spec spec;
-    const fs_host_facts *host;  /* or else: */
-    const fs_pool_policy *pool; /* somewhere in this pool, */
-    bool up;                    /* on a host that is up or not */
-    double ends_in;             /* infinite if it has no end */
-    fs_at_end at_end;           /* as given with its term; FS_DELETE leaves it to the policy */
+    const fs_move_facts *moving; /* NULL if nothing is said */
+    const fs_host_facts *host;   /* or else: */
+    const fs_pool_policy *pool;  /* somewhere in this pool, */
+    bool up;                     /* on a host that is up or not */
+    double ends_in;              /* infinite if it has no end */
+    fs_at_end at_end;            /* as given with its term; FS_DELETE leaves it to the policy */
     bool has_at_end;
     bool user_deletes; /* its user has chosen that end, so no policy makes it milder */
     bool is_stopped;
@@ -256,6 +270,9 @@ typedef struct {
     double now;                  /* Unix time, or 0 if it is not given */
     int64_t max_wait; /* for a request whose user has chosen none; 0 if it is not given */
     double shelve_takes, preemption_notice; /* seconds */
+    bool may_move;                          /* false while no new move may begin */
+    fs_host_set move_hosts;                 /* where an earlier round holds room for moves */
+    bool has_move_hosts;                    /* also if the snapshot lacks them */
     bool forecast; /* whether to work out what is only shown: positions and fair shares */
     size_t template_count, known_count;
     fs_request *templates; /* of the requests that are packed as rows */

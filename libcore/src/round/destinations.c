@@ -1,0 +1,87 @@
+#include "round/destinations.h"
+
+#include "base/sorted.h"
+#include "cloud/server_groups.h"
+#include "cloud/sizes.h"
+#include "cloud/terms.h"
+#include "hosts/devices.h"
+#include "hosts/place.h"
+
+#include <math.h>
+#include <string.h>
+
+/* More cores than a server has, so that they only settle ties. */
+#define PER_MEBIBYTE 65536.0
+
+void fs_mover_init(fs_mover *mover, const fs_run *run)
+{
+    fs_cloud *cloud = run->pool->cloud;
+    const fs_move_facts *moving = run->facts ? run->facts->moving : NULL;
+    const fs_host_set *hosts = moving ? moving->destinations : NULL;
+    if (run->request)
+        hosts = run->request->facts->hosts;
+    bool yields =
+        run->yields && run->pool->usages[run->owner->group]->time_limit->at_end == FS_YIELD;
+    mover->facts = (fs_request){*run->spec,
+                                1,
+                                .hosts = hosts,
+                                .keeps_term = true,
+                                .ends_in = run->end - cloud->now - fs_end_lag(cloud, yields),
+                                .user_deletes = !yields /* whatever the policy says now */};
+    mover->facts.spec.preemptible = run->is_preemptible;
+    mover->request = (fs_request_state){
+        &mover->facts, run->owner, run->server_group, .missing = 1,
+        .size = hosts && !hosts->name ? NULL : fs_size_of(cloud, &run->spec->resources, hosts)};
+}
+
+static bool is_leaving(const fs_run *run, bool is_for_drain)
+{
+    const fs_preemptible *victim = run->preemptible;
+    if (run->facts && run->facts->is_leaving && (run->facts->being_taken || !is_for_drain))
+        return true;
+    return victim && (victim->leaving_for || victim->taken);
+}
+
+bool fs_may_move(const fs_run *run, bool is_for_drain)
+{
+    const fs_server *facts = run->facts;
+    fs_movability movability = facts && facts->moving ? facts->moving->movability : FS_MOVABLE;
+    if (run->move || run->is_down || movability == FS_UNMOVABLE || (facts && facts->is_stopped) ||
+        is_leaving(run, is_for_drain))
+        return false;
+    bool has_company =
+        fs_server_group_affinity(run->server_group) > 0 && run->server_group->members > 1;
+    return is_for_drain || (movability == FS_MOVABLE && !run->booking && !has_company &&
+                            run->stays_until <= run->pool->cloud->now);
+}
+
+double fs_move_cost(const fs_run *run)
+{
+    const fs_amounts *size = &run->spec->resources;
+    double cost = 0;
+    for (const fs_amount *it = size->items; it < size->items + size->count; it++)
+        if (!strcmp(it->name, "MEMORY_MB"))
+            cost += PER_MEBIBYTE * (double)it->value;
+        else if (!strcmp(it->name, "VCPU") || !strcmp(it->name, "PCPU"))
+            cost += (double)it->value;
+    return fmax(cost, 1);
+}
+
+int fs_move_compare(const void *left, const void *right)
+{
+    const fs_run *a = *(fs_run *const *)left;
+    const fs_run *b = *(fs_run *const *)right;
+    int order = FS_ORDER(fs_move_cost(b), fs_move_cost(a));
+    if (!order)
+        order = strcmp(a->spec->id, b->spec->id);
+    return order ? order : FS_ORDER(a->host->place, b->host->place);
+}
+
+fs_host *fs_destination_of(const fs_mover *mover, fs_pool *pool, const int64_t *open)
+{
+    int64_t *slots = fs_devices_slots(pool, &mover->request, FS_NOW);
+    for (size_t place = 0; slots && open && place < pool->own.count; place++)
+        slots[place] *= open[place] > 0;
+    pool->cloud->effort++;
+    return fs_hosts_best(pool, &mover->request, slots ? slots : open);
+}

@@ -1,0 +1,147 @@
+#include "round/moves.h"
+
+#include "base/sorted.h"
+#include "cloud/terms.h"
+#include "hosts/place.h"
+#include "hosts/span_totals.h"
+#include "round/admit.h"
+#include "round/booking_hosts.h"
+#include "round/move_search.h"
+#include "round/reserve.h"
+#include "round/reserved_room.h"
+
+#include <math.h>
+
+/* Each search looks at all of the pool's servers, so a round makes only a few in vain. */
+#define MAX_FAILURES 8
+
+/* In the order in which they were planned. */
+static void begin_latest(const fs_round *round, size_t count)
+{
+    fs_move **moves = FS_NEW(round->arena, fs_move *, count);
+    fs_move *move = round->cloud->moves;
+    for (size_t i = count; moves && i-- > 0; move = move->next)
+        moves[i] = move;
+    for (size_t i = 0; moves && i < count; i++)
+        fs_move_begin_if_free(moves[i]);
+}
+
+/* Returns whether the span has all its room now. */
+static bool move_for_window(fs_round *round, fs_span *span)
+{
+    if (isinf(span->from))
+        return true;
+    if (span->given_up || span->takes_detours || fs_total_is_short(span))
+        return span->takes_detours;
+    fs_lifted lifted = fs_booking_lift(span, round->arena);
+    fs_booking_hold_as_before(span, FS_RESERVATION);
+    fs_booking_hold_elsewhere(span, FS_RESERVATION);
+    fs_lifted_recount(&lifted);
+    fs_move_goal goal = {round,
+                         span->pool,
+                         span->booking->id,
+                         fs_room_for(span, FS_PREEMPTIBLE_GONE, FS_RESERVATION),
+                         fs_booking_hosts(span->booking),
+                         .count = fs_span_missing(span)};
+    size_t moves = goal.count ? fs_moves_search(&goal) : 0;
+    fs_booking_hold_elsewhere(span, FS_RESERVATION);
+    bool has_room = !fs_span_missing(span);
+    if (has_room) {
+        begin_latest(round, moves);
+    } else {
+        fs_moves_undo_latest(span->cloud, moves);
+        fs_booking_put_back(&lifted, NULL);
+    }
+    fs_lifted_recount(&lifted);
+    return has_room;
+}
+
+void fs_moves_for_bookings(fs_round *round, size_t count)
+{
+    fs_cloud *cloud = round->cloud;
+    size_t failures = 0;
+    for (fs_booking_state *it = cloud->bookings;
+         it < cloud->bookings + count && failures < MAX_FAILURES; it++) {
+        if (!it->missing || !it->pool->policy->migrates || !cloud->snapshot->may_move)
+            continue;
+        bool has_room = move_for_window(round, &it->open);
+        has_room = move_for_window(round, &it->next) && has_room;
+        failures += !has_room;
+        cloud->bookings_due = cloud->now;
+        it->missing = has_room ? 0 : it->missing;
+        it->is_at_risk = !has_room;
+        fs_booking_remember(it);
+        fs_totals_recount_all(it->pool);
+    }
+}
+
+static double date_of(const fs_reservation *it)
+{
+    return it->span.has_no_date ? INFINITY : it->span.from;
+}
+
+/* While its pool has no turn free, only a request whose moves have begun goes on. */
+static bool may_move_for(fs_pool *pool, const fs_reservation *it)
+{
+    const fs_request_state *request = it->request;
+    if (!fs_binds_all(it) || request->stage != FS_WAITING || request->facts->is_probe ||
+        date_of(it) <= pool->cloud->now + FS_MOVE_SECONDS ||
+        (pool->moves_under_way >= pool->policy->moves_at_once &&
+         !fs_moves_are_for(pool->cloud, request->facts->spec.id)))
+        return false;
+    return !fs_admit_totals(pool, request).cause && !fs_admit_beside_spans(pool, request) &&
+           !fs_hosts_fit(pool, request, FS_NOW);
+}
+
+/* When the last of the moves that are planned or under way in the pool will be over. */
+static double moves_end(const fs_pool *pool)
+{
+    double end = pool->cloud->now;
+    for (const fs_move *move = pool->cloud->moves; move; move = move->next)
+        if (!move->awaits_room && move->stand_in->pool == pool)
+            end = fmax(end, move->stand_in->end);
+    return end;
+}
+
+static bool move_for_request(fs_round *round, fs_pool *pool, fs_reservation *it)
+{
+    fs_cloud *cloud = round->cloud;
+    const fs_request_state *request = it->request;
+    fs_room_question room = fs_room_for(&it->span, FS_ENDED_GONE, 0);
+    room.times = (fs_times){cloud->now, fs_request_end(pool, request) + FS_MOVE_SECONDS, NULL};
+    double date = date_of(it);
+    size_t moves = fs_moves_search(&(fs_move_goal){
+        round, pool, request->facts->spec.id, room,
+        it->only ? it->only : fs_hosts_allowed(pool, request), request->facts->count, request});
+    if (!moves)
+        return false;
+    it->is_planned = false;
+    bool is_sooner =
+        moves_end(pool) < date && fs_reserve_soonest(it) && it->span.from <= moves_end(pool);
+    if (is_sooner)
+        begin_latest(round, moves);
+    else
+        fs_moves_undo_latest(cloud, moves);
+    it->is_planned = false;
+    fs_reservation_replan(it);
+    fs_totals_recount(pool);
+    return is_sooner;
+}
+
+void fs_moves_for_requests(fs_round *round, fs_pool *pool)
+{
+    const fs_request_state *failed[MAX_FAILURES];
+    size_t failures = 0;
+    if (!pool->policy->migrates || !round->cloud->snapshot->may_move)
+        return;
+    for (fs_reservation *it = NULL;
+         failures < MAX_FAILURES && (it = fs_reservation_next(pool, it));) {
+        bool is_hopeless = false;
+        for (size_t i = 0; i < failures; i++)
+            is_hopeless |= fs_requests_alike(failed[i]->facts, it->request->facts) &&
+                           failed[i]->server_group == it->request->server_group &&
+                           fs_request_end(pool, failed[i]) <= fs_request_end(pool, it->request);
+        if (!is_hopeless && may_move_for(pool, it) && !move_for_request(round, pool, it))
+            failed[failures++] = it->request;
+    }
+}

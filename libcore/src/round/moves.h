@@ -1,0 +1,14 @@
+/* Moves servers to make room for requests and for bookings that are at risk. A lack of memory shows
+ * in the arenas. */
+#ifndef FS_ROUND_MOVES_H
+#define FS_ROUND_MOVES_H
+
+#include "round/state.h"
+
+/* Before the reservations are settled. */
+void fs_moves_for_bookings(fs_round *round, size_t count);
+
+/* After that. Each reservation follows the room that its moves will free. */
+void fs_moves_for_requests(fs_round *round, fs_pool *pool);
+
+#endif
