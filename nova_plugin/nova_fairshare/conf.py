@@ -158,6 +158,12 @@ OPTIONS = [
         "percentage of its amount and its present grants.",
     ),
     cfg.StrOpt(
+        "smtp_server",
+        help="The mail server, as HOST or HOST:PORT, through which nova-fairshare-queue sends "
+        "users their notices. It must relay without a login. Without one, no mail is sent.",
+    ),
+    cfg.StrOpt("mail_from", help="The sender of those mails, such as cloud@example.org."),
+    cfg.StrOpt(
         "api_policy_file",
         default="fairshare-api-policy.yaml",
         help="Overrides of the REST API's access rules, relative to the folder of nova.conf. It "

@@ -17,7 +17,11 @@ MAX_WAIT = PREFIX + "max_wait"
 GROUP_SIZE = PREFIX + "group_size"
 TIME_LIMIT = PREFIX + "time_limit"
 NOT_BEFORE = PREFIX + "not_before"
-NAMES = (POOL, MAX_WAIT, GROUP_SIZE, TIME_LIMIT, NOT_BEFORE)
+AT_END = PREFIX + "at_end"
+ON_POWEROFF = PREFIX + "on_poweroff"
+TOGETHER = PREFIX + "together"
+NAMES = (POOL, MAX_WAIT, GROUP_SIZE, TIME_LIMIT, NOT_BEFORE, AT_END, ON_POWEROFF, TOGETHER)
+CHOICES = {AT_END: ("delete",), ON_POWEROFF: ("shelve", "delete"), TOGETHER: ("true", "false")}
 TIMES = (MAX_WAIT, TIME_LIMIT)
 MAX_LENGTH = 255
 MAX_GROUP_SIZE = 1_000_000
@@ -40,6 +44,9 @@ class Hints:
     time_limit: int | None = None
     not_before: int | None = None  # seconds since the epoch
     has_capital_m: bool = False  # in a stored time limit, which is read as minutes
+    deletes_at_end: bool = False
+    on_poweroff: str | None = None
+    together: bool = True
 
 
 def moment(text: str) -> int:
@@ -85,6 +92,10 @@ def parse(hints: Mapping[str, Sequence[str]], is_stored: bool = False) -> Hints:
             raise BadHint(name, f"must have 1 to {MAX_LENGTH} printable characters")
     has_capital_m = "M" in ours.get(TIME_LIMIT, "")
     ours |= {name: ours[name].lower() for name in TIMES if is_stored and name in ours}
+    for name in ours.keys() & CHOICES.keys():
+        ours[name] = ours[name].lower()
+        if ours[name] not in CHOICES[name]:
+            raise BadHint(name, f"must be {' or '.join(CHOICES[name])}")
     size = ours.get(GROUP_SIZE)
     if size and not (size.isdecimal() and 1 <= int(size) <= MAX_GROUP_SIZE):
         raise BadHint(GROUP_SIZE, f"must be a whole number from 1 to {MAX_GROUP_SIZE}")
@@ -95,12 +106,15 @@ def parse(hints: Mapping[str, Sequence[str]], is_stored: bool = False) -> Hints:
         _read(ours, TIME_LIMIT, term),
         _read(ours, NOT_BEFORE, moment),
         has_capital_m,
+        deletes_at_end=AT_END in ours,
+        on_poweroff=ours.get(ON_POWEROFF),
+        together=ours.get(TOGETHER) != "false",
     )
 
 
 def parse_stored(hints: Mapping[str, Sequence[str]]) -> Hints:
     """For a server that exists. Its hints cannot be changed, so a bad one must not strand it."""
     try:
-        return replace(parse(hints, is_stored=True), not_before=None)
+        return replace(parse(hints, is_stored=True), not_before=None, deletes_at_end=False)
     except BadHint:
         return Hints()

@@ -76,6 +76,8 @@ class Allocation:
     ends_at: float | None = None  # as in `End`, if that end can be counted on
     at_end: str | None = None
     booking: dict[str, Any] | None = None  # as in `Hold`
+    idle_since: float | None = None  # once its warning has run out
+    is_stopped: bool | None = None  # known only for an idle server
 
 
 @dataclass(frozen=True)
@@ -161,6 +163,7 @@ class Need:
     ends_at: float | None = None  # of the term that it keeps
     last_at_end: str | None = None  # of the term that the server has, or had when it was shelved
     ports: list[Any] = field(default_factory=list)  # as `Hardware.ports`
+    user_deletes: bool = False  # at the end of its term
     errors: int = 0  # tries at its unshelve that have failed, but not for room or in an outage
 
     @property
@@ -323,8 +326,9 @@ class ServerGroup:
     members: dict[str, str] = field(default_factory=dict)  # server: node
 
 
-PREEMPTION = "preemption"  # the other causes of an action are those of a term
+PREEMPTION, IDLE = "preemption", "idle"  # the causes of the actions that a round plans
 SHELVE, DELETE, STOP, CONFIRM = "shelve", "delete", "stop", "confirm"
+DISCARD = "discard"  # deletes a shelved server, and keeps its volumes
 
 
 class ActionStage(str, enum.Enum):

@@ -115,7 +115,7 @@ def test_a_booked_hosts_spare_room_is_given_only_while_rounds_run(cloud, physics
             extension.extend(db.read, db.exclusively, wish)
         cloud.start_queue()
         ledger.wait_for_passes(cloud)
-        granted = extension.extend(db.read, db.exclusively, wish)
+        (granted,) = extension.extend(db.read, db.exclusively, wish)
         assert hints.moment(granted["ends_at"]) == pytest.approx(time.time() + 2 * DAY, abs=60)
     finally:
         bookings.forget_all(cloud)

@@ -9,11 +9,12 @@ from nova_fairshare.actions import lock, outcome, services, shelve
 from nova_fairshare.actions.cause import Cause
 from nova_fairshare.actions.confirm import Confirm
 from nova_fairshare.actions.delete import Delete
+from nova_fairshare.actions.discard import Discard
 from nova_fairshare.actions.outcome import Write
 from nova_fairshare.actions.stop import Stop
 from nova_fairshare.actions.verb import Verb
 from nova_fairshare.db import actions, database
-from nova_fairshare.model import CONFIRM, DELETE, SHELVE, STOP, Action, ActionStage
+from nova_fairshare.model import CONFIRM, DELETE, DISCARD, SHELVE, STOP, Action, ActionStage
 from nova_fairshare.nova_compat.victim import Victim
 
 VERBS: dict[str, Verb] = {
@@ -21,6 +22,7 @@ VERBS: dict[str, Verb] = {
     DELETE: Delete(),
     STOP: Stop(),
     CONFIRM: Confirm(),
+    DISCARD: Discard(),
 }
 
 

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -34,6 +34,7 @@ Transact = Callable[[Callable[[sa.Connection], Any]], Any]
 class Refused(Exception):
     def __init__(self, reason: str, detail: str, latest_end: float | None = None) -> None:
         self.reason, self.latest_end = reason, timestamp(latest_end) if latest_end else None
+        self.server: str | None = None  # of several
         super().__init__(detail)
 
 
@@ -123,7 +124,10 @@ def _check_spare_is_followed(connection: sa.Connection, host: str | None) -> Non
         raise Refused("busy", f"{detail} Try again then.")
 
 
-def _ask(connection: sa.Connection, term: Term, seconds: int | None) -> Document:
+def _ask(
+    connection: sa.Connection, term: Term, seconds: int | None, granted: Mapping[str, float]
+) -> Document:
+    """`granted` has the new ends of the servers that are extended with this one."""
     found = [
         it for it in records.select(connection, Allocation, consumer=[term.server]) if it.project
     ]
@@ -134,25 +138,32 @@ def _ask(connection: sa.Connection, term: Term, seconds: int | None) -> Document
     facts = snapshot.facts(connection, totals.names_of(rows.policy(connection), found))
     ends_at = max(term.ends_at or 0, facts.now + 1)
     own = [replace(each, ends_at=ends_at, at_end=term.at_end) for each in found]
-    others = (each for each in facts.allocations if each.consumer != term.server)
-    text = replace(facts, allocations=[*others, *own]).encode()
+    moved = [
+        replace(each, ends_at=each.ends_at and granted[each.consumer])
+        for each in records.select(connection, Allocation, consumer=granted)
+    ]
+    others = (it for it in facts.allocations if it.consumer not in (term.server, *granted))
+    text = replace(facts, allocations=[*others, *moved, *own]).encode()
     limits = {"time_limit": seconds, "max_time_limit": term.flavor_max}
     given = {key: value for key, value in limits.items() if value}
     return facts.policy.extend(text, id=id_of(own[-1]), **given)
 
 
-def _decide(connection: sa.Connection, wish: Wish) -> _Decision:
+def _decide(connection: sa.Connection, wish: Wish, granted: Mapping[str, float]) -> _Decision:
     writes, premises = records.control(connection).writes, _Premises.read(connection)
     found = _terms(connection, wish)
     term, now = found[0], math.floor(clock.now())
     present, wanted = term.ends_at or 0, wish.until or (wish.seconds and now + wish.seconds)
     if wanted and wanted <= now:
         raise Refused("past", "That time has passed.")
+    if wanted and wanted < present and wish.is_forced:
+        advice = "To give it an earlier end, use 'nova-fairshare end'."
+        raise Refused("earlier", f"It ends later than that, at {timestamp(present)}. {advice}")
     if wanted and wanted <= present:
         return _Decision(found, present, None, writes, premises)
     if wanted and wish.is_forced:
         return _Decision(found, wanted, None, writes, premises)
-    answer = _ask(connection, term, wanted and wanted - now)
+    answer = _ask(connection, term, wanted and wanted - now, granted)
     if answer["granted"]:
         end = max(wanted or now + math.floor(answer["ends_in"]), present)
         return _Decision(found, end, answer["notice"], writes, premises)
@@ -179,11 +190,35 @@ def _move_end(connection: sa.Connection, term: Term, decision: _Decision) -> Non
     terms.advance(connection, term, **changes)
 
 
-def _record(connection: sa.Connection, wish: Wish, decision: _Decision) -> Document | None:
-    """None if a term has changed since the decision, as by its notice or its end."""
+def _decide_all(connection: sa.Connection, wishes: Sequence[Wish]) -> list[_Decision]:
+    """Several servers get one end, and each is judged with those before it extended."""
+
+    def decide(wish: Wish, granted: Mapping[str, float]) -> _Decision:
+        try:
+            return _decide(connection, wish, granted)
+        except Refused as refusal:
+            refusal.server = wish.server if len(wishes) > 1 else None
+            raise
+
+    if len(wishes) == 1:
+        return [decide(wishes[0], {})]
+    until = wishes[0].until or (wishes[0].seconds and math.floor(clock.now()) + wishes[0].seconds)
+    until = until or math.floor(min(decide(wish, {}).ends_at for wish in wishes))
+    made: dict[str, _Decision] = {}
+    for wish in wishes:
+        granted = {server: each.ends_at for server, each in made.items()}
+        made[wish.server] = decide(replace(wish, seconds=None, until=until), granted)
+    return list(made.values())
+
+
+def _still_holds(connection: sa.Connection, wish: Wish, decision: _Decision) -> bool:
+    """False if a term has changed since the decision, as by its notice or its end."""
+    stamps = [it.changed for it in _terms(connection, wish)]
+    return decision.premises.hold(connection) and stamps == [it.changed for it in decision.terms]
+
+
+def _record(connection: sa.Connection, wish: Wish, decision: _Decision) -> Document:
     term, present = decision.terms[0], decision.terms[0].ends_at or 0
-    if [it.changed for it in _terms(connection, wish)] != [it.changed for it in decision.terms]:
-        return None
     if decision.ends_at > present:
         for each in decision.terms:
             if (each.ends_at or 0) < decision.ends_at:
@@ -198,20 +233,24 @@ def _record(connection: sa.Connection, wish: Wish, decision: _Decision) -> Docum
     }
 
 
-def extend(read: Transact, write: Transact, wish: Wish) -> Document:
-    """`write` takes the ledger's lock. No term is ever shortened, so it is safe to repeat."""
+def extend(read: Transact, write: Transact, *given: Wish) -> list[Document]:
+    """All or none, for wishes that differ only in their servers. `write` takes the ledger's lock.
+    No term is ever shortened, so it is safe to repeat."""
+    wishes = list(dict.fromkeys(given))
     for _ in range(TRIES):
         began = time.monotonic()
-        decision = read(lambda connection: _decide(connection, wish))
+        decisions = read(lambda connection: _decide_all(connection, wishes))
         is_quick = time.monotonic() - began < LOCK_SECONDS
 
         def commit(
-            connection: sa.Connection, made: _Decision = decision, is_quick: bool = is_quick
-        ) -> Document | None:
-            if is_quick and records.control(connection).writes != made.writes + 1:
-                made = _decide(connection, wish)
-            return _record(connection, wish, made) if made.premises.hold(connection) else None
+            connection: sa.Connection, made: list[_Decision] = decisions, is_quick: bool = is_quick
+        ) -> list[Document]:
+            if is_quick and records.control(connection).writes != made[0].writes + 1:
+                made = _decide_all(connection, wishes)
+            pairs = list(zip(wishes, made, strict=True))
+            holds = all(_still_holds(connection, *each) for each in pairs)
+            return [_record(connection, *each) for each in pairs if holds]
 
         if done := write(commit):
-            return dict(done)
+            return list(done)
     raise Refused("busy", "The cloud changed while the extension was being decided. Try again.")

@@ -23,6 +23,7 @@ LOG = log.getLogger(__name__)
 
 LOCK_PATIENCE = 0.5  # seconds; the scheduler has waited already
 ROW_PATIENCE = 2
+IN_TURN = 0.0001  # seconds between the servers of a create that wait one by one
 
 
 class _TooLong(Exception):
@@ -44,27 +45,49 @@ def handle(db: database.Database, vault: Vault, create: schedule_and_build.Creat
         is_term = isinstance(error, hints.BadHint) and error.name == hints.TIME_LIMIT
         create.bury(schedule_and_build.invalid(f"{error}{_maximum(db, spec) if is_term else ''}"))
         return
-    try:
-        selections = create.select_hosts()
-    except Exception as error:
-
-        def prepare(policy: Policy | None) -> tuple[Request, bytes]:
-            since = describe.submitted_at(create.context)
-            request = describe.request(
-                create.servers[0], create.servers, spec, given_hints, since, policy
-            )
-            return request, vault.seal(create.dump())
-
-        fault = (
-            error
-            if request_specs.is_forced(spec)
-            else _park(db, create.context, given_hints, error, prepare)
-        )
-        if fault:
-            LOG.warning("Failed to schedule: %s", fault, instance_uuid=create.servers[0])
-            create.bury(fault)
+    since = describe.submitted_at(create.context)
+    if given_hints.together:
+        _start(db, vault, create, given_hints, since, None)
         return
-    create.build(selections)
+    refusal = None
+    for number, one in enumerate(create.one_by_one()):
+        try:
+            refusal = _start(db, vault, one, given_hints, since + number * IN_TURN, refusal)
+        except Exception:
+            LOG.exception("The server cannot be built", instance_uuid=one.servers[0])
+
+
+def _start(
+    db: database.Database,
+    vault: Vault,
+    create: schedule_and_build.Create,
+    given_hints: hints.Hints,
+    since: float,
+    refusal: Exception | None,
+) -> Exception | None:
+    """Return the scheduler's refusal. After one for a like request, it is not asked again."""
+    spec = create.specs[0]
+    if not refusal:
+        try:
+            selections = create.select_hosts()
+        except Exception as error:
+            refusal = error
+        else:
+            create.build(selections)
+            return None
+
+    def prepare(policy: Policy | None) -> tuple[Request, bytes]:
+        first, servers = create.servers[0], create.servers
+        request = describe.request(first, servers, spec, given_hints, since, policy)
+        return request, vault.seal(create.dump())
+
+    fault: Exception | None = refusal
+    if not request_specs.is_forced(spec):
+        fault = _park(db, create.context, given_hints, refusal, prepare)
+    if fault:
+        LOG.warning("Failed to schedule: %s", fault, instance_uuid=create.servers[0])
+        create.bury(fault)
+    return refusal
 
 
 def handle_unshelve(

@@ -13,6 +13,7 @@ Nova wrecks a running server if it is asked to build it again. Four things preve
 from collections.abc import Callable
 from typing import Any
 
+import sqlalchemy as sa
 from oslo_log import log
 
 from nova_fairshare.conf import CONF
@@ -111,7 +112,13 @@ class Replayer:
             reasons.clear(request.servers[0], notice=f"not unshelved: {fault}")
         else:
             fail_build.fail(self._tasks, request.servers, schedule_and_build.no_valid_host(fault))
-        if self._db.write(lambda connection: requests.finish(connection, request)):
+
+        def finish(connection: sa.Connection) -> bool:
+            if is_ours := requests.finish(connection, request):
+                events.mail(connection, "request.failed", request, request.servers, reason=fault)
+            return is_ours
+
+        if self._db.write(finish):
             events.ended(request, fault)
 
     def _open(

@@ -61,3 +61,18 @@ def at_once(server: str, project: str, cause: str, verb: str, why: str) -> Actio
     return Action(
         str(uuid.uuid4()), server, project, cause, verb, why, now, ActionStage.ACTING, due_at=now
     )
+
+
+def cause_of(connection: sa.Connection, server: str, token: str, since: float) -> str | None:
+    """Of the action that has made that call, if it was named since then."""
+    query = sa.select(table.c.cause).where(table.c.named_at >= since)
+    found: str | None = connection.scalar(query.filter_by(server=server, token=token))
+    return found
+
+
+def has_given_notice(connection: sa.Connection, server: str, moment: float) -> bool:
+    """Whether an action had its notice on the server at that time, or has put it there since."""
+    is_there = IS_LIVE | (table.c.lease_until >= moment)
+    query = sa.select(table.c.id).where(table.c.named_at >= moment - 7 * 86400, is_there)
+    noticed = query.where(table.c.due_at > table.c.named_at).filter_by(server=server)
+    return bool(connection.scalar(noticed.limit(1)))

@@ -8,11 +8,11 @@ import sqlalchemy as sa
 
 from nova_fairshare.db import counters
 from nova_fairshare.db.entries import DAY
-from nova_fairshare.db.preemptions import STAGE_NAMES
+from nova_fairshare.db.preemptions import CAUSES, STAGE_NAMES
 from nova_fairshare.db.tables import actions as table
 from nova_fairshare.db.usage_sums import Folded
 from nova_fairshare.db.usage_tables import preemption_sums as sums
-from nova_fairshare.model import PREEMPTION, ActionStage
+from nova_fairshare.model import ActionStage
 
 Counts = Counter[tuple[int, str, str]]
 
@@ -25,7 +25,7 @@ def _count(rows: Collection[Any]) -> Counts:
     return Counter(
         (int(at) // DAY * DAY, project, STAGE_NAMES[ActionStage(stage)])
         for _, at, project, stage, cause in rows
-        if cause == PREEMPTION
+        if cause in CAUSES
     )
 
 

@@ -1,4 +1,4 @@
-"""Queries on the actions whose cause is a preemption."""
+"""Queries on the actions that take a server's room for others."""
 
 from collections.abc import Iterable
 
@@ -6,8 +6,9 @@ import sqlalchemy as sa
 
 from nova_fairshare.db import actions
 from nova_fairshare.db.tables import actions as table
-from nova_fairshare.model import PREEMPTION, Action, ActionStage
+from nova_fairshare.model import IDLE, PREEMPTION, Action, ActionStage
 
+CAUSES = (PREEMPTION, IDLE)
 HOUR = 3600
 STAGE_NAMES = {  # in commands, metrics and sums
     ActionStage.PLANNED: "notice",
@@ -22,7 +23,7 @@ STAGE_NAMES = {  # in commands, metrics and sums
 _SINCE = sa.bindparam("since", type_=sa.Double)
 _HAS_FAILED = (table.c.stage == ActionStage.FAILED.value) & (table.c.lease_until >= _SINCE)
 _RECENT = actions.ALL.where(
-    table.c.cause == PREEMPTION, actions.IS_LIVE | _HAS_FAILED | (table.c.named_at >= _SINCE)
+    table.c.cause.in_(CAUSES), actions.IS_LIVE | _HAS_FAILED | (table.c.named_at >= _SINCE)
 )
 
 
@@ -38,7 +39,7 @@ def recent(connection: sa.Connection, now: float) -> list[Action]:
 def is_acting_on(connection: sa.Connection, server: str) -> bool:
     """Whether a preemption has its notice or its lock on the server."""
     action = actions.live_on(connection, server)
-    return bool(action and action.cause == PREEMPTION and action.has_begun)
+    return bool(action and action.cause in CAUSES and action.has_begun)
 
 
 def leaving(records: Iterable[Action]) -> dict[str, str]:

@@ -66,6 +66,8 @@ allocations = _table(
     sa.Column("ends_at", sa.Double),
     sa.Column("at_end", sa.String(8)),
     sa.Column("booking", sa.JSON),
+    sa.Column("idle_since", sa.Double),
+    sa.Column("is_stopped", sa.Boolean),
     sa.Index("fairshare_claims_moving", "moving"),
 )
 
@@ -247,6 +249,7 @@ terms = _table(
     sa.Column("changed", sa.BigInteger, nullable=False),
     sa.Column("booking", sa.JSON),
     sa.Column("snapshot", _UUID),
+    sa.Column("policy_at_end", sa.String(8)),
     sa.Index("fairshare_terms_next_at", "next_at"),
     sa.Index("fairshare_terms_stage", "stage", "ends_at"),
     sa.Index("fairshare_terms_named_at", "named_at"),

@@ -21,6 +21,7 @@ from nova_fairshare.db.tables import extensions
 from nova_fairshare.db.tables import terms as table
 
 TIME_LIMIT, BOOKING, BUDGET = "time_limit", "booking", "budget"
+OPERATOR = "operator"
 SIBLINGS = "siblings"  # not the server's own, but for the rest of its multi-create
 YIELD, SHELVE, DELETE = "yield", "shelve", "delete"
 AT_ONCE = 0.0
@@ -71,13 +72,27 @@ class Term:
     changed: int = 0  # the ledger's count of writes
     booking: dict[str, Any] | None = None  # as in a Hold
     snapshot: str | None = None  # that holds the disk of the shelved server
+    policy_at_end: str | None = None  # where its user has chosen to delete it
+
+    @property
+    def user_deletes(self) -> bool:
+        return self.at_end == DELETE and self.policy_at_end is not None
+
+    @property
+    def sure_at_end(self) -> str:
+        """Its user can take back a delete, so no plan counts on that."""
+        return str(self.policy_at_end) if self.user_deletes else self.at_end
+
+    def eased_to(self, at_end: str) -> dict[str, Any]:
+        """The change for a setting that is now `at_end`. A user's own choice stands."""
+        return {"policy_at_end" if self.user_deletes else "at_end": at_end}
 
     @property
     def action(self) -> str:
         """What its end does to the server, as far as that is known."""
-        if self.obstacle and self.at_end != YIELD:
-            return "stop"
         is_decided = self.stage in (TermStage.TAKING, TermStage.ENDED)
+        if self.obstacle and self.at_end != YIELD and not self.user_deletes:
+            return "stop"
         return SHELVE if is_decided and not self.deletes else self.at_end
 
 

@@ -279,6 +279,8 @@ class Facts:
             described.pop("server_group", None)
         if "ends_at" in described:
             described["ends_in"] = described.pop("ends_at") - self.now
+        if "idle_since" in described:
+            described["idle_for"] = max(self.now - described.pop("idle_since"), 0)
         return described
 
     def _may_preempt_again(self, it: Request, eligible: Eligible) -> bool:

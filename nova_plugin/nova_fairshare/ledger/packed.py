@@ -16,9 +16,10 @@ _HOST, _SERVER, _AMOUNT = struct.Struct("=Bd"), struct.Struct("=Bdd"), struct.St
 _TIME = struct.Struct("=d")
 _HOST_AMOUNTS = ("capacity", "max_unit", "used")
 _AT_END = {"delete": 2, "yield": 4}
+_IDLE, _STOPPED = 8, 16
 _ROW_KEYS = {
     *("id", "host", "project", "user", "resources"),
-    *("price_factor", "preemptible", "ends_at", "at_end"),
+    *("price_factor", "preemptible", "ends_at", "at_end", "idle_since", "stopped"),
 }
 REQUEST = re.compile(rb"(?P<id>[^\0]*)\0(?:[^\0]*\0){2}(?P<template>[^\0]*)\0.{8}", re.DOTALL)
 _FEW = 200  # beyond so many changes it is quicker to sort all the rows again
@@ -65,13 +66,16 @@ def host_names(rows: bytes) -> Iterator[str]:
 
 
 def server(entry: Document) -> bytes | None:
-    """From an entry of `servers`, with `ends_at` for `ends_in`. None if a row cannot hold it."""
+    """From an entry as `snapshot.server` writes it. None if a row cannot hold it."""
     if not entry.keys() <= _ROW_KEYS:
         return None
     flags = entry.get("preemptible", False) | _AT_END.get(entry.get("at_end", ""), 0)
+    idle_since = _TIME.pack(entry["idle_since"]) if "idle_since" in entry else b""
+    flags |= _IDLE * bool(idle_since) | _STOPPED * entry.get("stopped", False)
     return (
         _names(entry["id"], entry["host"], entry["project"], entry.get("user", ""))
         + _SERVER.pack(flags, entry.get("price_factor", 1), entry.get("ends_at", math.inf))
+        + idle_since
         + _amounts(entry["resources"])
     )
 

@@ -61,7 +61,7 @@ def with_paid(allocation: Allocation, paid: Mapping[str, float]) -> Allocation:
 
 
 def server(allocation: Allocation) -> Document:
-    """With `ends_at`, as in a packed row, and with `booking` as in the allocation."""
+    """With `ends_at` and `idle_since`, as in a packed row, and the allocation's `booking`."""
     return _common(
         id_of(allocation),
         allocation,
@@ -72,6 +72,8 @@ def server(allocation: Allocation) -> Document:
         ends_at=allocation.ends_at,
         at_end=allocation.at_end,
         booking=allocation.booking,
+        idle_since=allocation.idle_since,
+        stopped=allocation.is_stopped or None,
     )
 
 

@@ -28,6 +28,7 @@ def request_facts(need: Need) -> Document:
             "max_time_limit": need.max_time_limit,
             "cut_time_limit": (need.unshelve and bool(need.time_limit)) or None,
             "not_before": need.not_before,
+            "user_deletes": need.user_deletes or None,
         }
     return kept | {key: value for key, value in facts.items() if value is not None}
 
@@ -47,9 +48,10 @@ def given(need: Need, pool: str, answer: Document) -> Document | None:
         "asked": need.time_limit,
         "flavor_max": need.max_time_limit,
         "obstacle": None
-        if need.shelvable or answer["at_end"] == terms.DELETE
+        if need.shelvable or answer.get("policy_at_end", answer["at_end"]) == terms.DELETE
         else "it has a flavor that forbids it",
     }
+    term |= {"policy_at_end": answer["policy_at_end"]} if "policy_at_end" in answer else {}
     if "booking" not in answer:
         return term
     end, is_prepaid = answer["ends_at"], answer.get("prepaid", False)
@@ -101,9 +103,9 @@ def hand_over(connection: sa.Connection, ended: Iterable[Hold]) -> None:
 def _end(term: Term) -> End:
     """With any notice that the server is still owed."""
     if term.ends_at is None:
-        return End(clock.now() + (term.seconds or 0), term.at_end)
+        return End(clock.now() + (term.seconds or 0), term.sure_at_end)
     is_owed = term.stage in (TermStage.GIVEN, TermStage.RUNNING)
-    return End(max(term.ends_at, clock.now() + term.notice if is_owed else 0), term.at_end)
+    return End(max(term.ends_at, clock.now() + term.notice if is_owed else 0), term.sure_at_end)
 
 
 def end_of(its_terms: Iterable[Term]) -> End | None:
@@ -116,14 +118,16 @@ def end_of(its_terms: Iterable[Term]) -> End | None:
 def keeping(need: Need, its_terms: Iterable[Term]) -> Need:
     """For a server that is resized or moved, or that returns from a preemption."""
     on_course = (term for term in its_terms if term.stage in terms.ON_COURSE)
-    end = end_of(term for term in on_course if term.at_end != terms.YIELD)
+    end = end_of(term for term in on_course if term.sure_at_end != terms.YIELD)
     last = end and end.at_end
     return replace(need, keeps_term=not need.preempted, ends_at=end and end.at, last_at_end=last)
 
 
 def unshelving(need: Need, its_terms: Iterable[Term]) -> Need:
     """With what the terms of its last run said. A budget's says nothing about deleting."""
-    said = {term.at_end for term in its_terms if term.cause in (terms.TIME_LIMIT, terms.BOOKING)}
+    said = {
+        term.sure_at_end for term in its_terms if term.cause in (terms.TIME_LIMIT, terms.BOOKING)
+    }
     return replace(need, unshelve=True, last_at_end=said.pop() if len(said) == 1 else None)
 
 
@@ -149,9 +153,9 @@ def ease_booked(connection: sa.Connection, policy: Policy, deleted: str) -> None
 
     for term in terms.with_cause(connection, terms.BOOKING):
         if term.booking and term.booking["id"] == deleted:
-            at_end = milder(term.project, term.at_end)
-            if at_end != term.at_end:
-                terms.advance(connection, term, at_end=at_end, next_at=terms.AT_ONCE)
+            at_end = milder(term.project, term.sure_at_end)
+            if at_end != term.sure_at_end:
+                terms.advance(connection, term, **term.eased_to(at_end), next_at=terms.AT_ONCE)
     eased = [
         replace(hold, term=hold.term | {"at_end": milder(hold.project, hold.term["at_end"])})
         for hold in records.select(connection, Hold)

@@ -26,6 +26,8 @@ SHELVABLE = (
     *(vm_states.ACTIVE, vm_states.STOPPED, vm_states.PAUSED, vm_states.SUSPENDED),
     *(vm_states.RESCUED, vm_states.RESIZED, vm_states.SHELVED),  # each with one more step
 )
+ACTIVE = vm_states.ACTIVE
+OFF = (vm_states.STOPPED, vm_states.PAUSED, vm_states.SUSPENDED)  # its guest does nothing
 UNLOCKED, OWNER_LOCK, ADMIN_LOCK = "", "owner", "admin"
 
 

@@ -38,6 +38,12 @@ def status(context: Any, image: str) -> str | None:
         return None
 
 
+def size(context: Any, image: str) -> int | None:
+    """In bytes."""
+    found: int | None = deadline.call(glance.API().get, context, image).get("size")
+    return found
+
+
 def protect(context: Any, image: str, is_protected: bool) -> bool:
     """Return whether Glance has the image."""
     try:

@@ -47,15 +47,21 @@ def made_with(first: str, with_deleted: bool = False) -> list[str] | None:
     return ask(sa.select(it.uuid).where(is_sibling, sa.true() if with_deleted else it.deleted == 0))
 
 
-def asked_time_limits(servers: Collection[str]) -> dict[str, int]:
-    """Of those that were created with the hint."""
+def hints_given(servers: Collection[str], *names: str) -> dict[str, dict[str, list[str]]]:
+    """All the hints of those that were created with any of these."""
     table, context = api_models.RequestSpec, nova_context.get_admin_context()
-    has_hint = sa.func.lower(table.spec).contains(f'"{hints.TIME_LIMIT}"')
+    has_hint = sa.or_(*(sa.func.lower(table.spec).contains(f'"{name}"') for name in names))
     query = sa.select(table.instance_uuid, table.spec).where(
         table.instance_uuid.in_(servers), has_hint
     )
     with api_db.context_manager.reader.using(context) as session:
         rows = session.execute(query).all()
     specs = {uuid: objects.RequestSpec.obj_from_primitive(jsonutils.loads(it)) for uuid, it in rows}
-    asked = {u: hints.parse_stored(request_specs.hints(s)).time_limit for u, s in specs.items()}
+    return {uuid: request_specs.hints(spec) for uuid, spec in specs.items()}
+
+
+def asked_time_limits(servers: Collection[str]) -> dict[str, int]:
+    """Of those that were created with the hint."""
+    given = hints_given(servers, hints.TIME_LIMIT)
+    asked = {uuid: hints.parse_stored(each).time_limit for uuid, each in given.items()}
     return {uuid: seconds for uuid, seconds in asked.items() if seconds}

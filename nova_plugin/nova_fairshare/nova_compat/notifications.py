@@ -1,4 +1,4 @@
-"""Versioned oslo notifications, so that a site can send mail.
+"""Versioned oslo notifications, for a site's own programs.
 
 They carry no request context, and therefore no token.
 """
@@ -23,6 +23,11 @@ def _topics() -> list[str] | None:
     """Those that Nova uses. On a topic that nobody reads, messages would pile up in the broker."""
     is_versioned = CONF.notifications.notification_format != "unversioned"
     return CONF.notifications.versioned_notifications_topics if is_versioned else None
+
+
+def are_sent() -> bool:
+    """Whether they reach the bus, where a site's own program may pass them on to users."""
+    return any(each.startswith("messaging") for each in CONF.oslo_messaging_notifications.driver)
 
 
 def deliver(event: str, version: str, **data: Any) -> None:

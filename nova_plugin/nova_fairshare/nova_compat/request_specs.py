@@ -198,6 +198,7 @@ def check_preemptible(spec: Spec) -> None:
 def need(spec: Spec, given_hints: Hints) -> Need:
     destination = _get(spec, "requested_destination")
     group, terms = server_group(spec), extra_specs.terms(flavor_specs(spec))
+    is_ambiguous = given_hints.has_capital_m or terms.has_capital_m
     return Need(
         project=spec.project_id,
         user=_get(spec, "user_id") or None,
@@ -215,7 +216,8 @@ def need(spec: Spec, given_hints: Hints) -> Need:
         max_time_limit=terms.max_time_limit,
         shelvable=_is_shelvable(spec),
         not_before=given_hints.not_before,
-        last_at_end=SHELVE if given_hints.has_capital_m or terms.has_capital_m else None,
+        last_at_end=SHELVE if is_ambiguous else None,
+        user_deletes=given_hints.deletes_at_end and not is_ambiguous,
     )
 
 

@@ -75,6 +75,14 @@ class Create:
     def servers(self) -> list[str]:
         return [spec.instance_uuid for spec in self.specs]
 
+    def one_by_one(self) -> list["Create"]:
+        for spec in self.specs:
+            spec.num_instances = 1
+        return [
+            Create(self.tasks, self.context, [request], [spec], copy.deepcopy(self.arguments))
+            for request, spec in zip(self.build_requests, self.specs, strict=True)
+        ]
+
     def network_fault(self) -> str | None:
         """nova-api's own check, once more. A host's fault would not name the port or network."""
         asked = self.arguments["requested_networks"]

@@ -18,8 +18,12 @@ DUE_KEY = "fairshare:preempt_at"
 ENDS_KEY = "fairshare:ends_at"
 AT_END_KEY = "fairshare:at_end"
 CONFIRM_KEY = "fairshare:confirm_at"
-REFUSED_KEY = "fairshare:refused"  # why its last resize or rebuild did not take place
-PASSING_KEYS = (NOTICE_KEY, DUE_KEY, CONFIRM_KEY, REFUSED_KEY)  # none holds after an unshelve
+REFUSED_KEY = "fairshare:refused"  # why something that its user asked for has not taken place
+IDLE_KEY = "fairshare:idle"
+DELETE_KEY = "fairshare:delete_at"
+POWEROFF_KEY = "fairshare:on_poweroff"
+# None of these holds after an unshelve.
+PASSING_KEYS = (NOTICE_KEY, DUE_KEY, CONFIRM_KEY, REFUSED_KEY, IDLE_KEY, DELETE_KEY, POWEROFF_KEY)
 TERM_PHRASE = "when its term end"  # tells a term's notice from the others
 
 ACTIVE = vm_states.ACTIVE

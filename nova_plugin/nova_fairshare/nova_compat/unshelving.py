@@ -31,6 +31,11 @@ def is_outage(error: Exception) -> bool:
     return isinstance(error, _OUTAGES) or getattr(error, "status_code", None) in (502, 503, 504)
 
 
+def replay_prefix(server: str) -> str:
+    """Of the request id of each unshelve that the queue sends."""
+    return f"req-{server[:8]}"
+
+
 def run(
     tasks: Any, context: Any, instance: Any, spec: request_specs.Spec, around: Callable[[Any], Any]
 ) -> None:
@@ -90,7 +95,7 @@ def replay(
                 _end_task(instance)
             raise
 
-    ours = f"req-{server[:8]}"  # tells a task that an earlier attempt left from the user's own
+    ours = replay_prefix(server)  # tells a task that an earlier attempt left from the user's own
     with shelving.in_cell(server, context) as in_cell:
         in_cell.request_id = ours + attempt[1][8:]
         instance = shelving.load(in_cell, server)

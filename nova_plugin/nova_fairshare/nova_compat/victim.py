@@ -118,6 +118,12 @@ class Victim:
             self._it.save()
         self._call(nova_api().delete, token)
 
+    def keep_volumes(self) -> None:
+        for disk in self._it.get_bdms():
+            if disk.is_volume and disk.delete_on_termination:
+                disk.delete_on_termination = False
+                disk.save()
+
     def stop(self, token: str) -> None:
         self._call(nova_api().stop, token)
 
@@ -135,6 +141,12 @@ class Victim:
 
     def last_action(self) -> str | None:
         return next((each.action for each in self._actions(1)), None)
+
+    def last_shelve(self) -> tuple[str, str | None]:
+        """The token of the latest call that has shelved it, and the host that it was on."""
+        call = next((each for each in self._actions() if each.action == "shelve"), None)
+        token = str(call.request_id).removeprefix("req-") if call else ""
+        return token, next((each.host for each in self._events(token)), None)
 
     def is_stopped_on_request(self, own_token: str) -> bool:
         """Nova records a guest that has powered itself off as a stop with no user."""

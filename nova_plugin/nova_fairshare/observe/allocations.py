@@ -72,6 +72,15 @@ class Owners:
             obstacle = obstacle or victims.PROJECT_FAILS
         return not obstacle, obstacle
 
+    def _idleness(self, uuid: str, host: str) -> dict[str, Any]:
+        server, watch = self.servers[uuid], self._exposure.idle.get(uuid)
+        if not watch or server.node != host or uuid in self._failed:
+            return {}
+        is_idle = victims.is_still_idle(server, self._named.get(uuid), watch.is_stopped)
+        if not is_idle or server.project in self._exposure.failing_projects:
+            return {}
+        return {"idle_since": watch.since, "is_stopped": watch.is_stopped}
+
     def of_server(self, uuid: str, host: str, resources: Amounts) -> Allocation:
         server = self.servers[uuid]
         preemptible, obstacle = self._preemptibility(uuid, host)
@@ -87,6 +96,7 @@ class Owners:
             server_group=self._group_of.get(uuid),
             obstacle=obstacle,
             **self._end(uuid, preemptible),
+            **self._idleness(uuid, host),
         )
 
     def _may_be_launching(self, uuid: str, before: Allocation | None) -> bool:

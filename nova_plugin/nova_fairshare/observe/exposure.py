@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-from nova_fairshare.db import clock, tables, troubles
+from nova_fairshare.db import clock, idle, records, tables, troubles
 
 
 def _failing_projects(connection: sa.Connection) -> set[str]:
@@ -20,9 +20,20 @@ class Exposure:
 
     def __init__(self) -> None:
         self.failing_projects: set[str] = set()  # whose shelves have failed, so others' are taken
-        self.changed_projects: set[str] = set()  # its reader empties it
+        self.changed_projects: set[str] = set()  # its reader empties it,
+        self.changed_servers: set[str] = set()  # and this
+        self.idle: dict[str, idle.Watch] = {}
+        self._idle_changes = None
 
-    def refresh(self, connection: sa.Connection, is_preempting: bool) -> None:
+    def _refresh_idle(self, connection: sa.Connection) -> None:
+        if (changes := records.note(connection, idle.CHANGES, 0)) != self._idle_changes:
+            old, found = self.idle, idle.where(connection, idle.table.c.stage == idle.IDLE)
+            self.idle, self._idle_changes = {each.server: each for each in found}, changes
+            self.changed_servers |= old.keys() ^ self.idle.keys()
+
+    def refresh(self, connection: sa.Connection, is_preempting: bool, has_idle: bool) -> None:
+        if has_idle or self.idle:
+            self._refresh_idle(connection)
         if is_preempting or self.failing_projects:
             failing = _failing_projects(connection)
             self.changed_projects |= failing ^ self.failing_projects

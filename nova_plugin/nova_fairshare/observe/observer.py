@@ -140,8 +140,9 @@ class Observer:
         if projects := records.exposure.changed_projects:
             victims |= {uuid for uuid, it in census.servers.items() if it.project in projects}
             projects.clear()
-        self._touch(victims | regrouped | records.ends.changed)
+        self._touch(victims | regrouped | records.ends.changed | records.exposure.changed_servers)
         records.ends.changed.clear()
+        records.exposure.changed_servers.clear()
         self._preemptions = records.preemptions
         owners = allocations.Owners(
             census,

@@ -81,6 +81,16 @@ def is_exposed(server: Server, record: Action | None) -> bool:
     )
 
 
+def is_off(server: Server) -> bool:
+    return server.state in cells.OFF
+
+
+def is_still_idle(server: Server, record: Action | None, was_stopped: bool) -> bool:
+    """As far as its state and its lock show. A guest may power off when it gets its notice."""
+    is_same = is_off(server) or (server.state == cells.ACTIVE and not was_stopped)
+    return is_same and not is_protected(server, record) and not server.task
+
+
 def may_confirm(server: Server, record: Action | None) -> bool:
     """Whether the room that a resize keeps for a revert may be taken, by confirming the resize."""
     return (

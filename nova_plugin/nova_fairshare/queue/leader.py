@@ -163,7 +163,7 @@ class Leader:
             self._rounds.read_calendar(connection)
         if self._has_changed or sweep:
             self._ends.refresh(connection)
-            self._exposure.refresh(connection, bool(shared.preemptions))
+            self._exposure.refresh(connection, bool(shared.preemptions), policy.has_idle)
         return shared
 
     def _lead(self, work: Callable[[sa.Connection, Control], T]) -> T:
@@ -210,7 +210,9 @@ class Leader:
             if has_books or charges:
                 whole = replace(reading, entries=reading.entries + charges)
                 accounts = meters.write(connection, in_force, policy, whole)
-            return replace(shared, accounts=accounts), timeouts.apply(connection, changes)
+            settled = timeouts.apply(connection, changes)
+            timeouts.mail_starts(connection, changes, settled, seen)
+            return replace(shared, accounts=accounts), settled
 
         if has_books or has_bookings_due or changes:
             timeouts.release_deleted(changes, seen)

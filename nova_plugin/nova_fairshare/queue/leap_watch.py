@@ -5,6 +5,7 @@ be right, with the clock behind.
 """
 
 from dataclasses import replace
+from typing import Any
 
 import sqlalchemy as sa
 from oslo_log import log
@@ -73,7 +74,8 @@ def _mend(connection: sa.Connection) -> None:
     _mend_terms(connection, now)
     _mend_requests(connection, now)
     old = troubles.shelves(connection)
-    times = {it: min(getattr(old, it), now) for it in ("succeeded_at", "uploaded_at", "failed_at")}
+    names = "succeeded_at", "uploaded_at", "failed_at"
+    times: dict[str, Any] = {name: min(getattr(old, name), now) for name in names}
     troubles.set_shelves(connection, replace(old, **times))
 
 

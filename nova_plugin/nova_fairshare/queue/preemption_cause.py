@@ -30,7 +30,7 @@ def _is_as_named(action: Action, server: cells.Server) -> bool:
     )
 
 
-def _notify(connection: sa.Connection, event: str, action: Action, user: str | None) -> None:
+def notify(connection: sa.Connection, event: str, action: Action, user: str | None) -> None:
     outbox.add(
         connection,
         f"preemption.{event}",
@@ -88,7 +88,7 @@ class PreemptionCause(Cause):
         return f"to be shelved {when}, {rest}"
 
     def announce(self, connection: sa.Connection, action: Action, user: str | None) -> None:
-        _notify(connection, "notice", action, user)
+        notify(connection, "notice", action, user)
 
     def _about_snapshot(self, victim: Victim) -> str:
         ours = self._db.read(lambda connection: snapshots.if_recorded(connection, victim.snapshot))
@@ -119,6 +119,6 @@ class PreemptionCause(Cause):
                     requests.insert(connection, request, b"")
             terms.look_again(connection, action.server)  # this notice may have replaced a term's
             if is_done:
-                _notify(connection, "end", action, user)
+                notify(connection, "end", action, user)
 
         return write

@@ -16,6 +16,7 @@ from nova_fairshare.ledger import snapshot
 from nova_fairshare.ledger.plans import Plan, Victim
 from nova_fairshare.model import (
     DELETE,
+    IDLE,
     PREEMPTION,
     SHELVE,
     Action,
@@ -33,6 +34,7 @@ _CAUSES = {
     "share": "is further below its fair share",
     "reservation": "has a reservation",
     "booking": "has a booking",
+    "idle": "waits for the room of an idle server",
 }
 
 
@@ -87,6 +89,7 @@ def record(
             )
         leaving = {consumer: each["for"] for consumer, each in parts.items()}
         return {
+            "cause": IDLE if wanted["cause"] == "idle" else PREEMPTION,
             "request": "" if booking else wanted["for"],
             "booking": booking,
             "why": f"{group} {_CAUSES[wanted['cause']]} in {pool}",
@@ -99,7 +102,9 @@ def record(
                 actions.advance(connection, each, stage=ActionStage.WITHDRAWING)
             continue
         changes = purpose(each.server)
-        if each.server in reprieved:
+        if changes.pop("cause") != each.cause and not each.token:  # a later round names it anew
+            changes = {"stage": ActionStage.WITHDRAWING}
+        elif each.server in reprieved:
             changes |= {"verb": SHELVE, "stage": ActionStage.PLANNED}
         elif replace(each, **changes).leaving == each.leaving:
             is_due = each.due_at is not None and each.due_at <= now
@@ -109,16 +114,9 @@ def record(
         actions.advance(connection, each, **changes)
     for victim in list(named):
         server = servers[victim]
-        verb = DELETE if victims.deletes(server, None) else SHELVE
-        new = Action(
-            str(uuid.uuid4()),
-            victim,
-            server.project,
-            PREEMPTION,
-            verb,
-            named_at=now,
-            **purpose(victim),
-        )
+        wanted = purpose(victim)
+        verb = DELETE if victims.deletes(server, None) and wanted["cause"] != IDLE else SHELVE
+        new = Action(str(uuid.uuid4()), victim, server.project, verb=verb, named_at=now, **wanted)
         if actions.insert(connection, new):  # or else a later round does
             LOG.info(
                 "Preempting for %s: %s", new.booking or new.request, new.why, instance_uuid=victim

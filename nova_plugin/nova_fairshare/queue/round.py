@@ -13,7 +13,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from nova_fairshare import engine
+from nova_fairshare import engine, hints
 from nova_fairshare.db import clock, preemptions, records, requests, share_sums
 from nova_fairshare.ledger import (
     booking_charges,
@@ -306,7 +306,7 @@ class Rounds:
                 if group := groups.get(self.parked.by_id[start["id"]].need.group or ""):
                     holds.note_start(connection, group, dict(start), facts.now)
         for refusal in decision.hopeless if decision.seen.is_checked else ():
-            faults[refusal["id"]] = f"The request can never start. {snapshot.in_words(refusal)}"
+            faults[refusal["id"]] = _hopeless_fault(self.parked.by_id[refusal["id"]], refusal)
         for request_id, fault in faults.items():
             self._advance(connection, decision, request_id, stage=Stage.PLANNED, fault=fault)
         return given
@@ -331,6 +331,14 @@ class Rounds:
             "warning_details": plan["warning_details"],
             "round": {"seconds": clock.now() - decision.facts.now, "corrections": corrections},
         }
+
+
+def _hopeless_fault(request: Request, refusal: plans.Refusal) -> str:
+    """Nova cuts a fault to 255 characters, and the advice must stay."""
+    fault = f"The request can never start. {snapshot.in_words(refusal)}"
+    if len(request.servers) == 1:
+        return fault
+    return f"{fault[:170]}. With {hints.TOGETHER}=false, each starts alone."
 
 
 def _launching(seen: Observation, taken: list[Hold]) -> list[Hold]:

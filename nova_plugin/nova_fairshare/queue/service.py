@@ -24,12 +24,17 @@ from nova_fairshare.policy import file as policy_file
 from nova_fairshare.queue.booking_watch import BookingWatch
 from nova_fairshare.queue.budget_watch import BudgetWatch
 from nova_fairshare.queue.confirmation import ConfirmWatch
+from nova_fairshare.queue.idle_watch import IdleWatch
+from nova_fairshare.queue.job_watch import JobWatch
+from nova_fairshare.queue.keep_shelved import ShelfWatch
 from nova_fairshare.queue.leader import BUSY_INTERVAL, Leader
 from nova_fairshare.queue.leap_watch import LeapWatch
 from nova_fairshare.queue.lease import Lease
+from nova_fairshare.queue.mailer import Mailer
 from nova_fairshare.queue.mark_watch import MarkWatch
 from nova_fairshare.queue.outbox import Outbox
 from nova_fairshare.queue.resize_watch import ResizeWatch
+from nova_fairshare.queue.term_start import Cloud
 from nova_fairshare.queue.wait_watch import WaitWatch
 from nova_fairshare.queue.watch import Watcher
 
@@ -43,7 +48,7 @@ MAX_SWEEP_INTERVAL = 8
 Job = Callable[[], float]  # does a little work, and returns the seconds until it has more
 _JOBS = (
     *(WaitWatch, BudgetWatch, ResizeWatch, MarkWatch, LeapWatch, ConfirmWatch),
-    *(Recorder, ShareRecorder, Retention, Outbox, snapshots.Keeper),
+    *(Recorder, ShareRecorder, Retention, Outbox, Mailer, snapshots.Keeper),
 )
 
 
@@ -67,9 +72,10 @@ class QueueService:
         self._watcher = Watcher(self.db, self._woken.set)
         self._jobs: list[Job] = []  # each runs on a thread of its own while this service leads
         self._leader: Leader | None = None
-        self._is_leading = False
+        self._is_leading = self._is_current = False
         self._warned: set[str] = set()
         self._jobs += (self._keep_time, *(job(self.db).run for job in _JOBS))
+        self._jobs += (job(self.db, self._cloud).run for job in (IdleWatch, JobWatch, ShelfWatch))
         watch_bookings = BookingWatch(self.db).run
         self._jobs.append(lambda: max(watch_bookings(), self._sweep_interval()))
         if not self.db.read(schema.is_current):
@@ -141,12 +147,18 @@ class QueueService:
                 LOG.exception("A job beside the pass failed")
                 pause = FAILURE_INTERVAL * CONF.fairshare.poll_interval
 
+    def _cloud(self) -> Cloud | None:
+        """As of the last pass, unless passes hang or fail."""
+        leader = self._leader
+        return leader.timekeeper.cloud if leader and self._is_current else None
+
     def _keep_time(self) -> float:
         """Nothing begins while passes hang or fail, for then its policy may be out of date. What
         is under way goes on while nobody leads, also if this service has yet to finish a pass."""
         leader, control = self._leader, self.db.read(records.control)
         is_ours = control.leader == self.name and control.lease_until > clock.now()
         is_current = is_ours and control.policy_digest == self._policy.digest
+        self._is_current = is_current
         if leader and is_current and leader.timekeeper.run():
             return min(float(CONF.fairshare.poll_interval), BUSY_INTERVAL)
         if leader and control.lease_until <= clock.now():

@@ -9,7 +9,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from nova_fairshare.actions.cause import Cause, Verdict
-from nova_fairshare.db import actions, clock, database, snapshots, terms
+from nova_fairshare.db import actions, clock, database, shelved, snapshots, terms
 from nova_fairshare.db.terms import Term, TermStage
 from nova_fairshare.model import DELETE, SHELVE, STOP, Action, ActionStage
 from nova_fairshare.nova_compat import cells, shelving
@@ -17,7 +17,7 @@ from nova_fairshare.nova_compat.victim import Victim
 from nova_fairshare.observe import victims
 from nova_fairshare.queue import term_marks, term_start
 
-CAUSES = (terms.TIME_LIMIT, terms.BOOKING, terms.BUDGET)
+CAUSES = (terms.TIME_LIMIT, terms.BOOKING, terms.BUDGET, terms.OPERATOR)
 BACK_TO_RUNNING: dict[str, Any] = {
     "stage": TermStage.RUNNING,
     "ended_at": None,
@@ -27,11 +27,12 @@ BACK_TO_RUNNING: dict[str, Any] = {
 
 def may_delete(term: Term, server: cells.Server) -> bool:
     """As in a preemption, a server that its user shows a wish to keep is shelved, if it can be."""
-    return term.at_end == DELETE and _may_delete(server, None)
+    return term.at_end == DELETE and _may_delete(term, server, None)
 
 
-def _may_delete(server: cells.Server, action: Action | None) -> bool:
-    return not victims.is_kept(server, action) or bool(victims.obstacle_to_shelve(server))
+def _may_delete(term: Term, server: cells.Server, action: Action | None) -> bool:
+    is_owed = term.sure_at_end == DELETE and victims.obstacle_to_shelve(server)
+    return not victims.is_kept(server, action) or bool(is_owed)
 
 
 def is_busy(server: cells.Server) -> bool:
@@ -112,7 +113,7 @@ class TermEnd(Cause):
             done = replace(action, stage=ActionStage.DONE, verb=SHELVE, obstacle=None)
             return None if server.task else done
         if action.deletes:
-            return action if _may_delete(server, action) else replace(action, verb=SHELVE)
+            return action if _may_delete(term, server, action) else replace(action, verb=SHELVE)
         if not (obstacle := action.obstacle or victims.obstacle_to_shelve(server)):
             return action
         stop = replace(action, verb=STOP, obstacle=obstacle)
@@ -149,6 +150,8 @@ class TermEnd(Cause):
             elif action.stage is ActionStage.DONE and (action.deletes or not is_gone):
                 stage = TermStage.STOPPED if action.verb == STOP else TermStage.ENDED
                 changes = {"deletes": action.deletes, "obstacle": action.obstacle}
+                if action.verb == SHELVE:
+                    shelved.add(connection, action.server, action.project, action.cause)
                 ours = snapshots.if_recorded(connection, snapshot)
                 close(connection, term, stage, user, snapshot=ours, **changes)
             else:

@@ -25,6 +25,8 @@ def about_snapshot(image: str | None) -> str:
 
 def _notice(term: Term) -> str | None:
     cannot = f"; it cannot be shelved, because {term.obstacle}" if term.obstacle else ""
+    if term.user_deletes:
+        cannot = "; 'openstack fairshare server keep' takes that back"
     if term.stage in _TOLD:
         when = f"at {timestamp(term.ends_at or 0)}, {TERM_PHRASE}s ({term.why})"
         advice = "; 'openstack fairshare server extend' asks for more time"

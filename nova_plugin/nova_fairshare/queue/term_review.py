@@ -67,5 +67,5 @@ def changes(term: Term, server: cells.Server | None) -> Changes:
         return found  # a second try, which keeps its obstacle until it is over
     if server.soft_deleted:
         return found
-    is_deleted = term.at_end == terms.DELETE
+    is_deleted = term.sure_at_end == terms.DELETE
     return found | {"obstacle": None if is_deleted else victims.obstacle_to_shelve(server)}

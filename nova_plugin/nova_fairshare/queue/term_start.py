@@ -40,17 +40,18 @@ class Cloud:
         if term.is_called_off and not is_over:
             return {"stage": TermStage.LIFTED}
         if term.booking and not is_over and bookings.is_of_policy(term.booking["id"]):
-            facts = {"at_end": term.at_end, "booking": term.booking["id"]}
-            return {"at_end": time_limits.quote(self.policy, term.project, None, **facts)["at_end"]}
+            facts = {"at_end": term.sure_at_end, "booking": term.booking["id"]}
+            booked = time_limits.quote(self.policy, term.project, None, **facts)
+            return term.eased_to(booked["at_end"])
         pool = term.pool if term.pool in self.policy.pools else self.pool_of(server)
         if term.cause != terms.TIME_LIMIT or is_over or not pool:
             return {}
         maxima = (term.flavor_max if term.pool else None, server.terms.max_time_limit)
         flavor_max = term.flavor_max if server.resizing else min(filter(None, maxima), default=None)
-        facts = {"time_limit": term.asked, "max_time_limit": flavor_max, "at_end": term.at_end}
+        facts = {"time_limit": term.asked, "max_time_limit": flavor_max, "at_end": term.sure_at_end}
         limit = time_limits.quote(self.policy, term.project, pool, **facts)
         rest = {"flavor_max": flavor_max} if limit["time_limit"] else {"stage": TermStage.LIFTED}
-        return {"at_end": limit["at_end"], **rest}
+        return term.eased_to(limit["at_end"]) | rest
 
 
 def share_with_siblings(db: database.Database, shared: Term) -> bool:

@@ -23,17 +23,20 @@ from nova_fairshare.actions.driver import Driver
 from nova_fairshare.conf import CONF
 from nova_fairshare.db import actions, clock, database, requests, terms
 from nova_fairshare.db.terms import Term, TermStage
-from nova_fairshare.model import DELETE, PREEMPTION, SHELVE, STOP, Stage
+from nova_fairshare.model import DELETE, IDLE, PREEMPTION, SHELVE, STOP, Stage
 from nova_fairshare.nova_compat import cells, launches, shelving
 from nova_fairshare.observe import victims
 from nova_fairshare.queue import (
     confirmation,
+    keep_shelved,
+    power_off,
     preemption_check,
     term_end,
     term_marks,
     term_review,
     term_start,
 )
+from nova_fairshare.queue.idle_cause import IdleCause
 from nova_fairshare.queue.preemption_cause import PreemptionCause
 from nova_fairshare.waiting import describe, reasons
 
@@ -72,9 +75,13 @@ class Timekeeper:
 
     def __init__(self, db: database.Database) -> None:
         self._db, self._preemptions = db, PreemptionCause(db)
+        self._idleness = IdleCause(db)
         ends = dict.fromkeys(term_end.CAUSES, term_end.TermEnd(db, lambda: self._cloud))
         causes: dict[str, Cause] = {
             PREEMPTION: self._preemptions,
+            IDLE: self._idleness,
+            power_off.CAUSE: power_off.PowerOff(db),
+            keep_shelved.CAUSE: keep_shelved.KeepShelved(db),
             confirmation.CAUSE: confirmation.Unconfirmed(),
             **ends,
         }
@@ -89,6 +96,11 @@ class Timekeeper:
         self._is_paused = True  # the last leader may have been
         self._clock_offset = clock.passed() - time.monotonic()
 
+    @property
+    def cloud(self) -> term_start.Cloud | None:
+        """None until a pass has ended."""
+        return self._cloud
+
     def follow(self, cloud: term_start.Cloud, changed: Collection[str], seen: int) -> None:
         """After each pass. `seen` is the latest write to a term that the pass knows of."""
         enforces = bool(CONF.fairshare.enforce)
@@ -101,7 +113,7 @@ class Timekeeper:
 
     def allow(self, verdicts: preemption_check.Verdicts) -> None:
         """After each pass: the preemptions that may take their next step."""
-        self._preemptions.verdicts = verdicts
+        self._preemptions.verdicts = self._idleness.verdicts = verdicts
 
     def run(self) -> bool:
         """Return whether there is more to do right now."""
@@ -257,7 +269,8 @@ class Timekeeper:
         if server and not (server.offloaded and server.busy):  # or it gets into the config drive
             term_marks.show(term.server, self._terms_of(term.server))
         next_at = term_review.next_at(term)
-        is_remembered = term.at_end == DELETE and server and server.offloaded  # for its unshelve
+        is_away = server and server.offloaded
+        is_remembered = is_away and term.sure_at_end == DELETE  # for its unshelve
         if term.stage is TermStage.LIFTED and not is_remembered:
             self._forget(term)
         elif next_at is None or next_at > clock.passed():

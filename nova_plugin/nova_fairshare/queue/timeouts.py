@@ -1,6 +1,7 @@
 """Applies what has happened to each parked request since the last round."""
 
 import itertools
+from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
@@ -84,17 +85,32 @@ def release_deleted(found: Changes, seen: Observation) -> None:
                     placement.release([server])
 
 
+def _outcome(request: Request, seen: Observation) -> tuple[list[str], list[str]]:
+    """The servers that run, and those that have failed."""
+    running, failed = list[str](), list[str]()
+    for each in request.servers:
+        if (server := seen.census.servers.get(each)) and not server.soft_deleted:
+            (failed if server.failed else running).append(each)
+    return running, failed
+
+
+def mail_starts(
+    connection: sa.Connection, found: Changes, settled: Collection[str], seen: Observation
+) -> None:
+    """In the transaction of `apply`."""
+    for request in (it for it, _ in found if it.id in seen.built and it.id in settled):
+        running, failed = _outcome(request, seen)
+        events.mail(connection, "request.started", request, running)
+        events.mail(connection, "request.failed", request, failed, reason=events.NOT_BUILT)
+
+
 def announce(found: Changes, settled: dict[str, Request | None], seen: Observation) -> None:
     """After `apply` is committed: tell how the builds and unshelves have come out."""
     for request, _ in found:
         if request.id in seen.fell_back and (again := settled.get(request.id)):
             reasons.show(again, again.reason)
         if request.id in seen.built and request.id in settled:
-            running, failed = list[str](), list[str]()
-            for each in request.servers:
-                if (server := seen.census.servers.get(each)) and not server.soft_deleted:
-                    (failed if server.failed else running).append(each)
-            events.built(request, running, failed)
+            events.built(request, *_outcome(request, seen))
 
 
 def next_due(parked: Parked, now: float) -> float:

@@ -39,9 +39,11 @@ def _find(connection: sa.Connection) -> tuple[float, float, list[Request]]:
     return since, now, [each for each in due if each.expires_at(max_wait) > clock.now()]
 
 
-def _move_on(connection: sa.Connection, since: float, now: float) -> bool:
+def _move_on(connection: sa.Connection, since: float, now: float, due: list[Request]) -> bool:
     if is_ours := bool(records.note(connection, WARNED_UNTIL, 0) == since):
         records.put_notes(connection, {WARNED_UNTIL: now})
+        for request in due:
+            events.mail(connection, "wait.expiring", request, request.servers)
     return is_ours
 
 
@@ -52,7 +54,7 @@ class WaitWatch:
     def run(self) -> float:
         """Look once. Returns the seconds until the next look."""
         since, now, due = self._db.read(_find)
-        is_ours = bool(due) and self._db.exclusively(lambda db: _move_on(db, since, now))
+        is_ours = bool(due) and self._db.exclusively(lambda db: _move_on(db, since, now, due))
         if is_ours:
             by_user = defaultdict(list)
             for request in due:

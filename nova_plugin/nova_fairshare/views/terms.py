@@ -7,12 +7,13 @@ import sqlalchemy as sa
 from nova_fairshare.db import clock, extensions, terms
 from nova_fairshare.db.terms import Term, TermStage
 from nova_fairshare.engine import Document
+from nova_fairshare.views import unused
 from nova_fairshare.views.columns import timestamp
 from nova_fairshare.views.filters import Filter
 
 STATES = (
     *("starting", "running", "notice", "ending", "preempted", "protected"),
-    *("shelved", "deleted", "stopped", "overdue", "preemptible"),
+    *("shelved", "deleted", "stopped", "overdue", "preemptible", "warned", "idle"),
 )
 _STATE_OF = {
     TermStage.GIVEN: "starting",
@@ -31,7 +32,7 @@ def state(term: Term) -> str:
 
 
 def _detail(term: Term) -> str:
-    if term.obstacle:
+    if term.obstacle and not term.user_deletes:
         return f"cannot be shelved: {term.obstacle}"
     if state(term) == "shelved":
         return "it keeps its quota and its snapshot"
@@ -54,24 +55,32 @@ def _row(term: Term, extended_by: str | None) -> Document:
         "cause": term.cause,
         "extended_by": extended_by,
         "detail": _detail(term),
+        **unused.BLANK,
     }
 
 
 def servers(connection: sa.Connection, project: str | None) -> list[Document]:
     """A row per server, soonest end first. Without a project, those of all."""
-    return _rows(connection, terms.of_project(connection, project))
+    others = unused.servers(connection, None if project is None else [project])
+    return _rows(connection, terms.of_project(connection, project), others)
 
 
 def page(connection: sa.Connection, wanted: Filter, after: str, limit: int) -> list[Document]:
     """The same for the next servers by their ids."""
     projects = None if wanted.project is None else [wanted.project]
     if wanted.group:
-        projects = list(filter(wanted.has_project, projects or terms.projects(connection)))
-    some = terms.next_servers(connection, projects, after, limit)
-    return _rows(connection, terms.of_servers(connection, some))
+        known = projects or {*terms.projects(connection), *unused.projects(connection)}
+        projects = list(filter(wanted.has_project, known))
+    with_terms = terms.next_servers(connection, projects, after, limit)
+    some = sorted({*with_terms, *unused.servers(connection, projects, after)})[:limit]
+    return of_servers(connection, some)
 
 
-def _rows(connection: sa.Connection, found: list[Term]) -> list[Document]:
+def of_servers(connection: sa.Connection, some: list[str]) -> list[Document]:
+    return _rows(connection, terms.of_servers(connection, some), some)
+
+
+def _rows(connection: sa.Connection, found: list[Term], others: list[str]) -> list[Document]:
     by_server = defaultdict(list)
     for term in found:
         if term.stage is not TermStage.LIFTED and term.cause != terms.SIBLINGS:
@@ -82,7 +91,9 @@ def _rows(connection: sa.Connection, found: list[Term]) -> list[Document]:
     )
     who = extensions.latest_by(connection, list(by_server))
     ordered = sorted(first, key=lambda term: (term.ends_at or 0, term.server))
-    return [_row(term, who.get(term.server)) for term in ordered]
+    rows = {term.server: _row(term, who.get(term.server)) for term in ordered}
+    unused.add(connection, rows, others)
+    return list(rows.values())
 
 
 def overdue(connection: sa.Connection) -> list[Document]:

@@ -6,7 +6,9 @@ Call these after the commit that makes them true, and only if the compare-and-se
 from collections.abc import Sequence
 from typing import Any
 
-from nova_fairshare.db import clock
+import sqlalchemy as sa
+
+from nova_fairshare.db import clock, mails
 from nova_fairshare.hints import as_text
 from nova_fairshare.model import Request
 from nova_fairshare.nova_compat import notifications
@@ -14,6 +16,8 @@ from nova_fairshare.waiting import deadlines, reasons
 
 TIMED_OUT = "The request reached its max_wait"  # how that fault begins
 NOT_BUILT = "Nova could not build the server. Its fault says why."
+LONG_WAIT = 900  # seconds, after which a user no longer watches for the start
+MAIL_DELAY = 300  # so that one mail tells of many servers
 
 
 def _send(event: str, request: Request, servers: Sequence[str], **more: Any) -> None:
@@ -37,6 +41,15 @@ def _waited(request: Request) -> int:
 
 def _expires_at(request: Request) -> str:
     return as_text(request.expires_at(deadlines.cap()))
+
+
+def mail(
+    connection: sa.Connection, event: str, request: Request, servers: Sequence[str], **more: Any
+) -> None:
+    """Unlike the others, call this in the transaction that makes it true."""
+    if servers and (_waited(request) >= LONG_WAIT or event == "wait.expiring"):
+        data = {"server_ids": list(servers), "user_id": request.need.user, **more}
+        mails.add(connection, event, data | {"expires_at": _expires_at(request)}, MAIL_DELAY)
 
 
 def parked(request: Request) -> None:

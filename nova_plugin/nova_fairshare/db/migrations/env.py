@@ -3,7 +3,17 @@
 from alembic import context
 
 # Each module with tables of its own adds them to the metadata.
-from nova_fairshare.db import pages, schema, share_tables, term_cuts, usage_tables  # noqa: F401
+from nova_fairshare.db import (  # noqa: F401
+    idle,
+    jobs,
+    mails,
+    pages,
+    schema,
+    share_tables,
+    shelved,
+    term_cuts,
+    usage_tables,
+)
 
 context.configure(
     connection=context.config.attributes["connection"],
