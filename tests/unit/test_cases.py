@@ -41,6 +41,7 @@ def test_case(plan, case):
         "refuse": {each["id"]: each["reason"] for each in result["refuse"]},
         "reservations": {each["for"]: sorted(each["hosts"]) for each in result["reservations"]},
         "preempt": sorted(each["id"] for each in result["preempt"]),
+        "move": {each["id"]: each["to"] for each in result["move"]},
         "expire": sorted(each["id"] for each in result["expire"]),
     }
     partial = {

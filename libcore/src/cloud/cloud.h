@@ -319,6 +319,12 @@ void fs_host_changed(fs_host *host, bool is_gain);
 /* Tells the queue to rank a user and its groups again. */
 void fs_member_changed(fs_pool *pool, const fs_group_user *owner, bool has_new_use);
 
+/* Whether room may come free at a known time: when a server, a move or a window ends. */
+static inline bool fs_pool_has_dates(const fs_pool *pool)
+{
+    return pool->ends.count || pool->stand_ins || pool->cloud->booking_count;
+}
+
 /* The host at this place among the pool's. */
 static inline fs_host *fs_pool_host(const fs_pool *pool, size_t place)
 {

@@ -194,6 +194,12 @@ static bool add_extras(const fs_booking_state *booking, json_t *entry)
     return ok;
 }
 
+static bool add_clearing(const fs_booking_state *booking, json_t *entry)
+{
+    return booking->facts->clear == FS_LEAVES ||
+           !json_object_set_new(entry, "clearing", fs_clearing_write(booking, MAX_CLEARING));
+}
+
 json_t *fs_booking_in_the_way(const fs_booking_state *booking, size_t most)
 {
     const fs_span *span = fs_booking_span(booking);
@@ -232,7 +238,7 @@ json_t *fs_booking_write(const fs_cloud *cloud, const fs_booking_state *booking)
     json_t *rooms = json_object_get(entry, "room");
     return unless_failed(entry, rooms && append_window(rooms, &booking->open, booking->from) &&
                                     append_window(rooms, &booking->next, booking->next.from) &&
-                                    add_extras(booking, entry));
+                                    add_extras(booking, entry) && add_clearing(booking, entry));
 }
 
 static json_t *write_saving(const fs_cloud *cloud, const fs_saving *it)

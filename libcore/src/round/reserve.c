@@ -298,7 +298,7 @@ static bool move_to_next_pool(fs_pool *home, fs_request_state *request, bool nee
     size_t count = home->cloud->policy->pool_count;
     for (size_t step = 1; step < count; step++) {
         fs_pool *pool = &home->cloud->pools[(home->index + step) % count];
-        if (!pool->own.count || !pool->policy->reserve_for || (needs_date && !pool->ends.count) ||
+        if (!pool->own.count || !pool->policy->reserve_for || (needs_date && !fs_pool_has_dates(pool)) ||
             !fs_lacks_only_room(pool, request))
             continue;
         const fs_share *share = pool->usages[request->owner->group]->share;
@@ -388,12 +388,12 @@ void fs_reservations_review(fs_pool *pool)
     fs_totals_recount(pool);
 }
 
-static bool has_ends_elsewhere(const fs_pool *home)
+static bool has_dates_elsewhere(const fs_pool *home)
 {
     const fs_cloud *cloud = home->cloud;
     bool has = false;
     for (size_t p = 0; p < cloud->policy->pool_count; p++)
-        has |= p != home->index && cloud->pools[p].ends.count;
+        has |= p != home->index && fs_pool_has_dates(&cloud->pools[p]);
     return has;
 }
 
@@ -403,7 +403,7 @@ bool fs_reservation_grant(fs_pool *pool, fs_request_state *request, fs_scope sco
     fs_abandoned abandoned = pool->abandoned;
     bool is_held = grant_here(pool, request, scope, only);
     if (scope.group || only || (is_held && !request->reservation->span.has_no_date) ||
-        !has_ends_elsewhere(pool))
+        !has_dates_elsewhere(pool))
         return is_held;
     bool has_moved = move_to_next_pool(pool, request, true);
     if (!has_moved && request->reservation)

@@ -66,7 +66,7 @@ static bool is_offered(fs_round *round, fs_pool *pool, const fs_request_state *r
     if (!request->facts->may_reserve || !fs_queues_has(pool, request))
         return false;
     double due = fs_request_due_or_paid(pool, request);
-    if (!pool->ends.count && !request->reservation && fs_wide_request_due(request) > due &&
+    if (!fs_pool_has_dates(pool) && !request->reservation && fs_wide_request_due(request) > due &&
         fs_wide_request_due(request) > pool->cloud->now && fs_request_is_wide(pool, request))
         due = fs_wide_request_due(request);
     fs_round_due(round, due);
@@ -204,7 +204,7 @@ static void grant_to_best(choice *it)
     for (offer *each = it->offers; each < it->offers + it->count && isinf(reserved_since(it->pool));
          each++)
         if (each->request && fs_request_is_behind(it->pool, each->request) &&
-            (it->pool->ends.count || !fs_request_is_wide(it->pool, each->request)))
+            (fs_pool_has_dates(it->pool) || !fs_request_is_wide(it->pool, each->request)))
             grant(it, each, (fs_scope){0});
 }
 

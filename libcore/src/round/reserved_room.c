@@ -219,7 +219,7 @@ static void find(const fs_reservation *reservation, const fs_wish *wish, double 
     if (wish->count == 1 && earliest == pool->cloud->now &&
         find_free_host(&reservation->span, wish, found))
         return;
-    if (!pool->ends.count && !pool->stand_ins && !pool->cloud->booking_count &&
+    if (!fs_pool_has_dates(pool) &&
         (wish->count == 1 || !fs_hosts_fit(pool, wish->request, FS_NOW)))
         return;
     if (wish->count == 1 && reservation->span.host_spans)
@@ -314,7 +314,7 @@ bool fs_reserve_soonest(fs_reservation *reservation)
         move_to(span, wish, &found);
     /* If the total has set the time, any host may be next. */
     reservation->is_planned = FS_USES_CACHES && found.time > earliest && !is_shortened &&
-                              (!isinf(found.time) || !(pool->ends.count || pool->stand_ins)) &&
+                              (!isinf(found.time) || !fs_pool_has_dates(pool)) &&
                               !wish.allowed && !reservation->request->server_group &&
                               !wish.room.overtakes;
     reservation->planned_for = found.time;
