@@ -29,6 +29,8 @@ GOOD_CALLS = [
     (_core.decay, HANDLE, "p", 1.0, 2.0, 3.0),
     (_core.duration, "7d"),
     (_core.has_time_limits, HANDLE),
+    (_core.has_idleness, HANDLE),
+    (_core.idleness, HANDLE, b'{"project": "a", "pool": "p"}'),
     (_core.default_max_wait, HANDLE),
     (_core.account, b'{"balance": 9, "now": 5}'),
     (_core.parent_of, HANDLE, "middle"),
@@ -71,10 +73,20 @@ class Mallinfo(ctypes.Structure):
     _fields_ += [("after", ctypes.c_size_t * 2)]
 
 
+def fill_malloc_caches():
+    """glibc keeps seven freed chunks of each small size, and counts them as in use."""
+    libc = ctypes.CDLL(None)
+    libc.malloc.restype, libc.free.argtypes = ctypes.c_void_p, [ctypes.c_void_p]
+    for size in range(24, 1040, 16):
+        for chunk in [libc.malloc(size) for _ in range(14)]:
+            libc.free(chunk)
+
+
 def measure():
     mallinfo = ctypes.CDLL(None).mallinfo2
     mallinfo.restype = Mallinfo
     gc.collect()
+    fill_malloc_caches()
     references = sum(map(sys.getrefcount, (HANDLE, POLICY, SNAPSHOT, ONE_REQUEST, ROW, NODES)))
     return mallinfo().in_use, sys.getallocatedblocks(), references
 

@@ -167,7 +167,8 @@ MAY_BOOK = {"resources": {"VCPU": 8}, "hours": 7, "ahead": "9d"}
         ({"group": "other"}, "may_book", "only operators"),
         ({"user": "poor"}, "credits", "user poor"),
         ({"from": EPOCH + 800 * DAY}, "too_far", "from"),
-        ({"resources": {"VCPU": 33}}, "capacity", "count and resources"),
+        ({"resources": {"VCPU": 33}}, "may_book", "8 VCPU at once"),
+        ({"resources": {"VCPU": 33}, "user": None}, "capacity", "count and resources"),
     ],
 )
 def test_what_a_user_may_book(change, reason, words):
@@ -181,9 +182,8 @@ def test_what_a_user_may_book(change, reason, words):
     service = timed.Service(
         policy, {"hosts": [{"name": "h", "capacity": {"VCPU": 32}}], "bookings": [earlier]}
     )
-    answer = service.policy.book(
-        service.text(), **LAB | {"user": "bob", "from": EPOCH + DAY} | change
-    )
+    booking = LAB | {"user": "bob", "from": EPOCH + DAY} | change
+    answer = service.policy.book(service.text(), **{k: v for k, v in booking.items() if v})
     assert answer.get("reason") == reason
     assert words in answer.get("detail", "")
     assert reason or answer["price"] == 8 * 3 * engine.MILLION
@@ -219,6 +219,7 @@ def test_a_booking_that_the_hosts_do_not_allow_is_warned_of():
     assert [each["code"] for each in plan["warning_details"]] == [
         "unknown_host",
         "booking_too_large",
+        "booking_idles_room",
     ]
 
 

@@ -202,6 +202,10 @@ def unlent_guarantees(service):
                 yield pool, leaf, owner | {"id": "owed", "pool": pool.name, "price_factor": 0}
 
 
+def is_for_limit(answer):
+    return "limit of" in answer["detail"].replace("time limit of", "")
+
+
 @each_seed(150, at_a_limit=0.02)
 def test_others_use_of_a_limit_never_blocks_an_unlent_guarantee(seed, seen):
     """Others take all that they can. Then each guarantee's owner asks for the rest of its cores."""
@@ -212,8 +216,8 @@ def test_others_use_of_a_limit_never_blocks_an_unlent_guarantee(seed, seen):
             request |= {"resources": {"VCPU": 1}, "count": rest}
             plan = service.policy.plan(service.text(waiting=[request]))
             for answer in plan["wait"] + plan["refuse"]:
-                assert "limit of" not in answer["detail"] or "each user" in answer["detail"]
-            seen["at_a_limit"] += any("limit of" in each["detail"] for each in waits)
+                assert not is_for_limit(answer) or "each user" in answer["detail"]
+            seen["at_a_limit"] += any(map(is_for_limit, waits))
 
 
 @each_seed(150, owners=0.005)

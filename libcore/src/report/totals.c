@@ -146,6 +146,8 @@ static int64_t digest_of(const fs_pool *pool, const fs_group_usage *usage)
             dropped += UINT8_MAX + 1;
         const int64_t figures[] = {usage->used[c],
                                    usage->charged[c],
+                                   usage->booked[c],
+                                   usage->self_booked[c],
                                    usage->promised[c],
                                    usage->guarantee[c],
                                    usage->committed_below[FS_WITH_RECLAIMS][c],

@@ -65,12 +65,10 @@ static void add_kept(const fs_host *host, const fs_group_usage *usage, const fs_
                      int64_t *kept)
 {
     double now = host->pool->cloud->now;
-    int64_t none[FS_MAX_CLASSES];
-    int64_t running[FS_MAX_CLASSES];
+    static const int64_t none[FS_MAX_CLASSES];
+    int64_t running[FS_MAX_CLASSES] = {0};
     int64_t least[FS_MAX_CLASSES];
     double until = now;
-    for (size_t i = 0; i < size->count; i++)
-        none[i] = running[i] = 0;
     for (const fs_run *run = host->runs; run; run = run->next) {
         if (!is_in_booked_room(run, usage))
             continue;

@@ -298,8 +298,8 @@ static bool move_to_next_pool(fs_pool *home, fs_request_state *request, bool nee
     size_t count = home->cloud->policy->pool_count;
     for (size_t step = 1; step < count; step++) {
         fs_pool *pool = &home->cloud->pools[(home->index + step) % count];
-        if (!pool->own.count || !pool->policy->reserve_for || (needs_date && !fs_pool_has_dates(pool)) ||
-            !fs_lacks_only_room(pool, request))
+        if (!pool->own.count || !pool->policy->reserve_for ||
+            (needs_date && !fs_pool_has_dates(pool)) || !fs_lacks_only_room(pool, request))
             continue;
         const fs_share *share = pool->usages[request->owner->group]->share;
         fs_abandoned abandoned = pool->abandoned;

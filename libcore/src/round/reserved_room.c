@@ -314,9 +314,8 @@ bool fs_reserve_soonest(fs_reservation *reservation)
         move_to(span, wish, &found);
     /* If the total has set the time, any host may be next. */
     reservation->is_planned = FS_USES_CACHES && found.time > earliest && !is_shortened &&
-                              (!isinf(found.time) || !fs_pool_has_dates(pool)) &&
-                              !wish.allowed && !reservation->request->server_group &&
-                              !wish.room.overtakes;
+                              (!isinf(found.time) || !fs_pool_has_dates(pool)) && !wish.allowed &&
+                              !reservation->request->server_group && !wish.room.overtakes;
     reservation->planned_for = found.time;
     reservation->gains = pool->gains.count;
     reservation->home_version = span->host_spans ? span->host_spans->host->version : 0;
