@@ -226,7 +226,7 @@ def test_a_group_that_is_called_by_a_projects_id_is_that_project(cloud, named):
     book = "booking create --resources VCPU=2 --from now --for 1h --project"
     assert r"physics\x1b[2J" in named.operator(f"{book} {PHYSICS} --user alice", status=2)
     with (
-        mock.patch.object(with_nova, "_set_up"),  # this process has read its configuration
+        mock.patch.object(with_nova, "set_up"),  # this process has read its configuration
         mock.patch.object(doctor, "examine", doctor.check_ledger),
     ):
         assert r"physics\x1b[2J's guarantee of 100" in named.operator("doctor", status=1)

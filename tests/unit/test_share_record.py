@@ -67,7 +67,8 @@ def test_a_request_that_gives_up_counts_once_however_many_rounds_see_it(db):
         share_sums.note_timeouts(db, [ended], MIDNIGHT)
         share_record.record(db, MIDNIGHT)
     found = share_sums.select(db, DAY, MIDNIGHT)
-    assert found == {it: {"gave_up": 2} for it in (LAB, ANN, Whose("default", "science"))}
+    counted = (LAB, ANN, Whose("default", "science"), Whose("default", ""))
+    assert found == {it: {"gave_up": 2} for it in counted}
 
 
 @pytest.mark.parametrize(

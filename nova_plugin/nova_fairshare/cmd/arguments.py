@@ -4,6 +4,8 @@ import argparse
 from collections.abc import Sequence
 from typing import Any
 
+from nova_fairshare.cmd import common
+
 TABLE_OR_JSON = ("table", "json")
 ANY_FORMAT = ("table", "csv", "json")
 
@@ -54,3 +56,10 @@ def add_filters(parser: argparse.ArgumentParser, *names: str) -> None:
     """Of "pool", "group", "project" and "reason". `common.filter_of` reads them."""
     for name in names:
         parser.add_argument(f"--{name}", help=f"only for this {name}")
+
+
+def add_dates(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--since", metavar="DATE", type=common.moment, help="default: the first of this month"
+    )
+    parser.add_argument("--until", metavar="DATE", type=common.moment, help="up to, but not on")

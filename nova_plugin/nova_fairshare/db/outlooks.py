@@ -5,7 +5,7 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from nova_fairshare.db import records
-from nova_fairshare.model import Outlook
+from nova_fairshare.model import Amounts, Outlook
 
 
 class Ahead(NamedTuple):
@@ -13,6 +13,7 @@ class Ahead(NamedTuple):
     position_in: str | None  # the pool
     expected_at: int | None
     kind: str | None  # as in `Kinds`
+    resources: Amounts | None = None  # if its hosts give more than it asks of Placement, as GPUs
 
 
 UNKNOWN = Ahead(None, None, None, None)

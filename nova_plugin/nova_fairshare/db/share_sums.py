@@ -5,11 +5,19 @@ A row's figures all add up over time:
     fair_share, due, use   the fraction of the pool, times seconds
     waited:REASON          seconds, summed over the requests that waited for that reason
     gave_up                the requests that reached their max_wait
+
+A whole pool has a row with no group, which has the last two and these:
+
+    recorded               the seconds that the pool's rows cover
+    measured               those that its other figures cover
+    capacity:CLASS         the amount, times seconds
+    use, idle:WHY          the fraction of the pool, times seconds
+    excess                 the same for what groups used beyond their fair shares
 """
 
 import hashlib
 import json
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
 import sqlalchemy as sa
@@ -39,6 +47,25 @@ def select(connection: sa.Connection, span: int, since: int) -> dict[Whose, Figu
     query = sa.select(sums.c.pool, sums.c.group, sums.c.user, sums.c.figures)
     rows = connection.execute(query.filter_by(span=span, since=since))
     return {Whose(*names): figures for *names, figures in rows}
+
+
+def between(
+    connection: sa.Connection, span: int, since: int, until: int, only: Collection[Whose] | None
+) -> Iterator[tuple[int, str, str, Figures]]:
+    """The start, the pool, the group and the figures of each row that is not a user's."""
+    query = sa.select(sums.c.since, sums.c.pool, sums.c.group, sums.c.figures)
+    query = query.filter_by(span=span, user="")
+    if only is None:
+        query = query.where(sums.c.since >= since, sums.c.since < until)
+    else:  # each is then looked up by its whole key
+        starts = sa.bindparam("starts", list(range(since, until, span)), literal_execute=True)
+        query = query.where(sums.c.since.in_(starts), sums.c.key.in_([it.key for it in only]))
+    return iter(connection.execute(query).tuples())
+
+
+def first_day(connection: sa.Connection) -> int | None:
+    found: int | None = connection.scalar(sa.select(sa.func.min(sums.c.since)).filter_by(span=DAY))
+    return found
 
 
 def add(connection: sa.Connection, at: int, more: Mapping[Whose, Figures]) -> None:

@@ -14,7 +14,7 @@ sums = sa.Table(
     sa.Column("since", sa.BigInteger, primary_key=True, autoincrement=False),
     sa.Column("key", sa.String(16), primary_key=True),  # a digest of the next three
     sa.Column("pool", _NAME, nullable=False),  # empty for requests that are in no pool's line
-    sa.Column("group", _NAME, nullable=False),
+    sa.Column("group", _NAME, nullable=False),  # empty for the whole pool
     sa.Column("user", _NAME, nullable=False),  # empty for the whole group
     sa.Column("figures", sa.JSON, nullable=False),
 )

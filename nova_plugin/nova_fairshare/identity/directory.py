@@ -30,6 +30,28 @@ class Unavailable(Exception):
     pass
 
 
+def service_client(
+    conf: cfg.ConfigOpts, service_type: str, version: str, timeout: int = TIMEOUT
+) -> adapter.Adapter | None:
+    """As Nova's service user. None in a cloud that runs without Keystone."""
+    for group in ("placement", "service_user"):
+        if group not in conf:  # as in a process without Nova
+            loading.register_auth_conf_options(conf, group)
+            loading.register_session_conf_options(conf, group)
+            loading.register_adapter_conf_options(conf, group, include_deprecated=False)
+    for group in ("service_user", "placement"):
+        auth = loading.load_auth_from_conf_options(conf, group)
+        if isinstance(auth, identity.BaseIdentityPlugin):
+            return adapter.Adapter(
+                loading.load_session_from_conf_options(conf, group, auth=auth, timeout=timeout),
+                service_type=service_type,
+                version=version,
+                interface=["internal", "public"],
+                region_name=conf.placement.region_name,
+            )
+    return None
+
+
 class Directory:
     """A `kind` is "projects" or "users"."""
 
@@ -45,23 +67,7 @@ class Directory:
 
     @functools.cached_property
     def _client(self) -> adapter.Adapter | None:
-        conf = self._conf
-        for group in ("placement", "service_user"):
-            if group not in conf:  # as in a process without Nova
-                loading.register_auth_conf_options(conf, group)
-                loading.register_session_conf_options(conf, group)
-                loading.register_adapter_conf_options(conf, group, include_deprecated=False)
-        for group in ("service_user", "placement"):
-            auth = loading.load_auth_from_conf_options(conf, group)
-            if isinstance(auth, identity.BaseIdentityPlugin):
-                return adapter.Adapter(
-                    loading.load_session_from_conf_options(conf, group, auth=auth, timeout=TIMEOUT),
-                    service_type="identity",
-                    version="3",
-                    interface=["internal", "public"],
-                    region_name=conf.placement.region_name,
-                )
-        return None
+        return service_client(self._conf, "identity", "3")
 
     @contextlib.contextmanager
     def _asking(self) -> Iterator[None]:

@@ -89,11 +89,14 @@ class Forecaster:
             if reason := facts.reason(request, answer or refusals.get(request.id)):
                 self._show(request.id, reason)
             wait = answer.get("expected_in") if answer else None
+            eligible = facts.kinds.get(request.id)
+            given = eligible.resources if eligible else None
             ahead = outlooks.Ahead(
                 (answer["position"] or None) if answer else None,
                 answer.get("position_in") if answer else None,
                 None if wait is None else round(facts.now + wait),
                 facts.kinds.of_request.get(request.id),
+                None if given == request.need.resources else given,
             )
             found[request.need.project][request.id] = list(ahead)
             self._expect(request.id, ahead.expected_at)

@@ -149,6 +149,7 @@ QUEUE = [
     Column("Expected", "expected_at", if_any=True, brief=expected),
     Column("Position In", "position_in", long=True),
     Column("Gives Up First", "gives_up_first", long=True),
+    Column("Expires At", "expires_at", long=True),
 ]
 
 

@@ -70,7 +70,7 @@ def rows_of(
             "project": need.project,
             "user": need.user,
             "kind": "return" if need.preempted else "unshelve" if need.unshelve else "create",
-            "resources": need.resources,
+            "resources": _place(places, request.id).resources or need.resources,
             "pool": need.pool,
             "position": place.position,
             "position_in": place.position and (place.position_in or only_pool),

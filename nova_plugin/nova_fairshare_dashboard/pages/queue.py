@@ -62,6 +62,13 @@ def _expected(row: Row) -> Any:
     return "now" if row["reason"] == "starting" else "no estimate"
 
 
+def _deadline(row: Row) -> Any:
+    """A preempted server waits for as long as it takes."""
+    if moment := row["expires_at"]:
+        return views.with_note(columns.from_now(moment), words.time(moment))
+    return "never"
+
+
 def _reason(row: Row) -> Any:
     return views.with_note(f"{row['reason']}: {words.detail(row)}", row.get("shown_advice", ""))
 
@@ -76,6 +83,7 @@ class Table(views.Table):
     size = views.column("Size", lambda row: words.size(row["resources"]), "fairshare-short")
     waited = views.column("Waited", lambda row: columns.duration(row["waited"]), "fairshare-short")
     expected = views.column("Expected Start", _expected, "fairshare-short")
+    deadline = views.column("Gives Up", _deadline, "fairshare-short")
     reason = views.column("Reason", _reason)
 
     class Meta:

@@ -1,12 +1,12 @@
-"""What has been used: a chart over time, and the totals of each user or project."""
+"""What has been used: a chart, the totals of each user or project, and the group's share."""
 
 import datetime
 from typing import Any
 
 from django.urls import path
 
-from nova_fairshare.views import columns
-from nova_fairshare_dashboard import chart, views, words
+from nova_fairshare.views import columns, report_columns, usage_columns
+from nova_fairshare_dashboard import api, chart, views, words
 from nova_fairshare_dashboard.api import Row
 
 SPANS = {"day": "The last 30 days", "month": "The last 12 months"}
@@ -18,8 +18,11 @@ def _unit(resource: str) -> str:
 
 
 def _hours(row: Row, resource: str) -> float:
-    hours: float = row["resource_seconds"].get(resource, 0) / 3600
-    return hours / 1024 if resource == "MEMORY_MB" else hours
+    return usage_columns.hours_of(row["resource_seconds"], resource)
+
+
+def _gpu_hours(row: Row) -> float:
+    return usage_columns.gpu_hours(row["resource_seconds"])
 
 
 def periods(period: str, today: datetime.date) -> list[str]:
@@ -39,6 +42,7 @@ class Table(views.Table):
 
     who = views.column("User", "who", "fairshare-name")
     hours = views.column("Hours", lambda row: f"{row['hours']:,.1f}")
+    gpus = views.column("GPU hours", lambda row: f"{_gpu_hours(row):,.1f}")
     servers = views.column("Server hours", lambda row: f"{row['server_seconds'] / 3600:,.1f}")
     starts = views.column("Starts", lambda row: str(row["starts"]))
     wait = views.column("Mean Wait", _mean_wait)
@@ -52,6 +56,14 @@ class Index(views.Page):
     template_name = "fairshare/usage.html"
     intro = "What servers have held, whether or not they were busy. Days and months are in UTC."
     searched = ("who",)
+
+    def _shares(self, since: str) -> Row:
+        """The part of the report that is about the project's own group."""
+        found = api.call(self.request, "GET", "report", since=since)["report"]
+        return {
+            "sentences": [report_columns.sentence(row) for row in found["groups"]],
+            "gaps": report_columns.not_covered(found["not_covered"], most=3),
+        }
 
     def fetch(self) -> list[Row]:
         asked = self.request.GET
@@ -72,6 +84,8 @@ class Index(views.Page):
             "resource": resource,
             "unit": _unit(resource),
             "by": by,
+            "has_gpus": any(map(_gpu_hours, totals)),
+            "shares": None if views.shows_all(self.request) else self._shares(since),
         }
         found = [
             row | {"id": number, "who": words.name(by)(row), "hours": _hours(row, resource)}
@@ -83,6 +97,8 @@ class Index(views.Page):
         if "by" in self.shown:
             self.table.columns["who"].verbose_name = self.shown["by"].capitalize()
             self.table.columns["hours"].verbose_name = self.shown["unit"]
+        if not self.shown.get("has_gpus"):
+            del self.table.columns["gpus"]
         return super().get_context_data(**kwargs)
 
 

@@ -18,7 +18,6 @@ CATALOGUE = {
     "image": URLS["glance"],
     "network": URLS["neutron"],
     "compute": f"{URLS['nova-api']}/v2.1",
-    "fairshare": URLS["fairshare-api"],
 }
 
 
@@ -49,6 +48,7 @@ def set_up_keystone():
         f"--bootstrap-password={settings.password()}",
         f"--bootstrap-public-url={url}",
         f"--bootstrap-internal-url={url}",
+        f"--bootstrap-region-id={settings.REGION}",
     )
     start("keystone")
     api.add_user("service", ["service", "admin"])
@@ -80,8 +80,8 @@ def set_up_cell2():
 
 
 def start_fairshare():
-    manage("nova-fairshare", "db", "sync")
-    manage("nova-fairshare", "key", "create", STATE / "fairshare.key")
+    manage("nova-fairshare", "init", "--url", URLS["fairshare-api"])
+    api.service.cache_clear()  # the catalogue has changed
     start(*processes.CONDUCTORS, *processes.QUEUES, "fairshare-api")
 
 

@@ -55,6 +55,6 @@ def add_service(kind, url):
     added = keystone.post("/services", json=body).json()["service"]["id"]
     for interface in ("public", "internal"):
         endpoint = {"service_id": added, "interface": interface, "url": url}
-        keystone.post("/endpoints", json={"endpoint": endpoint})
+        keystone.post("/endpoints", json={"endpoint": endpoint | {"region_id": settings.REGION}})
     service.cache_clear()  # the catalogue has changed
     return added

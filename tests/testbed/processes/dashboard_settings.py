@@ -6,6 +6,7 @@ from tests.testbed.processes import settings as _cloud
 
 ALLOWED_HOSTS = ["127.0.0.1", "localhost"]
 OPENSTACK_KEYSTONE_URL = f"{_cloud.URLS['keystone']}/v3"
+OPENSTACK_ENDPOINT_TYPE = "internalURL"  # as with Kolla
 STATIC_ROOT = str(_cloud.STATE / "static")
 CACHES = {
     "default": {

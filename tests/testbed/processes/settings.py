@@ -52,6 +52,7 @@ FILTER_SCHEDULER = {
     "enabled_filters": f"{config.NOVA_FILTERS},SiteFilter,FairShareFilter",
     "weight_classes": f"nova.scheduler.weights.all_weighers,{config.WEIGHERS}",
 }
+REGION = "RegionOne"
 PROJECTS = ["physics", "biology", "chemistry"]  # each has a user of the same name
 
 

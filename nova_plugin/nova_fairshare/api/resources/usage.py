@@ -1,4 +1,4 @@
-"""Who has used what."""
+"""Who has used what, and what each group was due."""
 
 import calendar
 import contextlib
@@ -12,9 +12,9 @@ from nova_fairshare.db import clock
 from nova_fairshare.db.entries import DAY
 from nova_fairshare.db.usage_sums import Question
 from nova_fairshare.engine import Document
-from nova_fairshare.views import dates, rows, usage, usage_columns
+from nova_fairshare.views import dates, report, rows, usage, usage_columns
 
-SEE = Rule("usage", READER, "See what the project's servers have used.")
+SEE = Rule("usage", READER, "See what the project's servers have used, and what its group was due.")
 
 MAX_DAYS = 400  # that one request may ask for day by day
 
@@ -74,6 +74,20 @@ def index(call: Call) -> Document:
     return call.page("usage", found, lambda row: [row.get(k, "all") for k in order]) | coverage
 
 
+def show_report(call: Call) -> Document:
+    """A member gets the project's own group, and no other group's name."""
+    policy, group = call.read(rows.policy), None
+    if project := call.scope():
+        group = policy.group_of(project)
+    since = _moment(call, "since", usage.start_of_month())
+    until = _moment(call, "until", usage.END_OF_TIME)
+    try:
+        found = call.read(lambda connection: report.read(connection, since, until, group))
+    except usage_columns.BadQuestion as error:
+        raise bad_parameter(f"{error}.") from None
+    return {"report": found | {key: call.names.add(found[key]) for key in ("groups", "credits")}}
+
+
 _PARAMETERS = (
     "since",
     "until",
@@ -86,4 +100,7 @@ _PARAMETERS = (
     *PAGING,
 )
 
-ROUTES = [Route("GET", "/v1/usage", index, SEE, _PARAMETERS)]
+ROUTES = [
+    Route("GET", "/v1/usage", index, SEE, _PARAMETERS),
+    Route("GET", "/v1/report", show_report, SEE, ("since", "until", "all_projects")),
+]

@@ -2,17 +2,14 @@
 
 from typing import Any
 
-from nova_fairshare.cmd import arguments, common
+from nova_fairshare.cmd import arguments
 
 
 def add_to(commands: Any) -> None:
     usage = arguments.command(
         commands, "usage", "usage:show", "sum up who has used what", arguments.ANY_FORMAT
     )
-    usage.add_argument(
-        "--since", metavar="DATE", type=common.moment, help="default: the first of this month"
-    )
-    usage.add_argument("--until", metavar="DATE", type=common.moment, help="up to, but not on")
+    arguments.add_dates(usage)
     usage.add_argument("--period", choices=("day", "month", "all"), default="all")
     usage.add_argument("--group", help="only this group and those below it")
     for name in ("project", "user", "pool"):
