@@ -3,11 +3,14 @@
 import contextlib
 import hashlib
 import threading
+from urllib.parse import urlencode
 from wsgiref import simple_server
 
 import webob
 from keystoneauth1 import fixture
 from webob import dec
+
+PAGE = 1000  # of a list, as in Keystone
 
 
 def id_of(name, domain="default"):
@@ -83,5 +86,10 @@ class Keystone:
         if len(request.GET.get("name", "")) > 64:
             return webob.Response(status=400)
         query = ({"domain_id": "default"} if kind == "users" else {}) | dict(request.GET)
+        marker = query.pop("marker", "")
         found = [it for it in self.things[kind].values() if query.items() <= it.items()]
-        return webob.Response(json_body={kind: found})
+        found = sorted((it for it in found if it["id"] > marker), key=lambda it: it["id"])
+        page, following = found[:PAGE], None
+        if found[PAGE:]:
+            following = f"{request.path_url}?{urlencode(query | {'marker': page[-1]['id']})}"
+        return webob.Response(json_body={kind: page, "links": {"next": following}})

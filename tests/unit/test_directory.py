@@ -4,7 +4,7 @@ import pytest
 from oslo_config import cfg
 
 from nova_fairshare.identity import directory
-from tests.testbed.directory import Keystone, id_of
+from tests.testbed.directory import PAGE, Keystone, id_of
 
 
 @pytest.fixture
@@ -73,3 +73,14 @@ def test_a_projects_users_are_found_only_among_its_members(keystone, names):
     outsider = keystone.add("users", "bob", project="q")
     assert names.members("p", "ann") == names.members("p", "ann@default") == [id_of("ann")]
     assert names.members("p", "bob") == names.members("p", outsider) == []
+
+
+def test_a_list_is_read_beyond_its_first_page(keystone, names):
+    projects = {f"p{n}": keystone.add("projects", f"p{n}") for n in range(PAGE + 50)}
+    assert names.spellings("projects", names.project_ids()) == projects
+
+
+def test_a_user_is_found_in_a_domain_that_has_its_own_directory(keystone, names):
+    ann = keystone.add("users", "ann", "ldap")
+    assert names.find("users", "ann") == names.find("users", "ann@ldap") == [ann]
+    assert names.spellings("users", [ann]) == {"ann@ldap": ann}

@@ -106,6 +106,9 @@ def test_the_columns_that_the_manual_exports_are_enough():
     manual = (Path(__file__).parents[2] / "docs" / "simulator.md").read_text()
     (wanted,) = re.findall(r"--format (JobID\S+)", manual)
     rows = [line.split("|") for line in SACCT.splitlines()]
+    submit = rows[0].index("Submit")
+    rows = [[*row, "Eligible" if row is rows[0] else row[submit]] for row in rows]
+    assert "Eligible" in wanted
     kept = [rows[0].index(title) for title in wanted.split(",")]
     exported = "\n".join("|".join(row[column] for column in kept) for row in rows)
     assert run(exported, time_limits=True) == run(SACCT, time_limits=True)
