@@ -43,7 +43,7 @@ need = @{ $(1); } >/dev/null 2>&1 || { echo "Installing the system packages: $(2
 .PHONY: all cloud cloud-programs cloud-down cloud-restart cloud-stop demo test test-core test-python test-nova
 .PHONY: test-slow test-azure test-system test-galera test-monitoring test-dist fuzz fuzz-replay dist install
 .PHONY: horizon test-dashboard bench bench-cloud lint format clean compiler linters mariadb
-.PHONY: test-seeds test-no-caches test-sanitized
+.PHONY: test-first-day test-seeds test-no-caches test-sanitized
 .PHONY: fuzzer guest-programs guest-network test-guests test-guests-quick
 
 # Only compilers run side by side, in a make of their own.
@@ -126,6 +126,11 @@ cloud-down: all
 cloud-restart cloud-stop: all
 	$(CLOUD) $(@:cloud-%=%) $(WHAT)
 
+# The README's five steps, on plain Nova.
+test-first-day: cloud-programs
+	trap '$(MAKE) cloud-down' EXIT; $(MAKE) cloud STOCK=1 && \
+		$(BIN)/pytest -q -s tests/system/test_first_day.py
+
 test-system: cloud
 	trap '$(MAKE) cloud-down' EXIT; $(BIN)/pytest -q -s tests/system
 
@@ -168,7 +173,8 @@ fuzz: fuzzer
 fuzz-replay: fuzzer
 	for reader in $(FUZZERS); do FUZZ=$$reader build/fuzz tests/fuzz/$$reader/* || exit; done
 
-bench: bench-round bench-plugins bench-simulator bench-scale bench-commands bench-usage bench-cloud
+bench: bench-round bench-plugins bench-simulator bench-scale bench-commands bench-usage \
+	bench-report bench-cloud
 
 bench-%: all
 	$(BIN)/python -W ignore -m tests.bench.$*

@@ -146,7 +146,7 @@ class Browser:
         SCREENSHOTS.mkdir(exist_ok=True)
         self.driver.save_screenshot(SCREENSHOTS / f"{name}.png")
 
-    def launch(self, name, flavor):
+    def launch(self, name, flavor, time_limit):
         """With Horizon's own wizard."""
 
         def choose(step, text):
@@ -159,4 +159,10 @@ class Browser:
         self.find(".modal #name").send_keys(name)
         choose("Source", "tiny")
         choose("Flavor", flavor)
+        self.find(".modal .nav-item", "Scheduler Hints").click()
+        self.find(".modal .metadata-tree .list-group-item", "Time Limit and Waiting").click()
+        hint = self.find(".modal .metadata-tree .list-group-item.level-1", "Time limit")
+        hint.find_element(By.CSS_SELECTOR, ".btn").click()
+        self.find(".modal metadata-tree-item input").send_keys(time_limit)
+        self.screenshot("wizard")
         self._loading(self.find(".modal .finish").click)

@@ -88,13 +88,14 @@ def test_a_server_launched_on_a_full_cloud_has_a_place_and_an_estimate(browser, 
     story.full = chemistry.create_many("c16", 3, name="folding")
     for server in story.full:
         chemistry.wait_for(server, "ACTIVE")
-    browser.log_in("physics").launch(HTML, "c8")
+    browser.log_in("physics").launch(HTML, "c8", time_limit="5h")
     (row,) = browser.reload_until(
         "queue", lambda rows: rows and rows[0]["Expected Start"].startswith("in ") and rows
     )
     assert (row["Server"], row["Position"].split()) == (HTML, ["1", "in", "default"])
     assert re.match(r"in (1h 5\dm|2h \d+m)", row["Expected Start"])
     assert row["Reason"].startswith("capacity: ")
+    assert row["Gives Up"].startswith("in 23h 5")
     story.server = browser.find("tbody tr").get_attribute("data-object-id")
 
     assert HTML in browser.open_dialog(".data-table-action.btn-danger").text
@@ -123,7 +124,8 @@ def test_it_starts_and_is_extended(browser, story):
         "servers", lambda rows: rows and rows[0]["State"] == "running" and rows
     )
     assert (row["Server"], row["At Its End"], row["Time Left"][:2]) in [
-        (HTML, "shelved", hours) for hours in ("1h", "2h")
+        (HTML, "shelved", hours)
+        for hours in ("4h", "5h")  # as asked for in the wizard
     ]
     browser.open_dialog(".ajax-modal.data-table-action")
     browser.press("30d", Keys.ENTER)
@@ -176,6 +178,7 @@ def test_a_long_queue_is_paged_and_searched(browser, story):
     for name in ("lattice-qcd", "w" * 200, ANGULAR):
         physics.create("c16", name=name)
     story.waiting = biology.create("c16", name="genome-assembly")
+    api.nova("chemistry").create("a100", name="inference")
     for _ in range(6):
         physics.create_many("c16", 3, name="monte-carlo")
         biology.create_many("c16", 3, name="alignment")
@@ -192,6 +195,10 @@ def test_a_long_queue_is_paged_and_searched(browser, story):
     (credits,) = browser.open("credits")
     assert (credits["In Use"], credits["Runs Out"][:4]) == ("8 of 64", "in 2")
     assert [row["User"] for row in browser.open("usage")] == ["physics"]
+    until(lambda: browser.open("usage") and "its share?" in browser.text, "a sample", 90, 3)
+    shares = browser.find(".fairshare-shares").text
+    assert ("physics in default: Got " in shares, "chemistry" in shares) == (True, False)
+    browser.screenshot("long-usage")
     assert browser.find(".fairshare-chart .slot:last-child .bar").size["height"] > 50
 
     texts = tour(browser.log_in("admin"), "long-admin", (*PANELS, "warnings"))
@@ -199,7 +206,8 @@ def test_a_long_queue_is_paged_and_searched(browser, story):
     rows = browser.open("queue")
     browser.enter(".fairshare-pages a")
     positions = [int(row["Position"].split()[0]) for row in rows + browser.rows()]
-    assert (len(rows), len(positions), positions) == (50, 58, sorted(positions))
+    assert (len(rows), len(positions), positions) == (50, 59, sorted(positions))
+    assert "1 CUSTOM_PCI_10DE_20B5" in browser.open("queue", "q=inference")[0]["Size"]
     assert {row["Project"] for row in browser.open("queue", "q=BIOL")} == {"biology"}
     assert browser.open("queue", "projects=own") == browser.open("servers") == []
 

@@ -6,7 +6,7 @@ import json
 import pytest
 
 from nova_fairshare.db import tables
-from nova_fairshare.nova_compat import trace
+from nova_fairshare.observe import trace
 from tests.testbed.client import Placement, until
 from tests.testbed.config import GPU_CLASS
 from tests.testbed.in_process import ledger
@@ -104,8 +104,9 @@ def test_an_alias_gpu_and_a_pinned_core_are_charged_as_nova_gives_them(cloud, ad
 
     until(lambda: len(charges()) == 2, "both charges")
     assert charges() == [-101_000_000, -2_000_000]
-    rows = [row for row in trace.rows(None) if row and row["project"] == "hardware"]
-    assert [row.get(GPU_CLASS) for row in rows] == [1, None]
+    export = trace.Export(cloud.queue.db.read(lambda db: trace.Record.read(db, 0)), 0)
+    rows = [row for row in export.rows() if row["project"] == "hardware"]
+    assert sorted(row.get(GPU_CLASS, 0) for row in rows) == [0, 1]
 
 
 @pytest.mark.slow
@@ -179,3 +180,15 @@ def test_a_thread_policy_binds_only_hosts_that_give_pcpu(cloud, admin, alice, fu
         alice.wait_for_reason(server, "capacity: no room")
         admin.delete(full["h2"])
         alice.wait_for(server, "ACTIVE")
+
+
+def test_the_queue_shows_the_gpus_of_an_alias_and_the_deadline(alice, full, operator):
+    alice.wait_for_reason(alice.create("a100"), "capacity")
+
+    def listed():
+        (row,) = operator("queue", "list", "--format", "json")
+        return row["resources"].get(GPU_CLASS) == 1 and row
+
+    deadline = until(listed, "the forecast")["expires_at"]
+    assert GPU_CLASS in operator("queue", "list")
+    assert deadline in operator("queue", "list", "--long")

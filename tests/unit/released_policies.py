@@ -19,7 +19,9 @@ def meaning(document):
     groups = document.get("groups", {})
     projects = ["unlisted", *(it for group in groups.values() for it in group.get("projects", []))]
     aggregates = [[], *([it] for pool in pools.values() for it in pool.get("aggregates", []))]
-    hosts = [{"name": f"h{n}", "capacity": HOST, "aggregates": it} for n, it in enumerate(aggregates)]
+    hosts = [
+        {"name": f"h{n}", "capacity": HOST, "aggregates": it} for n, it in enumerate(aggregates)
+    ]
     servers = [
         {"id": f"{host['name']}-{project}", "project": project, "host": host["name"]}
         | {"user": "alice", "resources": SIZE}

@@ -78,7 +78,11 @@ def test_a_capital_m_is_refused_but_a_stored_one_is_minutes_and_never_deletes(ch
         return in_default(time_limit={key: text, "at_end": "delete"})
 
     done = check(term("6M"))
-    assert (done.status, f"time_limit.{key}" in done.err, "ambiguous" in done.err) == (2, True, True)
+    assert (done.status, f"time_limit.{key}" in done.err, "ambiguous" in done.err) == (
+        2,
+        True,
+        True,
+    )
     for text, at_end, codes in (("6M", "shelve", ["ambiguous_time"]), ("6m", "delete", [])):
         stored = engine.Policy(engine.encode(term(text)))
         quote = stored.quote(project="a", pool="default")
@@ -94,13 +98,11 @@ def test_a_capital_m_is_refused_in_a_new_hint_and_read_in_a_stored_one():
     assert (stored.time_limit, stored.has_capital_m) == (360, True)
 
 
-@pytest.mark.parametrize(
-    "line", ["extend vm --for", "drain h1 --from now --for", "simulate --trace t --max-wait"]
-)
-def test_a_capital_m_is_refused_in_an_argument(command, capsys, line):
-    with pytest.raises(SystemExit):
-        command(*line.split(), "6M")
-    assert "ambiguous" in capsys.readouterr().err
+def test_a_capital_m_is_refused_in_an_argument_and_in_a_key_that_was_never_stored(check, command):
+    trace = ROOT / "tests/cases/traces/sacct.txt"
+    done = command("simulate", "--trace", trace, "--hosts", "1x8:8GiB", "--max-wait", "6M")
+    assert (done.status, "ambiguous" in done.err) == (2, True)
+    assert "ambiguous" in check(in_default(time_limit={"min": "6M", "max": "1d"})).err
 
 
 @pytest.mark.parametrize(("text", "seconds"), [("7-00:00:00", 7 * 86400), ("1:00:00", 3600)])

@@ -12,7 +12,9 @@ BUDGET = {"budget": {"amount": 5000, "charge": "hour"}}
 LIVE = {
     "version": 1,
     "groups": {"phys": {"projects": [PHYSICS]}, "chem": {"projects": [CHEMISTRY]}},
-    "pools": {"default": {"price": {"VCPU": 1}, "groups": {"chem": {"limit": {"VCPU": 8}}}}},
+    "pools": {
+        "default": {"price": {"VCPU": 1}, "history": {}, "groups": {"chem": {"limit": {"VCPU": 8}}}}
+    },
     "credits": {"groups": {"chem": BUDGET}},
 }
 BOOKING = {"id": "b", "group": "chem", "count": 1, "resources": {"VCPU": 2}, "for": 3600}
@@ -26,6 +28,8 @@ SNAPSHOT = {
     ],
     "waiting": [{"id": "first", "project": NEW, "resources": {"VCPU": 4}}],
     "spent": {"groups": {"chem": 15}},
+    "history": {"default": {"chem": {"VCPU": 20}}},
+    "deficits": {"age": 0, "pools": {"default": {"chem": [50, 0.1, 0.1, 0.1]}}},
     "bookings": [BOOKING | {"pool": "default", "from": "2027-03-01T09:00Z"}],
     "names": {"projects": {"physics": PHYSICS, "chemistry": CHEMISTRY, "new-lab": NEW}},
     "policy": LIVE,
@@ -97,7 +101,15 @@ def test_a_rename_is_not_guessed_and_was_carries_everything_over(plan, changes):
 
     done = plan(renamed("molecules", was="chem"), SNAPSHOT)
     (booking,) = json.loads(done.out)["bookings"]
-    assert (done.err, booking["group"], booking["at_risk"]) == ("", "molecules", False)
+    assert ("owner" in done.err, booking["group"], booking["at_risk"]) == (
+        False,
+        "molecules",
+        False,
+    )
+    result, before = json.loads(done.out), json.loads(plan(LIVE, SNAPSHOT).out)
+    for part in (lambda it: it["credits"], lambda it: it["pools"]["default"]):
+        assert part(result)["groups"]["molecules"] == part(before)["groups"]["chem"]
+    assert result["pools"]["default"]["groups"]["molecules"]["deficit"] > 0
     assert changes(renamed("molecules", was="chem")) == {}
 
 

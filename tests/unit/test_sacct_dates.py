@@ -11,7 +11,9 @@ TRACES = Path(__file__).parents[1] / "cases" / "traces"
 @pytest.fixture
 def simulate(command):
     def run(trace, *arguments):
-        done = command("simulate", "--trace", trace, "--hosts=1x8:8GiB", "--format=json", *arguments)
+        done = command(
+            "simulate", "--trace", trace, "--hosts=1x8:8GiB", "--format=json", *arguments
+        )
         assert done.status == 0, done.err
         return json.loads(done.out)
 

@@ -44,10 +44,3 @@ bool fs_policy_read_former_names(fs_policy *policy, const fs_node *groups)
     const char *twice = FS_SORT(policy->former_names, policy->former_name_count);
     return !twice || fs_node_fail(groups, "\"%s\" is given twice as a former name", twice);
 }
-
-const fs_group *fs_policy_group_named(const fs_policy *policy, const char *name)
-{
-    const fs_link *former = FS_FIND(policy->former_names, policy->former_name_count, name);
-    return former ? &policy->groups[former->owner]
-                  : FS_FIND(policy->groups, policy->group_count, name);
-}

@@ -7,7 +7,4 @@
 /* Reads them from the policy's `groups`, once the groups themselves have been read. */
 bool fs_policy_read_former_names(fs_policy *policy, const fs_node *groups);
 
-/* The group that has this name or has had it, or NULL. */
-const fs_group *fs_policy_group_named(const fs_policy *policy, const char *name);
-
 #endif

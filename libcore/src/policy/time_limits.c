@@ -21,7 +21,7 @@ bool fs_time_limit_read(fs_policy *policy, const fs_node *node, fs_time_limit *o
     if (node->json && !json_is_object(node->json))
         return fs_node_fail(node, "must be null, or an object such as {\"max\": \"7d\"}");
     if (!FS_POLICY_RECORD(node, "default, min, max, at_end, notice") ||
-        !fs_node_stored_duration(FS_KEY(node, "min"), 1, &out->least) ||
+        !fs_node_duration(FS_KEY(node, "min"), 1, &out->least) ||
         !fs_node_stored_duration(FS_KEY(node, "default"), 1, &out->usual) ||
         !fs_node_stored_duration(FS_KEY(node, "max"), 1, &out->most) ||
         !fs_node_stored_duration(FS_KEY(node, "notice"), 0, &out->notice) ||

@@ -13,8 +13,6 @@ import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from oslo_config import cfg
-
 from nova_fairshare import engine
 from nova_fairshare.cmd import common, init_services
 from nova_fairshare.cmd.doctor_scheduler import FILTER, WEIGHERS
@@ -28,8 +26,8 @@ _ERRORS = (common.Failure, directory.Unavailable, keystone.ERRORS, *database.ERR
 
 
 def _is_set(name: str) -> bool:
-    location = CONF.get_location(name, "fairshare").location
-    return location not in (cfg.Locations.opt_default, cfg.Locations.set_default)
+    found = CONF.get_location(name, "fairshare")
+    return bool(found and found.location.is_user_controlled)
 
 
 def _path(option: str, name: str) -> Path:

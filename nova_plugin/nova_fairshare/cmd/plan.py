@@ -75,7 +75,7 @@ def _setting(value: Any) -> str:
     return json.dumps(value) if isinstance(value, bool) else columns.plain(value)
 
 
-def _effect(move: Document) -> str:
+def _effect(move: columns.Row) -> str:
     lost = f"no {' and no '.join(move['loses'])} any more" if move["loses"] else ""
     outside = "a top-level group of its own" if move["is_outside"] else ""
     return ", with ".join(filter(None, (outside, lost))) or "-"
@@ -130,7 +130,7 @@ def _plan_with_changes(policy: engine.Policy, snapshot: bytes, whole: Document) 
         raise ValueError(f"policy: {error}") from None
     try:
         adapted = changes.adapted(whole, policy)
-    except (AttributeError, TypeError):  # libcore says what is wrong
+    except (AttributeError, TypeError, LookupError):  # libcore says what is wrong
         adapted = whole
     result = policy.plan(snapshot if adapted == whole else engine.encode(adapted))
     found = changes.Changes(whole, old, policy)

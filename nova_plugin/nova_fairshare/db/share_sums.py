@@ -18,7 +18,7 @@ A whole pool has a row with no group, which has the last two and these:
 import hashlib
 import json
 from collections.abc import Collection, Iterator, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
@@ -51,16 +51,19 @@ def select(connection: sa.Connection, span: int, since: int) -> dict[Whose, Figu
 
 def between(
     connection: sa.Connection, span: int, since: int, until: int, only: Collection[Whose] | None
-) -> Iterator[tuple[int, str, str, Figures]]:
+) -> Iterator[Any]:
     """The start, the pool, the group and the figures of each row that is not a user's."""
     query = sa.select(sums.c.since, sums.c.pool, sums.c.group, sums.c.figures)
     query = query.filter_by(span=span, user="")
     if only is None:
         query = query.where(sums.c.since >= since, sums.c.since < until)
     else:  # each is then looked up by its whole key
-        starts = sa.bindparam("starts", list(range(since, until, span)), literal_execute=True)
-        query = query.where(sums.c.since.in_(starts), sums.c.key.in_([it.key for it in only]))
-    return iter(connection.execute(query).tuples())
+        starts = list(range(since, until, span))
+        query = query.where(
+            sums.c.since.in_(sa.bindparam("starts", starts, literal_execute=True)),
+            sums.c.key.in_([it.key for it in only]),
+        )
+    return iter(connection.execute(query))
 
 
 def first_day(connection: sa.Connection) -> int | None:

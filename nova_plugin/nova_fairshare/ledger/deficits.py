@@ -11,8 +11,9 @@ import sqlalchemy as sa
 
 from nova_fairshare.db import records
 from nova_fairshare.db.share_sums import Figures, Whose
-from nova_fairshare.engine import Document
+from nova_fairshare.engine import Document, Policy
 from nova_fairshare.ledger import plans
+from nova_fairshare.policy import renames
 
 NOTE = "deficits"
 
@@ -30,8 +31,10 @@ class Deficits(NamedTuple):
     def after(self, plan: plans.Plan, now: float) -> "Deficits":
         return Deficits(now, plan["deficits"]) if "deficits" in plan else self
 
-    def for_snapshot(self, now: float) -> Document | None:
-        return self.planned | {"age": max(now - self.at, 0)} if self.planned else None
+    def for_snapshot(self, policy: Policy, now: float) -> Document | None:
+        if not self.planned:
+            return None
+        return renames.of_deficits(policy, self.planned) | {"age": max(now - self.at, 0)}
 
     def fractions(self) -> Iterator[tuple[Whose, Figures]]:
         """Of the pool, for each group and each of its users."""

@@ -257,7 +257,7 @@ class Facts:
             templates=shared or None,
             **snapshot.reserved_room(self.control, self.now),
             **self.calendar.for_snapshot(self.policy),
-            deficits=self.deficits.for_snapshot(self.passed),
+            deficits=self.deficits.for_snapshot(self.policy, self.passed),
             history=snapshot.history(self.policy, self.usage, self.now),
             spent=budgets.spent(self.shared.accounts, self.running),
             max_victims=self.settings.max_victims,

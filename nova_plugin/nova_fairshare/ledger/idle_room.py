@@ -46,7 +46,8 @@ def split(
         )
         if reason in reasons
     ] or [(OWN_BOUNDS if set(reasons).difference(_NOT_ASKING) else NO_DEMAND, 1)]
-    left, idle = 1 - use, {}
+    left: float = 1 - use
+    idle: dict[str, float] = {}
     for why, most in causes[:-1]:
         idle[why] = max(min(left, most), 0)
         left -= idle[why]

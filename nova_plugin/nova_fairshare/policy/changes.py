@@ -1,11 +1,13 @@
 """What a new policy would change in a cloud, against the live one that its snapshot has."""
 
 import functools
+import operator
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 from nova_fairshare.engine import MILLION, Document, Policy
+from nova_fairshare.model import total
 from nova_fairshare.policy import names, renames
 
 _DESCRIPTION = "description"
@@ -13,21 +15,30 @@ _OF_TERM = ("time_limit", "max_time_limit", "at_end")
 
 
 def adapted(snapshot: Document, policy: Policy) -> Document:
-    """As the queue service would have it under this policy: with the grants of renamed groups, and
-    without the history of a pool that has gone or of a group that has become a parent."""
+    """As the queue service would have it under this policy: with groups under their present names,
+    and without the history of a pool that has gone or of a group that has become a parent."""
     found = dict(snapshot)
     parents = {it.get("parent") for it in policy.document.get("groups", {}).values()}
     if "history" in snapshot:
         found["history"] = {
-            pool: {group: it for group, it in groups.items() if group not in parents}
+            pool: {
+                group: it
+                for group, it in renames.joined(policy, groups, lambda *two: total(two)).items()
+                if group not in parents
+            }
             for pool, groups in snapshot["history"].items()
             if pool in policy.pools
         }
-    if "grants" in snapshot:
-        joined: dict[str, list[Document]] = {}
-        for group, grants in snapshot["grants"].get("groups", {}).items():
-            joined.setdefault(renames.present(policy, group), []).extend(grants)
-        found["grants"] = snapshot["grants"] | {"groups": joined}
+    for key in ("grants", "spent"):
+        if groups := snapshot.get(key, {}).get("groups"):
+            found[key] = snapshot[key] | {"groups": renames.joined(policy, groups, operator.add)}
+    if snapshot.get("deficits"):
+        found["deficits"] = renames.of_deficits(policy, snapshot["deficits"])
+    if "bookings" in snapshot:
+        found["bookings"] = [
+            it | {"group": renames.present(policy, it["group"])} if "group" in it else it
+            for it in snapshot["bookings"]
+        ]
     return found
 
 

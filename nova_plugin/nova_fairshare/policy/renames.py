@@ -1,7 +1,8 @@
 """The names that groups have had, from the key `was`, and what a forgotten one leaves behind."""
 
 import functools
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from typing import Any
 
 from nova_fairshare.engine import Document, Policy
 from nova_fairshare.policy import names
@@ -25,6 +26,27 @@ def present(policy: Policy | None, group: str) -> str:
 
 def with_former(policy: Policy | None, groups: Collection[str]) -> list[str]:
     return [*groups, *(old for old, new in of(policy).items() if new in groups)]
+
+
+def joined(policy: Policy, per_group: Document, add: Callable[[Any, Any], Any]) -> Document:
+    """Under the groups' present names. `add` gets a group's own value and a former name's."""
+    found = {name: it for name, it in per_group.items() if name not in of(policy)}
+    for former, name in of(policy).items():
+        if former in per_group:
+            left = per_group[former]
+            found[name] = add(found[name], left) if name in found else left
+    return found
+
+
+def of_deficits(policy: Policy, deficits: Document) -> Document:
+    """As in a snapshot. A group's entry begins with its deficit."""
+    if not of(policy):
+        return deficits
+    pools = {
+        pool: joined(policy, groups, lambda own, left: [own[0] + left[0], *own[1:]])
+        for pool, groups in deficits.get("pools", {}).items()
+    }
+    return deficits | {"pools": pools}
 
 
 def is_abandoned(policy: Policy, group: str, projects: Collection[str]) -> bool:

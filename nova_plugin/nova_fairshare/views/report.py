@@ -6,7 +6,8 @@ from collections.abc import Iterator, Mapping
 import sqlalchemy as sa
 
 from nova_fairshare.db import clock, entries, records, share_sums, usage_cursor
-from nova_fairshare.db.share_sums import DAY, HOUR, Whose
+from nova_fairshare.db.entries import DAY
+from nova_fairshare.db.share_sums import HOUR, Whose
 from nova_fairshare.db.usage_sums import Question
 from nova_fairshare.engine import MILLION, Document
 from nova_fairshare.ledger import idle_room, share_record
@@ -77,9 +78,8 @@ class _Report:
         self._since, self._end = since - since % HOUR, -(-min(until, now + 1) // HOUR) * HOUR
         self._until = min(self._end, now)
         self._names = renames.with_former(self._policy, [group]) if group else None
-        only = self._names and [
-            Whose(pool, name) for pool in ("", *self._policy.pools) for name in ("", *self._names)
-        ]
+        pools, names = ("", *self._policy.pools), ("", *(self._names or ()))
+        only = [Whose(pool, name) for pool in pools for name in names] if group else None
         self._record = report_sums.read(connection, period, self._renamed, only)
         compared = min(period.until - period.since, COMPARED)
         earlier = Period(period.since - compared, period.since, WEEK)

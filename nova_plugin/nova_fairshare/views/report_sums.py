@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 import sqlalchemy as sa
 
 from nova_fairshare.db import share_sums
-from nova_fairshare.db.share_sums import DAY, HOUR, Figures, Whose
+from nova_fairshare.db.entries import DAY
+from nova_fairshare.db.share_sums import HOUR, Figures, Whose
 
 WEEK = 7 * DAY
 

@@ -3,6 +3,9 @@
 MariaDB commits each change of a table, so each is skipped if an interrupted run has done it.
 """
 
+import hashlib
+import json
+from collections import Counter, defaultdict
 from typing import Any
 
 import sqlalchemy as sa
@@ -50,7 +53,38 @@ def _list_shelved_servers(shelved: sa.Table) -> None:
         connection.execute(shelved.insert(), list(rows.values()))
 
 
+def _add_whole_pools_to_shares() -> None:
+    """Their rows say which time the record covers. Nobody knows how much room stood idle."""
+    names = ("span", "since", "key", "pool", "group", "user")
+    sums = sa.table("fairshare_share_sums", *map(sa.column, names), sa.column("figures", sa.JSON))
+    notes = sa.table("fairshare_notes", sa.column("name"), sa.column("value", sa.JSON))
+    connection, hour, day = op.get_bind(), 3600, 86400
+    until = connection.scalar(sa.select(notes.c.value).filter_by(name="shares_recorded_until"))
+    policy = connection.scalar(sa.select(sa.table("fairshare_control", sa.column("policy"))))
+    parents = {it.get("parent") for it in json.loads(policy or "{}").get("groups", {}).values()}
+    connection.execute(sums.delete().filter_by(group=""))
+    periods = sa.select(sums.c.span, sums.c.since).distinct().order_by(sums.c.span)
+    of_day: Counter[int] = Counter()  # the seconds in its hours, unless those have been folded
+    for span, since in connection.execute(periods).all():
+        seconds = min(span, (until or since + span) - since)
+        if span == hour:
+            of_day[since - since % day] += seconds
+        pools: dict[str, Counter[str]] = defaultdict(Counter)
+        for row in connection.execute(sums.select().filter_by(span=span, since=since, user="")):
+            own = {
+                name: it for name, it in row.figures.items() if name.startswith(("wait", "gave"))
+            }
+            pools[row.pool].update({} if row.group in parents else own)
+        for pool, figures in pools.items():
+            if pool:
+                figures["recorded"] = seconds if span == hour else of_day[since] or seconds
+            key = hashlib.blake2b(json.dumps([pool, "", ""]).encode(), digest_size=8).hexdigest()
+            values = dict(zip(names, (span, since, key, pool, "", ""), strict=True))
+            connection.execute(sums.insert().values(**values, figures=figures))
+
+
 def upgrade() -> None:
+    _add_whole_pools_to_shares()
     for table, column in (
         ("fairshare_claims", sa.Column("idle_since", sa.Double)),
         ("fairshare_claims", sa.Column("is_stopped", sa.Boolean)),
