@@ -23,13 +23,13 @@ from tests.testbed.client import until
 from tests.testbed.directory import serving
 from tests.testbed.in_process import ledger
 from tests.testbed.in_process.launch import launch
+from tests.testbed.manual import recommended_with
 from tests.testbed.processes import settings
 
 pytestmark = pytest.mark.slow
 
 PAGE = (Path(__file__).parents[2] / "docs/how-to.md").read_text()
 SECTIONS = dict(part.split("\n", 1) for part in re.split(r"^##+ ", PAGE, flags=re.MULTILINE)[1:])
-WITH_A_POLICY = [title for title, text in SECTIONS.items() if "```json" in text]
 ONLY_READS = re.compile(r" (list|show)\b")
 # Dates, lengths of time, a balance that has begun to fall, and the rules and padding of a table.
 CHANGING = re.compile(r"\d{4}-\d\d-\d\d(T[\d:]+Z)?|\d+[dhms]( \d+[hms])?\b|20000|19999\.?\d*|--+")
@@ -37,6 +37,9 @@ CHANGING = re.compile(r"\d{4}-\d\d-\d\d(T[\d:]+Z)?|\d+[dhms]( \d+[hms])?\b|20000
 
 def blocks(title):
     return re.findall(r"```(\w*)\n(.*?)```", SECTIONS[title], re.DOTALL)
+
+
+WITH_AN_OUTPUT = [title for title in SECTIONS if "" in dict(blocks(title))]
 
 
 def steady(text):
@@ -98,12 +101,12 @@ def assert_nothing_is_left(shell):
     ledger.wait_until_empty(shell.cloud)
 
 
-@pytest.mark.parametrize("title", WITH_A_POLICY)
+@pytest.mark.parametrize("title", WITH_AN_OUTPUT)
 def test_a_how_to_shows_what_it_says_and_cleans_up(shell, title):
-    assert "" in dict(blocks(title))
+    ledger.publish(shell.cloud, **recommended_with({}))
     for language, text in blocks(title):
         if language == "json":
-            ledger.publish(shell.cloud, **json.loads(text))
+            ledger.publish(shell.cloud, **recommended_with(json.loads(text)))
         elif language == "sh":
             line, printed = run_block(shell, text)
         else:

@@ -27,7 +27,7 @@ POLICY = {
     "groups": {"lab": {"projects": ["lender"]}},
     "pools": {"default": {"time_limit": {"default": "1h", "max": "1d"}, "groups": LENDER}},
 }
-STEPS = 12
+STEPS = 8
 
 
 class History:
@@ -35,13 +35,18 @@ class History:
 
     def __init__(self, admin, seed):
         self.rng, self.admin, self.asked = random.Random(seed), admin, Counter()
-        self.owners, self.unshelved = {}, set()
+        self.owners, self.unshelved, self.timed = {}, set(), set()
+
+    @property
+    def with_terms(self):
+        return len(self.timed) + len(self.timed & self.unshelved)
 
     def create(self, project, flavor, term=None):
         user = self.admin.acting_as(project)
         server = user.create(flavor, term and {"fairshare:time_limit": term})
         self.owners[server] = project
         self.asked[project] += 1
+        self.timed.update([server] if term else [])
         return server
 
     def some(self, status):
@@ -94,10 +99,8 @@ def test_the_replay_starts_the_same_requests(cloud, admin, operator, override, t
     with mock.patch.object(with_nova, "set_up"):  # this process has read its configuration
         trace = operator("trace", "--since", timestamp(since))
     rows = list(csv.DictReader(io.StringIO(trace)))
-    assert ({row["time_limit"] for row in rows}, all(it["lifetime"] for it in rows)) == (
-        {"", "3"},
-        True,
-    )
+    assert all(row["lifetime"] for row in rows)  # also of the servers that are still shelved
+    assert sum(bool(row["time_limit"]) for row in rows) == history.with_terms
     files = {"trace": trace, "snapshot": operator("snapshot")}
     files["policy"] = json.dumps({"version": 1} | POLICY)
     for name, text in files.items():

@@ -10,6 +10,7 @@ import pytest
 
 from nova_fairshare import conf, engine
 from nova_fairshare.cmd import main
+from tests.testbed.manual import recommended_with
 
 DOCS = Path(__file__).parents[2] / "docs"
 PAGES = [DOCS.parent / "README.md", *sorted(DOCS.rglob("*.md"))]
@@ -41,10 +42,20 @@ def documents():
 
 @pytest.mark.parametrize("text", list(documents()))
 def test_every_policy_and_snapshot_is_valid(text):
+    if "version" not in json.loads(text):
+        text = json.dumps(recommended_with(json.loads(text)))
     if "hosts" in json.loads(text):
         engine.Policy(engine.EMPTY).plan(text.encode())
     else:
         assert "default" in engine.Policy(text.encode()).pools
+
+
+def test_the_how_tos_build_on_the_recommended_policy_without_a_warning(command, tmp_path):
+    whole, *additions = map(json.loads, blocks(DOCS / "how-to.md", "json"))
+    assert whole == recommended_with({})
+    for keys in additions:
+        (tmp_path / "policy.json").write_text(json.dumps(recommended_with(keys)))
+        assert command("check", "--strict", tmp_path / "policy.json").status == 0, keys
 
 
 def test_no_policy_hides_in_another_kind_of_block():
@@ -69,6 +80,19 @@ def test_the_commands_that_need_no_cloud_run_as_written(command, monkeypatch, tm
         *(["check", each] for each in DOCS.glob("examples/*policy*")),
     ]:
         assert command(*arguments).status == 0, arguments
+
+
+def test_the_readmes_simulation_shows_what_it_says(command):
+    asked = ("--trace", DOCS / "examples/week.csv", "--hosts", "3x64:256GiB", "--format", "json")
+    fair = json.loads(command("simulate", *asked, "--baseline=nova-spread", "--baseline=fcfs").out)
+    nova, fcfs = fair["others"]["nova-spread"], fair["others"]["fcfs"]
+    assert (fair["failed"], nova["failed"] > nova["started"]) == (0, True)
+    waits = [
+        {name: it["wait"]["mean"] / 3600 for name, it in run["groups"].items()}
+        for run in (fair, fcfs)
+    ]
+    assert waits[0]["biology"] < 1 < 5 < waits[1]["biology"]
+    assert waits[0]["physics"] > waits[1]["physics"]
 
 
 def test_every_link_leads_somewhere():
