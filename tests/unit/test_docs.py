@@ -166,7 +166,7 @@ def command_lines(program):
     for page in PAGES:
         for block in blocks(page, "sh"):
             for line in re.findall(f"^ *{program} (.*)", block.replace("\\\n", ""), re.MULTILINE):
-                without_shell = re.sub(r'"\$\(date .*?\)"', "2027-03-09", line.split(" > ")[0])
+                without_shell = re.sub(r'"\$\(date .*?\)"', "2027-03-09", line.split(" >")[0])
                 yield shlex.split(without_shell, comments=True)
 
 
