@@ -43,7 +43,7 @@ need = @{ $(1); } >/dev/null 2>&1 || { echo "Installing the system packages: $(2
 .PHONY: all cloud cloud-programs cloud-down cloud-restart cloud-stop demo test test-core test-python test-nova
 .PHONY: test-slow test-azure test-system test-galera test-monitoring test-dist fuzz fuzz-replay dist install
 .PHONY: horizon test-dashboard bench bench-cloud lint format clean compiler linters mariadb
-.PHONY: test-first-day test-seeds test-no-caches test-sanitized
+.PHONY: test-first-day test-seeds test-no-caches test-sanitized test-faults test-batch
 .PHONY: fuzzer guest-programs guest-network test-guests test-guests-quick
 
 # Only compilers run side by side, in a make of their own.
@@ -68,7 +68,14 @@ test-python: all
 	$(PYTEST) -m "not slow"
 
 test-slow: all
-	$(PYTEST) -m slow
+	$(PYTEST) -m "slow and not faults"
+
+# Each call to another service fails or hangs in turn: make test-faults FAULT_SEED=1
+test-faults: all
+	$(PYTEST) -m faults
+
+test-batch: all
+	BATCH_JOBS=500 $(BIN)/pytest -q -s tests/functional/test_batch.py
 
 # The property tests on more seeds: make test-seeds PROPERTY_SEEDS=500
 test-seeds: all
@@ -174,12 +181,12 @@ fuzz-replay: fuzzer
 	for reader in $(FUZZERS); do FUZZ=$$reader build/fuzz tests/fuzz/$$reader/* || exit; done
 
 bench: bench-round bench-plugins bench-simulator bench-scale bench-commands bench-usage \
-	bench-report bench-cloud
+	bench-idle bench-report bench-cloud
 
 bench-%: all
 	$(BIN)/python -W ignore -m tests.bench.$*
 
-bench-scale: mariadb
+bench-scale bench-idle: mariadb
 
 bench-cloud: cloud
 	trap '$(MAKE) cloud-down' EXIT; $(BIN)/python -m tests.bench.cloud
@@ -241,7 +248,7 @@ $(VENV)/.package: $(VENV)/.tools pyproject.toml setup.py $(CORE) $(HEADERS) $(BI
 build/venv-nova-%/.installed: tests/releases/nova-%.txt pyproject.toml | $(VENV)/.package
 	@echo "Installing Nova $* into $(@D)"
 	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/pip install --quiet -r $< pytest --editable .
+	$(@D)/bin/pip install --quiet -r $< aiosmtpd pytest --editable .
 	@touch $@
 
 $(CLOUD_VENV)/.installed: tests/testbed/processes/requirements.txt pyproject.toml | $(VENV)/.package

@@ -59,6 +59,11 @@ groups:
         expr: max(fairshare_lost_snapshots) > 0
         annotations:
           summary: The snapshot of a shelve has vanished from Glance. nova-fairshare status names its server.
+      - alert: FairShareMailFails
+        expr: max(fairshare_unsent_mails) > 0
+        for: 30m
+        annotations:
+          summary: Users are not mailed their notices. nova-fairshare status says why.
       - alert: FairSharePaused
         expr: max(fairshare_paused) > 0
         for: 6h

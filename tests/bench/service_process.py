@@ -19,10 +19,13 @@ import traceback
 import uuid
 from unittest import mock
 
+import oslo_messaging
 import sqlalchemy as sa
 from nova import context, objects, service
 from nova.db import migration
 from nova.scheduler import filters, weights
+from nova.virt import fake
+from oslo_serialization import jsonutils
 
 from nova_fairshare.cmd import queue_service
 from nova_fairshare.conf import CONF
@@ -148,6 +151,21 @@ class Commands:
 
         Recorder._audit_cells = lambda *_, **__: None
         threading.Thread(target=self._service.run, args=[threading.Event()]).start()
+
+    def answer_diagnostics(self):
+        """As the hosts would. The call and its answer are encoded as for the message bus."""
+        found = jsonutils.dumps(
+            fake.FakeDriver.get_instance_diagnostics(None, None).obj_to_primitive()
+        )
+        send = oslo_messaging.Transport._send
+
+        def answer(transport, target, context, message, **options):
+            if message["method"] != "get_instance_diagnostics":
+                return send(transport, target, context, message, **options)
+            self._sent.append(len(jsonutils.dumps([context, message])))
+            return jsonutils.loads(found)
+
+        oslo_messaging.Transport._send = answer
 
     def skip_showing(self):
         """From now on, count the reasons and estimates as shown. Writing them to Nova takes many

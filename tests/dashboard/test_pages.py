@@ -254,6 +254,46 @@ def test_times_are_in_the_zone_that_the_user_has_chosen(browser, story):
     api.service("fairshare").delete(f"/v1/bookings/{stored['id']}")
 
 
+def test_an_idle_server_is_kept_and_a_shelved_one_unshelved(browser, story):
+    def wait_for(state):
+        def row(rows):
+            return next((it for it in rows if it["State"].startswith(state)), None)
+
+        return browser.reload_until("servers", row)
+
+    def press(action):
+        button = f"[value=servers__{action}__{server}]"
+        if browser.driver.find_elements("css selector", f".dropdown-menu {button}"):
+            browser.tab_to(f"tr[data-object-id='{server}'] .dropdown-toggle")
+            browser.press(Keys.ENTER)
+        browser.enter(button)
+        return browser.message
+
+    def publish(**settings):
+        ledger.publish(pools={"default": {"keep_shelved": "90d", **settings}})
+
+    api.add_user("geology")
+    publish(idle={"after": "1h", "notice": "1h"})
+    server = api.nova("geology").boot("c1", name=HTML)
+    browser.log_in("geology")
+
+    def is_warned():
+        ledger.execute("UPDATE fairshare.fairshare_idle SET next_at = 0")
+        return "fairshare:idle" in api.nova("geology").show(server)["metadata"]
+
+    until(is_warned, "the warning", interval=1)
+    assert "may be shelved for another user" in wait_for("warned")["State"]
+    assert HTML in press("keep")
+    publish(time_limit={"max": "5s"})
+    browser.reload_until("servers", lambda rows: rows and "will be deleted on" in rows[0]["State"])
+    assert "its snapshot has" in wait_for("shelved")["State"]
+    browser.screenshot("shelved")
+    publish()
+    assert HTML in press("unshelve")
+    browser.assert_no_markup_has_run()
+    api.nova("geology").wait_for(server, "ACTIVE")
+
+
 def test_every_page_says_when_the_api_is_down(browser, story):
     with processes.stopped("fairshare-api"):
         for panel in PANELS:

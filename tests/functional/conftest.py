@@ -13,6 +13,7 @@ from nova_fairshare.conf import CONF
 from nova_fairshare.db import records
 from nova_fairshare.ledger.deficits import Deficits
 from nova_fairshare.nova_compat import rpc
+from tests.functional import guests as fake_guests
 from tests.testbed.client import Nova, until
 from tests.testbed.in_process import ledger, services
 
@@ -145,3 +146,9 @@ def operator(cloud, capsys):
         return err if status else json.loads(out) if "json" in arguments else out
 
     return run
+
+
+@pytest.fixture
+def guests(cloud):
+    with fake_guests.acting(cloud) as acting:
+        yield acting

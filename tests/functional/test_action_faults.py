@@ -20,14 +20,15 @@ from nova.volume import cinder
 
 from nova_fairshare.actions import services as asked
 from nova_fairshare.conf import CONF
-from nova_fairshare.db import actions, tables, troubles
+from nova_fairshare.db import actions, records, shelved, tables, troubles
 from nova_fairshare.nova_compat import deadline, locks, shelving
 from nova_fairshare.nova_compat.victim import Victim
 from nova_fairshare.queue import term_review, timekeeper
 from tests.functional import terms as shared
+from tests.functional import test_keep_shelved
 from tests.functional.test_failed_actions import FROM_VOLUME
 from tests.functional.test_snapshots import snapshots_of
-from tests.functional.test_term_ends import CAUSE, give, stage
+from tests.functional.test_term_ends import CAUSE, end_notice, give, stage
 from tests.functional.test_victims import SPOT, add_spec, in_cell, lock_of
 from tests.testbed.client import Nova, until
 from tests.testbed.in_process import ledger, services
@@ -47,9 +48,9 @@ WATCHED = {
     "Cinder": [(cinder.API, "get attachment_create attachment_delete")],
     "Neutron": [(Neutron, "list_ports show_port update_port delete_port list_networks")],
     "Nova": [
-        (api.API, "shelve delete stop"),
+        (api.API, "shelve delete stop confirm_resize"),
         (rpcapi.ComputeAPI, "shelve_instance shelve_offload_instance terminate_instance"),
-        (rpcapi.ComputeAPI, "stop_instance"),
+        (rpcapi.ComputeAPI, "stop_instance confirm_resize get_console_output get_host_uptime"),
         (services.CloudDriver, "power_off snapshot destroy"),
         (shelving, "look_at mark"),
         (locks, "put"),
@@ -132,7 +133,7 @@ def impatient(cloud, override):
     shared.forget_all(cloud)
 
 
-def boot(user, kind, flavor):
+def boot(user, kind, flavor, hints=None):
     """With a port and a volume, and locked by its user unless that would save it."""
     image = {
         "uuid": user.image,
@@ -142,7 +143,7 @@ def boot(user, kind, flavor):
     }
     volume = {"uuid": str(uuid.uuid4()), "source_type": "volume", "destination_type": "volume"}
     disks = FROM_VOLUME if kind == "offload" else {"block_device_mapping_v2": [image, volume]}
-    server = user.boot(flavor, networks=[{"uuid": Neutron.network_1["id"]}], **disks)
+    server = user.boot(flavor, hints, networks=[{"uuid": Neutron.network_1["id"]}], **disks)
     if kind == "stop":
         with in_cell(server) as cell:
             add_spec("hw:pmem", "SMALL")(cell, server)
@@ -231,6 +232,69 @@ def preempt(cloud, user, kind, calls):
     clear_up(cloud, owner, owed, calls)
 
 
+def finish_a_job(cloud, user, guests, kind, calls):
+    """If its shelve or delete fails, it is left as it is, and says so."""
+    server = boot(user, kind, "c1", {"fairshare:on_poweroff": kind})
+
+    def stages():
+        return {row["stage"] for row in ledger.rows(cloud, "actions") if row["server"] == server}
+
+    cloud.queue.db.exclusively(lambda db: records.set_notes(db, pause={"by": "the test"}))
+    guests.power_off(server)
+    user.wait_for(server, "SHUTOFF")
+    with calls.watching():
+        cloud.queue.db.exclusively(lambda db: records.set_notes(db, pause={}))
+        spoil_until(cloud, calls, lambda: stages() & {"done", "failed"})
+    if "failed" in stages():
+        assert "left as it is" in user.show(server)["metadata"][shelving.REFUSED_KEY]
+    elif kind == "delete":
+        assert user.show(server) is None, calls.target
+    else:
+        assert_is_shelved_whole(cloud, user, server, kind, calls)
+    if user.show(server):
+        assert not {"reboot", "start"} & set(user.actions(server)), calls.target
+        assert lock_of(cloud, server) == (None if kind == "delete" else "owner"), calls.target
+    clear_up(cloud, user, server, calls)
+
+
+def discard(cloud, user, calls):
+    """One whose delete has failed is tried again an hour later."""
+    server = boot(user, "delete", "c1")
+    give(cloud, server)
+    end_notice(cloud, server)
+    until(lambda: shelving.DELETE_KEY in user.show(server)["metadata"], "its date")
+    test_keep_shelved.warn(cloud, server)
+
+    def is_over():
+        if is_free(cloud, server):
+            cloud.queue.db.write(lambda db: shelved.look_at(db, 0, server))
+        return user.show(server) is None and is_free(cloud, server)
+
+    with calls.watching(), mock.patch.object(cinder.API, "delete") as delete_volume:
+        test_keep_shelved.move_date(cloud, server, 0)
+        spoil_until(cloud, calls, is_over)
+    assert not delete_volume.called
+    clear_up(cloud, user, server, calls)
+
+
+def confirm(cloud, user, calls):
+    server = boot(user, "delete", "c1")
+    user.act(server, "resize", {"flavorRef": "c2"})
+    user.wait_for(server, "VERIFY_RESIZE")
+    user.act(server, "lock")
+
+    def is_over():
+        return user.status(server) != "VERIFY_RESIZE" and is_free(cloud, server)
+
+    with calls.watching():
+        CONF.set_override("confirm_resize_after", 1, "fairshare")
+        spoil_until(cloud, calls, is_over)
+        CONF.clear_override("confirm_resize_after", "fairshare")
+    user.wait_for(server, "ACTIVE")
+    assert lock_of(cloud, server) == "owner", calls.target
+    clear_up(cloud, user, server, calls)
+
+
 def spoil_each_call_in_turn(see_through, involved):
     see_through(plain := Calls())
     assert {name.split()[0] for name in plain.counts} >= involved
@@ -258,3 +322,18 @@ def test_a_victim_is_taken_or_runs_on_whichever_call_fails_or_hangs(cloud, admin
     lender = {"groups": {"lab": {"guarantee": {"VCPU": "100%"}, "lend": True}}}
     ledger.publish(cloud, groups={"lab": {"projects": ["a"]}}, pools={"default": lender})
     spoil_each_call_in_turn(functools.partial(preempt, cloud, bob, kind), INVOLVED[kind])
+
+
+@pytest.mark.parametrize("kind", ["shelve", "delete"])
+def test_a_job_goes_or_is_left_whole_whichever_call_fails_or_hangs(cloud, bob, guests, kind):
+    see_through = functools.partial(finish_a_job, cloud, bob, guests, kind)
+    spoil_each_call_in_turn(see_through, INVOLVED[kind])
+
+
+def test_an_old_shelved_server_goes_without_its_volume_whichever_call_fails_or_hangs(cloud, bob):
+    test_keep_shelved.publish(cloud)
+    spoil_each_call_in_turn(functools.partial(discard, cloud, bob), INVOLVED["delete"])
+
+
+def test_a_resize_is_confirmed_whichever_call_fails_or_hangs(cloud, bob):
+    spoil_each_call_in_turn(functools.partial(confirm, cloud, bob), {"Nova"})

@@ -61,8 +61,9 @@ def no_terms_left(cloud):
     shared.forget_all(cloud)
 
 
-def gauge(cloud, name):
-    return metrics.registry(cloud.queue.db, cloud.queue.name).get_sample_value(f"fairshare_{name}")
+def gauge(cloud, name, **labels):
+    registry = metrics.registry(cloud.queue.db, cloud.queue.name)
+    return registry.get_sample_value(f"fairshare_{name}", labels)
 
 
 def wait_for_warning(operator, text):

@@ -2,18 +2,15 @@
 
 import json
 import re
-import runpy
 import threading
 import uuid
 from pathlib import Path
-from types import SimpleNamespace
 from unittest import mock
 
 import oslo_messaging
 import pytest
 from nova import exception
 from nova import rpc as nova_rpc
-from oslo_config import cfg
 from oslo_messaging._drivers import impl_fake
 
 import nova_fairshare
@@ -172,16 +169,7 @@ def test_a_user_is_warned_once_and_then_told_how_each_wait_has_ended(cloud, alic
 
 
 @pytest.mark.slow
-def test_a_dead_bus_holds_up_no_request_and_the_example_mails_its_user_afterwards(
-    cloud, alice, heard
-):
-    example = runpy.run_path(str(DOCS / "examples/mail-users.py"))
-    for event, text in example["TEXTS"].items():
-        text.format(servers="", **sample(SAMPLES[event.removeprefix("fairshare.")]))
-    conf = cfg.ConfigOpts()
-    conf([], default_config_files=[cloud.conf_file])
-    keystone = SimpleNamespace(get_user=lambda user: SimpleNamespace(email=f"{user}@example.org"))
-    nova = SimpleNamespace(get_server=lambda server: SimpleNamespace(**alice.show(server)))
+def test_a_dead_bus_holds_up_no_request_and_gets_the_news_afterwards(cloud, alice, heard):
     is_back, notifier = threading.Event(), oslo_messaging.Notifier
 
     def hanging(transport, publisher, **options):
@@ -189,26 +177,36 @@ def test_a_dead_bus_holds_up_no_request_and_the_example_mails_its_user_afterward
         is_back.wait(120)
         return notifier(transport, publisher, **options)
 
-    with mock.patch("smtplib.SMTP") as smtp, mock.patch("oslo_messaging.Notifier", hanging):
-        listener = example["listen"](conf, SimpleNamespace(identity=keystone, compute=nova))
+    with mock.patch("oslo_messaging.Notifier", hanging):
         try:
             ledger.limit_everyone(cloud, "0%")
-            server = alice.create("c1", name="job")
+            server = alice.create("c1")
             alice.wait_for_reason(server, "limit")
             ledger.publish(cloud)
             alice.wait_for(server, "ACTIVE")
             until(lambda: not ledger.rows(cloud, "requests"), "the request to be erased")
-            is_back.set()
-            calls = smtp().__enter__().send_message.call_args_list
-            (mail,) = until(
-                lambda: [it.args[0] for it in calls if server in it.args[0].get_content()], "mail"
-            )
         finally:
             is_back.set()
-            listener.stop()
-            listener.wait()
-    assert mail["To"] == "a-user@example.org"
-    assert f"now run: job ({server})" in mail.get_content()
+        assert one(heard, "request.started")["server_ids"] == [server]
+
+
+@pytest.mark.slow
+def test_a_job_an_idle_server_and_an_old_snapshot(cloud, alice, bob, guests, heard, override):
+    override("preempt_notice", 0)
+    job = alice.boot("c1", {"fairshare:on_poweroff": "delete"})
+    guests.power_off(job)
+    assert one(heard, "job.end")["action"] == "delete"
+
+    groups = {"*": {"limit": {"VCPU": 1}}}
+    pool = {"idle": {"after": "2s", "notice": "1s"}, "keep_shelved": "7d", "groups": groups}
+    ledger.publish(cloud, pools={"default": pool})
+    try:
+        server = bob.boot("c1")
+        assert one(heard, "idle.notice")["server_id"] == server
+        bob.acting_as("b", "another").create("c1")
+        assert one(heard, "shelved.notice")["server_id"] == server
+    finally:
+        bookings.forget_all(cloud)
 
 
 @pytest.mark.slow

@@ -3,7 +3,7 @@
 import time
 from dataclasses import replace
 
-from nova_fairshare.db import records, snapshots, tables, troubles
+from nova_fairshare.db import mails, records, snapshots, tables, troubles
 from nova_fairshare.model import GroupTotals
 
 
@@ -33,6 +33,11 @@ def _lose_snapshot(db):
     snapshots.set_state(db, "image", snapshots.LOST)
 
 
+def _hold_up_mail(db):
+    mails.add(db, "job.end", {"user_id": "alice"}, 0)
+    mails.set_fault(db, "connection refused")
+
+
 def _of(project):
     return tables.terms.c.project == project
 
@@ -52,6 +57,7 @@ TROUBLES = {
     "FairShareShelvingStopped": lambda db: troubles.set_shelves(db, troubles.Shelves(failures=2)),
     "FairShareServiceUnavailable": lambda db: troubles.set_outage(db, "Glance", "refused"),
     "FairShareSnapshotLost": _lose_snapshot,
+    "FairShareMailFails": _hold_up_mail,
     "FairSharePaused": lambda db: records.set_notes(db, pause={"by": "an operator"}),
     "FairShareBookingAtRisk": _endanger_booking,
     "FairShareLongWaits": _update(tables.requests, submitted_at=time.time() - 7 * 3600),

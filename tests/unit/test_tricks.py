@@ -122,7 +122,17 @@ def postpone(game):
         game.ask(game.rng.choice([1, 8]), not_before=start, time_limit=MAX_TERM)
 
 
-TRICKS = [split, pad, extend, cancel, shelve, spread, postpone]
+def batch(game):
+    """Arrays of jobs promise a delete. Each powers off early, or is kept and takes that back."""
+    hints = {"user_deletes": True, "shelvable": game.rng.random() < 0.8}
+    game.fill_queue(game.rng.choice([1, 8]), time_limit=game.rng.choice([STEP, MAX_TERM]), **hints)
+    for server in game.own("servers"):
+        if game.rng.random() < 0.1:
+            game.service.remove([server["id"]])
+        server["at_end"] = "shelve"
+
+
+TRICKS = [batch, split, pad, extend, cancel, shelve, spread, postpone]
 
 
 @each_seed(len(TRICKS) + 2)

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from oslo_config import cfg, types
 
 from nova_fairshare import extra_specs, hints
-from nova_fairshare.cmd import doctor_scheduler
+from nova_fairshare.cmd import doctor_mail, doctor_scheduler
 from nova_fairshare.cmd.findings import Check, Finding
 from nova_fairshare.conf import CONF, OPTIONS
 from nova_fairshare.db import clock, database, records, requests, schema
@@ -241,5 +241,6 @@ def examine() -> Iterator[Finding]:
         check_policy,
         check_times,
         check_conductors,
+        doctor_mail.check_mail,
     ):
         yield from run(check)

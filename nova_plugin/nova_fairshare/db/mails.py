@@ -5,10 +5,8 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from nova_fairshare.db import clock
+from nova_fairshare.db import clock, records
 from nova_fairshare.db.tables import METADATA
-
-FAULT = "mail_fault"  # a note: why mail cannot be sent just now
 
 table = sa.Table(
     "fairshare_mails",
@@ -62,3 +60,12 @@ def delete_all(connection: sa.Connection) -> None:
 
 def count(connection: sa.Connection) -> int:
     return connection.execute(sa.select(sa.func.count()).select_from(table)).scalar_one()
+
+
+def fault(connection: sa.Connection) -> str:
+    """Why mail cannot be sent just now."""
+    return str(records.note(connection, "mail_fault", ""))
+
+
+def set_fault(connection: sa.Connection, text: str) -> None:
+    records.put_notes(connection, {"mail_fault": text})

@@ -67,6 +67,12 @@ def locks(connection: sa.Connection) -> dict[str, bool]:
     }
 
 
+def snapshot_bytes(connection: sa.Connection) -> dict[str, int]:
+    """Per project."""
+    query = sa.select(table.c.project, sa.func.sum(table.c.snapshot_bytes)).group_by("project")
+    return {project: int(size or 0) for project, size in connection.execute(query)}
+
+
 def add(connection: sa.Connection, server: str, project: str, cause: str) -> None:
     old = get(connection, server)
     new = Shelf(server, project, cause, clock.now(), version=old.version + 1 if old else 0)
@@ -89,3 +95,9 @@ def look_at(connection: sa.Connection, moment: float, server: str | None = None)
     """Without a server, at all."""
     every = table.update().values(next_at=moment)
     connection.execute(every.filter_by(server=server) if server else every)
+
+
+def renew_notices(connection: sa.Connection) -> None:
+    """Have a whole notice given again, where the one that was given cannot be relied on."""
+    values = {"is_warned": False, "next_at": 0, "version": table.c.version + 1}
+    connection.execute(table.update().where(table.c.is_warned).values(values))

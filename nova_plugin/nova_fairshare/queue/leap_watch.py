@@ -12,7 +12,7 @@ from oslo_log import log
 
 from nova_fairshare.actions import calls, lock
 from nova_fairshare.conf import CONF
-from nova_fairshare.db import clock, requests, tables, terms, troubles
+from nova_fairshare.db import clock, idle, mails, outbox, requests, shelved, tables, terms, troubles
 from nova_fairshare.db.database import Database
 from nova_fairshare.db.terms import TermStage
 from nova_fairshare.queue import term_review
@@ -33,6 +33,9 @@ def _cap_columns(connection: sa.Connection, now: float) -> None:
         (tables.snapshots.c.made_at, 0),
         (tables.terms.c.named_at, 0),
         (tables.terms.c.ended_at, 0),
+        *((each, 0) for each in idle.table.c["since", "seen_at", "next_at"]),
+        (shelved.table.c.next_at, 0),
+        (mails.table.c.send_at, outbox.MAX_MAIL_DELAY),
     ):
         is_ahead = column > now + lead + clock.LEAP
         connection.execute(column.table.update().where(is_ahead).values({column: now + lead}))

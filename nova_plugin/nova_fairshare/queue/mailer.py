@@ -1,6 +1,7 @@
 """The job that mails users. News stays in the database until the mail server has taken it."""
 
 import functools
+import re
 import smtplib
 import time
 from email import utils
@@ -10,7 +11,7 @@ from oslo_log import log
 
 from nova_fairshare.actions import services
 from nova_fairshare.conf import CONF
-from nova_fairshare.db import mails, records
+from nova_fairshare.db import mails
 from nova_fairshare.db.database import Database
 from nova_fairshare.identity import addresses, directory
 from nova_fairshare.nova_compat import server_names
@@ -33,13 +34,18 @@ def _message(address: str, letter: letters.Letter) -> EmailMessage:
     return message
 
 
+def _is_unknown(code: int, answer: bytes) -> bool:
+    """Exim and Sendmail also answer 550 when they do not relay for this host."""
+    return code in (550, 551, 553) and not re.search(rb"(?i)relay|\b5\.7\.", answer)
+
+
 def _deliver(message: EmailMessage) -> None:
     """Any refusal but that of the address may be the operator's to mend."""
     with smtplib.SMTP(CONF.fairshare.smtp_server, 0, CONF.host, SMTP_SECONDS) as smtp:
         try:
             smtp.send_message(message)
         except smtplib.SMTPRecipientsRefused as error:
-            if any(code not in (550, 551, 553) for code, _ in error.recipients.values()):
+            if not all(_is_unknown(*each) for each in error.recipients.values()):
                 raise
             LOG.warning("The mail server knows no such address: %s", error)
 
@@ -73,8 +79,8 @@ class Mailer:
         return pause
 
     def _note_fault(self, fault: str) -> None:
-        if self._db.read(lambda connection: records.note(connection, mails.FAULT, "")) != fault:
-            self._db.write(lambda connection: records.put_notes(connection, {mails.FAULT: fault}))
+        if self._db.read(mails.fault) != fault:
+            self._db.write(lambda connection: mails.set_fault(connection, fault))
 
     def _write_to(self, user: str) -> None:
         items = self._db.read(lambda connection: mails.of_user(connection, user, ITEMS))

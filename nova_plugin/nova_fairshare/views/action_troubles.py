@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-from nova_fairshare.db import mails, records, snapshots, troubles
+from nova_fairshare.db import mails, snapshots, troubles
 from nova_fairshare.views.columns import timestamp
 
 
@@ -18,7 +18,7 @@ def warnings(connection: sa.Connection) -> list[str]:
             f"on one server from time to time; the last was {shelves.server} at "
             f"{timestamp(shelves.failed_at)}: {shelves.message}"
         )
-    if fault := records.note(connection, mails.FAULT, ""):
+    if fault := mails.fault(connection):
         found.append(f"{mails.count(connection)} notice(s) have yet to be mailed: {fault}")
     return found + [
         f"the snapshot {each.id} of the server {each.server} has vanished from Glance"

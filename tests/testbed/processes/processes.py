@@ -167,6 +167,10 @@ def _find(name):
     return None
 
 
+def descendants(name):
+    return _find(name).children(recursive=True)
+
+
 def _is_listening(name):
     with socket.socket() as probe:
         return name in PORTS and probe.connect_ex(("127.0.0.1", PORTS[name])) == 0

@@ -1,0 +1,60 @@
+"""Many jobs through little room and a small Nova quota. BATCH_JOBS sets how many."""
+
+import os
+import time
+
+import pytest
+import requests
+
+from nova_fairshare import hints
+from tests.testbed.client import until
+from tests.testbed.in_process import ledger
+
+JOBS = int(os.environ.get("BATCH_JOBS", "75"))
+AT_ONCE = JOBS // 5
+HINTS = {hints.TOGETHER: "false", hints.ON_POWEROFF: "delete"}
+ROOM, HALF = 20, 12  # of the cloud's 24 cores
+STALL_SECONDS = 120
+
+
+def running(user):
+    return [each["id"] for each in user.call("GET", "/servers?status=ACTIVE")["servers"]]
+
+
+def submit(user):
+    """Gives how many jobs Nova's quota has let in."""
+    try:
+        return len(user.create_many("c1", AT_ONCE, HINTS))
+    except requests.HTTPError as error:
+        assert error.response.status_code == 403
+        return 0
+
+
+@pytest.mark.slow
+def test_every_job_runs_and_another_group_gets_its_share(
+    cloud, admin, alice, bob, guests, override
+):
+    override("instances", max(AT_ONCE * 3 // 2, ROOM + AT_ONCE), "quota")
+    ledger.limit_everyone(cloud, ROOM)
+    began, submitted, done, shares = time.monotonic(), 0, set(), []
+    while len(done) < JOBS:
+        while submitted < JOBS and submitted - len(done) < 2 * AT_ONCE + ROOM:
+            if not (count := submit(alice)):
+                break
+            submitted += count
+        jobs = until(lambda: set(running(alice)) - done, "the next jobs", STALL_SECONDS, 0.5)
+        assert len(jobs) <= ROOM
+        assert not admin.list_all("vm_state=error", detail=False)
+        if not done:
+            until(lambda: len(running(alice)) >= min(ROOM, submitted), "the first jobs")
+            others = bob.create_many("c1", ROOM, {hints.TOGETHER: "false"})
+            bob.wait_for_reason(others[-1], "capacity")
+        if JOBS / 2 <= len(done) < JOBS - ROOM:
+            shares.append(len(running(bob)))
+        for server in jobs:
+            alice.wait_for(server, "ACTIVE")
+            guests.power_off(server)
+        done |= jobs
+    until(lambda: not alice.call("GET", "/servers")["servers"], "the last jobs to be deleted")
+    assert min(shares) >= HALF, shares
+    print(f"{JOBS} jobs in {time.monotonic() - began:.0f} s; the other group ran {set(shares)}")

@@ -1,0 +1,256 @@
+"""The hints on_poweroff, at_end and together, and `server keep`."""
+
+import json
+import time
+from unittest import mock
+
+import pytest
+from nova import exception
+
+from nova_fairshare import hints
+from nova_fairshare.actions import services as asked
+from nova_fairshare.nova_compat import power_offs
+from nova_fairshare.osc import base
+from tests.functional import terms as shared
+from tests.functional.terms import move_end, term_of, wait_for_stage
+from tests.functional.test_names import ALICE, PHYSICS, named  # noqa: F401
+from tests.functional.test_victims import add_spec, in_cell
+from tests.testbed import clocks
+from tests.testbed.client import until
+from tests.testbed.in_process import ledger, services
+
+slow = pytest.mark.slow
+DELETE, SHELVE = ({hints.ON_POWEROFF: each} for each in ("delete", "shelve"))
+ARRAY = {hints.TOGETHER: "false"}
+FOR_AN_HOUR = {hints.AT_END: "delete", hints.TIME_LIMIT: "1h"}
+
+
+@pytest.fixture
+def physics(cloud, admin):
+    with mock.patch.object(asked, "retry_interval", return_value=0.2):
+        yield admin.acting_as(PHYSICS, ALICE)
+    shared.forget_all(cloud)
+
+
+def wait_for_mark(user, server, key):
+    return until(lambda: user.show(server)["metadata"].get(key), f"the property {key}")
+
+
+def assert_stay_off(cloud, user, *servers):
+    for server in servers:
+        user.wait_for(server, "SHUTOFF")
+    ledger.wait_for_passes(cloud, 6)
+    assert {user.status(server) for server in servers} == {"SHUTOFF"}
+    assert not [row for row in ledger.rows(cloud, "actions") if row["server"] in servers]
+
+
+def test_each_jobs_room_goes_to_the_next_and_one_that_crashes_is_kept(
+    cloud, physics, guests, operator
+):
+    ledger.limit_everyone(cloud, 1)
+    first, second, cancelled, last = physics.create_many(
+        "c1", 4, DELETE | ARRAY | {hints.TIME_LIMIT: "1h"}
+    )
+    physics.wait_for_reason(last, "limit")
+    operator("queue", "cancel", cancelled)
+    assert "cancelled" in physics.wait_for_fault(cancelled)
+
+    assert wait_for_mark(physics, first, hints.ON_POWEROFF) == "delete"
+    physics.wait_for(first, "ACTIVE")
+    guests.power_off(first)
+    physics.wait_until_gone(first)
+    physics.wait_for(second, "ACTIVE")
+    assert physics.status(last) == "BUILD"
+
+    guests.power_off(second, console="Kernel panic")
+    physics.wait_for(last, "ACTIVE")
+    assert "may have crashed" in physics.wait_for_notice(second, "shelved at")
+    assert wait_for_stage(cloud, last, "running").seconds == 3600
+
+
+@pytest.mark.parametrize(
+    ("console", "is_done"),
+    [
+        ("fairshare: done\r\n[   9.1] reboot: Power down\r\n", True),
+        ("[  61.27] cloud-init[812]: fairshare: done\n", True),
+        ("job-1 login: fairshare: done\n", True),
+        ("+ echo fairshare: done\nOut of memory\n", False),
+        ("fairshare: done\n[    0.000000] Linux version 6.1.0\nKernel panic\n", False),
+        ("", False),
+    ],
+)
+def test_only_this_boots_own_line_says_that_a_job_is_done(console, is_done):
+    assert power_offs.says_done(console) == is_done
+
+
+@slow
+def test_a_create_that_could_never_start_together_names_the_hint(cloud, physics):
+    ledger.limit_everyone(cloud, 2)
+    together = physics.create_many("c1", 3)
+    assert f"{hints.TOGETHER}=false" in physics.wait_for_fault(together[-1])
+    bad = physics.create("c1", {hints.ON_POWEROFF: "destroy"})
+    assert "must be shelve or delete" in physics.wait_for_fault(bad)
+
+
+@slow
+def test_a_stop_through_the_api_or_under_a_notice_does_not_count(cloud, physics, guests):
+    stopped, plain = physics.boot("c1", DELETE), physics.boot("c1")
+    told = physics.boot("c1", DELETE | {hints.TIME_LIMIT: "1d"})
+    wait_for_stage(cloud, told, "running")
+    move_end(cloud, told, 0)
+    physics.wait_for_notice(told, "to be shelved")
+    physics.act(stopped, "os-stop")
+    for server in (plain, told):
+        guests.power_off(server)
+    assert_stay_off(cloud, physics, stopped, plain, told)
+
+    physics.act(stopped, "os-start")
+    physics.wait_for(stopped, "ACTIVE")
+    guests.power_off(stopped)
+    physics.wait_until_gone(stopped)
+
+
+@slow
+def test_the_guests_of_a_host_that_has_rebooted_are_left(cloud, physics, guests):
+    server, guests.uptime = physics.boot("c1", DELETE), "3 min"
+    later = mock.Mock(time=lambda: time.time() + 3600)
+    with mock.patch.object(power_offs, "time", later):
+        guests.power_off(server)
+        assert "host has rebooted" in wait_for_mark(physics, server, "fairshare:refused")
+    assert_stay_off(cloud, physics, server)
+
+
+@slow
+def test_a_lock_saves_a_job_and_what_a_shelve_would_damage_is_left(cloud, admin, physics, guests):
+    locked, protected = physics.boot("c1", DELETE), physics.boot("c1", DELETE)
+    fragile = physics.boot("c1", SHELVE)
+    physics.act(locked, "lock")
+    admin.act(protected, "lock")
+    with in_cell(fragile) as cell:
+        add_spec("hw:pmem", "SMALL")(cell, fragile)
+    for server in (locked, protected, fragile):
+        guests.power_off(server)
+    physics.wait_for(locked, "SHELVED_OFFLOADED")
+    assert "persistent memory" in wait_for_mark(physics, fragile, "fairshare:refused")
+    assert_stay_off(cloud, physics, protected, fragile)
+
+
+@slow
+def test_a_job_outlasts_a_pause_an_outage_and_a_console_that_cannot_be_read(
+    cloud, physics, guests, operator
+):
+    server = physics.boot("c1", DELETE)
+    operator("pause")
+    cloud.stop_queue()
+    guests.power_off(server)
+    cloud.start_queue()
+    assert_stay_off(cloud, physics, server)
+    failing = mock.Mock(side_effect=exception.NovaException("libvirt is down"))
+    with mock.patch.object(services.CloudDriver, "get_console_output", failing):
+        operator("resume")
+        until(lambda: failing.called, "the console to be read")
+        assert_stay_off(cloud, physics, server)
+    physics.wait_until_gone(server)
+
+
+@slow
+def test_a_jobs_charges_stop_with_its_room(cloud, admin, guests):
+    budget = {"amount": 1000, "charge": "hour"}
+    credits = {"groups": {"*": {"budget": budget}}}
+    ledger.publish(cloud, pools={"default": {"price": {"VCPU": 1}}}, credits=credits)
+    user = admin.acting_as("thrifty")
+    server = user.boot("c1", SHELVE)
+    until(lambda: ledger.rows(cloud, "meters"), "its meter")
+    guests.power_off(server)
+    user.wait_for(server, "SHELVED_OFFLOADED")
+    ledger.wait_for_passes(cloud, 4)
+    with clocks.advanced(7200):
+        ledger.wait_for_passes(cloud, 4)
+    charged = [it["amount"] for it in ledger.rows(cloud, "entries") if it["server"] == server]
+    assert -0.1 < sum(charged) / 1e6 <= 0
+
+
+def end_term(cloud, server):
+    for stage in ("running", "notice"):
+        wait_for_stage(cloud, server, stage)
+        move_end(cloud, server, 0)
+
+
+@slow
+def test_keep_takes_back_both_deleting_hints_also_while_the_server_waits(
+    cloud,
+    physics,
+    guests,
+    named,  # noqa: F811
+):
+    ledger.limit_everyone(cloud, 2)
+    doomed, kept = (physics.boot("c1", FOR_AN_HOUR | DELETE) for _ in range(2))
+    waiting = physics.create("c1", FOR_AN_HOUR | DELETE)
+    physics.wait_for_reason(waiting, "limit")
+    assert wait_for_mark(physics, kept, hints.AT_END) == "delete"
+    for server in (kept, waiting):
+        with pytest.raises(base.Refused) as refused:
+            named.openstack("biology", f"server keep {server}")
+        assert refused.value.error["status"] == 404
+    shown = json.loads(named.openstack("physics", f"server keep {kept} {waiting} -f json"))
+    assert shown["at_end"] == "shelve"
+    until(lambda: set(physics.show(kept)["metadata"]) == {shared.ENDS_AT}, "the marks to go")
+
+    end_term(cloud, doomed)
+    physics.wait_until_gone(doomed)
+    physics.wait_for(waiting, "ACTIVE")
+    until(lambda: getattr(term_of(cloud, waiting), "at_end", 0) == "shelve", "a milder end")
+    end_term(cloud, waiting)
+    guests.power_off(kept)
+    for server in (kept, waiting):
+        physics.wait_for(server, "SHELVED_OFFLOADED")
+
+
+@slow
+def test_an_unshelve_takes_back_both_deleting_hints(cloud, physics, guests):
+    server = physics.boot("c1", FOR_AN_HOUR | DELETE)
+    assert wait_for_stage(cloud, server, "running").at_end == "delete"
+    guests.power_off(server, console="")
+    physics.wait_for_notice(server, "shelved at")
+    until(lambda: not physics.show(server)["locked"], "its lock to be lifted")
+    physics.act(server, "unshelve")
+    physics.wait_for(server, "ACTIVE")
+    assert wait_for_stage(cloud, server, "running").at_end == "shelve"
+    guests.power_off(server)
+    physics.wait_for(server, "SHELVED_OFFLOADED")
+
+
+@slow
+def test_several_servers_are_extended_all_or_none(cloud, physics, named):  # noqa: F811
+    def ends():
+        return [term_of(cloud, server).ends_at for server in servers]
+
+    ledger.publish(cloud, pools={"default": {"time_limit": {"default": "4h", "max": "7d"}}})
+    physics.acting_as("admin").add_flavor("brief", 1, 512, {"fairshare:max_time_limit": "1d"})
+    servers = [physics.boot(flavor, name=f"n{n}") for n, flavor in enumerate(("c1", "c1", "brief"))]
+    before = [wait_for_stage(cloud, server, "running").ends_at for server in servers]
+    with pytest.raises(base.Refused, match="None is extended, because of n2"):
+        named.openstack("physics", "server extend n0 n1 n2 --for 2d")
+    assert ends() == before
+    named.openstack("physics", "server extend n0 n1 n2")
+    (end,) = set(ends())
+    assert end == pytest.approx(time.time() + 86400, abs=60)
+
+
+@slow
+def test_an_operator_ends_a_server_early_with_notice_and_never_deletes_it(cloud, physics, operator):
+    doomed, spared = physics.boot("c1", FOR_AN_HOUR | DELETE), physics.boot("c1")
+    wait_for_stage(cloud, doomed, "running")
+    assert "nova-fairshare end" in operator("extend", doomed, "--for", "9m", "--force", status=2)
+    assert "already" in operator("end", doomed, spared, "--in", "1d", status=2)
+    assert "one line" in operator("end", doomed, "--in", "9m", "--reason", "a\nb", status=2)
+    assert not term_of(cloud, spared, "operator")
+
+    operator("end", doomed, spared, "--in", "10m", "--reason", "the GPU is needed")
+    for server in (doomed, spared):
+        assert "the GPU is needed" in physics.wait_for_notice(server, "to be shelved")
+    operator("end", spared, "--cancel")
+    physics.wait_for_no_marks(spared)
+    move_end(cloud, doomed, 0, "operator")
+    assert "the GPU is needed" in physics.wait_for_notice(doomed, "shelved at")
+    assert (physics.status(doomed), physics.status(spared)) == ("SHELVED_OFFLOADED", "ACTIVE")
