@@ -23,7 +23,7 @@ from nova_fairshare.conf import CONF
 from nova_fairshare.db import actions, records, shelved, tables, troubles
 from nova_fairshare.nova_compat import deadline, locks, shelving
 from nova_fairshare.nova_compat.victim import Victim
-from nova_fairshare.queue import term_review, timekeeper
+from nova_fairshare.queue import confirmation, term_review, timekeeper
 from tests.functional import terms as shared
 from tests.functional import test_keep_shelved
 from tests.functional.test_failed_actions import FROM_VOLUME
@@ -283,13 +283,17 @@ def confirm(cloud, user, calls):
     user.wait_for(server, "VERIFY_RESIZE")
     user.act(server, "lock")
 
+    def make_due(db):
+        moves = records.note(db, confirmation.NOTE, {})
+        records.put_notes(db, {confirmation.NOTE: {move: [server, 0] for move in moves}})
+
     def is_over():
+        if is_free(cloud, server):
+            cloud.queue.db.exclusively(make_due)
         return user.status(server) != "VERIFY_RESIZE" and is_free(cloud, server)
 
     with calls.watching():
-        CONF.set_override("confirm_resize_after", 1, "fairshare")
         spoil_until(cloud, calls, is_over)
-        CONF.clear_override("confirm_resize_after", "fairshare")
     user.wait_for(server, "ACTIVE")
     assert lock_of(cloud, server) == "owner", calls.target
     clear_up(cloud, user, server, calls)

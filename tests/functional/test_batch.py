@@ -36,25 +36,27 @@ def test_every_job_runs_and_another_group_gets_its_share(
 ):
     override("instances", max(AT_ONCE * 3 // 2, ROOM + AT_ONCE), "quota")
     ledger.limit_everyone(cloud, ROOM)
-    began, submitted, done, shares = time.monotonic(), 0, set(), []
+    began, done, shares = time.monotonic(), set(), []
+    submitted = submit(alice) + submit(alice)
+    until(lambda: len(running(alice)) == ROOM, "the first jobs", STALL_SECONDS)
+    others = bob.create_many("c1", ROOM, {hints.TOGETHER: "false"})
+    bob.wait_for_reason(others[-1], "capacity")
+
+    def next_jobs():
+        return set(running(alice)) - done
+
     while len(done) < JOBS:
-        while submitted < JOBS and submitted - len(done) < 2 * AT_ONCE + ROOM:
-            if not (count := submit(alice)):
-                break
-            submitted += count
-        jobs = until(lambda: set(running(alice)) - done, "the next jobs", STALL_SECONDS, 0.5)
+        jobs = until(next_jobs, "the next jobs", STALL_SECONDS, 0.5)
         assert len(jobs) <= ROOM
         assert not admin.list_all("vm_state=error", detail=False)
-        if not done:
-            until(lambda: len(running(alice)) >= min(ROOM, submitted), "the first jobs")
-            others = bob.create_many("c1", ROOM, {hints.TOGETHER: "false"})
-            bob.wait_for_reason(others[-1], "capacity")
-        if JOBS / 2 <= len(done) < JOBS - ROOM:
+        if JOBS / 3 <= len(done) < JOBS - ROOM:
             shares.append(len(running(bob)))
         for server in jobs:
             alice.wait_for(server, "ACTIVE")
             guests.power_off(server)
-        done |= jobs
+        done.update(jobs)
+        if submitted < JOBS and submitted - len(done) <= AT_ONCE / 2:
+            submitted += until(lambda: submit(alice), "room in the quota", STALL_SECONDS, 1)
     until(lambda: not alice.call("GET", "/servers")["servers"], "the last jobs to be deleted")
     assert min(shares) >= HALF, shares
     print(f"{JOBS} jobs in {time.monotonic() - began:.0f} s; the other group ran {set(shares)}")

@@ -81,7 +81,7 @@ def test_work_or_keep_saves_a_server_even_under_its_last_notice(
     physics,
     bob,
     guests,
-    named,
+    named,  # noqa: F811
     override,
 ):
     override("preempt_notice", 3600)

@@ -83,7 +83,7 @@ def test_no_notice_is_lost_while_keystone_is_down_or_the_server_does_not_relay(
     cloud,
     physics,
     smtp,
-    named,
+    named,  # noqa: F811
     operator,
 ):
     server, named.keystone.is_down = physics.boot("c1"), True

@@ -15,7 +15,7 @@ from nova_fairshare import hints
 from nova_fairshare.actions import services
 from nova_fairshare.actions.cause import Cause, Verdict
 from nova_fairshare.conf import CONF
-from nova_fairshare.db import actions, clock, outbox, requests, shelved, snapshots, terms
+from nova_fairshare.db import actions, clock, outbox, records, requests, shelved, snapshots, terms
 from nova_fairshare.db.database import Database
 from nova_fairshare.db.shelved import Shelf
 from nova_fairshare.engine import Policy
@@ -33,6 +33,7 @@ SHELVED_BY = (terms.TIME_LIMIT, terms.BOOKING, IDLE)  # the causes whose servers
 NOT_OURS = "other"  # a cause: its user or a preemption has shelved it
 HOUR, DAY = 3600, 86400
 NOTICE = 7 * DAY
+WATCHED_AT = "shelved_watched_at"  # a note
 BATCH = 10
 SECONDS_PER_SERVER = 0.002  # between two comparisons of all rows with the census
 
@@ -109,17 +110,27 @@ def _record(connection: sa.Connection, old: Shelf, new: Shelf, user: str | None)
         )
 
 
+def _note_watching(connection: sa.Connection, now: float) -> None:
+    """A long gap is an outage, in which nobody could keep a server, or a jump of the clocks."""
+    if now > records.note(connection, WATCHED_AT, now) + HOUR:
+        shelved.renew_notices(connection)
+    records.put_notes(connection, {WATCHED_AT: now})
+
+
 class ShelfWatch:
     def __init__(self, db: Database, cloud: Callable[[], Cloud | None]) -> None:
         self._db, self._cloud = db, cloud
         self._grounds: tuple[Policy, bool] | None = None  # on which any date may change
-        self._compare_at = self._delete_at = 0.0
+        self._compare_at = self._delete_at = self._watched_at = 0.0
 
     def run(self) -> float:
         """Return the seconds until the next look."""
         pause = float(CONF.fairshare.poll_interval)
         if not (cloud := self._cloud()):
             return pause
+        if abs((now := clock.passed()) - self._watched_at) > HOUR / 6:
+            self._db.write(functools.partial(_note_watching, now=now))
+            self._watched_at = now
         is_paused = self._db.read(terms.is_paused)
         if self._grounds != (cloud.policy, is_paused):
             self._db.write(lambda connection: shelved.look_at(connection, clock.passed()))
@@ -200,7 +211,7 @@ class ShelfWatch:
             shelving.mark(old.server, {shelving.DELETE_KEY: date})
         is_settled = not is_waiting and (new.snapshot_bytes is not None or not victim.snapshot)
         new = replace(new, is_locked=bool(server.lock), next_at=_next_at(new, is_settled))
-        if new.is_warned and (new.delete_at or 0) <= clock.passed():
+        if new.is_warned and (new.delete_at or 0) <= min(clock.passed(), self._watched_at + HOUR):
             new = replace(new, next_at=clock.passed() + self._plan(new))
         self._db.write(functools.partial(_record, old=old, new=new, user=server.user))
 

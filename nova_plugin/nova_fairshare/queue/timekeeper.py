@@ -21,7 +21,7 @@ from nova_fairshare.actions import services
 from nova_fairshare.actions.cause import Cause
 from nova_fairshare.actions.driver import Driver
 from nova_fairshare.conf import CONF
-from nova_fairshare.db import actions, clock, database, requests, shelved, terms
+from nova_fairshare.db import actions, clock, database, requests, terms
 from nova_fairshare.db.terms import Term, TermStage
 from nova_fairshare.model import DELETE, IDLE, PREEMPTION, SHELVE, STOP, Stage
 from nova_fairshare.nova_compat import cells, launches, shelving
@@ -58,11 +58,6 @@ def _look_at(server: str) -> cells.Server | None:
     with contextlib.suppress(shelving.Gone):
         return shelving.look_at(server)
     return None
-
-
-def _renew_notices(connection: sa.Connection) -> None:
-    terms.renew_notices(connection, 2 * clock.latest())
-    shelved.renew_notices(connection)
 
 
 def _allowance(connection: sa.Connection) -> int:
@@ -176,7 +171,9 @@ class Timekeeper:
         offset = clock.passed() - time.monotonic()
         if offset > self._clock_offset + MAX_CLOCK_STEP:
             LOG.warning("The clock has jumped ahead, so all notices of ends are given again")
-            self._db.exclusively(_renew_notices)
+            self._db.exclusively(
+                lambda connection: terms.renew_notices(connection, 2 * clock.latest())
+            )
         self._clock_offset = offset
 
     def _take_in_news(self) -> None:

@@ -1,4 +1,4 @@
-"""Follows a section of the manual on the cloud of real processes, with bash and the real clients."""
+"""Follows a section of the manual on the cloud of real processes, with the real clients."""
 
 import json
 import os
