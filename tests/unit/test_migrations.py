@@ -3,7 +3,7 @@
 import pytest
 import sqlalchemy as sa
 
-from nova_fairshare.db import records, schema, terms
+from nova_fairshare.db import records, schema, shelved, terms
 from nova_fairshare.model import Hold
 
 TERM = {"project": "a", "notice": 1, "stage": "running", "since": 1, "why": "", "named_at": 0}
@@ -41,3 +41,15 @@ def test_a_booking_that_was_deleted_under_revision_0008_deletes_no_server(connec
     wanted = {"gone": "shelve", "live": "delete", "plain": "delete"}
     assert {it.server: it.at_end for it in terms.of_project(connection, None)} == wanted
     assert {it.id: it.term["at_end"] for it in records.select(connection, Hold)} == wanted
+
+
+def test_servers_that_were_shelved_under_revision_0011_are_listed_with_no_date(connection):
+    schema.upgrade(connection, "0011")
+    ended = TERM | {"stage": "ended", "ended_at": 7, "cause": "time_limit", "at_end": "shelve"}
+    insert(connection, "terms", server="shelved", **ended)
+    insert(connection, "terms", server="deleted", **ended | {"deletes": True})
+    insert(connection, "terms", server="running", **ended | {"stage": "running"})
+
+    schema.upgrade(connection)
+
+    assert shelved.where(connection) == [shelved.Shelf("shelved", "a", "time_limit", 7)]

@@ -13,7 +13,7 @@ from nova_fairshare.actions import services
 from nova_fairshare.conf import CONF
 from nova_fairshare.db import mails
 from nova_fairshare.db.database import Database
-from nova_fairshare.identity import addresses, directory
+from nova_fairshare.identity import addresses
 from nova_fairshare.nova_compat import server_names
 from nova_fairshare.views import letters
 
@@ -67,7 +67,7 @@ class Mailer:
         for user in due:
             try:
                 self._write_to(user)
-            except (OSError, ValueError, directory.Unavailable) as error:
+            except Exception as error:  # whatever it is, other users' mail goes on
                 LOG.warning("A mail is left for later: %r", error)
                 self._note_fault(services.in_brief(error) or type(error).__name__)
                 self._db.write(
