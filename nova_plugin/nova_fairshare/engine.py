@@ -124,10 +124,9 @@ class Policy:
         answer: Document = json.loads(_core.extend(self._handle, snapshot, encode(question)))
         return answer
 
-    def book(self, snapshot: bytes, /, **booking: Any) -> Document:
-        answer: Document = json.loads(
-            _core.book(self._handle, snapshot, encode(_with_zone(booking)))
-        )
+    def book(self, snapshot: bytes, is_change: bool = False, /, **booking: Any) -> Document:
+        question = encode(_with_zone(booking) | {"change": is_change})
+        answer: Document = json.loads(_core.book(self._handle, snapshot, question))
         return answer
 
     def windows(self, since: float, until: float, /, **booking: Any) -> list[list[int]]:

@@ -16,11 +16,15 @@ POOL = PREFIX + "pool"
 MAX_WAIT = PREFIX + "max_wait"
 GROUP_SIZE = PREFIX + "group_size"
 TIME_LIMIT = PREFIX + "time_limit"
+MIN_TIME_LIMIT = PREFIX + "min_time_limit"
 NOT_BEFORE = PREFIX + "not_before"
 AT_END = PREFIX + "at_end"
 ON_POWEROFF = PREFIX + "on_poweroff"
 TOGETHER = PREFIX + "together"
-NAMES = (POOL, MAX_WAIT, GROUP_SIZE, TIME_LIMIT, NOT_BEFORE, AT_END, ON_POWEROFF, TOGETHER)
+NAMES = (
+    *(POOL, MAX_WAIT, GROUP_SIZE, TIME_LIMIT, MIN_TIME_LIMIT, NOT_BEFORE),
+    *(AT_END, ON_POWEROFF, TOGETHER),
+)
 CHOICES = {AT_END: ("delete",), ON_POWEROFF: ("shelve", "delete"), TOGETHER: ("true", "false")}
 TIMES = (MAX_WAIT, TIME_LIMIT)
 MAX_LENGTH = 255
@@ -47,6 +51,7 @@ class Hints:
     deletes_at_end: bool = False
     on_poweroff: str | None = None
     together: bool = True
+    min_time_limit: int | None = None
 
 
 def moment(text: str) -> int:
@@ -99,16 +104,20 @@ def parse(hints: Mapping[str, Sequence[str]], is_stored: bool = False) -> Hints:
     size = ours.get(GROUP_SIZE)
     if size and not (size.isdecimal() and 1 <= int(size) <= MAX_GROUP_SIZE):
         raise BadHint(GROUP_SIZE, f"must be a whole number from 1 to {MAX_GROUP_SIZE}")
+    longest, shortest = _read(ours, TIME_LIMIT, term), _read(ours, MIN_TIME_LIMIT, term)
+    if longest and shortest and shortest > longest:
+        raise BadHint(MIN_TIME_LIMIT, f"is longer than {TIME_LIMIT}")
     return Hints(
         ours.get(POOL),
         _read(ours, MAX_WAIT, engine.duration),
         int(size) if size else None,
-        _read(ours, TIME_LIMIT, term),
+        longest,
         _read(ours, NOT_BEFORE, moment),
         has_capital_m,
         deletes_at_end=AT_END in ours,
         on_poweroff=ours.get(ON_POWEROFF),
         together=ours.get(TOGETHER) != "false",
+        min_time_limit=shortest,
     )
 
 

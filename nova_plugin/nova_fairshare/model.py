@@ -32,7 +32,7 @@ class Control:
     metered_from: int | None  # since when the policy has had budgets,
     metered_until: int | None  # and how far the books have followed Nova
     carried: dict[str, Any] | None = None  # that plan's `reservations` and `carried`, whole
-    booking_changes: int = 0  # counts the bookings that have been made or deleted
+    booking_changes: int = 0  # counts the bookings that have been made, changed or deleted
 
 
 @dataclass(frozen=True)
@@ -120,6 +120,7 @@ class Booking:
     settle_at: int  # and when that is to go on
     used_until: int = 0
     deleted_at: int | None = None
+    owed: list[dict[str, Any]] | None = None  # each an `Entry`, for it as it was before a change
 
 
 @dataclass(frozen=True)
@@ -165,6 +166,7 @@ class Need:
     ports: list[Any] = field(default_factory=list)  # as `Hardware.ports`
     user_deletes: bool = False  # at the end of its term
     errors: int = 0  # tries at its unshelve that have failed, but not for room or in an outage
+    min_time_limit: int | None = None  # the shortest term that its user would take
 
     @property
     def group(self) -> str | None:

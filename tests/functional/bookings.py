@@ -62,6 +62,19 @@ def book(api, who, *arguments, **more):
     return response.json["booking"]
 
 
+def change(api, who, booking, **changes):
+    """A key may end in _, as `for_` must."""
+    given = {key.removesuffix("_"): value for key, value in changes.items()}
+    response = api(who, "PATCH", f"/{booking['id']}", given)
+    assert response.status_code == 200, response.text
+    return response.json["booking"]
+
+
+def error_of(response):
+    (error,) = response.json["errors"]
+    return response.status_code, error["code"].removeprefix("fairshare."), error
+
+
 def wait_for(operator, booking, **wanted):
     def reached():
         row = operator("booking", "show", booking, "--format", "json")

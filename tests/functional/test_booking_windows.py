@@ -231,5 +231,6 @@ def test_last_weeks_servers_do_not_silently_block_this_weeks(cloud, admin, api, 
         "id": today["id"],
         "until": hints.moment(today["until"]),
         "prepaid": True,
+        "is_members": True,
     }
     bookings.wait_for(operator, this_week, at_risk=False)

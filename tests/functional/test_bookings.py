@@ -16,7 +16,7 @@ from nova_fairshare.queue.round import Rounds
 from nova_fairshare.views import metrics
 from tests.functional import bookings, replaying
 from tests.functional import terms as shared
-from tests.functional.bookings import C4, HOUR, MAY_BOOK, SHORT, body, book, in_seconds
+from tests.functional.bookings import C4, HOUR, MAY_BOOK, SHORT, body, book, error_of, in_seconds
 from tests.functional.test_names import PHYSICS, is_for_people, named  # noqa: F401
 from tests.testbed.client import until
 from tests.testbed.in_process import ledger
@@ -35,11 +35,6 @@ def api(cloud):
     ledger.publish(cloud, pools={"default": {"groups": MAY_BOOK, "price": {"VCPU": 1}}})
     with bookings.serving(cloud) as call:
         yield call
-
-
-def error_of(response):
-    (error,) = response.json["errors"]
-    return response.status_code, error["code"].removeprefix("fairshare."), error
 
 
 def test_a_booking_binds_the_filter_at_once_and_is_private(cloud, api, bob):
@@ -108,6 +103,7 @@ def test_filters_and_an_auditor_reach_no_further_than_they_may(cloud):
 def test_bad_input_names_its_key_and_books_nothing(cloud, api, operator):
     for key, wrong in (
         ("for", {"for": "0"}),
+        ("for: a capital M is ambiguous", {"for": "60M"}),
         ("for", {"for": "2d", "repeat": "daily"}),
         ("from", {"from": "next Tuesday"}),
         ("from", {"from": in_seconds(-2 * HOUR)}),
@@ -128,8 +124,8 @@ def test_bad_input_names_its_key_and_books_nothing(cloud, api, operator):
         assert (status, code, key in error["detail"]) == (400, "invalid_body", True), error
     for too_much in (body(length="101h"), body(begins_in=31 * 86400)):
         assert error_of(api("a", "POST", body=too_much))[:2] == (409, "may_book")
-    status, _, error = error_of(api("a", "POST", body=body(4)))
-    assert (status, "resources" in error["detail"].lower(), error["earliest"]) == (409, True, None)
+    _, code, error = error_of(api("a", "POST", body=body(4)))  # also more than the hosts have
+    assert (code, "24 VCPU" in error["detail"], error["earliest"]) == ("may_book", True, None)
 
     with mock.patch.object(booking_changes, "MAX_FOR_MEMBERS", 0):
         assert error_of(api("a", "POST", body=body()))[:2] == (409, "too_many")

@@ -49,6 +49,7 @@ def charge(moments, holds=(), deleted_at=None, victim=None):
             actions.insert(connection, victim)
         for now in sorted(moments):
             taken = [each for each in holds if each.taken_at <= now]
+            records.put(connection, Hold, taken)
             entries += booking_charges.settle(connection, POLICY, taken, now)
         left = records.select(connection, Booking)
     by_kind = {kind: [it for it in entries if it.kind == kind] for kind in ("groups", "users")}
@@ -88,6 +89,11 @@ def test_a_deleted_booking_is_charged_up_to_then_and_kept_to_its_windows_end():
         [],
     )
     assert charge([START + 5], deleted_at=START - 5) == ([], [], [])
+
+
+def test_a_deleted_booking_in_which_no_server_runs_is_dropped_once_it_is_charged():
+    hourly, _, left = charge([START + 901], deleted_at=START + 900)
+    assert (-sum(it.amount for it in hourly), left) == (COST / 4, [])
 
 
 @pytest.mark.parametrize(("token", "hours", "launches"), [("called", 0.5, 1), (None, 0, 0)])

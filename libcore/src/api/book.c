@@ -64,6 +64,18 @@ static bool check_change(const fs_node *root, const fs_booking *old, const fs_bo
     return is_same || fs_node_fail(root, "only its count and its times can be changed");
 }
 
+/* One that was stored with a capital M may keep it. */
+static bool check_units(const fs_node *root, const fs_booking *old, const fs_booking *it)
+{
+    bool is_inherited =
+        old && old->schedule.has_capital_m && old->schedule.length == it->schedule.length;
+    if (it->schedule.has_capital_m && !is_inherited)
+        return fs_node_fail(FS_KEY(root, "for"), "a capital M is " FS_AMBIGUOUS);
+    const fs_node *release_after = FS_KEY(root, "release_after");
+    return old || !fs_node_has_capital_m(release_after) ||
+           fs_node_fail(release_after, "a capital M is " FS_AMBIGUOUS);
+}
+
 static bool check_new(const fs_policy *policy, const fs_snapshot *snapshot, const fs_node *root,
                       const fs_booking *it, bool is_change)
 {
@@ -72,7 +84,7 @@ static bool check_new(const fs_policy *policy, const fs_snapshot *snapshot, cons
             return fs_node_fail(FS_KEY(root, "hosts"), "there is no host \"%s\"",
                                 it->hosts.items[i]);
     const fs_booking *old = stored_booking(snapshot, it->id);
-    if (is_change && !check_change(root, old, it))
+    if ((is_change && !check_change(root, old, it)) || !check_units(root, old, it))
         return false;
     if (!is_change && (old || fs_policy_booking(policy, it->id)))
         return fs_node_fail(FS_KEY(root, "id"), "another booking has it");
@@ -193,8 +205,6 @@ static json_t *accept(const fs_cloud *cloud, fs_booking_state *booking)
 {
     fs_outstanding left = fs_booking_outstanding(cloud, booking);
     int64_t cost = fs_booking_cost(booking);
-    if (booking->is_open)
-        booking->last_used = cloud->now;
     json_t *entry = fs_booking_write(cloud, booking);
     json_t *answer = json_pack(
         "{s:b, s:O, s:O, s:O, s:O, s:O, s:o, s:o, s:o, s:I, s:o, s:o, s:O, s:o, s:o}", "kept", true,
@@ -278,6 +288,11 @@ static json_t *answer(const fs_policy *policy, fs_snapshot *snapshot, const fs_n
         !fs_round_settle(&round, others))
         return NULL;
     fs_booking_state *booking = fs_booking_find(&cloud, facts->id);
+    if (!is_change && fs_schedule_next(&facts->schedule, snapshot->now) <= snapshot->now)
+        booking->last_used = cloud.now;
+    if (is_change && fs_booking_has_outgrown(booking, facts))
+        return json_pack("{s:b, s:s, s:s, s:n}", "kept", false, "reason", "in_use", "detail",
+                         "the servers that run in its room need more than that count", "earliest");
     if (is_change && !fs_booking_change(booking, facts))
         return refuse(&(fs_booking_verdict){FS_BOOKING_NO_ROOM, .pool = facts->pool}, INFINITY);
     return facts->group ? decide(&cloud, booking, facts) : decide_drain(&round, booking);

@@ -20,6 +20,8 @@ fs_term fs_request_term(const fs_pool *pool, const fs_request_state *request)
     const fs_request *facts = request->facts;
     const fs_time_limit *limit = pool->usages[request->owner->group]->time_limit;
     fs_term term = fs_term_of(limit, facts->time_limit, facts->max_time_limit);
+    if (term.length < facts->min_time_limit)
+        term = fs_term_of(limit, facts->min_time_limit, facts->max_time_limit);
     if (facts->keeps_term)
         term.length = isinf(facts->ends_in) ? FS_UNLIMITED : (int64_t)ceil(fmax(facts->ends_in, 0));
     if (request->booking) {
@@ -117,8 +119,9 @@ fs_run fs_request_placed_run(const fs_request_state *request, int64_t number)
 bool fs_request_is_too_long(const fs_pool *pool, const fs_request_state *request)
 {
     const fs_request *facts = request->facts;
-    return facts->time_limit && !facts->cuts_time_limit && !facts->keeps_term &&
-           facts->time_limit > fs_request_term(pool, request).most;
+    int64_t asked = FS_MAX(facts->time_limit, facts->min_time_limit);
+    return asked && !facts->cuts_time_limit && !facts->keeps_term &&
+           asked > fs_request_term(pool, request).most;
 }
 
 static const fs_booking *booking_named(const fs_cloud *cloud, const char *id)

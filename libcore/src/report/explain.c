@@ -187,10 +187,12 @@ static json_t *refuse_time_limit(const fs_request_state *request, const fs_pool 
     char asked[FS_DURATION_SIZE];
     char allowed[FS_DURATION_SIZE];
     int64_t most = fs_request_term(pool, request).most;
+    int64_t least = request->facts->min_time_limit;
     bool is_flavors = most == request->facts->max_time_limit;
     json_t *detail =
-        json_sprintf("fairshare:time_limit asks for %s, and the maximum %s%s is %s",
-                     fs_duration_format(request->facts->time_limit, asked),
+        json_sprintf("fairshare:%stime_limit asks for %s, and the maximum %s%s is %s",
+                     least > most ? "min_" : "",
+                     fs_duration_format(least > most ? least : request->facts->time_limit, asked),
                      is_flavors ? "for this flavor" : "in ", is_flavors ? "" : pool->policy->name,
                      fs_duration_format(most, allowed));
     return json_pack("{s:s, s:s, s:o, s:I}", "id", request->facts->spec.id, "reason",
@@ -322,12 +324,21 @@ static bool add_booking(const fs_cloud *cloud, const fs_request_state *request, 
            add_rooms(request, answer);
 }
 
+/* A term that has shrunk ends just in time, so it cannot count from the launch as others do. */
+static bool add_fixed_end(const fs_cloud *cloud, const fs_request_state *request, json_t *answer)
+{
+    double end = floor(cloud->epoch + cloud->now) + (double)request->length;
+    return !request->length || cloud->snapshot->now <= 0 ||
+           !json_object_set_new(answer, "ends_at", json_integer((json_int_t)end));
+}
+
 json_t *fs_explain_start(const fs_pool *pool, const fs_request_state *request, json_t *answer)
 {
     int64_t size = request->server_group ? request->server_group->size : 0;
     fs_term term = fs_request_term(pool, request);
     if (add_term(&term, answer) && add_users_choice(request->facts, &term, answer) &&
-        (!request->booking || add_booking(pool->cloud, request, &term, answer)) &&
+        (request->booking ? add_booking(pool->cloud, request, &term, answer)
+                          : add_fixed_end(pool->cloud, request, answer)) &&
         (!size || !json_object_set_new(answer, "group_size", json_integer(size))))
         return answer;
     json_decref(answer);

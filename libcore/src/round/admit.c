@@ -288,7 +288,8 @@ bool fs_admit_has_hope(fs_pool *pool, const fs_request_state *request)
     const fs_pool_policy *policy = pool->policy;
     const fs_request *facts = request->facts;
     if (policy->access.given || policy->has_limits || fs_cost(&policy->price, &facts->spec) ||
-        facts->pool || facts->time_limit || request->server_group || !request->size)
+        facts->pool || facts->time_limit || facts->min_time_limit || request->server_group ||
+        !request->size)
         return !fs_admit_pool(pool, request, FS_EVER).cause;
     fs_candidates *candidates = fs_candidates_of(pool, request->size);
     return candidates && fs_candidates_ever_fit(candidates, request->missing);

@@ -66,6 +66,23 @@ static bool may_stay(const fs_run *run, double from, double until)
     return until <= from || fs_room_slots(run->host, &question);
 }
 
+bool fs_booking_has_outgrown(const fs_booking_state *booking, const fs_booking *facts)
+{
+    const fs_cloud *cloud = booking->open.cloud;
+    double now = cloud->epoch + cloud->now;
+    if (facts->count >= booking->facts->count || fs_schedule_next(&facts->schedule, now) > now)
+        return false;
+    for (const fs_amount *it = booking->size.items; it < booking->size.items + booking->size.count;
+         it++) {
+        int64_t used = 0;
+        for (const fs_run *run = booking->runs; run; run = run->next_booked)
+            used += fs_amounts_get(&run->spec->resources, it->class);
+        if (used > it->value * facts->count)
+            return true;
+    }
+    return false;
+}
+
 bool fs_booking_change(fs_booking_state *booking, const fs_booking *facts)
 {
     fs_cloud *cloud = booking->open.cloud;
@@ -77,7 +94,10 @@ bool fs_booking_change(fs_booking_state *booking, const fs_booking *facts)
     fs_booking_let_go(booking);
     booking->facts = facts;
     booking->recurrence = (fs_recurrence){0};
-    booking->is_released = false;
+    if (!stays_open || fabs(from - booking->from) >= 1) {
+        booking->is_released = false;
+        booking->last_used = from <= cloud->now ? cloud->now : booking->last_used;
+    }
     for (fs_run *run = booking->runs, *next; run; run = next) {
         next = run->next_booked;
         if (!stays_open) {

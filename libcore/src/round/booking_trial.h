@@ -11,8 +11,12 @@
 bool fs_booking_try(fs_cloud *cloud, fs_booking_state *booking, double time,
                     fs_overbooking *overbooking);
 
+/* Whether these facts would lower the count of an open window to less than its servers use. */
+bool fs_booking_has_outgrown(const fs_booking_state *booking, const fs_booking *facts);
+
 /* Makes a booking that has been settled one with these facts that holds nothing. Servers in its
- * open window follow a later end. Returns false if their room is not free for so long. */
+ * open window follow a later end. A window that keeps its start stays released, if it was. Returns
+ * false if their room is not free for so long. */
 bool fs_booking_change(fs_booking_state *booking, const fs_booking *facts);
 
 #endif

@@ -29,7 +29,8 @@ bool fs_booking_admits(const fs_booking_state *booking, const fs_request_state *
 {
     if (!booking->is_open || booking->is_released ||
         request->since < booking->from - FS_EARLY_FOR_WINDOW || request->facts->keeps_term ||
-        request->from || !fs_booking_is_for(booking, request->owner))
+        request->from || !fs_booking_is_for(booking, request->owner) ||
+        booking->until - booking->open.cloud->now < (double)request->facts->min_time_limit)
         return false;
     bool uses_it = false;
     for (size_t i = 0; i < booking->size.count; i++)

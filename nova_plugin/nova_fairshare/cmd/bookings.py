@@ -5,6 +5,7 @@ import functools
 import getpass
 import os
 import socket
+from collections.abc import Callable
 
 import sqlalchemy as sa
 
@@ -40,15 +41,14 @@ def _print(args: argparse.Namespace, row: Document) -> None:
         print(f"\n{common.table(title, booking_columns.SERVERS, in_the_way, args.long)}")
 
 
-def _make(args: argparse.Namespace, asked: Document) -> None:
+def _carry_out(args: argparse.Namespace, step: Callable[..., Document]) -> None:
+    """`step` is `make` or `change` of `booking_changes`, without the arguments that they share."""
     read = functools.partial(common.transact, common.connect(args))
-    if args.hosts:
-        asked["hosts"] = read(lambda db: _nodes(db, args.hosts))
     who = f"{os.environ.get('SUDO_USER') or getpass.getuser()}@{socket.gethostname()}"
     try:
-        made = booking_changes.make(
-            read, functools.partial(read, locked=True), asked | booking_columns.window(args), who
-        )
+        made = step(read, functools.partial(read, locked=True), who=who)
+    except booking_changes.Missing:
+        raise common.Failure("the booking has just been deleted") from None
     except booking_changes.Invalid as error:
         raise common.Failure(error) from None
     except booking_changes.Refused as refusal:
@@ -61,6 +61,24 @@ def _make(args: argparse.Namespace, asked: Document) -> None:
     row = bookings.find(read(bookings.read), made["id"])
     servers = read(lambda db: bookings.servers(db, made.get("in_the_way", [])))
     _print(args, row | {"in_the_way": list(servers.values())})
+    for warning in made["warnings"]:
+        common.warn(warning)
+
+
+def _ask_scheduler(args: argparse.Namespace, wanted: list[list[str]]) -> Document:
+    from nova_fairshare.nova_compat import flavor_client  # few commands need oslo.messaging
+
+    try:
+        return flavor_client.FlavorClient(args.conf).of_named(wanted)
+    except flavor_client.NoAnswer as error:
+        raise common.Failure(f"nova-scheduler cannot be asked about the flavor: {error}") from None
+
+
+def _make(args: argparse.Namespace, asked: Document) -> None:
+    if args.hosts:
+        asked["hosts"] = common.transact(common.connect(args), lambda db: _nodes(db, args.hosts))
+    asked, ask = asked | booking_columns.window(args), functools.partial(_ask_scheduler, args)
+    _carry_out(args, functools.partial(booking_changes.make, asked=asked, ask=ask))
 
 
 def create(args: argparse.Namespace) -> None:
@@ -74,7 +92,7 @@ def create(args: argparse.Namespace) -> None:
         project = names.project(args.project)
         return {"project": project, "user": names.user(args.user, project)}
 
-    keys = ("count", "resources", "pool", "release_after", "at_end")
+    keys = ("flavor", "resources", "pool", "release_after", "at_end")
     _make(
         args, {key: vars(args)[key] for key in keys} | common.transact(common.connect(args), holder)
     )
@@ -93,6 +111,20 @@ def index(args: argparse.Namespace) -> None:
 def show(args: argparse.Namespace) -> None:
     db = common.connect(args)
     _print(args, common.transact(db, lambda it: bookings.find(bookings.read(it), args.booking)))
+
+
+def change(args: argparse.Namespace) -> None:
+    if not (changes := booking_columns.window(args)):
+        raise common.Failure("give something to change, such as --count, --for or --skip")
+    found = common.transact(
+        common.connect(args), functools.partial(bookings.read, with_windows=False)
+    )
+    row = bookings.find(found, args.booking)
+    if not row["made_by"]:
+        raise common.Failure(f"{row['id']} is in the policy, and is changed there")
+    _carry_out(
+        args, functools.partial(booking_changes.change, booking_id=row["id"], changes=changes)
+    )
 
 
 def delete(args: argparse.Namespace) -> None:

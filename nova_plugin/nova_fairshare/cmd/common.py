@@ -93,7 +93,7 @@ def _open(args: argparse.Namespace) -> None:
         args.database = database.Database(conf)
     except (cfg.Error, database.NotConfigured) as error:
         raise Failure(error) from None
-    args.namer, args.faults = naming.Namer(conf, args.database), set()
+    args.conf, args.namer, args.faults = conf, naming.Namer(conf, args.database), set()
 
 
 def connect(args: argparse.Namespace) -> Any:

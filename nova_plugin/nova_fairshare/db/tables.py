@@ -281,6 +281,7 @@ bookings = _table(
     sa.Column("settle_at", sa.BigInteger, nullable=False),
     sa.Column("used_until", sa.BigInteger, nullable=False),
     sa.Column("deleted_at", sa.BigInteger),
+    sa.Column("owed", sa.JSON),
 )
 
 accounts = _table(

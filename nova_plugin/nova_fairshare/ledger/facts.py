@@ -19,6 +19,7 @@ from nova_fairshare.db import clock, grants, preemptions, records
 from nova_fairshare.db.grants import Grant, Holder
 from nova_fairshare.engine import Document, Policy
 from nova_fairshare.ledger import budgets, packed, plans, snapshot
+from nova_fairshare.ledger.booking_flavors import Flavored
 from nova_fairshare.ledger.bookings import Calendar
 from nova_fairshare.ledger.deficits import Deficits
 from nova_fairshare.model import (
@@ -70,13 +71,14 @@ class Settings(NamedTuple):
     """From the leader's nova.conf. It stores each as a note, for processes that have another."""
 
     max_victims: int = 0
+    max_members_victims: int = 0
     shelve_time: int = 0
     preempt_notice: int = 0
     max_wait: int | None = None
 
     @classmethod
-    def configured(cls, max_victims: int = 0) -> "Settings":
-        return cls(max_victims, *(CONF.fairshare[name] for name in cls._fields[1:]))
+    def configured(cls, victims: int = 0, members_victims: int = 0) -> "Settings":
+        return cls(victims, members_victims, *(CONF.fairshare[name] for name in cls._fields[2:]))
 
     @classmethod
     def read(cls, db: sa.Connection) -> "Settings":
@@ -94,6 +96,12 @@ class Rows(NamedTuple):
     requests: packed.Many
     servers: packed.Many
     templates: Mapping[str, Request]  # a request that stands for each
+
+
+@functools.lru_cache(maxsize=1)
+def _names_in(host_pages: tuple[bytes, ...]) -> frozenset[str]:
+    """These pages seldom change, since a host's row leaves out its servers."""
+    return frozenset(name for page in host_pages for name in packed.host_names(page))
 
 
 def _document(settings: Settings, **keys: Any) -> Document:
@@ -164,6 +172,20 @@ class Facts:
     def host_count(self) -> int:
         return len(self.rows.hosts if self.rows else self.hosts)
 
+    @functools.cached_property
+    def host_names(self) -> Collection[str]:
+        return _names_in(tuple(self.rows.hosts)) if self.rows else self.hosts
+
+    @functools.cached_property
+    def _booking_flavors(self) -> dict[str, Flavored]:
+        """Without the hosts that have gone since the scheduler was asked."""
+        flavors = self.calendar.flavors
+        lists = {id(it.hosts): it.hosts for it in flavors.values() if it.hosts}
+        left = {key: tuple(filter(self.host_names.__contains__, it)) for key, it in lists.items()}
+        return {
+            key: it._replace(hosts=left.get(id(it.hosts), it.hosts)) for key, it in flavors.items()
+        }
+
     @property
     def new_max_wait(self) -> int:
         """Of a request that is made now, with no hint."""
@@ -218,12 +240,21 @@ class Facts:
         numbers: dict[tuple[str, ...], str] = {}
         by_identity: dict[int, str] = {}  # hashing a list of hosts takes long
 
-        def set_of(request: Request) -> str | None:
-            hosts = self.kinds.eligible[self.kinds.of_request[request.id]].hosts
+        def name_of(hosts: tuple[str, ...]) -> str | None:
             if len(hosts) < self.host_count and id(hosts) not in by_identity:
                 by_identity[id(hosts)] = numbers.setdefault(hosts, str(len(numbers)))
             return by_identity.get(id(hosts))
 
+        def set_of(request: Request) -> str | None:
+            return name_of(self.kinds.eligible[self.kinds.of_request[request.id]].hosts)
+
+        flavors = {
+            key: snapshot.present(
+                resources=it.resources or None,
+                hosts=None if it.hosts is None else name_of(it.hosts),
+            )
+            for key, it in self._booking_flavors.items()
+        }
         groups = {group.id: snapshot.server_group(group, self.now) for group in self.shared.groups}
         for each in waiting.values():
             if each.need.group_size and each.need.group in groups:
@@ -258,9 +289,11 @@ class Facts:
             **snapshot.reserved_room(self.control, self.now),
             **self.calendar.for_snapshot(self.policy),
             deficits=self.deficits.for_snapshot(self.policy, self.passed),
+            booking_flavors=flavors or None,
             history=snapshot.history(self.policy, self.usage, self.now),
             spent=budgets.spent(self.shared.accounts, self.running),
             max_victims=self.settings.max_victims,
+            max_members_victims=self.settings.max_members_victims,
         )
 
     def _server(

@@ -2,7 +2,8 @@
 
 import fnmatch
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 from nova_fairshare.model import Amounts, Hardware, Host
 
@@ -54,3 +55,15 @@ def group_hosts(
         groups.setdefault(tuple(sorted(given.items())), []).append(name)
     ordered = sorted(groups, key=lambda given: (dict(given) != asked, given))
     return [(dict(given), groups[given]) for given in ordered]
+
+
+def variants(
+    flavor: Mapping[str, Any], names: list[str], hosts: Mapping[str, Host]
+) -> list[tuple[Amounts, list[str]]]:
+    """For a flavor that the scheduler has described: one for each way in which hosts would give
+    it, such as two models of GPU."""
+    wanted = Hardware(**flavor["hardware"])
+    if not depends_on_host(wanted):
+        return [(flavor["resources"], names)]
+    offered = ((it, hosts[it], has_no_pcpu(hosts[it])) for it in names if it in hosts)
+    return group_hosts(offered, flavor["resources"], wanted)

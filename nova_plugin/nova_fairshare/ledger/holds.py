@@ -37,7 +37,7 @@ def make(
             price_factor=need.price_factor,
             paid=paid,
             server_group=need.group,
-            term=time_limits.given(need, pool, answer),
+            term=time_limits.given(need, pool, answer, position),
         )
         for position, (server, host) in enumerate(places)
     ]

@@ -6,7 +6,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from nova_fairshare.db import clock, records, terms
+from nova_fairshare.db import clock, terms
 from nova_fairshare.db.terms import Term, TermStage
 from nova_fairshare.engine import Document, Policy
 from nova_fairshare.model import End, Hold, Need
@@ -25,39 +25,45 @@ def request_facts(need: Need) -> Document:
     else:
         facts |= {
             "time_limit": need.time_limit,
+            "min_time_limit": need.min_time_limit,
             "max_time_limit": need.max_time_limit,
-            "cut_time_limit": (need.unshelve and bool(need.time_limit)) or None,
+            "cut_time_limit": (need.unshelve and bool(need.time_limit or need.min_time_limit))
+            or None,
             "not_before": need.not_before,
             "user_deletes": need.user_deletes or None,
         }
     return kept | {key: value for key, value in facts.items() if value is not None}
 
 
-def given(need: Need, pool: str, answer: Document) -> Document | None:
-    """What a hold is to carry: the fields of a `Term`, or under "keeps" the end that stays."""
+def given(need: Need, pool: str, answer: Document, position: int = 0) -> Document | None:
+    """What the hold of a request's server is to carry: the fields of a `Term`, or under "keeps"
+    the end that stays."""
     if (need.keeps_term or need.preempted) and "booking" not in answer:
         frees_room = need.shelvable or answer.get("at_end") == terms.DELETE
         return {"keeps": need.ends_at} if need.ends_at and frees_room else None
     if not answer.get("time_limit"):
         return {} if need.unshelve else None  # which lifts the term of its last run
+    is_users_choice = need.min_time_limit and "ends_at" in answer and "booking" not in answer
     term = {
         "seconds": answer["time_limit"],
         "at_end": answer["at_end"],
         "notice": answer["notice"],
         "pool": pool,
-        "asked": need.time_limit,
+        "asked": need.time_limit or (answer["time_limit"] if is_users_choice else None),
         "flavor_max": need.max_time_limit,
         "obstacle": None
         if need.shelvable or answer.get("policy_at_end", answer["at_end"]) == terms.DELETE
         else "it has a flavor that forbids it",
     }
     term |= {"policy_at_end": answer["policy_at_end"]} if "policy_at_end" in answer else {}
+    term |= {"ends_at": answer["ends_at"]} if "ends_at" in answer else {}
     if "booking" not in answer:
         return term
-    end, is_prepaid = answer["ends_at"], answer.get("prepaid", False)
-    booking = {"id": answer["booking"], "until": end, "prepaid": is_prepaid}
-    booking |= {"is_members": True} if answer.get("is_members") else {}
-    return term | {"ends_at": end, "why": "the window of its booking", "booking": booking}
+    term["why"] = "the window of its booking"
+    if not (room := answer["rooms"][position] if "rooms" in answer else answer):
+        return term | {"cause": terms.BOOKING}  # in free room, beside others in booked room
+    booking = {"id": room["booking"], "until": answer["ends_at"], "prepaid": room["prepaid"]}
+    return term | {"booking": booking | ({"is_members": True} if room.get("is_members") else {})}
 
 
 def term_of(hold: Hold) -> Term | None:
@@ -143,25 +149,6 @@ def cut(policy: Policy, need: Need, pool: str, old_pool: str, old_max: int | Non
     facts = {"max_time_limit": need.max_time_limit, "from": origin}
     seconds: int | None = quote(policy, need.project, pool, **facts)["cut_to"]
     return seconds
-
-
-def ease_booked(connection: sa.Connection, policy: Policy, deleted: str) -> None:
-    """Under the lock, for the servers that have got room from a booking that is being deleted."""
-
-    def milder(project: str, at_end: str) -> str:
-        return str(quote(policy, project, None, at_end=at_end, booking=deleted)["at_end"])
-
-    for term in terms.with_cause(connection, terms.BOOKING):
-        if term.booking and term.booking["id"] == deleted:
-            at_end = milder(term.project, term.sure_at_end)
-            if at_end != term.sure_at_end:
-                terms.advance(connection, term, **term.eased_to(at_end), next_at=terms.AT_ONCE)
-    eased = [
-        replace(hold, term=hold.term | {"at_end": milder(hold.project, hold.term["at_end"])})
-        for hold in records.select(connection, Hold)
-        if hold.term and hold.booking and hold.booking["id"] == deleted
-    ]
-    records.put(connection, Hold, eased)
 
 
 def maxima(policy: Policy, project: str, flavor_max: int | None) -> dict[str, int]:

@@ -22,10 +22,14 @@ class FlavorClient:
             retry=0,
         )
 
-    def of_project(self, project: str) -> dict[str, Any]:
+    def _call(self, method: str, **arguments: Any) -> dict[str, Any]:
         try:
-            return dict(
-                self._client.call({"is_admin": False}, "fairshare_flavors", project=project)
-            )
+            return dict(self._client.call({"is_admin": False}, method, **arguments))
         except oslo_messaging.MessagingException as error:
             raise NoAnswer(repr(error)) from error
+
+    def of_project(self, project: str) -> dict[str, Any]:
+        return self._call("fairshare_flavors", project=project)
+
+    def of_named(self, wanted: list[list[str]]) -> dict[str, Any]:
+        return self._call("fairshare_named_flavors", wanted=wanted)

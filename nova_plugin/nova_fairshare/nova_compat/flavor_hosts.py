@@ -84,17 +84,23 @@ def _size(spec: Spec) -> dict[str, Any]:
     return {"resources": resources, "hardware": asdict(wanted), "is_divided": is_divided}
 
 
-def of_project(host_manager: Any, filters: Filters, project: str) -> dict[str, Any]:
-    """A flavor's `hosts` is its place in `host_sets`, or None if it cannot be judged."""
-    until, admin = time.monotonic() + MAX_SECONDS, nova_context.get_admin_context()
+def _visible(project: str) -> list[Any]:
     member = nova_context.RequestContext(project_id=project, is_admin=False, overwrite=False)
-    visible = objects.FlavorList.get_all(
-        member, filters={"is_public": True, "disabled": False}, limit=MAX_FLAVORS
-    )
+    usable = {"is_public": True, "disabled": False}
+    return list(objects.FlavorList.get_all(member, filters=usable, limit=MAX_FLAVORS))
+
+
+def _judge_all(
+    host_manager: Any, filters: Filters, wanted: list[tuple[str, Any]]
+) -> dict[str, Any]:
+    """`wanted` has projects, each with a flavor or None. A flavor's `hosts` is its place in
+    `host_sets`, or None if it cannot be judged."""
+    until, admin = time.monotonic() + MAX_SECONDS, nova_context.get_admin_context()
     states = [it for it in host_manager.get_host_states_by_uuids(admin, None, None) if it.uuid]
     host_load.empty(states)
-    judge, sets, flavors = _Judge(states, filters), dict[tuple[str, ...], int](), []
-    for flavor in visible:
+    judge, sets = _Judge(states, filters), dict[tuple[str, ...], int]()
+
+    def describe(project: str, flavor: Any) -> dict[str, Any]:
         specs = flavor.extra_specs
         found = {"id": flavor.flavorid, "name": flavor.name, "resources": {}, "hosts": None}
         found["specs"] = {key: specs[key] for key in specs if key.startswith("fairshare:")}
@@ -107,5 +113,23 @@ def of_project(host_manager: Any, filters: Filters, project: str) -> dict[str, A
                 found["hosts"] = sets.setdefault(judge.hosts(admin, spec), len(sets))
         except Exception as error:  # one flavor must not spoil the answers for the others
             LOG.info("The flavor %s cannot be judged: %r", flavor.name, error.__cause__ or error)
-        flavors.append(found)
-    return {"flavors": flavors, "host_sets": list(sets)}
+        return found
+
+    flavors = [flavor and describe(project, flavor) for project, flavor in wanted]
+    return {"flavors": flavors, "host_sets": list(sets), "host_count": len(states)}
+
+
+def of_project(host_manager: Any, filters: Filters, project: str) -> dict[str, Any]:
+    return _judge_all(host_manager, filters, [(project, flavor) for flavor in _visible(project)])
+
+
+def of_named(host_manager: Any, filters: Filters, wanted: list[list[str]]) -> dict[str, Any]:
+    """For each project with a flavor's id or name: that flavor, or None."""
+
+    @functools.cache
+    def known(project: str) -> dict[str, Any]:
+        visible = _visible(project)
+        return {it.name: it for it in visible} | {it.flavorid: it for it in visible}
+
+    found = [(project, known(project).get(text)) for project, text in wanted]
+    return _judge_all(host_manager, filters, found)

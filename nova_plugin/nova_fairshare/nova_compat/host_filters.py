@@ -1,6 +1,6 @@
 """Lets nova-scheduler answer the queue service's questions with its own filters and settings.
 
-Loading FairShareFilter adds four methods to the scheduler's RPC interface. They allocate nothing.
+Loading FairShareFilter adds five methods to the scheduler's RPC interface. They allocate nothing.
 """
 
 import functools
@@ -42,6 +42,10 @@ def install(own_filter: type) -> None:
         run = functools.partial(_run, lasting(scheduler))
         return flavor_hosts.of_project(scheduler.host_manager, run, project)
 
+    def fairshare_named_flavors(scheduler: Any, context: Any, wanted: list[list[str]]) -> Answer:
+        run = functools.partial(_run, lasting(scheduler))
+        return flavor_hosts.of_named(scheduler.host_manager, run, wanted)
+
     def fairshare_refusals(
         scheduler: Any, context: Any, places: list[tuple[str, str]], gone: list[str]
     ) -> dict[str, str]:
@@ -53,6 +57,7 @@ def install(own_filter: type) -> None:
     manager.SchedulerManager.fairshare_segments = fairshare_segments
     manager.SchedulerManager.fairshare_hosts = fairshare_hosts
     manager.SchedulerManager.fairshare_flavors = fairshare_flavors
+    manager.SchedulerManager.fairshare_named_flavors = fairshare_named_flavors
     manager.SchedulerManager.fairshare_refusals = fairshare_refusals
 
 

@@ -213,6 +213,7 @@ def need(spec: Spec, given_hints: Hints) -> Need:
         server_group=_get(group, "uuid"),
         group_size=given_hints.group_size,
         time_limit=given_hints.time_limit,
+        min_time_limit=given_hints.min_time_limit,
         max_time_limit=terms.max_time_limit,
         shelvable=_is_shelvable(spec),
         not_before=given_hints.not_before,

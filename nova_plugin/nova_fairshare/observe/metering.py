@@ -130,7 +130,7 @@ class _Bill:
         if (
             meter.prepaid
             and tariffs.prepaid
-            and (end := tariffs.prepaid.end_of(meter.prepaid)) <= by
+            and (end := tariffs.prepaid.end_of(meter.server, meter.prepaid)) <= by
         ):
             meter.prepaid = None
             self.set_tariff(end, tariffs.of(server, meter))

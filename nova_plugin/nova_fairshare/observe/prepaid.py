@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Mapping
 
 from nova_fairshare.db import records, terms
 from nova_fairshare.db.database import Database
@@ -15,8 +16,9 @@ class Prepaid:
     """For one reading of the meters. A server has its hold, and then its term, before it launches,
     so they are read only once its launch has been seen."""
 
-    def __init__(self, db: Database, calendar: Calendar) -> None:
-        self._db, self._calendar = db, calendar
+    def __init__(self, db: Database, calendar: Calendar, booked: Mapping[str, Document]) -> None:
+        """`booked` has the `booking` of each server's term."""
+        self._db, self._calendar, self._booked = db, calendar, booked
 
     @functools.cached_property
     def _of_members(self) -> dict[str, Document]:
@@ -38,8 +40,10 @@ class Prepaid:
             for uuid in launches.made_with(first, with_deleted=True) or ()
         } | {it.server: it for it in sorted(found, key=lambda it: it.taken_at) if not it.sibling}
 
-    def end_of(self, booking: Document) -> int:
-        """Of the time that is paid for."""
+    def end_of(self, uuid: str, booking: Document) -> int:
+        """Of the time that is paid for. The server's term has followed any change of the window."""
+        if (latest := self._booked.get(uuid)) and latest["id"] == booking["id"]:
+            booking = latest
         return int(min(booking["until"], self._deleted.get(booking["id"], math.inf)))
 
     def at_launch(self, uuid: str, server: cells.Server, at: int) -> Document | None:
@@ -53,7 +57,7 @@ class Prepaid:
             is_over = (terms.TermStage.ENDED, terms.TermStage.LIFTED)
             found = [it.booking for it in its_terms if server.deleted_at or it.stage not in is_over]
         for booking in filter(None, found):
-            if (asked := self._of_members.get(booking["id"])) and at < self.end_of(booking):
+            if (asked := self._of_members.get(booking["id"])) and at < self.end_of(uuid, booking):
                 room = {name: each * asked["count"] for name, each in asked["resources"].items()}
                 return booking | {"resources": room}
         return None

@@ -1,25 +1,35 @@
-"""openstack fairshare booking create, list, show and delete."""
+"""openstack fairshare booking create, list, show, set and delete."""
 
 import argparse
+import logging
 from typing import Any
 
 from osc_lib import exceptions
 
 from nova_fairshare.osc import base
 from nova_fairshare.osc.base import Row
-from nova_fairshare.views import booking_columns
+from nova_fairshare.views import booking_columns, tables
+
+LOG = logging.getLogger(__name__)
 
 _LAYOUT = [*booking_columns.ONE, booking_columns.IN_THE_WAY]
 _HELP = "its ID, as far as the list shows it, or its description"
 
 
-def _size_of(app: Any, flavor: str) -> Row:
-    """With all that its extra specs ask for."""
-    known = base.fetch_all(app, "flavors")
-    found = [row for key in ("flavor", "flavor_name") for row in known if row[key] == flavor]
-    if not found or not found[0]["resources"]:
-        raise exceptions.CommandError(f"No flavor that this project can use is called {flavor!r}.")
-    return dict(found[0]["resources"])
+def _send(app: Any, args: argparse.Namespace, method: str, url: str, body: Row) -> Row:
+    try:
+        answer = base.call(app, method, url, body)
+    except base.Refused as refusal:
+        if not (earliest := refusal.error.get("earliest")):
+            raise
+        start = booking_columns.local(earliest, args.time_zone)
+        which = "first of its windows" if args.repeat else "earliest"
+        raise exceptions.CommandError(
+            f"{refusal} The {which} that would work is {start}: --from {earliest}"
+        ) from None
+    for warning in answer["warnings"]:
+        LOG.warning("Warning: %s", tables.escape(warning))
+    return dict(answer["booking"])
 
 
 class CreateBooking(base.ShowOne):
@@ -29,33 +39,31 @@ class CreateBooking(base.ShowOne):
 
     def get_parser(self, prog_name: str) -> Any:
         parser = super().get_parser(prog_name)
-        size = parser.add_mutually_exclusive_group(required=True)
-        size.add_argument("--flavor", help="of each server: a name or an ID")
-        size.add_argument(
-            "--resources", type=booking_columns.resources, help="such as VCPU=4,MEMORY_MB=8GiB"
-        )
-        parser.add_argument("--count", type=int, default=1, help="of servers; default: 1")
-        parser.add_argument("--pool", help="default: the first that has the room")
+        booking_columns.add_size(parser)
         booking_columns.add_window(parser)
         return parser
 
     def fetch(self, args: argparse.Namespace) -> Row:
-        size = args.resources if args.flavor is None else _size_of(self.app, args.flavor)
-        body = booking_columns.window(args) | {
-            "count": args.count,
-            "resources": size,
-            "pool": args.pool,
-        }
-        try:
-            return dict(base.call(self.app, "POST", base.path("bookings"), body)["booking"])
-        except base.Refused as refusal:
-            if not (earliest := refusal.error.get("earliest")):
-                raise
-            start = booking_columns.local(earliest, args.time_zone)
-            which = "first of its windows" if args.repeat else "earliest"
-            raise exceptions.CommandError(
-                f"{refusal} The {which} that would work is {start}: --from {earliest}"
-            ) from None
+        size = {"resources": args.resources} if args.flavor is None else {"flavor": args.flavor}
+        body = booking_columns.window(args) | size | {"pool": args.pool}
+        return _send(self.app, args, "POST", base.path("bookings"), body)
+
+
+class SetBooking(base.ShowOne):
+    """Change the count or the times of your booking, or skip a day."""
+
+    layout = _LAYOUT
+
+    def get_parser(self, prog_name: str) -> Any:
+        parser = super().get_parser(prog_name)
+        parser.add_argument("booking", metavar="<booking>", help=_HELP)
+        booking_columns.add_changes(parser)
+        return parser
+
+    def fetch(self, args: argparse.Namespace) -> Row:
+        if not (changes := booking_columns.window(args)):
+            raise exceptions.CommandError("Give something to change, such as --count or --skip.")
+        return _send(self.app, args, "PATCH", base.path("bookings", args.booking), changes)
 
 
 class ListBookings(base.Lister):

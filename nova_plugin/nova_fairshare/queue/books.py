@@ -55,7 +55,9 @@ class Meters:
         self._cut_until = now = int(clock.passed())
         if policy.has_budgets or control.metered_from is not None:
             servers |= seen.changed_servers
-            servers.update(uuid for uuid, it in self._prepaid.items() if prepaid.end_of(it) <= now)
+            servers.update(
+                uuid for uuid, it in self._prepaid.items() if prepaid.end_of(uuid, it) <= now
+            )
             if is_whole or not policy.has_budgets:
                 servers.update(census.servers, census.deleted, self._meters)
             elif sweep:

@@ -188,7 +188,7 @@ class Leader:
         """Charge for what has happened, and end or take back requests. A launch is in the books
         before its hold ends, so it is never uncounted."""
         meters, now = self._rounds.meters, self._read_at  # a lease may have been renewed since
-        prepaid = Prepaid(self._db, self._rounds.calendar)
+        prepaid = Prepaid(self._db, self._rounds.calendar, self._ends.booked)
         reading = meters.read(self._control, published, policy, seen, sweep, prepaid)
         has_bookings_due = self._rounds.settle_at <= reading.now
         build_requests.forget_deleted(seen.gone)

@@ -13,6 +13,7 @@ from nova_fairshare.db import actions, preemptions
 from nova_fairshare.db import records as ledger
 from nova_fairshare.engine import Document, Policy
 from nova_fairshare.ledger import snapshot
+from nova_fairshare.ledger.bookings import Calendar, is_of_policy
 from nova_fairshare.ledger.plans import Plan, Victim
 from nova_fairshare.model import (
     DELETE,
@@ -42,6 +43,18 @@ def allowance(records: Sequence[Action], is_paused: bool) -> int:
     """How many more servers may be named now."""
     named = sum(each.is_pending or bool(each.token) for each in records)
     return 0 if is_paused else max(int(CONF.fairshare.max_preemptions_per_hour) - named, 0)
+
+
+def members_allowance(records: Sequence[Action], calendar: Calendar) -> int:
+    """The same for members' bookings, which have half of it. A booking that is no longer stored
+    may have been a member's."""
+    of_operators = {each.id for each in calendar.stored if "user" not in each.asked}
+    named = sum(
+        each.is_pending or bool(each.token)
+        for each in records
+        if each.booking and each.booking not in of_operators and not is_of_policy(each.booking)
+    )
+    return max(int(CONF.fairshare.max_preemptions_per_hour) // 2 - named, 0)
 
 
 def leaving(records: Sequence[Action], is_paused: bool) -> dict[str, str]:

@@ -127,7 +127,10 @@ class Rounds:
             policy=policy,
             control=control,
             now=now,
-            settings=Settings.configured(preemption_plan.allowance(victims, is_paused)),
+            settings=Settings.configured(
+                preemption_plan.allowance(victims, is_paused),
+                preemption_plan.members_allowance(victims, self.calendar),
+            ),
             shared=replace(
                 shared, holds=taken, groups=reconcile.follow_groups(seen, shared.groups, now)
             ),

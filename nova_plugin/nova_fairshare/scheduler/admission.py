@@ -185,8 +185,9 @@ def _follow_plan(
     allowed = nodes[pool]
     if allowed:
         replay: engine.Document = {"pool": pool, "hosts": list(planned.values())}
-        if booking := taken[0].booking:
-            replay["booking"] = booking["id"]
+        rooms = {hold.booking["id"] if hold.booking else "" for hold in taken}
+        if max(rooms):
+            replay |= {"booking": max(rooms), "bound": len(rooms) > 1}
         uncounted = records.holds_for_filter(connection, candidate.server)
         question = _AdmitInput(connection, found, policy, candidate, uncounted, copy)
         usable = question.ask({pool: allowed}, with_hosts=True, replay=replay)["hosts"]

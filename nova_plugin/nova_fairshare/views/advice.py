@@ -32,7 +32,8 @@ ADVICE = {
         "See the reservations in 'status'. Holding the request that they are for frees the room.",
     ),
     "booked": Advice(
-        "Wait until the booking is over, or ask for a time limit that ends before it begins.",
+        "Wait until the booking is over, or ask for a time limit that ends before it begins. With "
+        "the hint fairshare:min_time_limit, a server gets the longest that does.",
         "Find what is in its way with 'booking list', and end that with 'booking delete'.",
     ),
     "not_before": Advice(

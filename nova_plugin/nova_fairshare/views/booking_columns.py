@@ -41,7 +41,7 @@ def _state(row: Row) -> str:
 
 
 def _listed(values: list[str] | None) -> str:
-    return ", ".join(values or "-")
+    return ", ".join(map(str, values or "-"))
 
 
 LIST = [
@@ -65,6 +65,7 @@ ONE = [
     Column("description", "description", if_any=True),
     *(Column(key, key, name=f"{key}_name", if_any=True) for key in ("group", "project", "user")),
     *(Column(key, key, if_any=True) for key in ("pool", "count")),
+    Column("flavor", "flavor", if_any=True),
     Column("resources", "resources", amounts, if_any=True),
     Column("hosts", "hosts", _listed, if_any=True),
     *(
@@ -72,6 +73,7 @@ ONE = [
         for key in ("from", "until")
     ),
     *(Column(key, key, if_any=True) for key in ("repeat", "repeat_until", "time_zone")),
+    Column("skip", "skip", _listed, if_any=True),
     Column("state", "state", brief=_state),
     Column("at_risk", "at_risk", long=True),
     Column("risk", "risk", if_any=True),
@@ -106,17 +108,38 @@ def resources(text: str) -> dict[str, Any]:
     return found
 
 
-def add_window(parser: argparse.ArgumentParser) -> None:
+def add_size(parser: argparse.ArgumentParser) -> None:
+    size = parser.add_mutually_exclusive_group(required=True)
+    size.add_argument("--flavor", help="of each server: a name or an ID")
+    size.add_argument("--resources", type=resources, help="such as VCPU=4,MEMORY_MB=8GiB")
+    parser.add_argument("--count", type=int, default=1, help="of servers; default: 1")
+    parser.add_argument("--pool", help="default: the first that has the room")
+
+
+def add_window(parser: argparse.ArgumentParser, is_new: bool = True) -> None:
     add = parser.add_argument
-    add("--from", required=True, metavar="TIME", help="such as 2027-03-09T09:00, or now")
-    add("--for", required=True, metavar="LENGTH", help="of each window, such as 3h")
-    add("--time-zone", metavar="ZONE", help="such as Europe/Zurich; default: UTC")
+    add("--from", required=is_new, metavar="TIME", help="such as 2027-03-09T09:00, or now")
+    add("--for", required=is_new, metavar="LENGTH", help="of each window, such as 3h")
+    zone = "UTC" if is_new else "the one that it has"
+    add("--time-zone", metavar="ZONE", help=f"such as Europe/Zurich; default: {zone}")
     add("--repeat", type=str.lower, choices=("daily", "weekdays", "weekly"))
     add("--until", metavar="DATE", help="the last day on which it repeats")
+    add(
+        "--skip",
+        action="append",
+        metavar="DATE",
+        help="leave out this day's window; may be repeated",
+    )
     add("--description", metavar="TEXT")
 
 
+def add_changes(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--count", type=int, help="of servers")
+    add_window(parser, is_new=False)
+    parser.add_argument("--unskip", action="append", metavar="DATE", help="take back a --skip")
+
+
 def window(args: argparse.Namespace) -> dict[str, Any]:
-    """What `add_window` has read."""
-    keys = ("from", "for", "time_zone", "repeat", "until", "description")
-    return {key: vars(args)[key] for key in keys if vars(args)[key] is not None}
+    """What `add_window` or `add_changes` has read, and any count."""
+    keys = ("count", "from", "for", "time_zone", "repeat", "until", "skip", "unskip", "description")
+    return {key: vars(args)[key] for key in keys if vars(args).get(key) is not None}

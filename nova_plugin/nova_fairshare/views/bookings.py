@@ -95,7 +95,8 @@ def _row(
     return {
         **{key: entry[key] for key in ("id", "user", "group", "pool", "hosts", "state")},
         **{key: entry[key] if entry["group"] else None for key in ("count", "resources", "at_end")},
-        **{key: asked.get(key) for key in ("description", "time_zone")},
+        **{key: asked.get(key) for key in ("description", "time_zone", "flavor")},
+        "skip": asked.get("skip") or None,
         "from": timestamp(entry["from"]),
         "until": timestamp(entry["until"]),
         "duration": round(entry["until"] - entry["from"]),
@@ -112,7 +113,7 @@ def read(connection: sa.Connection, with_windows: bool = True) -> list[Document]
     if not (calendar.booked or calendar.stored):
         return []
     policy, stored = rows.policy(connection), {each.id: each for each in calendar.live}
-    asked = bookings.of_policy(policy) | {key: each.asked for key, each in stored.items()}
+    asked = calendar.asked(policy)
     entries = {each["id"]: each for each in calendar.booked if each["id"] in asked}
     ignored = (_ignored(policy, stored[each], now) for each in stored.keys() - entries.keys())
     known = servers(connection, {it for some in calendar.in_the_way.values() for it in some})

@@ -1,15 +1,13 @@
 """For each flavor, how many servers could start now, or else when one would."""
 
-import functools
 from collections import defaultdict
-from collections.abc import Mapping
 
 import sqlalchemy as sa
 
 from nova_fairshare import extra_specs
 from nova_fairshare.db import records
 from nova_fairshare.engine import Document
-from nova_fairshare.ledger import hardware, packed
+from nova_fairshare.ledger import hardware
 from nova_fairshare.ledger.facts import Facts
 from nova_fairshare.ledger.snapshot import present
 from nova_fairshare.model import Amounts, Hardware, Host
@@ -25,17 +23,6 @@ _NOT_JUDGED: Document = {
     "detail": "Nova's scheduler cannot tell which hosts suit it",
 }
 _NO_HOST: Document = {"fits": 0, "reason": "capacity", "detail": "no host suits this flavor"}
-
-
-def _variants(
-    flavor: Document, names: list[str], hosts: Mapping[str, Host]
-) -> list[tuple[Amounts, list[str]]]:
-    """One for each way in which hosts would give it, such as two models of GPU."""
-    wanted = Hardware(**flavor["hardware"])
-    if not hardware.depends_on_host(wanted):
-        return [(flavor["resources"], names)]
-    offered = ((it, hosts[it], hardware.has_no_pcpu(hosts[it])) for it in names if it in hosts)
-    return hardware.group_hosts(offered, flavor["resources"], wanted)
 
 
 def _size(flavor: Document, resources: Amounts) -> Document:
@@ -75,12 +62,6 @@ def _row(flavor: Document, answers: list[Document], facts: Facts, with_estimates
     }
 
 
-@functools.lru_cache(maxsize=1)
-def _names_in(host_pages: tuple[bytes, ...]) -> frozenset[str]:
-    """These pages seldom change, since a host's row leaves out its servers."""
-    return frozenset(name for page in host_pages for name in packed.host_names(page))
-
-
 class Question:
     """What libcore is to be asked for one user. `judged` is what nova-scheduler has said of the
     project's flavors."""
@@ -93,8 +74,7 @@ class Question:
         self._owner = {"project": project, "user": user}
         self._sizes: list[tuple[str, Document]] = []
         self._sets: dict[tuple[str, ...], str] = {}
-        paged = self._facts.rows
-        known = _names_in(tuple(paged.hosts)) if paged else self._facts.hosts
+        known = self._facts.host_names
         suited = [[name for name in names if name in known] for names in judged["host_sets"]]
         asked = [each for each in self._flavors if each["hosts"] is not None]
         by_hardware = {
@@ -103,7 +83,7 @@ class Question:
         special = {name for number in by_hardware for name in suited[number]}
         hosts = {each.name: each for each in records.select(connection, Host, name=special)}
         for flavor in asked:
-            for resources, names in _variants(flavor, suited[flavor["hosts"]], hosts):
+            for resources, names in hardware.variants(flavor, suited[flavor["hosts"]], hosts):
                 if names and resources:
                     size = _size(flavor, resources) | present(**self._owner)
                     if len(names) < len(known):

@@ -1,4 +1,4 @@
-"""Bookings on a calendar, and the form that makes one."""
+"""Bookings on a calendar, and the forms that make and change one."""
 
 import datetime
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 from django.core import paginator
 from django.urls import path
 from django.utils import timezone
-from horizon import forms
+from horizon import forms, messages, tables
 
 from nova_fairshare.views import columns, flavor_columns
 from nova_fairshare_dashboard import api, views, weeks, words
@@ -26,6 +26,14 @@ def _room(row: Row) -> str:
     if not row["count"]:
         return ", ".join(row["hosts"] or ["whole hosts"])
     return f"{row['count']} \N{MULTIPLICATION SIGN} {words.size(row['resources'])}"
+
+
+class Change(tables.LinkAction):
+    name, verbose_name, url = "change", "Change Booking", "horizon:fairshare:bookings:change"
+    classes = ("ajax-modal",)
+
+    def allowed(self, request: Any, row: Row | None = None) -> bool:
+        return bool(row and row["may_set"])
 
 
 class Delete(views.Action):
@@ -73,7 +81,7 @@ class Table(views.Table):
 
     class Meta:
         name = "bookings"
-        row_actions = (Delete,)
+        row_actions = (Change, Delete)
 
 
 class Index(views.Page):
@@ -96,16 +104,35 @@ class Index(views.Page):
         return sorted((row for row in found if row["own"]), key=lambda row: row["from"] or "")
 
 
-class CreateForm(views.Form):
+def _day_field(label: str) -> Any:
+    widget = forms.DateInput({"type": "date"}, "%Y-%m-%d")
+    return forms.DateField(label=label, required=False, widget=widget)
+
+
+def _start(begin: datetime.datetime) -> Row:
+    return {"from": f"{begin:%Y-%m-%dT%H:%M}", "time_zone": timezone.get_current_timezone_name()}
+
+
+class _BookingForm(views.Form):
+    def call(self, method: str, *path: str, body: Row) -> Row:
+        answer = api.call(self.request, method, "bookings", *path, body=body)
+        for warning in answer["warnings"]:
+            messages.warning(self.request, f"For your operator: {warning}.")
+        return dict(answer["booking"])
+
+    def advice(self, error: Row) -> str:
+        earliest = error.get("earliest")
+        return f"The earliest start with room is {words.time(earliest)}." if earliest else ""
+
+
+class CreateForm(_BookingForm):
     description = forms.CharField(label="Description", required=False, max_length=255)
     flavor = forms.ChoiceField(label="Flavor")
     count = forms.IntegerField(label="Servers", min_value=1, initial=1)
     begin = views.time_field("From")
     length = forms.CharField(label="For", max_length=40, initial="3h")
     repeat = forms.ChoiceField(label="Repeat", choices=REPEATS, required=False)
-    last_day = forms.DateField(
-        label="Repeat until", required=False, widget=forms.DateInput({"type": "date"}, "%Y-%m-%d")
-    )
+    last_day = _day_field("Repeat until")
     pool = forms.CharField(label="Pool", required=False, max_length=255)
 
     def __init__(self, request: Any, *args: Any, **kwargs: Any) -> None:
@@ -115,10 +142,10 @@ class CreateForm(views.Form):
         except api.Failure as failure:
             flavors = []
             self.set_warning(str(failure))
-        self._flavors = {row["flavor"]: row for row in flavors if row["resources"]}
         self.fields["flavor"].choices = [
-            (key, f"{row['flavor_name']} ({words.size(row['resources'])})")
-            for key, row in self._flavors.items()
+            (row["flavor"], f"{row['flavor_name']} ({words.size(row['resources'])})")
+            for row in flavors
+            if row["resources"]
         ]
 
     def clean(self) -> Row:
@@ -131,20 +158,14 @@ class CreateForm(views.Form):
         last_day = data["last_day"]
         body = {
             "count": data["count"],
-            "resources": self._flavors[data["flavor"]]["resources"],
-            "from": f"{data['begin']:%Y-%m-%dT%H:%M}",
+            **_start(data["begin"]),
             "for": data["length"],
-            "time_zone": timezone.get_current_timezone_name(),
             "until": last_day and datetime.date.isoformat(last_day),
-            **{key: data[key] for key in ("repeat", "pool", "description")},
+            **{key: data[key] for key in ("flavor", "repeat", "pool", "description")},
         }
         given = {key: value for key, value in body.items() if value}
-        row = api.call(self.request, "POST", "bookings", body=given)["booking"]
+        row = self.call("POST", body=given)
         return f"Booked {_room(row)} from {words.time(row['from'])}."
-
-    def advice(self, error: Row) -> str:
-        earliest = error.get("earliest")
-        return f"The earliest start with room is {words.time(earliest)}." if earliest else ""
 
 
 class CreatePage(views.FormPage):
@@ -155,12 +176,52 @@ class CreatePage(views.FormPage):
         "Room of the flavor's size is kept for you. Give the length as 90m, 3h or 2d.",
         "Booked room costs its price whether or not you use it, and is released after 30 minutes "
         "unused. Servers that run in it end with the window.",
-        "Without a pool, it is booked in the first that has the room. Name one if the flavor "
-        "runs only there.",
+        "Without a pool, it is booked in the first that has room for the flavor.",
     )
+
+
+class ChangeForm(_BookingForm):
+    count = forms.IntegerField(label="Servers", min_value=1, required=False)
+    begin = views.time_field("From", required=False)
+    length = forms.CharField(label="For", max_length=40, required=False)
+    last_day = _day_field("Repeat until")
+    skip = _day_field("Skip the window on")
+
+    def clean(self) -> Row:
+        data: Row = super().clean()
+        if not self.errors and not any(data.values()):
+            raise forms.ValidationError("Fill in what is to change.")
+        return data
+
+    def send(self, data: Row) -> str:
+        body = (_start(data["begin"]) if data["begin"] else {}) | {
+            "count": data["count"],
+            "for": data["length"],
+            "until": data["last_day"] and data["last_day"].isoformat(),
+            "skip": data["skip"] and [data["skip"].isoformat()],
+        }
+        given = {key: value for key, value in body.items() if value}
+        row = self.call("PATCH", str(self.initial["booking"]), body=given)
+        return (
+            f"Changed: {_room(row)} from {words.time(row['from'])} to {words.time(row['until'])}."
+        )
+
+
+class ChangePage(views.FormPage):
+    form_class, form_id, panel = ChangeForm, "change", "bookings"
+    page_title = modal_header = "Change Booking"
+    submit_label = "Change"
+    paragraphs = (
+        "Fill in only what is to change. If the change is refused, the booking stays as it is.",
+        "Servers in an open window follow its new end, and always get their whole notice.",
+    )
+
+    def get_initial(self) -> Row:
+        return {"booking": self.kwargs["booking"]}
 
 
 urlpatterns = [
     path("", Index.as_view(), name="index"),
     path("create/", CreatePage.as_view(), name="create"),
+    path("<uuid:booking>/change/", ChangePage.as_view(), name="change"),
 ]

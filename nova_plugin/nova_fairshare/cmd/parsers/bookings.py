@@ -16,14 +16,7 @@ def add_to(commands: Any) -> None:
     holder.add_argument("--group", help="any of its members may use the room, which is free")
     holder.add_argument("--project", help="the same for that project's group")
     create.add_argument("--user", help="with --project: book as this member would, at the price")
-    create.add_argument(
-        "--resources",
-        required=True,
-        type=booking_columns.resources,
-        help="of each server, such as VCPU=4,MEMORY_MB=8GiB",
-    )
-    create.add_argument("--count", type=int, default=1, help="of servers; default: 1")
-    create.add_argument("--pool", help="default: the first that has the room")
+    booking_columns.add_size(create)
     create.add_argument("--hosts", nargs="+", metavar="HOST", help="only on these")
     booking_columns.add_window(create)
     create.add_argument("--release-after", metavar="LENGTH", help="if it is unused for so long")
@@ -35,6 +28,11 @@ def add_to(commands: Any) -> None:
         actions, "show", "bookings:show", "show one, and what is in its way", one
     )
     show.add_argument("booking", metavar="BOOKING", help=_WHICH)
+    change = arguments.command(
+        actions, "set", "bookings:change", "change the count or the times of one", one
+    )
+    change.add_argument("booking", metavar="BOOKING", help=_WHICH)
+    booking_columns.add_changes(change)
     delete = arguments.command(actions, "delete", "bookings:delete", "delete bookings or drains")
     delete.add_argument("bookings", metavar="BOOKING", nargs="+", help=_WHICH)
 

@@ -83,11 +83,18 @@ def _add_whole_pools_to_shares() -> None:
             connection.execute(sums.insert().values(**values, figures=figures))
 
 
+def _review_deleted_bookings() -> None:
+    """They now count towards the bounds, so the queue service drops those that it can at once."""
+    it = sa.table("fairshare_bookings", sa.column("deleted_at"), sa.column("settle_at"))
+    op.execute(it.update().where(it.c.deleted_at.is_not(None)).values(settle_at=it.c.deleted_at))
+
+
 def upgrade() -> None:
     _add_whole_pools_to_shares()
     for table, column in (
         ("fairshare_claims", sa.Column("idle_since", sa.Double)),
         ("fairshare_claims", sa.Column("is_stopped", sa.Boolean)),
+        ("fairshare_bookings", sa.Column("owed", sa.JSON)),
         ("fairshare_terms", sa.Column("policy_at_end", sa.String(8))),
     ):
         if all(it["name"] != column.name for it in sa.inspect(op.get_bind()).get_columns(table)):
@@ -129,3 +136,4 @@ def upgrade() -> None:
         *_required(sa.BigInteger, "seconds", "version"),
     )
     _list_shelved_servers(shelved)
+    _review_deleted_bookings()
