@@ -101,6 +101,8 @@ enum {
     FS_ROW_YIELDS_AT_END = 4,
     FS_ROW_IDLE = 8,
     FS_ROW_STOPPED = 16,
+    FS_ROW_UNMOVABLE = 32,
+    FS_ROW_MOVES_FOR_DRAINS = 64,
 };
 
 /* Runs one round over a snapshot and returns the plan. */

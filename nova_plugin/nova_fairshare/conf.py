@@ -135,6 +135,20 @@ OPTIONS = [
         help="How long a user's resize or cold migration may stay unconfirmed, and so keep the "
         "room of both sizes: seconds, or a time such as 1d. It is then confirmed. With 0, none is.",
     ),
+    cfg.IntOpt(
+        "move_seconds_per_gib",
+        default=30,
+        min=0,
+        help="A live migration is aborted after five minutes, and so many seconds more for each "
+        "GiB of the server's memory and local disks. The default allows for 300 Mbit/s.",
+    ),
+    cfg.BoolOpt(
+        "move_config_drives",
+        default=False,
+        help="Whether servers with a config drive are live-migrated. Set it only if the hosts "
+        "share their instances' storage, or have config_drive_format = vfat. Otherwise Nova "
+        "leaves the drive blank.",
+    ),
     cfg.Opt(
         "max_not_before",
         type=_Duration(),

@@ -12,6 +12,7 @@ PRICE_FACTOR = "fairshare:price_factor"
 PREEMPTIBLE = "fairshare:preemptible"
 PREEMPT_ACTION = "fairshare:preempt_action"
 MAX_TIME_LIMIT = "fairshare:max_time_limit"
+MIGRATE = "fairshare:migrate"
 MAX_PRICE_FACTOR = 1_000_000
 
 
@@ -25,6 +26,7 @@ class Terms(NamedTuple):
     deletes: bool = False
     max_time_limit: int | None = None
     has_capital_m: bool = False  # in that time, which is then read as minutes
+    migrates: bool = True  # for more than a drain
 
 
 def _price_factor(specs: Mapping[str, str]) -> float | None:
@@ -51,7 +53,7 @@ def check(specs: Mapping[str, str]) -> None:
 
 
 def terms(specs: Mapping[str, str]) -> Terms:
-    """A bad value counts as absent, which never takes or deletes a server."""
+    """A bad value never has a server taken, deleted or moved."""
     factor = _price_factor(specs)
     preemptible = strutils.bool_from_string(specs.get(PREEMPTIBLE))
     return Terms(
@@ -60,4 +62,5 @@ def terms(specs: Mapping[str, str]) -> Terms:
         preemptible and specs.get(PREEMPT_ACTION) == "delete",
         _max_time_limit(specs),
         "M" in specs.get(MAX_TIME_LIMIT, ""),
+        strutils.bool_from_string(specs.get(MIGRATE, True)),
     )

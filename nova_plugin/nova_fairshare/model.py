@@ -77,7 +77,9 @@ class Allocation:
     at_end: str | None = None
     booking: dict[str, Any] | None = None  # as in `Hold`
     idle_since: float | None = None  # once its warning has run out
-    is_stopped: bool | None = None  # known only for an idle server
+    is_stopped: bool | None = None  # known only for an idle server, and where servers may move
+    unmovable: str | None = None  # why it is not moved, or only for a drain; known only there
+    unshelvable: str | None = None  # why a drain of its host cannot shelve it
 
 
 @dataclass(frozen=True)
@@ -328,8 +330,9 @@ class ServerGroup:
     members: dict[str, str] = field(default_factory=dict)  # server: node
 
 
-PREEMPTION, IDLE = "preemption", "idle"  # the causes of the actions that a round plans
-SHELVE, DELETE, STOP, CONFIRM = "shelve", "delete", "stop", "confirm"
+# The causes of the actions that a round plans. A drain shelves; any live migration is a move.
+PREEMPTION, IDLE, DRAIN, MOVE = "preemption", "idle", "drain", "move"
+SHELVE, DELETE, STOP, CONFIRM, MIGRATE = "shelve", "delete", "stop", "confirm", "migrate"
 DISCARD = "discard"  # deletes a shelved server, and keeps its volumes
 
 
@@ -364,9 +367,10 @@ class Action:
     was_running: bool = False  # unless its user had stopped or shelved it
     prior_lock: str | None = None  # to put back; None unless the action has locked the server
     obstacle: str | None = None  # why it only stops the server, or why it has failed
-    request: str = ""  # that a preemption makes room for,
+    request: str = ""  # that a preemption or a move makes room for,
     booking: str | None = None  # or the booking
     allocations: dict[str, str] | None = None  # as `leaving`, if a migration's is among them
+    details: dict[str, Any] | None = None  # a move's hosts, or a drain's notice
 
     @property
     def deletes(self) -> bool:
@@ -376,6 +380,9 @@ class Action:
     def leaving(self) -> dict[str, str]:
         """The consumers that have been named, each with what it makes room for."""
         return self.allocations or {self.server: self.booking or self.request}
+
+    def detail(self, name: str) -> Any:
+        return (self.details or {})[name]
 
     @property
     def is_pending(self) -> bool:

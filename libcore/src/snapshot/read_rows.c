@@ -189,6 +189,11 @@ static bool read_server(const reader *it, void *out)
     if (flags & FS_ROW_YIELDS_AT_END)
         server->at_end = FS_YIELD;
     server->is_stopped = flags & FS_ROW_STOPPED;
+    static const fs_move_facts unmovable = {FS_UNMOVABLE, .ago = INFINITY, .cause = ""};
+    static const fs_move_facts for_drains = {FS_MOVABLE_FOR_DRAINS, .ago = INFINITY, .cause = ""};
+    server->moving = flags & FS_ROW_MOVES_FOR_DRAINS ? &for_drains : NULL;
+    if (flags & FS_ROW_UNMOVABLE)
+        server->moving = &unmovable;
     server->idle_for = it->rows->now - idle_since;
     spec->price_factor = llround(price_factor * FS_MILLION);
     server->host = fs_snapshot_host(it->snapshot, it->place, host);

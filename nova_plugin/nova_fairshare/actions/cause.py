@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 import sqlalchemy as sa
 
+from nova_fairshare.conf import CONF
 from nova_fairshare.model import Action
 from nova_fairshare.nova_compat import cells
 
@@ -38,8 +39,11 @@ class Cause(abc.ABC):
         """The text for the server's user. Only for a cause whose actions start as planned."""
         raise NotImplementedError
 
+    def notice_seconds(self, action: Action) -> float:
+        return float(CONF.fairshare.preempt_notice)
+
     def announce(self, connection: sa.Connection, action: Action, user: str | None) -> None:
-        """In the transaction that records the notice."""
+        """In the transaction that records the notice, or the call that begins a move."""
         raise NotImplementedError
 
     def confirm(self, connection: sa.Connection, action: Action) -> bool:

@@ -20,10 +20,10 @@ from nova_fairshare import hints
 from nova_fairshare.actions import lock, outcome, pace, shelve
 from nova_fairshare.actions.calls import Calls
 from nova_fairshare.actions.cause import Cause, Verdict
+from nova_fairshare.actions.migrate import Migrations
 from nova_fairshare.actions.steps import VERBS, Steps
-from nova_fairshare.conf import CONF
 from nova_fairshare.db import actions, clock, database, terms
-from nova_fairshare.model import SHELVE, Action, ActionStage
+from nova_fairshare.model import MIGRATE, SHELVE, Action, ActionStage
 from nova_fairshare.nova_compat import cells, shelving
 from nova_fairshare.nova_compat.victim import Victim
 from nova_fairshare.observe import victims
@@ -34,7 +34,7 @@ LOG = log.getLogger(__name__)
 class Driver:
     def __init__(self, db: database.Database, causes: Mapping[str, Cause]) -> None:
         self._db, self._steps = db, Steps(db, causes)
-        self._calls = Calls(db, self._steps)
+        self._calls, self._migrations = Calls(db, self._steps), Migrations(db, self._steps)
 
     def run(self, may_begin: bool = True) -> bool:
         """Take a step of each live action. Return whether any has more to do at once. Unless it
@@ -52,7 +52,8 @@ class Driver:
             except Exception:
                 LOG.exception("A step of a %s failed", action.verb, instance_uuid=action.server)
                 self._after_error(action.server)
-        return any(each.stage is ActionStage.ACTING and not each.retry_at for each in live)
+        acting = (each for each in live if each.stage is ActionStage.ACTING)
+        return any(not each.retry_at and each.verb != MIGRATE for each in acting)
 
     def could_work(self, server: str, project: str, verb: str) -> bool:
         """Whether all that the verb depends on is there. This does not touch the server."""
@@ -64,6 +65,8 @@ class Driver:
     def _step(self, action: Action) -> None:
         if action.stage is ActionStage.WITHDRAWING:
             self._steps.close(action, ActionStage.WITHDRAWN)
+        elif action.verb == MIGRATE:
+            self._migrations.step(action)
         elif action.token:
             self._calls.follow(action)
         elif action.stage is ActionStage.PLANNED and self._may_go_on(action):
@@ -128,7 +131,7 @@ class Driver:
         changes: dict[str, Any] = {
             "stage": ActionStage.NOTICE,
             "was_running": self._is_running(action, server),
-            "due_at": clock.now() + CONF.fairshare.preempt_notice,
+            "due_at": clock.now() + cause.notice_seconds(action),
             "prior_lock": None,
             "lease_until": None,
         }

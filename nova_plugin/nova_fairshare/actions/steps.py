@@ -1,6 +1,6 @@
 """The changes of an action that are made both before and after the call to Nova."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import sqlalchemy as sa
@@ -65,7 +65,10 @@ class Steps:
 
     def reach(self, server: str, verb: str) -> Victim | None:
         """None if a service that the verb needs does not answer."""
+        return self.reach_with(server, VERBS[verb].needs)
+
+    def reach_with(self, server: str, needed: Collection[str]) -> Victim | None:
         try:
-            return self._services.reach(server, VERBS[verb].needs)
+            return self._services.reach(server, needed)
         except services.Unavailable:
             return None

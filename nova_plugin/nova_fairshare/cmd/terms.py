@@ -12,7 +12,7 @@ import sqlalchemy as sa
 from nova_fairshare import hints
 from nova_fairshare.changes import ending, extension, keeping
 from nova_fairshare.cmd import common
-from nova_fairshare.db import clock, records, terms, troubles
+from nova_fairshare.db import clock, moves, records, terms, troubles
 from nova_fairshare.engine import Document
 from nova_fairshare.model import total
 from nova_fairshare.views import columns, term_columns
@@ -103,7 +103,7 @@ def pause(args: argparse.Namespace) -> None:
             records.set_notes(connection, pause=paused)
 
     common.transact(common.connect(args), write, locked=True)
-    print("Endings and preemptions are paused. Those that Nova has begun will finish.")
+    print("Endings, preemptions and moves are paused. Those that Nova has begun will finish.")
 
 
 def resume(args: argparse.Namespace) -> None:
@@ -112,6 +112,7 @@ def resume(args: argparse.Namespace) -> None:
             terms.renew_notices(connection, ending_by=clock.latest())
             records.set_notes(connection, pause={})
         troubles.try_shelving_again(connection)
+        moves.forget_failures(connection)
 
     common.transact(common.connect(args), write, locked=True)
-    print("Endings and preemptions go on. A server whose end has passed gets a whole notice first.")
+    print("Endings, preemptions and moves go on. A server past its end gets a whole notice first.")

@@ -110,7 +110,10 @@ def handle_unshelve(
         now = describe.submitted_at(context)
         if earlier and earlier.need.preempted:
             again = describe.preempted_return(spec, earlier.submitted_at)
-            return replace(again, need=replace(again.need, ends_at=earlier.need.ends_at)), b""
+            need = replace(
+                again.need, ends_at=earlier.need.ends_at, time_limit=earlier.need.time_limit
+            )
+            return replace(again, need=need, promoted=earlier.promoted), b""
         request = describe.request(
             describe.unshelve_id(server), [server], spec, given_hints, now, policy, unshelve=True
         )

@@ -6,9 +6,9 @@ import sqlalchemy as sa
 
 from nova_fairshare.db import actions
 from nova_fairshare.db.tables import actions as table
-from nova_fairshare.model import IDLE, PREEMPTION, Action, ActionStage
+from nova_fairshare.model import DRAIN, IDLE, PREEMPTION, Action, ActionStage
 
-CAUSES = (PREEMPTION, IDLE)
+CAUSES = (PREEMPTION, IDLE, DRAIN)
 HOUR = 3600
 STAGE_NAMES = {  # in commands, metrics and sums
     ActionStage.PLANNED: "notice",

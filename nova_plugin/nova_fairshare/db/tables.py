@@ -68,6 +68,8 @@ allocations = _table(
     sa.Column("booking", sa.JSON),
     sa.Column("idle_since", sa.Double),
     sa.Column("is_stopped", sa.Boolean),
+    sa.Column("unmovable", _NAME),
+    sa.Column("unshelvable", _NAME),
     sa.Index("fairshare_claims_moving", "moving"),
 )
 
@@ -199,6 +201,7 @@ actions = _table(
     sa.Column("request", _UUID, nullable=False),
     sa.Column("booking", sa.Text),
     sa.Column("allocations", sa.JSON),
+    sa.Column("details", sa.JSON),
     sa.Index("fairshare_actions_live", "live", unique=True),
     sa.Index("fairshare_actions_stage", "stage"),
     sa.Index("fairshare_actions_named_at", "named_at"),

@@ -15,13 +15,14 @@ import sqlalchemy as sa
 
 from nova_fairshare import engine
 from nova_fairshare.conf import CONF
-from nova_fairshare.db import clock, grants, preemptions, records
+from nova_fairshare.db import clock, grants, moves, preemptions, records
 from nova_fairshare.db.grants import Grant, Holder
 from nova_fairshare.engine import Document, Policy
 from nova_fairshare.ledger import budgets, packed, plans, snapshot
 from nova_fairshare.ledger.booking_flavors import Flavored
 from nova_fairshare.ledger.bookings import Calendar
 from nova_fairshare.ledger.deficits import Deficits
+from nova_fairshare.ledger.moves import Destinations, under_way
 from nova_fairshare.model import (
     Account,
     Action,
@@ -54,6 +55,7 @@ class Shared:
     accounts: list[Account]
     grants: dict[Holder, list[Grant]]
     preemptions: list[Action]
+    moves: list[Action] = field(default_factory=list)
 
     @classmethod
     def select(cls: type[_Shared], db: sa.Connection, policy: Policy) -> _Shared:
@@ -64,6 +66,7 @@ class Shared:
             records.select(db, Account) if policy.has_budgets else [],
             grants.of(db, None, int(now)) if policy.has_budgets else {},
             preemptions.recent(db, now),
+            moves.live(db),
         )
 
 
@@ -135,7 +138,7 @@ def for_filter(
             for it in groups
         },
         servers=list(snapshot.holds(policy, holds, hosts, {each["id"] for each in booked})),
-        **(snapshot.reserved_room(control, now) if is_contended else {}),
+        **(snapshot.reserved_room if is_contended else snapshot.room_for_moves)(control, now),
         booked=booked or None,
         waiting=[request],
     )
@@ -166,6 +169,7 @@ class Facts:
     behind_probes: Collection[str]
     paused_probes: Mapping[str, dict[str, float]]  # per pool: until when
     rows: Rows | None = None
+    destinations: Destinations = field(default_factory=Destinations)
     passed: float = field(default_factory=clock.passed)  # so that no wrong clock moves a deficit
 
     @property
@@ -269,6 +273,15 @@ class Facts:
         )
         taken = (hold for hold in self.shared.holds if hold.request not in waiting)
         booked = {each["id"] for each in self.calendar.booked}
+        moving = under_way(self.allocations, self.shared.moves)
+        move_to = {uuid: name_of(hosts) for uuid, hosts in self.destinations.of_server.items()}
+        servers = [
+            self._server(it, groups, booked, being_taken, moving.get((it.consumer, it.host), {}))
+            | snapshot.present(move_to=move_to.get(it.consumer))
+            for it in self.allocations
+            if it.project
+        ]
+        held = snapshot.holds(self.policy, taken, self.hosts, booked, groups)
         return _document(
             self.settings,
             now=None if self.rows else self.now,
@@ -276,14 +289,8 @@ class Facts:
             hosts=None if self.rows else list(hosts),
             host_sets={name: hosts for hosts, name in numbers.items()},
             server_groups=groups,
-            servers=[
-                *(
-                    self._server(each, groups, booked, being_taken)
-                    for each in self.allocations
-                    if each.project
-                ),
-                *snapshot.holds(self.policy, taken, self.hosts, booked, groups),
-            ],
+            servers=[*servers, *(it | {"movable": False, "shelvable": False} for it in held)],
+            may_move=None if self.destinations.may_move else False,
             waiting=listed,
             templates=shared or None,
             **snapshot.reserved_room(self.control, self.now),
@@ -302,8 +309,12 @@ class Facts:
         groups: Collection[str],
         booked: Collection[str],
         being_taken: Collection[str],
+        moving: Document,
     ) -> Document:
-        described = snapshot.server(allocation) | snapshot.present(
+        if "vacating" in moving:
+            allocation = replace(allocation, ends_at=None, at_end=None, booking=None)
+        described = snapshot.server(allocation) | moving
+        described |= snapshot.present(
             leaving_for=self.leaving.get(allocation.consumer),
             being_taken=allocation.consumer in being_taken or None,
         )

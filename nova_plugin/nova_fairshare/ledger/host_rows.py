@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from nova_fairshare.ledger import packed, snapshot
+from nova_fairshare.ledger import moves, packed, snapshot
 from nova_fairshare.model import Allocation, Amounts, Host, total
 
 
@@ -30,7 +30,7 @@ class HostRows:
                 entry = snapshot.server(each)
                 self._on_host.setdefault(name, []).append(entry["id"])
                 server_rows[entry["id"]] = row = packed.server(entry)
-                if not row:
+                if not row or each.unmovable == moves.LEFT_BEHIND:
                     self.unusual[entry["id"]] = each
         self.hosts.update(host_rows)
         self.servers.update(server_rows)

@@ -17,9 +17,10 @@ _TIME = struct.Struct("=d")
 _HOST_AMOUNTS = ("capacity", "max_unit", "used")
 _AT_END = {"delete": 2, "yield": 4}
 _IDLE, _STOPPED = 8, 16
+_MOVABLE = {True: 0, False: 32, "drain": 64}
 _ROW_KEYS = {
     *("id", "host", "project", "user", "resources"),
-    *("price_factor", "preemptible", "ends_at", "at_end", "idle_since", "stopped"),
+    *("price_factor", "preemptible", "ends_at", "at_end", "idle_since", "stopped", "movable"),
 }
 REQUEST = re.compile(rb"(?P<id>[^\0]*)\0(?:[^\0]*\0){2}(?P<template>[^\0]*)\0.{8}", re.DOTALL)
 _FEW = 200  # beyond so many changes it is quicker to sort all the rows again
@@ -72,6 +73,7 @@ def server(entry: Document) -> bytes | None:
     flags = entry.get("preemptible", False) | _AT_END.get(entry.get("at_end", ""), 0)
     idle_since = _TIME.pack(entry["idle_since"]) if "idle_since" in entry else b""
     flags |= _IDLE * bool(idle_since) | _STOPPED * entry.get("stopped", False)
+    flags |= _MOVABLE[entry.get("movable", True)]
     return (
         _names(entry["id"], entry["host"], entry["project"], entry.get("user", ""))
         + _SERVER.pack(flags, entry.get("price_factor", 1), entry.get("ends_at", math.inf))

@@ -29,8 +29,11 @@ class Wait(Refusal, total=False):
     kept: list[str]
 
 
-Victim = TypedDict("Victim", {"id": str, "for": str, "cause": str})
-Reservation = TypedDict("Reservation", {"for": str, "pool": str, "hosts": list[str], "age": float})
+Victim = TypedDict("Victim", {"id": str, "for": str, "cause": str, "notice": int})
+Move = TypedDict("Move", {"id": str, "from": str, "to": str, "for": str, "begins": bool})
+Reservation = TypedDict(
+    "Reservation", {"for": str, "pool": str, "hosts": list[str], "age": float, "room": Document}
+)
 
 
 class Pool(TypedDict):
@@ -47,6 +50,7 @@ class _Always(TypedDict):
     wait: list[Wait]
     refuse: list[Refusal]
     preempt: list[Victim]
+    move: list[Move]
     reservations: list[Reservation]
     bookings: list[Document]
     pools: dict[str, Pool]

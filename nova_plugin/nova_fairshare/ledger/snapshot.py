@@ -7,7 +7,7 @@ from typing import Any
 
 from nova_fairshare.db import clock
 from nova_fairshare.engine import Document, Policy
-from nova_fairshare.ledger import plans, time_limits
+from nova_fairshare.ledger import moves, plans, time_limits
 from nova_fairshare.model import (
     Allocation,
     Amounts,
@@ -74,6 +74,8 @@ def server(allocation: Allocation) -> Document:
         booking=allocation.booking,
         idle_since=allocation.idle_since,
         stopped=allocation.is_stopped or None,
+        movable=moves.movable(allocation),
+        shelvable=False if allocation.unshelvable else None,
     )
 
 
@@ -137,6 +139,12 @@ def reserved_room(control: Control, now: float) -> Document:
         reservations=[each | {"age": each["age"] + age} for each in control.reservations],
         carried=carried and carried | {"age": age},
     )
+
+
+def room_for_moves(control: Control, now: float) -> Document:
+    """The part of that which binds the filter even if no request waits."""
+    hosts = (control.carried or {}).get("state", {}).get("move_hosts")
+    return {"carried": {"move_hosts": hosts}} if hosts and control.lease_until > now else {}
 
 
 def max_wait(it: Request, cap: float) -> int | None:

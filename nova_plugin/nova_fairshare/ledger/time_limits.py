@@ -12,6 +12,12 @@ from nova_fairshare.engine import Document, Policy
 from nova_fairshare.model import End, Hold, Need
 
 
+def _kept_end(need: Need) -> float | None:
+    """A server that a drain has shelved has what was left of its time limit, from its return."""
+    resumed = clock.now() + need.time_limit if need.preempted and need.time_limit else None
+    return min(filter(None, (need.ends_at, resumed)), default=None)
+
+
 def request_facts(need: Need) -> Document:
     """The keys of a snapshot's request that are about its term."""
     is_new = not (need.unshelve or need.keeps_term)
@@ -21,7 +27,7 @@ def request_facts(need: Need) -> Document:
     }
     kept: Document = {}
     if need.keeps_term or need.preempted:
-        kept["ends_in"] = need.ends_at and max(need.ends_at - clock.now(), 1)
+        kept["ends_in"] = (end := _kept_end(need)) and max(end - clock.now(), 1)
     else:
         facts |= {
             "time_limit": need.time_limit,
@@ -40,7 +46,7 @@ def given(need: Need, pool: str, answer: Document, position: int = 0) -> Documen
     the end that stays."""
     if (need.keeps_term or need.preempted) and "booking" not in answer:
         frees_room = need.shelvable or answer.get("at_end") == terms.DELETE
-        return {"keeps": need.ends_at} if need.ends_at and frees_room else None
+        return {"keeps": kept} if (kept := _kept_end(need)) and frees_room else None
     if not answer.get("time_limit"):
         return {} if need.unshelve else None  # which lifts the term of its last run
     is_users_choice = need.min_time_limit and "ends_at" in answer and "booking" not in answer

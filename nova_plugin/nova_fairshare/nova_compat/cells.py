@@ -4,7 +4,7 @@ import contextlib
 import datetime
 import functools
 import json
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -27,6 +27,7 @@ SHELVABLE = (
     *(vm_states.RESCUED, vm_states.RESIZED, vm_states.SHELVED),  # each with one more step
 )
 ACTIVE = vm_states.ACTIVE
+LIVE = (vm_states.ACTIVE, vm_states.PAUSED)  # Nova can migrate it as it runs
 OFF = (vm_states.STOPPED, vm_states.PAUSED, vm_states.SUSPENDED)  # its guest does nothing
 UNLOCKED, OWNER_LOCK, ADMIN_LOCK = "", "owner", "admin"
 
@@ -90,6 +91,15 @@ class Server(NamedTuple):
     @property
     def soft_deleted(self) -> bool:
         return bool(self.state == vm_states.SOFT_DELETED)
+
+    @property
+    def migrating(self) -> bool:
+        return bool(self.task == task_states.MIGRATING)
+
+    @property
+    def outlasts_a_reboot(self) -> bool:
+        """Of its host, since all of it is on disk."""
+        return self.state in (vm_states.STOPPED, vm_states.SUSPENDED, vm_states.SHELVED)
 
     @property
     def in_transit(self) -> bool:
@@ -238,6 +248,22 @@ def read_server(cell: str, uuid: str) -> Server | None:
     it = models.Instance
     with session_in(cell) as session:
         return read_servers(cell, session, (it.uuid == uuid) & (it.deleted == 0)).get(uuid)
+
+
+def read_some(servers: Collection[str]) -> dict[str, Server]:
+    """From the cells that answer."""
+    it = models.Instance
+    wanted = [it.uuid.in_(batch) & (it.deleted == 0) for batch in batches(servers)]
+    answers = each_cell(lambda cell, _, db: [read_servers(cell.uuid, db, each) for each in wanted])
+    return {uuid: it for _, parts in answers for some in parts or () for uuid, it in some.items()}
+
+
+def nodes() -> dict[str, set[str]]:
+    """The names of each cell's compute nodes."""
+    node = models.ComputeNode
+    query = sa.select(node.hypervisor_hostname).where(node.deleted == 0)
+    answers = each_cell(lambda _, __, session: set(session.scalars(query)))
+    return {cell.uuid: names for cell, names in answers if names}
 
 
 def moving_servers(migrations: Iterable[str]) -> dict[str, str]:

@@ -26,6 +26,8 @@ INTERNALS = {
     "nova.compute.rpcapi:ComputeAPI.get_instance_diagnostics": "ctxt instance",
     "nova.compute.rpcapi:ComputeAPI.get_console_output": "ctxt instance tail_length",
     "nova.compute.rpcapi:ComputeAPI.get_host_uptime": "ctxt host",
+    "nova.compute.api:API.live_migrate": "context instance host_name force async_",
+    "nova.compute.api:API.live_migrate_abort": "migration_id support_abort_in_queue",
     "nova.compute.api:API.unrescue": "context instance",
     "nova.compute.api:API.shelve": "context instance",
     "nova.compute.api:API.shelve_offload": "context instance",

@@ -56,3 +56,16 @@ def read(ids: Collection[str]) -> tuple[list[ServerGroup], dict[str, str]]:
                 groups.append(_group(uuid, name, json.loads(rules or "{}")))
             group_of.update(session.execute(members.where(group.uuid.in_(batch))).all())
     return groups, group_of
+
+
+def of_servers(servers: Collection[str]) -> dict[str, ServerGroup]:
+    """The group of each server that has one, with all its members and none of their hosts."""
+    group, member = models.InstanceGroup, models.InstanceGroupMember
+    query = sa.select(group.uuid).join(member, member.group_id == group.id)
+    with api.context_manager.reader.using(nova_context.get_admin_context()) as session:
+        ids = set(session.scalars(query.where(member.instance_uuid.in_(servers))))
+    groups, group_of = read(ids)
+    by_id = {each.id: each for each in groups}
+    for server, uuid in group_of.items():
+        by_id[uuid].members[server] = ""
+    return {server: by_id[group_of[server]] for server in group_of.keys() & servers}

@@ -13,6 +13,7 @@ from nova_fairshare.nova_compat import build_requests, cells, placement
 from nova_fairshare.observe import victims
 from nova_fairshare.observe.ends import Ends
 from nova_fairshare.observe.exposure import Exposure
+from nova_fairshare.observe.mobility import Mobility
 from nova_fairshare.observe.providers import Provider
 
 
@@ -27,9 +28,10 @@ class Owners:
         group_of: dict[str, str],
         ends: Ends,
         exposure: Exposure,
+        mobility: Mobility,
     ) -> None:
         """Of the `examined` consumers, the `requested` ones have a BuildRequest."""
-        self._ends, self._exposure = ends, exposure
+        self._ends, self._exposure, self._mobility = ends, exposure, mobility
         self._holds = {hold.server: hold for hold in holds if hold.term and not hold.sibling}
         self.servers, self._examined = census.servers, examined
         self._requested, self._group_of = requested, group_of
@@ -81,6 +83,14 @@ class Owners:
             return {}
         return {"idle_since": watch.since, "is_stopped": watch.is_stopped}
 
+    def _movability(self, uuid: str, host: str) -> dict[str, Any]:
+        server, record = self.servers[uuid], self._named.get(uuid)
+        fails = victims.PROJECT_FAILS if server.project in self._exposure.failing_projects else None
+        has_notice = uuid in self._ends.noticed
+        return self._mobility.of_server(
+            uuid, server, host, record, has_notice, self._failed.get(uuid) or fails
+        )
+
     def of_server(self, uuid: str, host: str, resources: Amounts) -> Allocation:
         server = self.servers[uuid]
         preemptible, obstacle = self._preemptibility(uuid, host)
@@ -96,7 +106,7 @@ class Owners:
             server_group=self._group_of.get(uuid),
             obstacle=obstacle,
             **self._end(uuid, preemptible),
-            **self._idleness(uuid, host),
+            **self._idleness(uuid, host) | self._movability(uuid, host),
         )
 
     def _may_be_launching(self, uuid: str, before: Allocation | None) -> bool:
@@ -118,6 +128,8 @@ class Owners:
                 price_factor=before.price_factor if before else server.old_terms.price_factor,
                 preemptible=may_confirm and moving not in self._failed,
                 moving=moving,
+                **(self._end(moving) if server.migrating else {}),
+                **self._mobility.of_other(allocation.host, server, before),
             )
         uuid = allocation.consumer
         owner = (before.project, before.user) if before else placement.owner(uuid)
@@ -130,6 +142,7 @@ class Owners:
             paid=0 if self._may_be_launching(uuid, before) else None,
             server_group=self._group_of.get(uuid),
             **self._end(uuid),
+            **self._mobility.of_other(allocation.host, None, before),
         )
 
 

@@ -15,6 +15,7 @@ class Ends:
     def __init__(self) -> None:
         self.yielded: dict[str, str | None] = {}  # server: the obstacle to its shelve
         self.booked: dict[str, Document] = {}  # server: as in `Hold.booking`
+        self.noticed: set[str] = set()  # servers that have been told of an end
         self.changed: set[str] = set()  # its reader empties it
         self.seen = -1  # the latest write to a term that has been read
         self.is_paused = False
@@ -42,6 +43,10 @@ class Ends:
         booking = self.booked.pop(server, None)
         if end := time_limits.end_of(its_terms):
             self._ends[server] = end
+        has_notice = any(term.stage in (TermStage.NOTICE, TermStage.TAKING) for term in its_terms)
+        if has_notice != (server in self.noticed):
+            self.noticed ^= {server}
+            self.changed.add(server)
         for term in its_terms:
             if term.stage is TermStage.YIELDED:
                 self.yielded[server] = term.obstacle

@@ -16,6 +16,7 @@ from nova_fairshare.observe.eligibility import Eligibility
 from nova_fairshare.observe.ends import Ends
 from nova_fairshare.observe.exposure import Exposure
 from nova_fairshare.observe.groups import Groups
+from nova_fairshare.observe.mobility import Mobility
 from nova_fairshare.observe.placed import Placed
 from nova_fairshare.observe.providers import Providers, Trees
 from nova_fairshare.observe.renames import Renames
@@ -39,6 +40,7 @@ class Records:
     deleted_since: float
     ends: Ends
     exposure: Exposure = field(default_factory=Exposure)
+    mobility: Mobility = field(default_factory=Mobility)
 
 
 @dataclass(frozen=True)
@@ -144,6 +146,7 @@ class Observer:
         records.ends.changed.clear()
         records.exposure.changed_servers.clear()
         self._preemptions = records.preemptions
+        self._follow_mobility(records.mobility)
         owners = allocations.Owners(
             census,
             records.holds,
@@ -153,6 +156,7 @@ class Observer:
             self._groups.of_member,
             records.ends,
             records.exposure,
+            records.mobility,
         )
         self._place(owners)
         self.eligibility.refresh(self._placed, self._providers, census, sweep)
@@ -174,6 +178,15 @@ class Observer:
             is_checked=check,
             recent_servers=self.cells.recent,
         )
+
+    def _follow_mobility(self, mobility: Mobility) -> None:
+        placed = self._placed
+        hosts = mobility.follow_hosts(placed.hosts, placed.layout)
+        placed.touch_hosts(hosts & placed.hosts.keys())
+        on_them = (each.consumer for name in hosts for each in placed.on_host.get(name, ()))
+        mobility.follow_servers(self.cells.census.servers, self._changed_servers.union(on_them))
+        self._touch(mobility.changed)
+        mobility.changed.clear()
 
     def _is_unsent(self, hold: Hold, gone: set[str]) -> bool:
         """Nothing can have been allocated for it."""

@@ -22,10 +22,11 @@ from nova_fairshare.nova_compat import build_requests
 from nova_fairshare.nova_compat.cells import Census, Server
 from nova_fairshare.observe.ends import Ends
 from nova_fairshare.observe.exposure import Exposure
+from nova_fairshare.observe.mobility import drained_hosts
 from nova_fairshare.observe.observer import Observation, Observer, Records
 from nova_fairshare.observe.prepaid import Prepaid
 from nova_fairshare.observe.renames import Renames
-from nova_fairshare.queue import timeouts
+from nova_fairshare.queue import move_plan, timeouts
 from nova_fairshare.queue.booked_siblings import BookedSiblings
 from nova_fairshare.queue.dispatch import Dispatcher
 from nova_fairshare.queue.estimates import Estimates
@@ -69,7 +70,7 @@ class Leader:
         )
         self._dispatcher = Dispatcher(db, self.parked)
         self._ends, self.timekeeper = Ends(), Timekeeper(db)
-        self._exposure = Exposure()
+        self._exposure, self._moves = Exposure(), move_plan.MovePlan(self.parked, wake)
         self._siblings = BookedSiblings(db)
         self._changed_servers: set[str] = set()  # that the timekeeper has yet to hear of
         self._copied: tuple[dict[str, Server], dict[str, Server]] | None = None
@@ -93,7 +94,7 @@ class Leader:
     @property
     def due_at(self) -> float:
         """When a pass is due even if nothing wakes the service."""
-        return min(self._next_round, self._next_pass, self._observer.due_at)
+        return min(self._next_round, self._next_pass, self._observer.due_at, self._moves.due_at)
 
     @property
     def shown_due_at(self) -> float:
@@ -127,6 +128,7 @@ class Leader:
             control.metered_until or clock.passed(),
             self._ends,
             self._exposure,
+            self._moves.mobility,
         )
         seen = self._observer.observe(known, self._renames, sweep, sweep and self._has_hopeless)
         self.size = len(seen.census.servers) + len(self.parked.by_id) + 10 * len(seen.hosts)
@@ -135,6 +137,8 @@ class Leader:
             shared = self._keep_records(published, policy, seen, shared, sweep)
             is_behind = self._has_locked_since(shared)
             decision = None if is_behind else self._run_round(policy, seen, shared, notes, sweep)
+            if decision and (checked := self._moves.check(decision)):
+                self._lead(lambda connection, _: move_plan.record(connection, checked))
         except _Deposed:
             return False
         cloud = Cloud(policy, self._copy(seen.census), dict(seen.hosts))
@@ -164,6 +168,10 @@ class Leader:
         if self._has_changed or sweep:
             self._ends.refresh(connection)
             self._exposure.refresh(connection, bool(shared.preemptions), policy.has_idle)
+        drained = drained_hosts(self._rounds.calendar.booked)
+        self._exposure.changed_projects |= self._moves.mobility.refresh(
+            connection, policy, drained, shared.moves
+        )
         return shared
 
     def _lead(self, work: Callable[[sa.Connection, Control], T]) -> T:
@@ -236,6 +244,7 @@ class Leader:
         """If anything that it depends on has changed."""
         rounds, eligibility = self._rounds, seen.eligibility
         accounts = sorted(shared.accounts, key=lambda each: (each.kind, each.name))
+        destinations = self._moves.destinations(seen)
         inputs = (
             policy,
             notes,
@@ -243,6 +252,7 @@ class Leader:
             dict(seen.groups.found),
             seen.aggregates,
             rounds.calendar.changes,
+            destinations,
         )
         self._has_changed |= inputs != self._inputs or bool(
             self._changed_requests
@@ -254,11 +264,12 @@ class Leader:
         )
         if eligibility.has_rechecked:  # a hopeless request may now be ended, but no estimate moves
             self._next_round, eligibility.has_rechecked = 0, False
-        if not self._has_changed and clock.now() < self._next_round:
+        if not self._has_changed and clock.now() < min(self._next_round, self._moves.due_at):
             if sweep:
                 self._lead(lambda db, _: rounds.forget_changes(db))
             return None
-        control, planned = self._control, rounds.decide(self._control, policy, seen, shared)
+        control = self._control
+        planned = rounds.decide(control, policy, seen, shared, destinations)
 
         is_overtaken = False
 
@@ -272,7 +283,8 @@ class Leader:
                 # Under the lock, so that no stream of creates can starve the round.
                 newer = Shared.read(connection, policy, self.parked, sweep=False)
                 rounds.read_calendar(connection)
-                decision, taken = rounds.decide(control, policy, seen, newer), newer.holds
+                decision = rounds.decide(control, policy, seen, newer, destinations)
+                taken = newer.holds
             rounds.publish(connection, decision, taken, self._epoch + 1, notes)
             if policy.digest != control.policy_digest:
                 LOG.info("Publishing the policy")
@@ -314,5 +326,5 @@ class Leader:
         is_busy = sweep and self._sweeper.run(seen.census)
         is_busy |= seen.eligibility.filters.has_backlog or bool(self._changed_requests)
         is_busy |= any(each.stage is Stage.PLANNED for each in self.parked.others())
-        pause = CONF.fairshare.poll_interval if is_preempting else math.inf
+        pause = CONF.fairshare.poll_interval if is_preempting or shared.moves else math.inf
         self._next_pass = clock.now() + (BUSY_INTERVAL if is_busy else pause)

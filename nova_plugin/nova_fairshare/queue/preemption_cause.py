@@ -3,13 +3,14 @@
 import functools
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import sqlalchemy as sa
 
 from nova_fairshare.actions.cause import Cause, Verdict
 from nova_fairshare.db import clock, database, outbox, records, requests, snapshots, terms
 from nova_fairshare.ledger import time_limits
-from nova_fairshare.model import Action, ActionStage, Allocation
+from nova_fairshare.model import Action, ActionStage, Allocation, Request
 from nova_fairshare.nova_compat import cells, shelving
 from nova_fairshare.nova_compat.victim import Victim
 from nova_fairshare.observe import victims
@@ -34,11 +35,12 @@ def notify(connection: sa.Connection, event: str, action: Action, user: str | No
     outbox.add(
         connection,
         f"preemption.{event}",
-        "1.0",
+        "1.1",
         server_id=action.server,
         project_id=action.project,
         user_id=user,
         action=action.verb,
+        cause=action.cause,
         due_at=timestamp(action.due_at or action.named_at),
     )
 
@@ -94,6 +96,16 @@ class PreemptionCause(Cause):
         ours = self._db.read(lambda connection: snapshots.if_recorded(connection, victim.snapshot))
         return term_marks.about_snapshot(ours)
 
+    def _what_happened(self, action: Action) -> str:
+        return f"preempted at {timestamp(action.due_at or action.named_at)}"
+
+    def _way_back(self, action: Action, victim: Victim) -> Request:
+        request = describe.preempted_return(victim.spec(), action.named_at)
+        return replace(request, need=time_limits.keeping(request.need, self._terms_of(action)))
+
+    def _while_away(self, term: terms.Term, request: Request) -> dict[str, Any]:
+        return {"is_away": True}
+
     def conclude(self, action: Action, remark: str | None) -> Callable[[sa.Connection], None]:
         is_done, request = action.stage is ActionStage.DONE, None
         user = shelving.user_of(action.server) if is_done else None
@@ -104,17 +116,14 @@ class PreemptionCause(Cause):
                 return lambda connection: terms.look_again(connection, action.server)
             future = "unshelve it to use it again"
             if action.was_running:
-                request = describe.preempted_return(victim.spec(), action.named_at)
-                need = time_limits.keeping(request.need, self._terms_of(action))
-                request, future = replace(request, need=need), "it returns when there is room"
-            when = timestamp(action.due_at or action.named_at)
-            remark = f"preempted at {when}; {future}{self._about_snapshot(victim)}"
+                request, future = self._way_back(action, victim), "it returns when there is room"
+            remark = f"{self._what_happened(action)}; {future}{self._about_snapshot(victim)}"
         shelving.mark(action.server, {shelving.NOTICE_KEY: remark})
 
         def write(connection: sa.Connection) -> None:
             if request:
                 for term in terms.of_servers(connection, [action.server]):
-                    terms.advance(connection, term, is_away=True)
+                    terms.advance(connection, term, **self._while_away(term, request))
                 if not requests.get(connection, request.id):
                     requests.insert(connection, request, b"")
             terms.look_again(connection, action.server)  # this notice may have replaced a term's

@@ -56,6 +56,39 @@ def _is_shelved(victim: Action) -> bool:
     return not victim.deletes and victim.server in victim.leaving
 
 
+def find_refusals(
+    seen: Observation, waiting: list[Request], gone: list[str], moved: Mapping[str, str]
+) -> tuple[set[str], dict[str, str]]:
+    """Takes the servers in `gone` off their hosts, and puts each of the `moved` on another. Gives
+    the kept hosts on which any of the requests would fail, and the filter that refuses each server.
+    """
+    hosts, kind_of, eligibility = seen.hosts, seen.kinds.of_request, seen.eligibility
+    places = [
+        (server, hosts[name], kind_of[each.id])
+        for each in waiting
+        for server, name in zip(each.servers, each.kept or (), strict=False)
+    ]
+    by_filters: dict[str, str] = rpc.ask_scheduler(
+        "refusals",
+        ANSWER_SECONDS + (len(places) + len(moved)) // 10,
+        places=[
+            *((server, hosts[name].provider) for server, name in moved.items()),
+            *((server, host.provider) for server, host, _ in places),
+        ],
+        gone=gone,
+    )
+    refused, kinds = set(), defaultdict[str, list[str]](list)
+    for server, host, kind in places:
+        kinds[host.name].append(kind)
+        has_room = eligibility.has_room(kinds[host.name], seen.trees[host.provider], gone)
+        if by := by_filters.get(server) or ("" if has_room else "Placement"):
+            message = "No room is made on %s, because %s would refuse the request there"
+            LOG.info(message, host.name, by, instance_uuid=server)
+            eligibility.note_refusal(kind, host, by)
+            refused.add(host.name)
+    return refused, by_filters
+
+
 class PreemptionCheck:
     """For one pass, and never while the ledger's lock is held.
 
@@ -123,38 +156,9 @@ class PreemptionCheck:
         ]
         recent = self._db.read(lambda db: preemptions.select(db, clock.now()))
         try:
-            refused = self._find_refusals(preempting, list(preemptions.leaving(recent)))
+            gone = preemptions.leaving(recent)
+            refused, _ = find_refusals(self._seen, preempting, list(gone), {})
         except Exception as error:
             LOG.warning("Nothing is preempted while nova-scheduler cannot be asked: %r", error)
             return set()
         return {each.id for each in preempting if refused.isdisjoint(each.kept or ())}
-
-    def _find_refusals(self, preempting: list[Request], gone: list[str]) -> set[str]:
-        """The hosts on which any of the requests would fail."""
-        hosts, kind_of = self._seen.hosts, self._seen.kinds.of_request
-        places = [
-            (server, hosts[name], kind_of[each.id])
-            for each in preempting
-            for server, name in zip(each.servers, each.kept or (), strict=False)
-        ]
-        by_filters = rpc.ask_scheduler(
-            "refusals",
-            ANSWER_SECONDS + len(places) // 10,
-            places=[(server, host.provider) for server, host, _ in places],
-            gone=gone,
-        )
-        refused, kinds = set(), defaultdict[str, list[str]](list)
-        for server, host, kind in places:
-            kinds[host.name].append(kind)
-            tree = self._seen.trees[host.provider]
-            has_room = self._eligibility.has_room(kinds[host.name], tree, gone)
-            if by := by_filters.get(server) or ("" if has_room else "Placement"):
-                LOG.info(
-                    "Nothing is preempted on %s, because %s would refuse the request there",
-                    host.name,
-                    by,
-                    instance_uuid=server,
-                )
-                self._eligibility.note_refusal(kind, host, by)
-                refused.add(host.name)
-        return refused

@@ -17,6 +17,7 @@ from nova_fairshare.ledger.bookings import Calendar, is_of_policy
 from nova_fairshare.ledger.plans import Plan, Victim
 from nova_fairshare.model import (
     DELETE,
+    DRAIN,
     IDLE,
     PREEMPTION,
     SHELVE,
@@ -27,6 +28,7 @@ from nova_fairshare.model import (
 )
 from nova_fairshare.nova_compat.cells import Server
 from nova_fairshare.observe import victims
+from nova_fairshare.views.columns import timestamp
 
 LOG = log.getLogger(__name__)
 
@@ -41,7 +43,7 @@ _CAUSES = {
 
 def allowance(records: Sequence[Action], is_paused: bool) -> int:
     """How many more servers may be named now."""
-    named = sum(each.is_pending or bool(each.token) for each in records)
+    named = sum(each.is_pending or bool(each.token) for each in records if each.cause != DRAIN)
     return 0 if is_paused else max(int(CONF.fairshare.max_preemptions_per_hour) - named, 0)
 
 
@@ -66,12 +68,30 @@ def leaving(records: Sequence[Action], is_paused: bool) -> dict[str, str]:
 
 def _by_server(connection: sa.Connection, plan: Plan) -> dict[str, dict[str, Victim]]:
     """The plan's victims per server and consumer. A resize gives a server two allocations."""
-    named = {snapshot.server_of(each["id"]): each for each in plan["preempt"]}
+    wanted = (each for each in plan["preempt"] if CONF.fairshare.enforce or each["cause"] != DRAIN)
+    named = {snapshot.server_of(each["id"]): each for each in wanted}
     moving = {a.consumer: a.moving for a in ledger.select(connection, Allocation, consumer=named)}
     found: dict[str, dict[str, Victim]] = defaultdict(dict)
-    for consumer, wanted in named.items():
-        found[moving.get(consumer) or consumer][consumer] = wanted
+    for consumer, victim in named.items():
+        found[moving.get(consumer) or consumer][consumer] = victim
     return found
+
+
+def _for_drain(plan: Plan, victim: Victim) -> Document:
+    window = next(each for each in plan["bookings"] if each["id"] == victim["for"])
+    times = f"from {timestamp(window['from'])} to {timestamp(window['until'])}"
+    return {
+        "cause": DRAIN,
+        "booking": victim["for"],
+        "why": f"its host is under maintenance {times}",
+        "details": {"notice": victim["notice"], "from": window["from"]},
+    }
+
+
+def _is_due(action: Action, now: float) -> bool:
+    """A drain may have been put off since its notice."""
+    needed_at = action.detail("from") - CONF.fairshare.shelve_time if action.cause == DRAIN else 0
+    return action.due_at is not None and max(action.due_at, needed_at) <= now
 
 
 def record(
@@ -90,6 +110,8 @@ def record(
     def purpose(victim: str) -> Document:
         parts = named.pop(victim)
         wanted = parts.get(victim) or parts[min(parts)]
+        if wanted["cause"] == DRAIN:
+            return _for_drain(plan, wanted)
         booking = wanted["for"] if wanted["cause"] == "booking" else None
         if booking:
             group, pool = next(
@@ -115,20 +137,24 @@ def record(
                 actions.advance(connection, each, stage=ActionStage.WITHDRAWING)
             continue
         changes = purpose(each.server)
-        if changes.pop("cause") != each.cause and not each.token:  # a later round names it anew
+        cause = changes.pop("cause")
+        if cause != each.cause and each.token and DRAIN in (cause, each.cause):
+            continue
+        if cause != each.cause and not each.token:  # a later round names it anew
             changes = {"stage": ActionStage.WITHDRAWING}
         elif each.server in reprieved:
             changes |= {"verb": SHELVE, "stage": ActionStage.PLANNED}
         elif replace(each, **changes).leaving == each.leaving:
-            is_due = each.due_at is not None and each.due_at <= now
-            if each.stage is not ActionStage.NOTICE or not is_due:
+            changes = changes if cause == DRAIN and changes["why"] != each.why else {}
+            if each.stage is ActionStage.NOTICE and _is_due(replace(each, **changes), now):
+                changes["stage"] = ActionStage.ACTING
+            if not changes:
                 continue
-            changes = {"stage": ActionStage.ACTING}
         actions.advance(connection, each, **changes)
     for victim in list(named):
         server = servers[victim]
         wanted = purpose(victim)
-        verb = DELETE if victims.deletes(server, None) and wanted["cause"] != IDLE else SHELVE
+        verb = DELETE if victims.deletes(server, None) and wanted["cause"] == PREEMPTION else SHELVE
         new = Action(str(uuid.uuid4()), victim, server.project, verb=verb, named_at=now, **wanted)
         if actions.insert(connection, new):  # or else a later round does
             LOG.info(

@@ -12,7 +12,7 @@ import sqlalchemy as sa
 from nova_fairshare import engine
 from nova_fairshare.db import records, tables
 from nova_fairshare.engine import Policy
-from nova_fairshare.ledger import snapshot
+from nova_fairshare.ledger import moves, snapshot
 from nova_fairshare.model import Allocation, Amounts, Hold, Host, ServerGroup, Usage, total
 from nova_fairshare.observe.observer import Observation
 
@@ -160,7 +160,7 @@ def _sum(
     for host in filter(None, hosts.values()):
         pool = policy.pool_of(tuple(host.aggregates))
         for each in allocations.get(host.name, ()):
-            if each.project:
+            if each.project and each.unmovable != moves.LEFT_BEHIND:
                 sums[pool, each.project][host.up].update(each.resources)
     return sums
 

@@ -20,6 +20,7 @@ from nova_fairshare.ledger import (
     budgets,
     holds,
     last_round,
+    moves,
     pages,
     plans,
     snapshot,
@@ -31,6 +32,7 @@ from nova_fairshare.ledger.bookings import Calendar
 from nova_fairshare.ledger.deficits import Deficits
 from nova_fairshare.ledger.facts import Facts, Rows, Settings
 from nova_fairshare.ledger.host_rows import HostRows
+from nova_fairshare.ledger.moves import Destinations
 from nova_fairshare.model import Control, Hold, Request, ServerGroup, Stage
 from nova_fairshare.observe.observer import Observation
 from nova_fairshare.policy import aggregates
@@ -64,6 +66,7 @@ class Decision:
     aside: set_aside.Aside
     pages: pages.Changes
     due_at: float  # when time alone could change the plan
+    clearing: dict[str, list[engine.Document]]  # per drain that has `clear`, as in the plan
     # From publishing:
     advanced: dict[str, Request] = field(default_factory=dict)
     written: reconcile.Difference | None = None
@@ -102,7 +105,12 @@ class Rounds:
         self.settle_at = booking_charges.due_at(self.calendar)
 
     def decide(
-        self, control: Control, policy: engine.Policy, seen: Observation, shared: Shared
+        self,
+        control: Control,
+        policy: engine.Policy,
+        seen: Observation,
+        shared: Shared,
+        destinations: Destinations,
     ) -> Decision:
         now, parked, paid = clock.now(), self.parked, self.meters.paid
         difference = self.ledger.compare(policy, seen, paid, now)
@@ -115,8 +123,12 @@ class Rounds:
         self._request_rows.update(seen.eligibility, probes.behind)
         arrivals = [it for it in parked.among(self._arrivals) if it.reason == describe.FIRST_REASON]
         listed = {it.id for it in (*parked.others(), *arrivals[:MAX_ARRIVALS])}
+        moving = (each.moving for each in self._host_rows.unusual.values() if each.moving)
+        movers = {*destinations.of_server, *moving, *(each.server for each in shared.moves)}
         named = (
-            it for uuid in {*leaving, *being_taken} for it in seen.placed.of_consumer.get(uuid, ())
+            it
+            for uuid in {*leaving, *being_taken, *movers}
+            for it in seen.placed.of_consumer.get(uuid, ())
         )
         unusual = self._host_rows.unusual | {
             snapshot.id_of(each): snapshot.with_paid(each, paid) for each in named
@@ -132,7 +144,10 @@ class Rounds:
                 preemption_plan.members_allowance(victims, self.calendar),
             ),
             shared=replace(
-                shared, holds=taken, groups=reconcile.follow_groups(seen, shared.groups, now)
+                shared,
+                holds=taken,
+                groups=reconcile.follow_groups(seen, shared.groups, now),
+                moves=[each for each in shared.moves if each.detail("to") in seen.hosts],
             ),
             calendar=self.calendar,
             deficits=self._deficits,
@@ -147,6 +162,7 @@ class Rounds:
             leaving=leaving,
             behind_probes=probes.behind,
             paused_probes=probes.paused,
+            destinations=destinations,
             rows=Rows(
                 self._host_rows.hosts.ordered.copy(),
                 self._request_rows.rows.ordered.copy(),
@@ -167,7 +183,8 @@ class Rounds:
             *(moment for moment in probes.moments if moment > now),
             math.inf,
         )
-        return Decision(seen, shared, difference, facts, plan, aside, paged, due_at)
+        clearing = {it["id"]: it.pop("clearing") for it in plan["bookings"] if "clearing" in it}
+        return Decision(seen, shared, difference, facts, plan, aside, paged, due_at, clearing)
 
     def _has_failed(self, hold: Hold) -> bool:
         """Whether the hold is left from an attempt that is over."""
@@ -190,7 +207,9 @@ class Rounds:
             self.parked.doubt(ids)
             return True
         pools, policy = {each["pool"] for each in giving}, decision.facts.policy
-        return bool(giving) and any(
+        destinations = (decision.seen.hosts[each["to"]] for each in decision.plan["move"])
+        pools |= {policy.pool_of(tuple(each.aggregates)) for each in destinations}
+        return bool(pools) and any(
             hold.pool in pools or hold.server_group or policy.document.get("credits")
             for hold in _beyond(taken, decision.facts.shared.holds, decision.shared.holds)
         )
@@ -326,6 +345,8 @@ class Rounds:
             "renamed_aggregates": {
                 present[it]: old for it, old in known.items() if present[it] != old
             },
+            moves.NOTE: decision.facts.destinations.to_json(),
+            moves.CLEARING: decision.clearing,
             "running": decision.facts.running,
             "waiting": math.ceil(len(self.parked.by_server) / 100) * 100,  # at most
             **decision.facts.settings._asdict(),

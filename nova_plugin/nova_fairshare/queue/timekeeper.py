@@ -23,7 +23,7 @@ from nova_fairshare.actions.driver import Driver
 from nova_fairshare.conf import CONF
 from nova_fairshare.db import actions, clock, database, requests, terms
 from nova_fairshare.db.terms import Term, TermStage
-from nova_fairshare.model import DELETE, IDLE, PREEMPTION, SHELVE, STOP, Stage
+from nova_fairshare.model import DELETE, DRAIN, IDLE, MOVE, PREEMPTION, SHELVE, STOP, Stage
 from nova_fairshare.nova_compat import cells, launches, shelving
 from nova_fairshare.observe import victims
 from nova_fairshare.queue import (
@@ -36,7 +36,9 @@ from nova_fairshare.queue import (
     term_review,
     term_start,
 )
+from nova_fairshare.queue.drain_cause import DrainCause
 from nova_fairshare.queue.idle_cause import IdleCause
+from nova_fairshare.queue.move_cause import MoveCause
 from nova_fairshare.queue.preemption_cause import PreemptionCause
 from nova_fairshare.waiting import describe, reasons
 
@@ -75,11 +77,13 @@ class Timekeeper:
 
     def __init__(self, db: database.Database) -> None:
         self._db, self._preemptions = db, PreemptionCause(db)
-        self._idleness = IdleCause(db)
+        self._idleness, self._drains = IdleCause(db), DrainCause(db)
         ends = dict.fromkeys(term_end.CAUSES, term_end.TermEnd(db, lambda: self._cloud))
         causes: dict[str, Cause] = {
             PREEMPTION: self._preemptions,
             IDLE: self._idleness,
+            DRAIN: self._drains,
+            MOVE: MoveCause(),
             power_off.CAUSE: power_off.PowerOff(db),
             keep_shelved.CAUSE: keep_shelved.KeepShelved(db),
             confirmation.CAUSE: confirmation.Unconfirmed(),
@@ -113,7 +117,7 @@ class Timekeeper:
 
     def allow(self, verdicts: preemption_check.Verdicts) -> None:
         """After each pass: the preemptions that may take their next step."""
-        self._preemptions.verdicts = self._idleness.verdicts = verdicts
+        self._preemptions.verdicts = self._idleness.verdicts = self._drains.verdicts = verdicts
 
     def run(self) -> bool:
         """Return whether there is more to do right now."""

@@ -13,6 +13,7 @@ from nova_fairshare.ledger import budgets, last_round
 from nova_fairshare.ledger.bookings import Calendar
 from nova_fairshare.ledger.deficits import Deficits
 from nova_fairshare.ledger.facts import Facts, Settings, Shared
+from nova_fairshare.ledger.moves import Destinations
 from nova_fairshare.model import (
     Allocation,
     Amounts,
@@ -99,6 +100,7 @@ def facts(
         behind_probes=probes.behind,
         paused_probes=probes.paused,
         rows=last.rows if last else None,
+        destinations=Destinations.read(connection),
     )
 
 

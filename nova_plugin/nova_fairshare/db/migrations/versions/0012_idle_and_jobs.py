@@ -1,4 +1,4 @@
-"""Add the records of idle and shelved servers, of jobs, and of mail.
+"""Add the records of idle and shelved servers, of jobs, of mail and of moves.
 
 MariaDB commits each change of a table, so each is skipped if an interrupted run has done it.
 """
@@ -95,6 +95,9 @@ def upgrade() -> None:
         ("fairshare_claims", sa.Column("idle_since", sa.Double)),
         ("fairshare_claims", sa.Column("is_stopped", sa.Boolean)),
         ("fairshare_bookings", sa.Column("owed", sa.JSON)),
+        ("fairshare_claims", sa.Column("unmovable", _NAME)),
+        ("fairshare_claims", sa.Column("unshelvable", _NAME)),
+        ("fairshare_actions", sa.Column("details", sa.JSON)),
         ("fairshare_terms", sa.Column("policy_at_end", sa.String(8))),
     ):
         if all(it["name"] != column.name for it in sa.inspect(op.get_bind()).get_columns(table)):
