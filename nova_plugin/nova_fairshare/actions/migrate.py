@@ -101,8 +101,8 @@ class Migrations:
             if not mover.is_migrating:
                 self._settle(action, mover, migration, was_aborted=overdue > 0)
         elif migration and overdue > 0 and clock.now() >= (action.retry_at or 0):
-            if self._steps.advance(action, retry_at=clock.now() + services.retry_interval()):
-                mover.abort(action.id, migration)
+            self._steps.advance(action, retry_at=clock.now() + services.retry_interval())
+            mover.abort(str(uuid.uuid4()), migration)
 
     def _call_off(self, action: Action, mover: Mover) -> None:
         """No conductor has got the call. Once one answers a later message, none ever will."""

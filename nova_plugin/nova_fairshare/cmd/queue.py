@@ -6,9 +6,11 @@ import sqlalchemy as sa
 
 from nova_fairshare.changes import queue_changes
 from nova_fairshare.cmd import common
+from nova_fairshare.db import moves
 from nova_fairshare.engine import Document
 from nova_fairshare.model import Request
 from nova_fairshare.views import columns, queue, tables, unresolved
+from nova_fairshare.views import moves as move_views
 from nova_fairshare.views.advice import ADVICE, GIVES_UP
 
 _DONE = {"cancel": "Cancelled", "hold": "Holding", "release": "Released", "promote": "Promoted"}
@@ -44,7 +46,11 @@ def _find(args: argparse.Namespace, text: str) -> tuple[str, Request]:
 def explain(args: argparse.Namespace) -> None:
     server, request = _find(args, args.server)
     row = common.transact(common.connect(args), lambda db: queue.row_of(db, request, server))
-    common.emit_one(args, "Waiting", columns.REQUEST, for_operator(row))
+    live = common.transact(common.connect(args), moves.live)
+    moving = common.with_names(args, move_views.rows(it for it in live if it.request == request.id))
+    common.emit_one(args, "Waiting", columns.REQUEST, for_operator(row) | {"moves": moving})
+    if moving and args.format == "table":
+        print(f"\n{common.table('Moves that make room for it', move_views.MOVES, moving, args.long)}")
 
 
 def list_waiting(args: argparse.Namespace) -> None:

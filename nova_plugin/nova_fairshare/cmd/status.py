@@ -1,4 +1,4 @@
-"""status, snapshot, preemptions and db sync, which do without Nova."""
+"""status, snapshot, preemptions, moves and db sync, which do without Nova."""
 
 import argparse
 import itertools
@@ -10,7 +10,7 @@ import sqlalchemy as sa
 
 from nova_fairshare.cmd import common
 from nova_fairshare.cmd.queue import for_operator
-from nova_fairshare.db import database, preemptions, records, runs, schema
+from nova_fairshare.db import database, moves, preemptions, records, runs, schema
 from nova_fairshare.engine import Document
 from nova_fairshare.policy import names
 from nova_fairshare.views import (
@@ -25,6 +25,7 @@ from nova_fairshare.views import (
     terms,
     warnings,
 )
+from nova_fairshare.views import moves as move_views
 from nova_fairshare.views import snapshot as live_snapshot
 from nova_fairshare.views.columns import Column, named
 from nova_fairshare.views.filters import Filter
@@ -79,6 +80,7 @@ _NAMED = (
     "unshelvable",
     "overdue",
     "reservations",
+    "moves",
     "bookings_at_risk",
 )
 
@@ -123,6 +125,7 @@ def _read_status(connection: sa.Connection, wanted: Filter, count: int | None) -
             for row in bookings.among(bookings.read(connection, with_windows=False), wanted)
             if row["at_risk"]
         ],
+        "moves": move_views.rows(it for it in moves.live(connection) if wanted.has_project(it.project)),
         "reservations": [
             {key: each[key] for key in ("pool", "for", "hosts")}
             for each in control.reservations
@@ -157,6 +160,7 @@ def _render_status(found: Document, args: argparse.Namespace) -> str:
             sections.append((_counted(title, shown, len(found[key])), layout, shown))
     if_any = (
         ("Reservations", _RESERVATIONS, found["reservations"]),
+        ("Moves", move_views.MOVES, found["moves"]),
         ("Credits", credit_columns.BALANCES, sorted(found["credits"], key=columns.by_holder)),
     )
     sections += (each for each in if_any if each[2])
@@ -217,3 +221,14 @@ def list_preemptions(args: argparse.Namespace) -> None:
         if wanted.has_project(each.project)
     ]
     common.emit(args, "Preemptions", _PREEMPTIONS, listed)
+
+
+def list_moves(args: argparse.Namespace) -> None:
+    wanted, db = common.filter_of(args), common.connect(args)
+    if args.unmovable:
+        title, layout = "Servers that cannot be moved", move_views.UNMOVABLE
+        found = common.transact(db, move_views.unmovable)
+    else:
+        title, layout = "Moves", move_views.MOVES
+        found = move_views.rows(common.transact(db, lambda it: moves.since(it, args.since)))
+    common.emit(args, title, layout, [row for row in found if wanted.has_project(row["project"])])

@@ -50,15 +50,19 @@ def live(connection: sa.Connection) -> list[Action]:
     return sorted(actions.read(connection, _LIVE), key=lambda each: (each.named_at, each.id))
 
 
-def done_for(connection: sa.Connection, booking: str, since: float) -> list[Action]:
+def since(connection: sa.Connection, moment: float) -> list[Action]:
+    return actions.read(connection, _ALL.where(actions.IS_LIVE | (table.c.named_at >= moment)))
+
+
+def done_for(connection: sa.Connection, booking: str, moment: float) -> list[Action]:
     """The moves and the shelves that have cleared a drain's hosts."""
     done = actions.ALL.filter_by(booking=booking, stage=ActionStage.DONE.value)
-    return actions.read(connection, done.where(table.c.named_at >= since))
+    return actions.read(connection, done.where(table.c.named_at >= moment))
 
 
 def last_day(connection: sa.Connection) -> LastDay:
-    since, resumed_at = clock.now() - DAY, records.note(connection, RESUMED, 0)
-    query = _ALL.where(table.c.named_at >= since - DAY, table.c.lease_until >= since)
+    first, resumed_at = clock.now() - DAY, records.note(connection, RESUMED, 0)
+    query = _ALL.where(table.c.named_at >= first - DAY, table.c.lease_until >= first)
     ended = actions.read(connection, query.order_by(None).order_by(table.c.lease_until))
     failed = (each for each in ended if each.stage is ActionStage.FAILED)
     return LastDay(

@@ -22,6 +22,7 @@ REFUSED_KEY = "fairshare:refused"  # why something that its user asked for has n
 IDLE_KEY = "fairshare:idle"
 DELETE_KEY = "fairshare:delete_at"
 POWEROFF_KEY = "fairshare:on_poweroff"
+MAINTENANCE_KEY = "fairshare:maintenance"
 # None of these holds after an unshelve.
 PASSING_KEYS = (NOTICE_KEY, DUE_KEY, CONFIRM_KEY, REFUSED_KEY, IDLE_KEY, DELETE_KEY, POWEROFF_KEY)
 TERM_PHRASE = "when its term end"  # tells a term's notice from the others

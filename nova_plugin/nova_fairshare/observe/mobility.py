@@ -1,4 +1,4 @@
-"""Which servers cannot be moved, and which a drain cannot shelve. Which do move is libcore's choice.
+"""Which servers cannot be moved, or shelved by a drain. libcore chooses among the rest.
 
 Only the servers on drained hosts and in pools with `migrate` are examined.
 """

@@ -84,7 +84,7 @@ def _for_drain(plan: Plan, victim: Victim) -> Document:
         "cause": DRAIN,
         "booking": victim["for"],
         "why": f"its host is under maintenance {times}",
-        "details": {"notice": victim["notice"], "from": window["from"]},
+        "details": {"notice": victim["notice"], "from": window["from"], "until": window["until"]},
     }
 
 
@@ -156,6 +156,8 @@ def record(
         wanted = purpose(victim)
         verb = DELETE if victims.deletes(server, None) and wanted["cause"] == PREEMPTION else SHELVE
         new = Action(str(uuid.uuid4()), victim, server.project, verb=verb, named_at=now, **wanted)
+        if new.cause == DRAIN and now + new.detail("notice") >= new.detail("until"):
+            continue  # the window would be over before the notice
         if actions.insert(connection, new):  # or else a later round does
             LOG.info(
                 "Preempting for %s: %s", new.booking or new.request, new.why, instance_uuid=victim

@@ -3,6 +3,8 @@
 import sqlalchemy as sa
 
 from nova_fairshare.db import mails, snapshots, troubles
+from nova_fairshare.db import mails, records, snapshots, troubles
+from nova_fairshare.views import moves
 from nova_fairshare.views.columns import timestamp
 
 
@@ -20,6 +22,7 @@ def warnings(connection: sa.Connection) -> list[str]:
         )
     if fault := mails.fault(connection):
         found.append(f"{mails.count(connection)} notice(s) have yet to be mailed: {fault}")
+    found += moves.warnings(connection)
     return found + [
         f"the snapshot {each.id} of the server {each.server} has vanished from Glance"
         for each in snapshots.select(connection, snapshots.LOST)

@@ -12,6 +12,7 @@ _SUBJECTS = {  # the most urgent first
     "delete": "Your cloud servers will be deleted",
     "shelve": "Your cloud servers will be shelved",
     "stop": "Your cloud servers will be stopped",
+    "drain.notice": "Maintenance will interrupt your cloud servers",
     "idle.notice": "Your cloud servers are idle",
     "request.failed": "Your cloud servers have not started",
     "wait.expiring": "Your cloud servers are still waiting",
@@ -23,7 +24,6 @@ _ACTIONS = {
     "delete": "will be deleted, with their disks",
     "stop": "will be stopped",
     "yield": "will run on, but may then be shelved to make room for others",
-    "migrate": "will be moved to another host",
 }
 _KEEP = "'openstack fairshare server keep SERVER'"
 _TEXTS = {
@@ -32,6 +32,8 @@ _TEXTS = {
     "count again.",
     "shelved.notice": "These servers have been shelved for a long time. At the time shown, each is "
     f"deleted with its disk. Its volumes are kept. To prevent that, unshelve it or run {_KEEP}.",
+    "drain.notice": "The host of these servers goes down for maintenance at the time shown. Unless "
+    "they can be moved before, they stop then. Save your work.",
     "job.end": "These servers have powered off without the line 'fairshare: done', so they may "
     "have crashed. They have been shelved and not deleted.",
     "request.started": "These servers have waited, and now run.",
@@ -56,6 +58,8 @@ def _paragraph(event: str, data: Mapping[str, Any]) -> str:
         return f"These servers will not start. {data['reason']}"
     text = f"At the time shown, these servers {_ACTIONS[data['action']]}."
     if event == "preemption.notice":
+        if data.get("cause") == "drain":
+            return f"{text} Their host needs maintenance. They return by themselves."
         return f"{text} Their room is needed for others."
     text += f" The reason: {data['why']}."
     if data.get("cause") == "time_limit":

@@ -1,4 +1,4 @@
-"""status, snapshot and preemptions."""
+"""status, snapshot, preemptions and moves."""
 
 import argparse
 from typing import Any
@@ -42,3 +42,12 @@ def add_to(commands: Any) -> None:
     )
     preemptions.add_argument("--since", metavar="DATE", type=common.moment, default=0)
     arguments.add_filters(preemptions, "group", "project")
+
+    moves = arguments.command(
+        commands, "moves", "status:list_moves", "list live migrations", arguments.ANY_FORMAT
+    )
+    moves.add_argument("--since", metavar="DATE", type=common.moment, default=0)
+    moves.add_argument(
+        "--unmovable", action="store_true", help="list the servers that cannot move instead"
+    )
+    arguments.add_filters(moves, "group", "project")

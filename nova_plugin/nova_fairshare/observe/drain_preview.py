@@ -1,0 +1,58 @@
+"""What a drain with `clear` would do now, for a process that is not the leader."""
+
+import uuid
+from dataclasses import replace
+
+import sqlalchemy as sa
+
+from nova_fairshare.engine import Document
+from nova_fairshare.ledger.facts import Facts
+from nova_fairshare.ledger.moves import Destinations
+from nova_fairshare.model import Allocation
+from nova_fairshare.nova_compat import cells
+from nova_fairshare.observe import destinations
+from nova_fairshare.observe.mobility import Mobility
+
+
+def _examined(connection: sa.Connection, facts: Facts, hosts: frozenset[str]) -> list[Allocation]:
+    """As the leader will have them once it knows of the drain."""
+    on_them = [each for each in facts.allocations if each.host in hosts and each.project]
+    servers = cells.read_some({each.moving or each.consumer for each in on_them})
+    mobility = Mobility()
+    mobility.refresh(connection, facts.policy, hosts, facts.shared.moves)
+    mobility.follow_hosts(facts.hosts, 0)
+    mobility.examine(servers)
+    pending = {each.server: each for each in facts.shared.preemptions if each.is_pending}
+
+    def fields(it: Allocation) -> Document:
+        if server := servers.get(it.consumer):
+            return mobility.of_server(it.consumer, server, it.host, pending.get(it.consumer))
+        return mobility.of_other(it.host, servers.get(it.moving or ""), it)
+
+    return [replace(each, **fields(each)) for each in on_them]
+
+
+def _destinations(facts: Facts, servers: list[str]) -> Destinations:
+    found: dict[str, frozenset[str]] = {}
+    while left := [each for each in servers if each not in found]:
+        if not (more := destinations.find(left, facts.hosts.values())):
+            break
+        found |= more
+    return Destinations(of_server={server: tuple(sorted(it)) for server, it in found.items()})
+
+
+def preview(
+    connection: sa.Connection, facts: Facts, drain: Document
+) -> tuple[list[Document], list[Allocation]]:
+    """libcore's `clearing`, and what is on the drain's hosts. `facts` must list every server."""
+    hosts = frozenset(drain["hosts"])
+    examined = _examined(connection, facts, hosts)
+    others = [each for each in facts.allocations if each.host not in hosts or not each.project]
+    running = [each.consumer for each in examined if not each.is_stopped and not each.moving]
+    known = replace(
+        facts, allocations=[*others, *examined], destinations=_destinations(facts, running)
+    )
+    answer = facts.policy.book(known.encode(), **drain | {"id": str(uuid.uuid4())})
+    if not answer["kept"]:
+        raise ValueError(answer["detail"])
+    return answer["clearing"], examined
