@@ -64,6 +64,14 @@ groups:
         for: 30m
         annotations:
           summary: Users are not mailed their notices. nova-fairshare status says why.
+      - alert: FairShareMovesStopped
+        expr: max(fairshare_move_failures) >= 3
+        annotations:
+          summary: Moves have stopped after three failures in a row. nova-fairshare moves has the messages.
+      - alert: FairShareMoveUnsettled
+        expr: max(fairshare_moves_unsettled) > 0
+        annotations:
+          summary: A move has left a server in ERROR, or does not end. nova-fairshare status names the server.
       - alert: FairSharePaused
         expr: max(fairshare_paused) > 0
         for: 6h

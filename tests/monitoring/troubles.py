@@ -28,6 +28,16 @@ def _update(table, *conditions, **values):
     return change
 
 
+def _fail_moves(count, obstacle):
+    def fail(db):
+        for number in range(count):
+            move = actions.at_once(f"moved-{number}", "a", MOVE, MIGRATE, "a test")
+            over = {"stage": ActionStage.FAILED, "lease_until": time.time(), "obstacle": obstacle}
+            actions.insert(db, replace(move, details={"from": "h1", "to": "h2"}, **over))
+
+    return fail
+
+
 def _lose_snapshot(db):
     snapshots.add(db, {"image": "server"})
     snapshots.set_state(db, "image", snapshots.LOST)
@@ -58,6 +68,8 @@ TROUBLES = {
     "FairShareServiceUnavailable": lambda db: troubles.set_outage(db, "Glance", "refused"),
     "FairShareSnapshotLost": _lose_snapshot,
     "FairShareMailFails": _hold_up_mail,
+    "FairShareMovesStopped": _fail_moves(3, "No valid host was found"),
+    "FairShareMoveUnsettled": _fail_moves(1, moves.IN_ERROR),
     "FairSharePaused": lambda db: records.set_notes(db, pause={"by": "an operator"}),
     "FairShareBookingAtRisk": _endanger_booking,
     "FairShareLongWaits": _update(tables.requests, submitted_at=time.time() - 7 * 3600),

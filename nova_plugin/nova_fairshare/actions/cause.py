@@ -39,6 +39,10 @@ class Cause(abc.ABC):
         """The text for the server's user. Only for a cause whose actions start as planned."""
         raise NotImplementedError
 
+    def is_needless(self, action: Action) -> bool:
+        """While its notice runs: whether to withdraw it, for a reason that no round can see."""
+        return False
+
     def notice_seconds(self, action: Action) -> float:
         return float(CONF.fairshare.preempt_notice)
 

@@ -63,6 +63,7 @@ class Driver:
         return verb == SHELVE and self._db.read(lambda db: pace.is_stopped(db, project))
 
     def _step(self, action: Action) -> None:
+        cause = self._steps.causes[action.cause]
         if action.stage is ActionStage.WITHDRAWING:
             self._steps.close(action, ActionStage.WITHDRAWN)
         elif action.verb == MIGRATE:
@@ -71,6 +72,8 @@ class Driver:
             self._calls.follow(action)
         elif action.stage is ActionStage.PLANNED and self._may_go_on(action):
             self._give_notice(action)
+        elif action.stage is ActionStage.NOTICE and cause.is_needless(action):
+            self._steps.withdraw(action)
         elif action.stage is ActionStage.NOTICE:
             self._restore_notice(action)
         elif action.stage is ActionStage.ACTING and self._may_go_on(action):

@@ -65,6 +65,7 @@ def summary(results: Results) -> Table:
         Column("Cut short", "cut_short"),
         Column("Core-hours cut", "core_hours", _tenths),
         Column("Preemptions", "preemptions"),
+        Column("Moves", "moves"),
         Column("Bookings kept", "bookings"),
     ]
     figures = [

@@ -24,7 +24,10 @@ DELETE_KEY = "fairshare:delete_at"
 POWEROFF_KEY = "fairshare:on_poweroff"
 MAINTENANCE_KEY = "fairshare:maintenance"
 # None of these holds after an unshelve.
-PASSING_KEYS = (NOTICE_KEY, DUE_KEY, CONFIRM_KEY, REFUSED_KEY, IDLE_KEY, DELETE_KEY, POWEROFF_KEY)
+PASSING_KEYS = (
+    *(NOTICE_KEY, DUE_KEY, CONFIRM_KEY, REFUSED_KEY),
+    *(IDLE_KEY, DELETE_KEY, POWEROFF_KEY, MAINTENANCE_KEY),
+)
 TERM_PHRASE = "when its term end"  # tells a term's notice from the others
 
 ACTIVE = vm_states.ACTIVE

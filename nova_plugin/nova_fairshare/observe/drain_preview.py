@@ -1,6 +1,5 @@
-"""What a drain with `clear` would do now, for a process that is not the leader."""
+"""The facts as the leader will have them once it knows of a new drain."""
 
-import uuid
 from dataclasses import replace
 
 import sqlalchemy as sa
@@ -14,8 +13,7 @@ from nova_fairshare.observe import destinations
 from nova_fairshare.observe.mobility import Mobility
 
 
-def _examined(connection: sa.Connection, facts: Facts, hosts: frozenset[str]) -> list[Allocation]:
-    """As the leader will have them once it knows of the drain."""
+def _allocations(connection: sa.Connection, facts: Facts, hosts: frozenset[str]) -> list[Allocation]:
     on_them = [each for each in facts.allocations if each.host in hosts and each.project]
     servers = cells.read_some({each.moving or each.consumer for each in on_them})
     mobility = Mobility()
@@ -41,18 +39,10 @@ def _destinations(facts: Facts, servers: list[str]) -> Destinations:
     return Destinations(of_server={server: tuple(sorted(it)) for server, it in found.items()})
 
 
-def preview(
-    connection: sa.Connection, facts: Facts, drain: Document
-) -> tuple[list[Document], list[Allocation]]:
-    """libcore's `clearing`, and what is on the drain's hosts. `facts` must list every server."""
-    hosts = frozenset(drain["hosts"])
-    examined = _examined(connection, facts, hosts)
+def examined(connection: sa.Connection, facts: Facts, hosts: frozenset[str]) -> Facts:
+    """`facts` must list every server."""
+    on_them = _allocations(connection, facts, hosts)
     others = [each for each in facts.allocations if each.host not in hosts or not each.project]
-    running = [each.consumer for each in examined if not each.is_stopped and not each.moving]
-    known = replace(
-        facts, allocations=[*others, *examined], destinations=_destinations(facts, running)
-    )
-    answer = facts.policy.book(known.encode(), **drain | {"id": str(uuid.uuid4())})
-    if not answer["kept"]:
-        raise ValueError(answer["detail"])
-    return answer["clearing"], examined
+    running = [each.consumer for each in on_them if not each.is_stopped and not each.moving]
+    found = _destinations(facts, running)
+    return replace(facts, allocations=[*others, *on_them], destinations=found)

@@ -2,11 +2,12 @@
 whose time limit stands still while it is away."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 from nova_fairshare.actions import outcome
-from nova_fairshare.db import clock, terms
+from nova_fairshare.db import clock, database, terms
 from nova_fairshare.db.terms import Term, TermStage
 from nova_fairshare.ledger import time_limits
 from nova_fairshare.model import Action, ActionStage, Request
@@ -14,6 +15,7 @@ from nova_fairshare.nova_compat import cells
 from nova_fairshare.nova_compat.victim import Victim
 from nova_fairshare.observe import victims
 from nova_fairshare.queue.preemption_cause import PreemptionCause
+from nova_fairshare.queue.term_start import Cloud
 from nova_fairshare.views.columns import timestamp
 
 
@@ -21,10 +23,23 @@ def _is_time_limit(term: Term) -> bool:
     return term.cause == terms.TIME_LIMIT and term.stage in terms.ON_COURSE
 
 
+def _is_left_off(action: Action, server: cells.Server) -> bool:
+    """A guest that has obeyed its notice by powering off is still shelved, and brought back."""
+    return server.outlasts_a_reboot and not outcome.has_obeyed(action, Victim(action.server))
+
+
 class DrainCause(PreemptionCause):
+    def __init__(self, db: database.Database, cloud: Callable[[], Cloud | None]) -> None:
+        super().__init__(db)
+        self._cloud = cloud
+
+    def is_needless(self, action: Action) -> bool:
+        cloud = self._cloud()
+        server = cloud and cloud.census.servers.get(action.server)
+        return bool(server and _is_left_off(action, server))
+
     def fit(self, action: Action, server: cells.Server) -> Action | None:
-        is_off = server.outlasts_a_reboot and not outcome.has_obeyed(action, Victim(action.server))
-        if is_off:
+        if _is_left_off(action, server):
             return replace(action, stage=ActionStage.WITHDRAWING)
         is_barred = victims.is_protected(server, action) or victims.obstacle_to_shelve(server)
         return None if is_barred or server.in_transit else action

@@ -5,9 +5,11 @@ from collections.abc import Collection, Iterable
 
 import sqlalchemy as sa
 
-from nova_fairshare.db import clock, moves, records
+from nova_fairshare import engine, hints
+from nova_fairshare.db import moves, records
 from nova_fairshare.db.entries import DAY
 from nova_fairshare.engine import Document
+from nova_fairshare.ledger.facts import Settings
 from nova_fairshare.ledger.moves import ONLY_FOR_DRAINS
 from nova_fairshare.ledger.snapshot import id_of
 from nova_fairshare.model import MIGRATE, Allocation, Hold
@@ -31,6 +33,11 @@ SERVERS = [
     Column("Cannot Move", "unmovable", if_any=True),
     Column("Cannot Be Shelved", "unshelvable", if_any=True),
 ]
+
+
+def notice_of(asked: Document) -> int:
+    given = asked.get("notice", DAY)
+    return int(given if isinstance(given, int | float) else engine.duration(given.lower()))
 
 
 def servers(clearing: Iterable[Document], known: Iterable[Allocation], clear: str) -> list[Document]:
@@ -59,9 +66,10 @@ def running_on(connection: sa.Connection, hosts: Collection[str]) -> list[str]:
     return sorted({*held, *(it.moving or it.consumer for it in found if not it.is_stopped)})
 
 
-def progress(connection: sa.Connection, drain: Document, starts_at: float) -> Document:
-    """`drain` is a row of `bookings`, and `starts_at` the start of its window."""
-    first = min(starts_at, clock.now()) - max(DAY, drain["notice"]) - DAY
+def progress(connection: sa.Connection, drain: Document) -> Document:
+    """In its present or next window. `drain` is a row of `bookings`."""
+    lead = max(DAY, drain["notice"]) + Settings.read(connection).shelve_time
+    first = hints.moment(drain["from"]) - lead
     verbs = Counter(each.verb == MIGRATE for each in moves.done_for(connection, drain["id"], first))
     return {
         "moved": verbs[True],
