@@ -1,6 +1,5 @@
 """Servers are live-migrated to make room, and none is harmed by that."""
 
-import json
 from unittest import mock
 
 import pytest
@@ -9,6 +8,7 @@ from nova.compute import api as compute_api
 from nova.conductor import api as conductor_api
 from nova.conductor.tasks import live_migrate
 from nova.db.main import api as nova_db
+from nova.network import model as network_model
 
 from nova_fairshare.actions import migrate
 from nova_fairshare.nova_compat import notifications
@@ -18,7 +18,7 @@ from tests.functional import bookings, moves
 from tests.functional import terms as shared
 from tests.functional.moves import Driver, allow, boot_on, record, scatter, wait_for_stages
 from tests.functional.test_victims import in_cell
-from tests.testbed.client import NETWORK, Nova, until
+from tests.testbed.client import Nova, until
 from tests.testbed.in_process import ledger
 
 slow = pytest.mark.slow
@@ -118,10 +118,9 @@ def test_no_newcomer_takes_the_room_that_a_move_is_about_to_use(cloud, admin, al
 
 
 def _with_port(server):
-    with in_cell(server) as (context, _):
-        ports = json.loads(nova_db.instance_info_cache_get(context, server)["network_info"])
-        ports[0]["vnic_type"] = "direct"
-        nova_db.instance_info_cache_update(context, server, {"network_info": json.dumps(ports)})
+    with in_cell(server) as context:
+        ports = network_model.NetworkInfo([network_model.VIF("port", vnic_type="direct")])
+        nova_db.instance_info_cache_update(context, server, {"network_info": ports.json()})
 
 
 @slow
@@ -133,7 +132,6 @@ def test_a_server_that_must_stay_is_listed_and_another_moves(
 ):
     fields = {
         "config drive": {"config_drive": True},
-        "direct": {"networks": [{"uuid": NETWORK}]},
         "affinity": {"hints": {"group": bob.add_server_group("affinity")}},
     }.get(obstacle, {})
     flavor = {"flavor": "rooted2", "PCI": "a100"}.get(obstacle, "c2")
@@ -320,7 +318,7 @@ def test_a_new_leader_follows_a_move_under_way(cloud, admin, alice, bob):
         ledger.wait_for_passes(cloud, 6)
     alice.wait_for(whole, "ACTIVE")
     wait_for_stages(cloud, "done")
-    with in_cell(small) as (context, _):
+    with in_cell(small) as context:
         assert len(objects.MigrationList.get_by_filters(context, {"instance_uuid": small})) == 1
 
 

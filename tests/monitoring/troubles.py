@@ -5,6 +5,8 @@ from dataclasses import replace
 
 from nova_fairshare.db import mails, records, snapshots, tables, troubles
 from nova_fairshare.model import GroupTotals
+from nova_fairshare.db import actions, moves, records, snapshots, tables, troubles
+from nova_fairshare.model import MIGRATE, MOVE, ActionStage, GroupTotals
 
 
 def _change_round(db, **changes):
