@@ -18,7 +18,7 @@ from tests.functional import bookings, moves
 from tests.functional import terms as shared
 from tests.functional.moves import Driver, allow, boot_on, record, scatter, wait_for_stages
 from tests.functional.test_victims import in_cell
-from tests.testbed.client import Nova, until
+from tests.testbed.client import NETWORK, Nova, until
 from tests.testbed.in_process import ledger
 
 slow = pytest.mark.slow
@@ -119,7 +119,8 @@ def test_no_newcomer_takes_the_room_that_a_move_is_about_to_use(cloud, admin, al
 
 def _with_port(server):
     with in_cell(server) as context:
-        ports = network_model.NetworkInfo([network_model.VIF("port", vnic_type="direct")])
+        port = network_model.VIF("port", network=network_model.Network(NETWORK), vnic_type="direct")
+        ports = network_model.NetworkInfo([port])
         nova_db.instance_info_cache_update(context, server, {"network_info": ports.json()})
 
 

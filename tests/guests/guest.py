@@ -54,7 +54,7 @@ class Guest:
         """And for it to have no task and no lock."""
         wait(lambda: self.is_at_rest(status), f"{self.id} to be {status}")
 
-    def _reports(self, word):
+    def reports(self, word):
         body = {"os-getConsoleOutput": {}}
         console = self.nova.call("POST", f"/servers/{self.id}/action", body)["output"]
         return [json.loads(each) for each in re.findall(rf"{word} (.*)\n", console)]
@@ -64,13 +64,13 @@ class Guest:
         least so many times."""
 
         def report():
-            return next((it for it in self._reports("BOOTED") if it["boots"] >= number), None)
+            return next((it for it in self.reports("BOOTED") if it["boots"] >= number), None)
 
         self.wait_for("ACTIVE")
         return wait(report, f"boot {number} of {self.id}")
 
     def count(self):
-        return wait(lambda: self._reports("COUNTED"), f"{self.id} to count")[-1]
+        return wait(lambda: self.reports("COUNTED"), f"{self.id} to count")[-1]
 
     def shelves(self):
         """How many have reached its host. A call that a crash has cut short has no events."""

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from oslo_log import log
 
 from nova_fairshare.model import Host
-from nova_fairshare.nova_compat import cells, placement, ports, rpc, server_groups, shelving
+from nova_fairshare.nova_compat import cells, placement, ports, rpc, server_groups
 from nova_fairshare.nova_compat.victim import Victim
 from nova_fairshare.observe import beside
 
@@ -24,13 +24,15 @@ MAX_AGE = 600  # of an answer, and of a refusal
 RETRY_SECONDS = 10
 
 
-def _of_ports(server: str) -> list[str]:
-    """Queries on Placement, for its routed networks and for the devices behind its ports."""
+def _of_ports(server: str) -> list[str] | None:
+    """Queries on Placement, for its routed networks and for the devices behind its ports. None
+    if they cannot be read, which must not keep other servers from moving."""
     try:
         spec = Victim(server).spec()
-    except shelving.Gone:
-        return []
-    ports.add_to_stored(spec)
+        ports.add_to_stored(spec)
+    except Exception as error:
+        LOG.warning("It is not moved, since it cannot be read: %r", error, instance_uuid=server)
+        return None
     traits = {trait for *_, some in ports.amounts(spec) for trait in some}
     return [*ports.segments(spec), *(f"required={trait}" for trait in sorted(traits))]
 
@@ -55,8 +57,9 @@ def find(servers: list[str], hosts: Collection[Host]) -> dict[str, frozenset[str
     matches, crowded = functools.cache(placement.providers), _full_of_fellows(answers)
     nodes_of_cell, found = cells.nodes(), {}
     for uuid, server in cells.read_some(answers).items():
-        answer, roots = answers[uuid], {host.provider for host in hosts}
-        for query in (*answer["requires"], *_of_ports(uuid)):
+        answer, by_ports = answers[uuid], _of_ports(uuid)
+        roots = set() if by_ports is None else {host.provider for host in hosts}
+        for query in (*answer["requires"], *(by_ports or ())):
             roots &= {each.root for each in matches(query)}
         for query in answer["forbids"]:
             roots -= {each.uuid for each in matches(query)}

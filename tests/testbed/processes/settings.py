@@ -167,6 +167,7 @@ def _write_nova(service_user, authtoken, is_stock):
             "start_timeout": 60,
             "preempt_notice": 5,
             "shelve_time": SHELVE_TIME,
+            "move_config_drives": HAS_GUESTS,  # each guest has one, and can do without it
         },
     }
     if is_stock:
