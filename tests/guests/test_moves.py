@@ -3,7 +3,7 @@
 import pytest
 
 from tests.guests.guest import PATIENCE, Guest, wait
-from tests.testbed.processes import api, ledger, settings
+from tests.testbed.processes import api, ledger, processes, settings
 
 MOVES = {"default": {"migrate": {}, "reserve_after": 0}}
 
@@ -94,3 +94,35 @@ def test_a_drain_empties_a_host_ahead_of_the_queue(admin, physics, operator):
     finally:
         operator("booking", "delete", "kernel")
     wait(lambda: physics.status(waiting) == "ACTIVE", "the request to start")
+
+
+@pytest.mark.slow
+def test_a_config_drive_survives_where_the_hosts_use_vfat(admin):
+    """Such hosts attach it as a disk that can be written to, which is what makes Nova copy it. The
+    drive is made beforehand, since making a vfat one needs a driver in the machine's kernel."""
+    server = admin.boot("c1")
+    files = {
+        path: path.read_text() for path in (settings.STATE / f"{it}.conf" for it in settings.HOSTS)
+    }
+
+    def drive():
+        folder = settings.STATE / admin.host_of(server) / "instances" / server
+        return (folder / "disk.config").read_bytes()
+
+    def restart_hosts(line):
+        with processes.stopped(*settings.HOSTS):
+            for path, text in files.items():
+                path.write_text(text.replace("[DEFAULT]\n", f"[DEFAULT]\n{line}\n"))
+
+    host, written = admin.host_of(server), drive()
+    restart_hosts("config_drive_format = vfat")
+    try:
+        admin.act(server, "reboot", {"type": "HARD"})
+        admin.wait_for(server, "ACTIVE")
+        admin.act(server, "os-migrateLive", {"host": None, "block_migration": "auto"})
+        wait(lambda: admin.host_of(server) != host, "the move")
+        assert drive() == written
+    finally:
+        admin.delete(server)
+        admin.wait_until_gone(server)
+        restart_hosts("")
