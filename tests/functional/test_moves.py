@@ -197,7 +197,9 @@ def test_nothing_moves_for_a_request_that_nova_would_refuse(cloud, admin, alice,
 
 @slow
 @pytest.mark.parametrize("how", ["pause", "enforce"])
-def test_a_pause_and_enforce_false_stop_new_moves(cloud, admin, alice, bob, operator, override, how):
+def test_a_pause_and_enforce_false_stop_new_moves(
+    cloud, admin, alice, bob, operator, override, how
+):
     scatter(admin, bob)
     whole = alice.create("c8")
     alice.wait_for_reason(whole, "capacity")
@@ -326,7 +328,12 @@ def test_a_new_leader_follows_a_move_under_way(cloud, admin, alice, bob):
 @slow
 def test_a_server_moves_for_a_booking_at_risk(cloud, admin, bob, operator):
     small = scatter(admin, bob)
-    course = {"group": "a", "resources": {"VCPU": 8}, "from": bookings.in_seconds(3600), "for": "1h"}
+    course = {
+        "group": "a",
+        "resources": {"VCPU": 8},
+        "from": bookings.in_seconds(3600),
+        "for": "1h",
+    }
     allow(cloud, bookings={"course": course})
     (moved,) = wait_for_stages(cloud, "done")
     assert (moved["server"], moved["booking"]) == (small, "default/course")

@@ -85,7 +85,9 @@ def test_a_drain_empties_a_host_ahead_of_the_queue(admin, physics, operator):
     host, counted, waiting = guest.host, guest.count(), physics.create("c2")
     physics.wait_for_reason(waiting, "capacity")
     window = ("--from", "now", "--for", "1h", "--description", "kernel")
-    assert "no host that it may use has room" in operator("drain", host, *window, "--clear", "migrate", "--long")
+    assert "no host that it may use has room" in operator(
+        "drain", host, *window, "--clear", "migrate", "--long"
+    )
     try:
         admin.delete(filler)
         operator("booking", "show", "kernel", "--wait", "4m")

@@ -3,9 +3,7 @@
 import time
 from dataclasses import replace
 
-from nova_fairshare.db import mails, records, snapshots, tables, troubles
-from nova_fairshare.model import GroupTotals
-from nova_fairshare.db import actions, moves, records, snapshots, tables, troubles
+from nova_fairshare.db import actions, mails, moves, records, snapshots, tables, troubles
 from nova_fairshare.model import MIGRATE, MOVE, ActionStage, GroupTotals
 
 

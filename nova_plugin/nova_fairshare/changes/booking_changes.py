@@ -42,7 +42,7 @@ class Refused(Exception):
         super().__init__(answer["detail"])
 
 
-def _tidied(asked: Document) -> Document:
+def tidied(asked: Document) -> Document:
     """Without keys that are left empty, with "now" as a time, and with the zone's own name."""
     trimmed = {key: it.strip() if isinstance(it, str) else it for key, it in asked.items()}
     given = {key: value for key, value in trimmed.items() if value not in (None, "")}
@@ -129,7 +129,7 @@ def make(
 ) -> Document:
     """`asked` is as libcore takes it, `write` takes the ledger's lock, and `ask` calls the
     scheduler if there is a flavor. Gives libcore's answer."""
-    asked = _tidied(asked) | {"id": str(uuid.uuid4())}
+    asked = tidied(asked) | {"id": str(uuid.uuid4())}
     own = {}
     if ask and "flavor" in asked:
         own[asked["id"]] = flavor = _judge_flavor(read, ask, asked)
@@ -168,10 +168,10 @@ def _changed(policy: Policy, old: Booking, changes: Document) -> Document:
     """`skip` adds days and `unskip` takes them out, so that two changes cannot undo each other."""
     own = {key: value for key, value in changes.items() if key not in ("skip", "unskip")}
     asked = bookings.described(policy, old) | ({"project": old.project} if old.project else {})
-    asked, skipped = _tidied(asked | own), asked.get("skip", [])
+    asked, skipped = tidied(asked | own), asked.get("skip", [])
     _check_skips(policy, asked, changes.get("skip") or [])
     days = {*skipped, *(changes.get("skip") or ())}.difference(changes.get("unskip") or ())
-    return _tidied(asked | {"skip": sorted(days) or None})
+    return tidied(asked | {"skip": sorted(days) or None})
 
 
 def change(

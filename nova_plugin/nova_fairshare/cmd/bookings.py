@@ -10,7 +10,7 @@ from collections.abc import Callable
 import sqlalchemy as sa
 
 from nova_fairshare.changes import booking_changes
-from nova_fairshare.cmd import common
+from nova_fairshare.cmd import common, drains
 from nova_fairshare.db import records
 from nova_fairshare.engine import Document
 from nova_fairshare.model import Host
@@ -32,7 +32,10 @@ def _nodes(connection: sa.Connection, given: list[str]) -> list[str]:
     return sorted(set(found))
 
 
-def _print(args: argparse.Namespace, row: Document) -> None:
+def _print(args: argparse.Namespace, row: Document, clearing: list[Document] | None = None) -> None:
+    """`clearing` is what a drain has just been found to do."""
+    if not row["group"] and drains.print_if_clearing(args, row, clearing):
+        return
     in_the_way = common.with_names(args, row["in_the_way"])
     kind = "Booking" if row["group"] else "Drain"
     common.emit_one(args, kind, booking_columns.ONE, row | {"in_the_way": in_the_way})
@@ -41,7 +44,9 @@ def _print(args: argparse.Namespace, row: Document) -> None:
         print(f"\n{common.table(title, booking_columns.SERVERS, in_the_way, args.long)}")
 
 
-def _carry_out(args: argparse.Namespace, step: Callable[..., Document]) -> None:
+def _carry_out(
+    args: argparse.Namespace, step: Callable[..., Document], clearing: list[Document] | None = None
+) -> Document:
     """`step` is `make` or `change` of `booking_changes`, without the arguments that they share."""
     read = functools.partial(common.transact, common.connect(args))
     who = f"{os.environ.get('SUDO_USER') or getpass.getuser()}@{socket.gethostname()}"
@@ -60,9 +65,10 @@ def _carry_out(args: argparse.Namespace, step: Callable[..., Document]) -> None:
         ) from None
     row = bookings.find(read(bookings.read), made["id"])
     servers = read(lambda db: bookings.servers(db, made.get("in_the_way", [])))
-    _print(args, row | {"in_the_way": list(servers.values())})
+    _print(args, row | {"in_the_way": list(servers.values())}, clearing)
     for warning in made["warnings"]:
         common.warn(warning)
+    return row
 
 
 def _ask_scheduler(args: argparse.Namespace, wanted: list[list[str]]) -> Document:
@@ -74,11 +80,16 @@ def _ask_scheduler(args: argparse.Namespace, wanted: list[list[str]]) -> Documen
         raise common.Failure(f"nova-scheduler cannot be asked about the flavor: {error}") from None
 
 
-def _make(args: argparse.Namespace, asked: Document) -> None:
-    if args.hosts:
-        asked["hosts"] = common.transact(common.connect(args), lambda db: _nodes(db, args.hosts))
-    asked, ask = asked | booking_columns.window(args), functools.partial(_ask_scheduler, args)
-    _carry_out(args, functools.partial(booking_changes.make, asked=asked, ask=ask))
+def with_place_and_time(args: argparse.Namespace, asked: Document) -> Document:
+    hosts = args.hosts and common.transact(common.connect(args), lambda db: _nodes(db, args.hosts))
+    return asked | ({"hosts": hosts} if args.hosts else {}) | booking_columns.window(args)
+
+
+def _make(
+    args: argparse.Namespace, asked: Document, clearing: list[Document] | None = None
+) -> Document:
+    asked, ask = with_place_and_time(args, asked), functools.partial(_ask_scheduler, args)
+    return _carry_out(args, functools.partial(booking_changes.make, asked=asked, ask=ask), clearing)
 
 
 def create(args: argparse.Namespace) -> None:
@@ -98,8 +109,16 @@ def create(args: argparse.Namespace) -> None:
     )
 
 
-def drain(args: argparse.Namespace) -> None:
-    _make(args, {})
+def make_drain(args: argparse.Namespace, asked: Document, clearing: list[Document] | None) -> int:
+    row = _make(args, asked, clearing)
+    return drains.wait(args, row) if args.wait else 0
+
+
+def drain(args: argparse.Namespace) -> int:
+    for option in ("notice", "dry_run"):
+        if vars(args)[option]:
+            raise common.Failure(f"--{option.replace('_', '-')} needs --clear")
+    return make_drain(args, {}, None)
 
 
 def index(args: argparse.Namespace) -> None:
@@ -108,9 +127,13 @@ def index(args: argparse.Namespace) -> None:
     common.emit(args, "Bookings", booking_columns.LIST, list(map(bookings.with_server_ids, wanted)))
 
 
-def show(args: argparse.Namespace) -> None:
+def show(args: argparse.Namespace) -> int:
     db = common.connect(args)
-    _print(args, common.transact(db, lambda it: bookings.find(bookings.read(it), args.booking)))
+    row = common.transact(db, lambda it: bookings.find(bookings.read(it), args.booking))
+    if args.wait and row["group"]:
+        raise common.Failure("--wait is only for a drain")
+    _print(args, row)
+    return drains.wait(args, row) if args.wait else 0
 
 
 def change(args: argparse.Namespace) -> None:

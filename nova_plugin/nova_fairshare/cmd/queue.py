@@ -50,7 +50,9 @@ def explain(args: argparse.Namespace) -> None:
     moving = common.with_names(args, move_views.rows(it for it in live if it.request == request.id))
     common.emit_one(args, "Waiting", columns.REQUEST, for_operator(row) | {"moves": moving})
     if moving and args.format == "table":
-        print(f"\n{common.table('Moves that make room for it', move_views.MOVES, moving, args.long)}")
+        print(
+            f"\n{common.table('Moves that make room for it', move_views.MOVES, moving, args.long)}"
+        )
 
 
 def list_waiting(args: argparse.Namespace) -> None:

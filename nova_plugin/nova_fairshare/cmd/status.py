@@ -125,7 +125,9 @@ def _read_status(connection: sa.Connection, wanted: Filter, count: int | None) -
             for row in bookings.among(bookings.read(connection, with_windows=False), wanted)
             if row["at_risk"]
         ],
-        "moves": move_views.rows(it for it in moves.live(connection) if wanted.has_project(it.project)),
+        "moves": move_views.rows(
+            it for it in moves.live(connection) if wanted.has_project(it.project)
+        ),
         "reservations": [
             {key: each[key] for key in ("pool", "for", "hosts")}
             for each in control.reservations

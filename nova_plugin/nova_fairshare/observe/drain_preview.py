@@ -13,7 +13,9 @@ from nova_fairshare.observe import destinations
 from nova_fairshare.observe.mobility import Mobility
 
 
-def _allocations(connection: sa.Connection, facts: Facts, hosts: frozenset[str]) -> list[Allocation]:
+def _allocations(
+    connection: sa.Connection, facts: Facts, hosts: frozenset[str]
+) -> list[Allocation]:
     on_them = [each for each in facts.allocations if each.host in hosts and each.project]
     servers = cells.read_some({each.moving or each.consumer for each in on_them})
     mobility = Mobility()

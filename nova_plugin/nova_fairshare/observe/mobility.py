@@ -57,11 +57,11 @@ def _examine(cell: str, servers: list[str]) -> dict[str, _Obstacles]:
 
 def by_state(server: Server, record: Action | None) -> str | None:
     """Why it cannot move just now. `record` is its pending preemption or drain."""
+    if server.busy:
+        return HAS_TASK
     if server.state not in cells.LIVE:
         return f"Nova moves no server in the state {server.state}"
-    if victims.is_protected(server, record):
-        return LOCKED
-    return HAS_TASK if server.task else None
+    return LOCKED if victims.is_protected(server, record) else None
 
 
 def drained_hosts(booked: Iterable[Document]) -> frozenset[str]:

@@ -26,7 +26,11 @@ def _read(connection: sa.Connection) -> tuple[Windows, Windows]:
     told, clearing = (records.note(connection, name, {}) for name in (NOTE, moves.CLEARING))
     booked = records.note(connection, BOOKED, []) if any(clearing.values()) else []
     return told, {
-        snapshot.server_of(it["id"]): [timestamp(drain["from"]), timestamp(drain["until"]), it["step"]]
+        snapshot.server_of(it["id"]): [
+            timestamp(drain["from"]),
+            timestamp(drain["until"]),
+            it["step"],
+        ]
         for drain in sorted(booked, key=lambda each: -each["from"])
         for it in clearing.get(drain["id"], ())
         if it["step"] not in ("migrate", "stopped") and "@" in it["id"]

@@ -66,7 +66,7 @@ class Decision:
     aside: set_aside.Aside
     pages: pages.Changes
     due_at: float  # when time alone could change the plan
-    clearing: dict[str, list[engine.Document]]  # per drain that has `clear`, as in the plan
+    clearing: dict[str, list[engine.Document]]  # per drain, as in the plan
     # From publishing:
     advanced: dict[str, Request] = field(default_factory=dict)
     written: reconcile.Difference | None = None
@@ -183,7 +183,7 @@ class Rounds:
             *(moment for moment in probes.moments if moment > now),
             math.inf,
         )
-        clearing = {it["id"]: it.pop("clearing") for it in plan["bookings"] if "clearing" in it}
+        clearing = {it["id"]: it.pop("clearing", []) for it in plan["bookings"] if not it["group"]}
         return Decision(seen, shared, difference, facts, plan, aside, paged, due_at, clearing)
 
     def _has_failed(self, hold: Hold) -> bool:

@@ -24,8 +24,8 @@ from nova_fairshare.policy import file as policy_file
 from nova_fairshare.queue.booking_watch import BookingWatch
 from nova_fairshare.queue.budget_watch import BudgetWatch
 from nova_fairshare.queue.confirmation import ConfirmWatch
-from nova_fairshare.queue.flavor_watch import FlavorWatch
 from nova_fairshare.queue.drain_watch import DrainWatch
+from nova_fairshare.queue.flavor_watch import FlavorWatch
 from nova_fairshare.queue.idle_watch import IdleWatch
 from nova_fairshare.queue.job_watch import JobWatch
 from nova_fairshare.queue.keep_shelved import ShelfWatch
@@ -50,8 +50,7 @@ MAX_SWEEP_INTERVAL = 8
 Job = Callable[[], float]  # does a little work, and returns the seconds until it has more
 _JOBS = (
     *(WaitWatch, BudgetWatch, ResizeWatch, MarkWatch, LeapWatch, ConfirmWatch, FlavorWatch),
-    *(WaitWatch, BudgetWatch, ResizeWatch, MarkWatch, LeapWatch, ConfirmWatch, DrainWatch),
-    *(Recorder, ShareRecorder, Retention, Outbox, Mailer, snapshots.Keeper),
+    *(DrainWatch, Recorder, ShareRecorder, Retention, Outbox, Mailer, snapshots.Keeper),
 )
 
 

@@ -3,7 +3,6 @@
 import sqlalchemy as sa
 
 from nova_fairshare.db import mails, snapshots, troubles
-from nova_fairshare.db import mails, records, snapshots, troubles
 from nova_fairshare.views import moves
 from nova_fairshare.views.columns import timestamp
 

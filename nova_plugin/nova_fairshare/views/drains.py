@@ -9,11 +9,13 @@ from nova_fairshare import engine, hints
 from nova_fairshare.db import moves, records
 from nova_fairshare.db.entries import DAY
 from nova_fairshare.engine import Document
+from nova_fairshare.ledger.bookings import Calendar
 from nova_fairshare.ledger.facts import Settings
 from nova_fairshare.ledger.moves import ONLY_FOR_DRAINS
 from nova_fairshare.ledger.snapshot import id_of
 from nova_fairshare.model import MIGRATE, Allocation, Hold
-from nova_fairshare.views.columns import Column, named
+from nova_fairshare.views import rows
+from nova_fairshare.views.columns import Column, duration, named
 
 _STEPS = {
     "migrate": "moves",
@@ -24,6 +26,11 @@ _STEPS = {
 }
 _NO_ROOM = "no host that it may use has room"
 
+ONE = [
+    Column("clear", "clear"),
+    Column("notice", "notice", duration),
+    Column("progress", "progress", lambda it: ", ".join(f"{n} {key}" for key, n in it.items())),
+]
 SERVERS = [
     named("Server", "server"),
     named("Project", "project"),
@@ -40,7 +47,9 @@ def notice_of(asked: Document) -> int:
     return int(given if isinstance(given, int | float) else engine.duration(given.lower()))
 
 
-def servers(clearing: Iterable[Document], known: Iterable[Allocation], clear: str) -> list[Document]:
+def servers(
+    clearing: Iterable[Document], known: Iterable[Allocation], clear: str
+) -> list[Document]:
     """A row for each entry of libcore's `clearing` that is a server."""
     by_id = {id_of(each): each for each in known}
 
@@ -50,8 +59,11 @@ def servers(clearing: Iterable[Document], known: Iterable[Allocation], clear: st
         no_shelve = it.unshelvable or "its group is exempt, or it is being preempted"
         is_spared = is_left and clear == "shelve" and entry["step"] != "shelve"
         return {
-            **{"server": it.moving or it.consumer, "project": it.project, "host": it.host},
-            **{"step": entry["step"], "to": entry.get("to")},
+            "server": it.moving or it.consumer,
+            "project": it.project,
+            "host": it.host,
+            "step": entry["step"],
+            "to": entry.get("to"),
             "unmovable": why if is_left else None,
             "unshelvable": no_shelve if is_spared else None,
         }
@@ -66,17 +78,21 @@ def running_on(connection: sa.Connection, hosts: Collection[str]) -> list[str]:
     return sorted({*held, *(it.moving or it.consumer for it in found if not it.is_stopped)})
 
 
-def progress(connection: sa.Connection, drain: Document) -> Document:
-    """In its present or next window. `drain` is a row of `bookings`."""
-    lead = max(DAY, drain["notice"]) + Settings.read(connection).shelve_time
-    first = hints.moment(drain["from"]) - lead
-    verbs = Counter(each.verb == MIGRATE for each in moves.done_for(connection, drain["id"], first))
-    return {
-        "moved": verbs[True],
-        "shelved": verbs[False],
-        "moving": sum(each.booking == drain["id"] for each in moves.live(connection)),
-        "running": len(running_on(connection, drain["hosts"])),
+def with_progress(connection: sa.Connection, row: Document) -> Document | None:
+    """A row of `bookings`, with what has been done for its window. None if it has no `clear`."""
+    calendar = Calendar.read(connection, records.control(connection))
+    asked = calendar.asked(rows.policy(connection)).get(row["id"], {})
+    if not asked.get("clear"):
+        return None
+    lead = max(DAY, notice_of(asked)) + Settings.read(connection).shelve_time
+    done = moves.done_for(connection, row["id"], hints.moment(row["from"]) - lead)
+    progress = {
+        "moved": sum(each.verb == MIGRATE for each in done),
+        "shelved": sum(each.verb != MIGRATE for each in done),
+        "moving": sum(each.booking == row["id"] for each in moves.live(connection)),
+        "running": len(running_on(connection, row["hosts"])),
     }
+    return row | {"clear": asked["clear"].lower(), "notice": notice_of(asked), "progress": progress}
 
 
 def summary(found: list[Document]) -> str:

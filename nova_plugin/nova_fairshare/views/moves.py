@@ -47,7 +47,7 @@ def rows(found: Iterable[Action]) -> list[Document]:
 
 
 def unmovable(connection: sa.Connection) -> list[Document]:
-    """Running servers in pools with `migrate` and on drained hosts, unless the cause soon passes."""
+    """Running servers in pools with `migrate` and on drained hosts, but for passing causes."""
     it, passing = tables.allocations.c, (HAS_NOTICE, HAS_TASK, LEFT_BEHIND, MOVED)
     query = sa.select(it.consumer.label("server"), it.project, it.host)
     query = query.add_columns(it.unmovable.label("obstacle")).order_by(it.host, it.consumer)
@@ -57,11 +57,17 @@ def unmovable(connection: sa.Connection) -> list[Document]:
 
 def warnings(connection: sa.Connection) -> list[str]:
     day = moves.last_day(connection)
-    found = [f"the server {it.server} needs a look after its move: {it.obstacle}" for it in day.unsettled]
+    found = [
+        f"the server {it.server} needs a look after its move: {it.obstacle}" for it in day.unsettled
+    ]
     if projects := day.stopped_projects:
-        failures, where = day.failures_in_a_row, "" if day.are_stopped_for_all else f" in {min(projects)}"
+        failures, where = (
+            day.failures_in_a_row,
+            "" if day.are_stopped_for_all else f" in {min(projects)}",
+        )
         found.append(
-            f"moves have stopped{where} after {len(failures)} failures in a row, for a day or until "
-            f"'nova-fairshare resume'; the last was {failures[-1].server}: {failures[-1].obstacle}"
+            f"moves have stopped{where} after {len(failures)} failures in a row, for a day or "
+            f"until 'nova-fairshare resume'; the last was {failures[-1].server}: "
+            f"{failures[-1].obstacle}"
         )
     return found

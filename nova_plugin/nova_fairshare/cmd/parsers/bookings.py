@@ -1,11 +1,40 @@
 """booking and drain."""
 
+import argparse
+import math
 from typing import Any
 
+from nova_fairshare import hints
 from nova_fairshare.cmd import arguments
 from nova_fairshare.views import booking_columns
 
 _WHICH = "its id, as far as the list shows it, or its description"
+
+
+class _Clear(argparse.Action):
+    """Only a drain that clears its hosts has to load Nova."""
+
+    def __call__(self, _: Any, args: argparse.Namespace, value: Any, __: Any = None) -> None:
+        args.clear, args.run = value, "nova_fairshare.cmd.drain_clear:drain"
+
+
+def _length(text: str) -> int:
+    try:
+        return hints.term(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(f"{text!r} is {error}") from None
+
+
+def _add_wait(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--wait",
+        nargs="?",
+        const=math.inf,
+        type=_length,
+        metavar="LENGTH",
+        help="until a drain's window is open and nothing runs on its hosts; exit with 1 if that "
+        "takes longer than LENGTH or the window",
+    )
 
 
 def add_to(commands: Any) -> None:
@@ -28,6 +57,7 @@ def add_to(commands: Any) -> None:
         actions, "show", "bookings:show", "show one, and what is in its way", one
     )
     show.add_argument("booking", metavar="BOOKING", help=_WHICH)
+    _add_wait(show)
     change = arguments.command(
         actions, "set", "bookings:change", "change the count or the times of one", one
     )
@@ -40,3 +70,12 @@ def add_to(commands: Any) -> None:
     drain = arguments.command(commands, "drain", "bookings:drain", purpose, one)
     drain.add_argument("hosts", metavar="HOST", nargs="+")
     booking_columns.add_window(drain)
+    drain.add_argument(
+        "--clear",
+        action=_Clear,
+        metavar="migrate|shelve",
+        help="move the servers that would still run; with shelve, shelve those that cannot move",
+    )
+    drain.add_argument("--notice", metavar="LENGTH", help="before a shelve; default: 1d")
+    drain.add_argument("--dry-run", action="store_true", help="only say what --clear would do")
+    _add_wait(drain)
