@@ -5,7 +5,7 @@ from unittest import mock
 
 import pytest
 
-from nova_fairshare.cmd import drains
+from nova_fairshare.cmd import drains, with_nova
 from tests.functional import bookings, moves
 from tests.functional import terms as shared
 from tests.functional.moves import boot_on, record, wait_for_stages
@@ -26,7 +26,8 @@ def flavors(started):
 
 @pytest.fixture(autouse=True)
 def nothing_left(cloud):
-    with mock.patch.object(drains, "POLL_SECONDS", 0.1):
+    """Nova has been set up in this process already."""
+    with mock.patch.object(drains, "POLL_SECONDS", 0.1), mock.patch.object(with_nova, "set_up"):
         yield
     bookings.forget_all(cloud)
     moves.forget_all(cloud)

@@ -11,7 +11,7 @@ from nova.db.main import api as nova_db
 from nova.network import model as network_model
 
 from nova_fairshare.actions import migrate
-from nova_fairshare.nova_compat import notifications
+from nova_fairshare.nova_compat import notifications, rpc
 from nova_fairshare.observe import destinations
 from nova_fairshare.views import metrics
 from tests.functional import bookings, moves
@@ -184,14 +184,10 @@ def test_a_server_stays_in_its_zone(cloud, admin, alice, bob):
 def test_nothing_moves_for_a_request_that_nova_would_refuse(cloud, admin, alice, bob):
     scatter(admin, bob)
     allow(cloud)
-    admin.call("PUT", "/os-quota-sets/a", {"quota_set": {"cores": 8}})
-    try:
-        with mock.patch("nova_fairshare.nova_compat.rpc.ask_conductor", return_value=False) as ask:
-            whole = alice.create("c8")
-            until(lambda: ask.called, "the check")
-            assert_nothing_moves(cloud, alice, whole)
-    finally:
-        admin.call("DELETE", "/os-quota-sets/a")
+    with mock.patch.object(rpc, "ask_conductor", return_value=False) as ask:
+        whole = alice.create("c8")
+        until(lambda: ask.called, "the check")
+        assert_nothing_moves(cloud, alice, whole)
     alice.wait_for(whole, "ACTIVE")
 
 

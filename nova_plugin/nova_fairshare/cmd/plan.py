@@ -50,6 +50,8 @@ def _sections(plan: Document) -> Iterator[Section]:
     if plan["reservations"]:
         starts = Column("Starts", "starts_in", _later, if_any=True)
         yield "Reserve", [_FOR, _POOL, _HOSTS, starts], plan["reservations"]
+    if plan["move"]:
+        yield "Move", [_SERVER, Column("From", "from"), Column("To", "to"), _FOR], plan["move"]
     if plan["preempt"]:
         yield "Preempt", [_SERVER, _FOR, Column("Cause", "cause")], plan["preempt"]
     if plan["expire"]:
