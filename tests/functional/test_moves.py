@@ -325,12 +325,12 @@ def test_a_new_leader_follows_a_move_under_way(cloud, admin, alice, bob):
 def test_a_server_moves_for_a_booking_at_risk(cloud, admin, bob, operator):
     small = scatter(admin, bob)
     course = {
-        "group": "a",
         "resources": {"VCPU": 8},
         "from": bookings.in_seconds(3600),
         "for": "1h",
     }
-    allow(cloud, bookings={"course": course})
+    pool = {"migrate": {}, "bookings": {"course": course | {"group": "school"}}}
+    ledger.publish(cloud, groups={"school": {"projects": ["a"]}}, pools={"default": pool})
     (moved,) = wait_for_stages(cloud, "done")
     assert (moved["server"], moved["booking"]) == (small, "default/course")
     until(lambda: not operator("booking", "show", "course", "--format", "json")["at_risk"], "room")
