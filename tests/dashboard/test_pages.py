@@ -95,13 +95,21 @@ def test_a_server_launched_on_a_full_cloud_has_a_place_and_an_estimate(browser, 
     assert (row["Server"], row["Position"].split()) == (HTML, ["1", "in", "default"])
     assert re.match(r"in (1h 5\dm|2h \d+m)", row["Expected Start"])
     assert row["Reason"].startswith("capacity: ")
-    assert row["Gives Up"].startswith("in 23h 5")
+    assert "gives up in 23h 5" in row["Waited"]
     story.server = browser.find("tbody tr").get_attribute("data-object-id")
 
     assert HTML in browser.open_dialog(".data-table-action.btn-danger").text
     browser.assert_no_markup_has_run()
     flavor = next(row for row in browser.open("flavors") if row["Flavor"] == "c16")
     assert (flavor["Fit Now"], flavor["Expected Start"][:3]) == ("0", "in ")
+
+
+def test_a_waiting_server_shows_its_gpus(browser, story):
+    server = api.nova("chemistry").create("a100")
+    browser.log_in("chemistry").reload_until(
+        "queue", lambda rows: rows and "1 CUSTOM_PCI_10DE_20B5" in rows[0]["Size"]
+    )
+    api.nova("chemistry").delete(server)
 
 
 def test_another_project_neither_sees_nor_cancels_it(browser, story):
@@ -178,7 +186,6 @@ def test_a_long_queue_is_paged_and_searched(browser, story):
     for name in ("lattice-qcd", "w" * 200, ANGULAR):
         physics.create("c16", name=name)
     story.waiting = biology.create("c16", name="genome-assembly")
-    api.nova("chemistry").create("a100", name="inference")
     for _ in range(6):
         physics.create_many("c16", 3, name="monte-carlo")
         biology.create_many("c16", 3, name="alignment")
@@ -206,8 +213,7 @@ def test_a_long_queue_is_paged_and_searched(browser, story):
     rows = browser.open("queue")
     browser.enter(".fairshare-pages a")
     positions = [int(row["Position"].split()[0]) for row in rows + browser.rows()]
-    assert (len(rows), len(positions), positions) == (50, 59, sorted(positions))
-    assert "1 CUSTOM_PCI_10DE_20B5" in browser.open("queue", "q=inference")[0]["Size"]
+    assert (len(rows), len(positions), positions) == (50, 58, sorted(positions))
     assert {row["Project"] for row in browser.open("queue", "q=BIOL")} == {"biology"}
     assert browser.open("queue", "projects=own") == browser.open("servers") == []
 

@@ -62,11 +62,10 @@ def _expected(row: Row) -> Any:
     return "now" if row["reason"] == "starting" else "no estimate"
 
 
-def _deadline(row: Row) -> Any:
+def _waited(row: Row) -> Any:
     """A preempted server waits for as long as it takes."""
-    if moment := row["expires_at"]:
-        return views.with_note(columns.from_now(moment), words.time(moment))
-    return "never"
+    deadline = f"gives up {columns.from_now(row['expires_at'])}" if row["expires_at"] else ""
+    return views.with_note(columns.duration(row["waited"]), deadline)
 
 
 def _reason(row: Row) -> Any:
@@ -80,10 +79,9 @@ class Table(views.Table):
     server = views.column("Server", words.name("server"), "fairshare-name")
     project = views.column("Project", words.name("project"), "fairshare-name")
     user = views.column("User", words.name("user"), "fairshare-name")
-    size = views.column("Size", lambda row: words.size(row["resources"]), "fairshare-short")
-    waited = views.column("Waited", lambda row: columns.duration(row["waited"]), "fairshare-short")
+    size = views.column("Size", lambda row: words.size(row["resources"]))
+    waited = views.column("Waited", _waited, "fairshare-short")
     expected = views.column("Expected Start", _expected, "fairshare-short")
-    deadline = views.column("Gives Up", _deadline, "fairshare-short")
     reason = views.column("Reason", _reason)
 
     class Meta:
