@@ -40,6 +40,7 @@ def test_was_carries_everything_over_also_later(cloud, admin, operator, balance,
     operator("credit", "grant", "--group", "chem", "20000", "--until", "2099-01-01")
     book = ("booking", "create", "--group", "chem", "--resources", "VCPU=2", "--format", "json")
     book += ("--from", bookings.in_seconds(86400), "--for")
+    assert "ambiguous" in operator(*book, "6M", status=2)
     assert "ambiguous" in operator("extend", server, "--for", "6M", status=2)
     booking = operator(*book, "1:00:00")["id"]
     until(lambda: balance("chem") == 24985, "the charge")
@@ -55,7 +56,7 @@ def test_was_carries_everything_over_also_later(cloud, admin, operator, balance,
     assert advice in " ".join(operator("status").split())
     (finding,) = (it for it in doctor.check_ledger() if it.code == "without_owner")
     assert finding.fields == {"former_group": "chem", "left": ["credits", "grants", "bookings"]}
-    assert advice in bookings.wait_for(operator, booking, at_risk=True)["detail"]
+    assert advice in bookings.wait_for(operator, booking, at_risk=True)["risk"]
 
     cloud.stop_queue()
     owed = {"pools": {"default": {"chem": [9, 0, 0, 0]}}}

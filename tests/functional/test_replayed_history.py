@@ -13,7 +13,7 @@ from unittest import mock
 import pytest
 import requests
 
-from nova_fairshare.cmd import with_nova
+from nova_fairshare.cmd import main, with_nova
 from nova_fairshare.db import tables
 from nova_fairshare.views.columns import timestamp
 from tests.functional import terms
@@ -78,11 +78,12 @@ class History:
         until(is_over, "every request to have started", timeout=120, interval=1)
 
 
-def test_the_replay_starts_the_same_requests(cloud, admin, operator, override, tmp_path):
+def test_the_replay_starts_the_same_requests(cloud, admin, operator, override, tmp_path, capsys):
     override("preempt_notice", 0)
     cloud.queue.db.write(lambda db: db.execute(tables.actions.delete()))
+    since, history = int(time.time()) + 1, History(admin, int(os.getenv("HISTORY_SEED", "1")))
     ledger.publish(cloud, **POLICY)
-    since, history = time.time(), History(admin, int(os.getenv("HISTORY_SEED", "1")))
+    until(lambda: time.time() > since, "a second that no other test's server has run in")
     try:
         for _ in range(3):
             admin.wait_for(history.create("borrower", "spot"), "ACTIVE")
@@ -106,7 +107,8 @@ def test_the_replay_starts_the_same_requests(cloud, admin, operator, override, t
     for name, text in files.items():
         (tmp_path / name).write_text(text)
     paths = (f"--{name}={tmp_path / name}" for name in files)
-    result = operator("simulate", *paths, "--time-limits", "--format", "json")
+    assert main.run(["simulate", *paths, "--time-limits", "--format", "json"]) == 0
+    result = json.loads(capsys.readouterr().out)
 
     started = {group: it["started"] for group, it in result["groups"].items()}
     assert started == {"lab": history.asked.pop("lender"), **history.asked}
