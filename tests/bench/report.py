@@ -4,6 +4,7 @@ usage: python -m tests.bench.report [sqlite] [mariadb]
 """
 
 import contextlib
+import os
 import random
 import subprocess
 import sys
@@ -67,9 +68,10 @@ def main():
             new_database(Path(path), url).write(fill)
             asked = ["--since=2026-01-01", "--until=2027-01-01", f"--config-file={path}/usage.conf"]
             for form in ("html", "csv", "json"):
-                began = time.perf_counter()
+                began, before = time.perf_counter(), os.times().children_user
                 size = len(subprocess.check_output([*command, *asked, "--format", form]))
-                print(f"{name}, {form}: {time.perf_counter() - began:.1f} s, {size / 1e6:.1f} MB")
+                seconds, own = time.perf_counter() - began, os.times().children_user - before
+                print(f"{name}, {form}: {seconds:.1f} s ({own:.1f} s of CPU), {size / 1e6:.1f} MB")
 
 
 if __name__ == "__main__":

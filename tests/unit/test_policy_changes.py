@@ -119,6 +119,11 @@ def test_deleting_a_group_is_said_to_free_its_project(plan, policy):
     assert "chemistry chem chemistry a top-level group of its own, with no budget and no" in shown
 
 
+@pytest.mark.parametrize("names", [None, "x", [], [1], {"projects": {"physics": []}}])
+def test_odd_names_in_a_snapshot_are_no_crash(plan, names):
+    assert plan(LIVE, SNAPSHOT | {"names": names}, "table").status in (0, 2)
+
+
 def test_simulate_takes_a_projects_name_from_the_snapshot(command, policy, tmp_path):
     policy["groups"]["lab"] = {"projects": ["new-lab"]}
     files = {"policy": json.dumps(policy), "snapshot": json.dumps(SNAPSHOT)}

@@ -21,6 +21,7 @@ from nova_fairshare.api import app
 from nova_fairshare.conf import OPTIONS
 from nova_fairshare.db import records, runs, usage_cursor, usage_sums
 from nova_fairshare.osc import usage as client
+from nova_fairshare.views import usage_columns
 from tests.testbed.usage import DAY, new_database
 
 MARCH, HOUR = calendar.timegm((2026, 3, 1, 0, 0, 0)), 3600
@@ -85,6 +86,17 @@ def test_the_table_has_hours_for_each_class_and_says_what_the_record_lacks(usage
     assert "complete only until 2026-04-02T00:00:00Z" in done.err
     assert "only since 2026-03-01" in usage("--since", "2025-01-01").err
     assert usage("--since", "2026-03-01", "--until", "2026-04-02").err == ""
+
+
+def test_all_kinds_of_gpu_share_a_column():
+    used = {"VGPU": HOUR, "CUSTOM_PCI_10DE_20B5": 2 * HOUR, "CUSTOM_FPGA": HOUR}
+    row = {"resource_seconds": used, "server_seconds": HOUR, "starts": 0}
+    layout, (hours,) = usage_columns.in_hours([row], [], "all")
+    assert [each.title for each in layout if not each.long][-2:] == [
+        "CUSTOM_FPGA Hours",
+        "GPU Hours",
+    ]
+    assert hours["gpu_hours"] == 3
 
 
 def test_csv_has_a_row_per_month_and_no_formula(usage):

@@ -136,7 +136,7 @@ def _plan_with_changes(policy: engine.Policy, snapshot: bytes, whole: Document) 
         adapted = whole
     result = policy.plan(snapshot if adapted == whole else engine.encode(adapted))
     found = changes.Changes(whole, old, policy)
-    ownerless = found.ownerless()
+    ownerless = found.ownerless(names.in_snapshot(snapshot))
     gone = {each["former_group"] for each in ownerless}
     at_risk = {each["id"] for each in found.operators_bookings if each["group"] in gone}
     for booking in result["bookings"]:

@@ -204,7 +204,7 @@ class Changes:
     def _existed(self, group: str) -> bool:
         return group in self._old.document.get("groups", {}) or group in self._active
 
-    def ownerless(self) -> list[Document]:
+    def ownerless(self, known: names.Names) -> list[Document]:
         found = self._snapshot
         spent = found.get("spent", {}).get("groups", {})
         owners = {
@@ -214,7 +214,7 @@ class Changes:
             ],
             "bookings": [it["group"] for it in self.operators_bookings],
         }
-        projects = {*self._active, *found.get("names", {}).get("projects", {}).values()}
+        projects = {*self._active, *known.get("projects", {}).values()}
         projects -= self._old.document.get("groups", {}).keys()
         return list(renames.warnings(self._new, owners, projects))
 

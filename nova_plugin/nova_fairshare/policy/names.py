@@ -33,7 +33,7 @@ def in_snapshot(snapshot: bytes) -> Names:
     with contextlib.suppress(ValueError, RecursionError, AttributeError):
         if b'"names"' in snapshot and len(snapshot) <= engine.MAX_SNAPSHOT_BYTES:
             found = json.loads(snapshot).get("names", {})
-            return {kind: {name: str(it) for name, it in found[kind].items()} for kind in found}
+            return {kind: {k: str(it) for k, it in own.items()} for kind, own in found.items()}
     return {}
 
 
