@@ -11,6 +11,7 @@ from nova_fairshare import hints
 from nova_fairshare.actions import services as asked
 from nova_fairshare.nova_compat import power_offs
 from nova_fairshare.osc import base
+from nova_fairshare.queue.done_lines import DoneLines
 from tests.functional import terms as shared
 from tests.functional.terms import move_end, term_of, wait_for_stage
 from tests.functional.test_names import ALICE, PHYSICS, named  # noqa: F401
@@ -81,6 +82,24 @@ def test_each_jobs_room_goes_to_the_next_and_one_that_crashes_is_kept(
 )
 def test_only_this_boots_own_line_says_that_a_job_is_done(console, is_done):
     assert power_offs.says_done(console) == is_done
+
+
+@slow
+def test_a_log_that_goes_with_its_guest_is_read_while_that_runs(cloud, physics, guests):
+    guests.has_serial_console = False
+    patient, restarted, hasty = (physics.boot("c1", DELETE) for _ in range(3))
+    guests.consoles |= dict.fromkeys((patient, restarted), "fairshare: done")
+    guests.read.clear()
+    until(lambda: min(map(guests.read.count, (patient, restarted))) > 1, "their logs to be read")
+    with mock.patch.object(DoneLines, "read_some"):
+        ledger.wait_for_passes(cloud, 4)
+        physics.act(restarted, "reboot", {"type": "HARD"})
+        physics.wait_for(restarted, "ACTIVE")
+        for server in (patient, restarted, hasty):
+            guests.power_off(server)
+        physics.wait_until_gone(patient)
+        for server in (restarted, hasty):
+            assert "did not wait a minute" in physics.wait_for_notice(server, "shelved at")
 
 
 @slow

@@ -13,7 +13,7 @@ from nova.db.main import models
 
 from nova_fairshare.nova_compat import cells, deadline, shelving, unshelving
 
-CONSOLE_LINES = 1000
+CONSOLE_LINES = 500
 
 _STARTS = (
     *("create", "start", "reboot", "unshelve", "rebuild", "restore", "resume", "unrescue"),
@@ -54,20 +54,20 @@ def history(uuid: str, server: cells.Server) -> History:
     return History(power_off, any(not each.startswith(ours) for each in unshelves))
 
 
-def _ask_host(uuid: str, method: str, argument: Any = None) -> str:
-    """Empty if its driver cannot answer that."""
+def _ask_host(uuid: str, method: str, argument: Any = None) -> str | None:
+    """None if its driver cannot answer that."""
     with shelving.in_cell(uuid) as context:
         ask = getattr(shelving.nova_api().compute_rpcapi, method)
         arguments = (argument,) if argument else (shelving.load(context, uuid), CONSOLE_LINES)
         try:
             return str(deadline.call(ask, context, *arguments))
         except (NotImplementedError, exception.ConsoleNotAvailable):
-            return ""
+            return None
 
 
 def has_host_rebooted(uuid: str, server: cells.Server, power_off: PowerOff) -> bool:
     """Since the guest started. The host's `uptime` gives whole minutes."""
-    if not (found := _UPTIME.search(_ask_host(uuid, "get_host_uptime", server.host))):
+    if not (found := _UPTIME.search(_ask_host(uuid, "get_host_uptime", server.host) or "")):
         return False
     days, hours, *minutes = (int(each or 0) for each in found.groups())
     return ((days * 24 + hours) * 60 + sum(minutes) + 1) * 60 < time.time() - power_off.started_at
@@ -83,5 +83,7 @@ def says_done(console: str) -> bool:
     return False
 
 
-def is_done(uuid: str) -> bool:
-    return says_done(_ask_host(uuid, "get_console_output"))
+def is_done(uuid: str) -> bool | None:
+    """None if Nova has no log, as for a libvirt guest that is off and has no serial console."""
+    console = _ask_host(uuid, "get_console_output")
+    return None if console is None else says_done(console)

@@ -7,7 +7,7 @@ from typing import Any
 
 import oslo_messaging
 from nova import exception, objects
-from nova.compute import task_states, vm_states
+from nova.compute import power_state, task_states, vm_states
 from nova.compute import utils as compute_utils
 
 from nova_fairshare.nova_compat import deadline, images, request_specs, shelving
@@ -110,6 +110,14 @@ class Victim:
 
     def confirm_resize(self, token: str) -> None:
         self._call(nova_api().confirm_resize, token)
+
+    def end_error(self, token: str) -> None:
+        """If that call has put it in ERROR and left its guest as it was. As `reset-state` does."""
+        states = {power_state.RUNNING: vm_states.ACTIVE, power_state.SHUTDOWN: vm_states.STOPPED}
+        is_ours = any(each.request_id == f"req-{token}" for each in self._actions(1))
+        if is_ours and self._it.vm_state == vm_states.ERROR and self._it.power_state in states:
+            self._it.vm_state = states[self._it.power_state]
+            self._it.save(expected_task_state=[None])
 
     def delete(self, token: str) -> None:
         """Barbican lets only the server's project delete a vTPM's secret, and Nova tries that last.

@@ -3,6 +3,7 @@
 A note has the time at which each is due, from when that time is on its server.
 """
 
+import contextlib
 import functools
 from collections.abc import Callable
 from dataclasses import replace
@@ -16,6 +17,7 @@ from nova_fairshare.db import actions, clock, records, terms
 from nova_fairshare.db.database import Database
 from nova_fairshare.model import CONFIRM, Action, ActionStage
 from nova_fairshare.nova_compat import cells, resizes, shelving
+from nova_fairshare.nova_compat.victim import Victim
 
 CAUSE = NOTE = "unconfirmed"
 RETRY_SECONDS = 3600
@@ -31,6 +33,9 @@ class Unconfirmed(Cause):
         return action if is_waiting else replace(action, stage=ActionStage.WITHDRAWING)
 
     def conclude(self, action: Action, remark: str | None) -> Callable[[sa.Connection], None]:
+        """A confirmation that fails on the old host leaves the guest whole on the new one."""
+        with contextlib.suppress(shelving.Gone):
+            Victim(action.server).end_error(str(action.token))
         return lambda connection: terms.look_again(connection, action.server)
 
 

@@ -21,6 +21,7 @@ from nova_fairshare.model import DELETE, SHELVE
 from nova_fairshare.nova_compat import cells, launches, power_offs, properties, shelving
 from nova_fairshare.observe import victims
 from nova_fairshare.queue import power_off, preemption_check
+from nova_fairshare.queue.done_lines import DoneLines
 from nova_fairshare.queue.term_start import Cloud
 
 LOG = log.getLogger(__name__)
@@ -49,6 +50,7 @@ class JobWatch:
         self._wishes: dict[str, str | None] = {}  # `on_poweroff`, of those with either hint
         self._settled: dict[str, object] = {}  # what each was like when nothing was left to do
         self._retry_at: dict[str, float] = {}
+        self._done_lines = DoneLines()
         self._marks_at = self._tidy_at = 0.0
         self._marked_until = ""
 
@@ -64,6 +66,8 @@ class JobWatch:
             self._db.exclusively(functools.partial(jobs.keep, server=uuid))
         for uuid in self._wishes:
             self._follow(servers[uuid], recorded.get(uuid, Job(uuid)))
+        doomed = (uuid for uuid in self._wishes if self._mark(recorded.get(uuid, Job(uuid))))
+        self._done_lines.read_some({uuid: servers[uuid] for uuid in doomed})
         if now >= self._marks_at:
             self._restore_marks(recorded)
             self._marks_at = now + MARKS_POLLS * pause
@@ -75,6 +79,7 @@ class JobWatch:
     def _learn(self, servers: dict[str, cells.Server]) -> None:
         for uuid in self._known - servers.keys():
             self._known.remove(uuid)
+            self._done_lines.forget(uuid)
             for each in (self._wishes, self._settled, self._retry_at):
                 each.pop(uuid, None)
         new = list(itertools.islice(servers.keys() - self._known, cells.BATCH))
@@ -151,7 +156,9 @@ class JobWatch:
             self._leave(job, stop, "its host has rebooted")
             return
         if self._mark(job) and not victims.is_kept(server, None):
-            verb, why = (DELETE, why) if power_offs.is_done(uuid) else (SHELVE, power_off.NOT_DONE)
+            is_done = self._done_lines.is_done(uuid, stop)
+            doubt = power_off.NOT_SEEN if is_done is None else power_off.NOT_DONE
+            verb, why = (DELETE, why) if is_done else (SHELVE, doubt)
         obstacle = victims.obstacle_to_shelve(server) if verb == SHELVE else None
         if verb == SHELVE and not (obstacle or preemption_check.could_return([uuid])[uuid]):
             obstacle = victims.NO_RETURN

@@ -20,6 +20,7 @@ from nova_fairshare.waiting import events
 CAUSE = "poweroff"
 POWERED_OFF = "its guest powered off"
 NOT_DONE = "its guest powered off without the line 'fairshare: done', and may have crashed"
+NOT_SEEN = "its guest may have crashed, or did not wait a minute after 'fairshare: done'"
 
 
 def say_it_is_left(server: str, obstacle: str) -> None:
@@ -70,7 +71,7 @@ class PowerOff(Cause):
             owner = {"server_id": action.server, "project_id": action.project, "user_id": user}
             data = owner | {"action": action.verb, "why": action.why}
             outbox.add(connection, "job.end", "1.0", **data)
-            if action.why == NOT_DONE:
+            if action.why != POWERED_OFF:
                 mails.add(connection, "job.end", data, events.MAIL_DELAY)
             if action.verb == SHELVE:
                 shelved.add(connection, action.server, action.project, CAUSE)

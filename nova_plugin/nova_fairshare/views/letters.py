@@ -34,8 +34,9 @@ _TEXTS = {
     f"deleted with its disk. Its volumes are kept. To prevent that, unshelve it or run {_KEEP}.",
     "drain.notice": "The host of these servers goes down for maintenance at the time shown. Unless "
     "they can be moved before, they stop then. Save your work.",
-    "job.end": "These servers have powered off without the line 'fairshare: done', so they may "
-    "have crashed. They have been shelved and not deleted.",
+    "job.end": "These servers have powered off and may have crashed, since the line "
+    "'fairshare: done' was not seen. They have been shelved and not deleted. A job must wait a "
+    "minute between that line and its power-off.",
     "request.started": "These servers have waited, and now run.",
     "wait.expiring": "These servers are still waiting, and give up at the time shown. "
     "'openstack fairshare queue show SERVER' says why, and what you can do.",
