@@ -289,6 +289,36 @@ def test_a_pass_does_not_take_the_services_own_lock_for_an_operators(cloud, alic
     wait_for_stages(cloud, "taken")
 
 
+def test_a_victim_that_is_locked_during_a_check_is_not_let_go_again(cloud, alice, bob):
+    server, take, is_wanted = bob.boot("spot"), lock.take, PreemptionCheck._is_wanted
+    wants_lock, may_lock = threading.Event(), threading.Event()
+    set_task(server, "image_uploading")
+
+    def take_within_a_check(*arguments):
+        wants_lock.set()
+        may_lock.wait(60)
+        return take(*arguments)
+
+    def check_after_the_lock(*arguments):
+        if wants_lock.is_set() and not may_lock.is_set():
+            may_lock.set()
+            until(lambda: lock_of(cloud, server) == "admin", "the user to be locked out")
+        return is_wanted(*arguments)
+
+    with (
+        mock.patch.object(lock, "take", take_within_a_check),
+        mock.patch.object(lock, "put_back", wraps=lock.put_back) as put_back,
+        mock.patch.object(PreemptionCheck, "_is_wanted", check_after_the_lock),
+    ):
+        alice.create("c8")
+        until(may_lock.is_set, "the lock")
+        put_back.reset_mock()
+        ledger.wait_for_passes(cloud, 4)
+        assert not put_back.called
+    set_task(server, None)
+    wait_for_stages(cloud, "taken")
+
+
 def add_encrypted_volume(cell, server):
     """As Cinder describes one to Nova."""
     objects.BlockDeviceMapping(

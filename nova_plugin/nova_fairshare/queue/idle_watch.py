@@ -180,7 +180,8 @@ class IdleWatch:
             facts = {"resources": resources, "has_device": guest.has_device}
             if cloud.policy.idleness(old.project, count.pool, **facts)["is_measurable"]:
                 reading = self._measure(cloud, server, guest)
-        obstacle = LOCKED if server.lock == cells.ADMIN_LOCK else guest.obstacle
+        is_locked = server.lock == cells.ADMIN_LOCK and not action  # which may have lifted its own
+        obstacle = LOCKED if is_locked else guest.obstacle
         new = replace(
             old, seen_at=clock.passed(), reading=reading, is_stopped=is_off, obstacle=obstacle
         )

@@ -100,9 +100,13 @@ class PreemptionCheck:
         self._eligibility, self._is_nova_silent = seen.eligibility, False
         self._could_start = functools.cache(lambda it: rpc.ask_conductor(it, ANSWER_SECONDS))
 
+    @functools.cached_property
+    def _recent(self) -> list[Action]:
+        """Read once, since the driver may lock a victim at any moment."""
+        return self._db.read(lambda db: preemptions.select(db, clock.now()))
+
     def verdicts(self) -> Verdicts:
-        live = self._db.read(lambda db: preemptions.select(db, clock.now()))
-        asked = [] if self._db.read(terms.is_paused) else filter(_is_about_to_act, live)
+        asked = [] if self._db.read(terms.is_paused) else filter(_is_about_to_act, self._recent)
         found = {_subject(each): self._judge(each) for each in asked}
         return Verdicts(MappingProxyType(found), time.monotonic() + VERDICT_SECONDS)
 
@@ -137,7 +141,7 @@ class PreemptionCheck:
         return could_return(
             [
                 each.server
-                for each in self._db.read(lambda db: preemptions.select(db, clock.now()))
+                for each in self._recent
                 if _is_about_to_act(each) and _is_shelved(each) and each.prior_lock is None
                 if self._is_wanted(each)
             ]
@@ -154,9 +158,8 @@ class PreemptionCheck:
             and not (each.over_quota or each.on_hold)
             and self._seen.kinds.get(each.id)
         ]
-        recent = self._db.read(lambda db: preemptions.select(db, clock.now()))
         try:
-            gone = preemptions.leaving(recent)
+            gone = preemptions.leaving(self._recent)
             refused, _ = find_refusals(self._seen, preempting, list(gone), {})
         except Exception as error:
             LOG.warning("Nothing is preempted while nova-scheduler cannot be asked: %r", error)
