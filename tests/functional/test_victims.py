@@ -289,6 +289,7 @@ def test_a_pass_does_not_take_the_services_own_lock_for_an_operators(cloud, alic
     wait_for_stages(cloud, "taken")
 
 
+@pytest.mark.slow
 def test_a_victim_that_is_locked_during_a_check_is_not_let_go_again(cloud, alice, bob):
     server, take, is_wanted = bob.boot("spot"), lock.take, PreemptionCheck._is_wanted
     wants_lock, may_lock = threading.Event(), threading.Event()
