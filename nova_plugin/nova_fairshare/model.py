@@ -397,6 +397,11 @@ class Action:
         """Whether its notice or its lock may be on the server."""
         return self.due_at is not None or self.prior_lock is not None
 
+    @property
+    def gives_way(self) -> bool:
+        """To the server's terms. A drain's notice may run for days, and must suspend none."""
+        return not self.has_begun or (self.cause == DRAIN and self.stage is ActionStage.NOTICE)
+
 
 @dataclass(frozen=True)
 class Account:

@@ -1,6 +1,7 @@
 """A drain with `clear` empties its hosts."""
 
 import time
+import uuid
 from unittest import mock
 
 import pytest
@@ -9,11 +10,12 @@ from nova_fairshare.cmd import drains, with_nova
 from tests.functional import bookings, moves
 from tests.functional import terms as shared
 from tests.functional.moves import boot_on, record, wait_for_stages
-from tests.testbed.client import Nova, until
+from tests.testbed.client import Nova, Placement, until
 from tests.testbed.in_process import ledger
 
 slow = pytest.mark.slow
 NOW = ("--from", "now", "--for", "2h")
+DUE_AT = "fairshare:preempt_at"
 JSON = ("--format", "json")
 
 
@@ -140,20 +142,69 @@ def test_a_notice_is_taken_back_with_its_drain_or_when_its_user_stops_the_server
     made = operator("drain", "h1", *NOW, "--clear", "shelve", "--notice", "1h", *JSON)
     for server in (running, stopping):
         bob.wait_for_notice(server, "to be shelved")
+    told = shared.shown(bob, stopping, DUE_AT)
     bob.act(stopping, "os-stop")
     bob.wait_for_no_marks(stopping)
+    assert bob.status(stopping) == "SHUTOFF"
+    ledger.wait_for_passes(cloud, 25)
+    bob.act(stopping, "os-start")
+    assert shared.shown(bob, stopping, DUE_AT) <= told + 2
+    shown = operator("booking", "show", made["id"], *JSON)
+    assert steps(shown) == {running: "shelve", stopping: "shelve"}
     operator("booking", "delete", made["id"])
-    bob.wait_for_no_marks(running)
-    assert (bob.status(running), bob.status(stopping)) == ("ACTIVE", "SHUTOFF")
+    for server in (running, stopping):
+        bob.wait_for_no_marks(server)
+        assert bob.status(server) == "ACTIVE"
+
+
+@slow
+def test_a_term_ends_during_a_drains_notice(cloud, admin, bob, operator, others_full):
+    ledger.publish(cloud, pools={"default": {"time_limit": {"max": "9d", "notice": "1s"}}})
+    server = boot_on(admin, bob, "h1", "c4")
+    shared.shown(bob, server)
+    operator("drain", "h1", *NOW, "--clear", "shelve", "--notice", "1h")
+    bob.wait_for_notice(server, "to be shelved")
+    shared.move_end(cloud, server, 1)
+    shared.wait_for_stage(cloud, server, "ended")
+    assert DUE_AT not in bob.wait_for(server, "SHELVED_OFFLOADED")["metadata"]
+    assert not ledger.rows(cloud, "requests")
+
+
+@slow
+def test_a_paused_guest_is_moved_even_if_it_is_idle(cloud, admin, bob, operator):
+    ledger.publish(cloud, pools={"default": {"idle": {"after": "2s", "notice": "1s"}}})
+    server = boot_on(admin, bob, "h1", "c2")
+    bob.act(server, "pause")
+    until(lambda: any(row["is_stopped"] for row in ledger.rows(cloud, "claims")), "its idleness")
+    operator("drain", "h1", *NOW, "--clear", "migrate", "--wait", "1m")
+    assert admin.host_of(server) != "h1"
+
+
+@slow
+def test_a_leaked_allocation_on_a_drained_host_stops_no_round(cloud, others_full):
+    placement, path = Placement(cloud.placement_url), f"/allocations/{uuid.uuid4()}"
+    (host,) = placement.get("/resource_providers?name=h1")["resource_providers"]
+    owner = {"project_id": "b", "user_id": "b-user", "consumer_generation": None}
+    body = owner | {"allocations": {host["uuid"]: {"resources": {"VCPU": 1}}}}
+    placement.session.put(placement.url + path, json=body).raise_for_status()
+    try:
+        until(lambda: len(ledger.rows(cloud, "claims")) == 3, "the allocation to be counted")
+        drain = {"hosts": ["h1"], "from": bookings.in_seconds(3600), "for": "2d", "clear": "shelve"}
+        ledger.publish(cloud, pools={"default": {"bookings": {"firmware": drain}}})
+        assert not ledger.rows(cloud, "actions")
+    finally:
+        placement.session.delete(placement.url + path)
 
 
 @slow
 def test_nobody_gets_a_notice_that_outlasts_the_window(cloud, admin, bob, operator, others_full):
     server = boot_on(admin, bob, "h1", "c4")
-    operator("drain", "h1", *NOW, "--clear", "shelve")
+    made = operator("drain", "h1", *NOW, "--clear", "shelve", *JSON)
     until(lambda: maintenance(bob, server), "the window")
     assert "fairshare:notice" not in bob.show(server)["metadata"]
     assert not ledger.rows(cloud, "actions")
+    shown = operator("booking", "show", made["id"], *JSON)
+    assert (steps(shown), shown["at_risk"]) == ({server: "stay"}, True)
 
 
 @slow

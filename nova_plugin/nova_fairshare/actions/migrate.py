@@ -21,6 +21,7 @@ from nova_fairshare.nova_compat.victim import BUSY_ERRORS, CINDER, NEUTRON, UNSU
 LOG = log.getLogger(__name__)
 
 LEAST_SECONDS = 300  # for Nova's checks, and for the host's queue
+LEAST_TRIES = 3  # to abort or settle it, even after an outage of this service
 PING_SECONDS = 10
 MAX_OBSTACLE_LENGTH = 255
 
@@ -90,18 +91,20 @@ class Migrations:
         later = (each for each in mover.migrations() if each.id > action.detail("after"))
         migration, overdue = next(later, None), clock.passed() - (action.lease_until or 0)
         mover = Mover(action.server)  # newer than the records that it is judged with
+        if is_late := overdue > 0 and clock.now() >= (action.retry_at or 0):
+            again_at = clock.now() + services.retry_interval()
+            self._steps.advance(action, retry_at=again_at, tries=action.tries + 1)
         if not is_taken_up:
             if overdue + action.detail("seconds") > CONF.fairshare.replay_timeout:
                 self._call_off(action, mover)
         elif migration and migration.is_done:
             self._steps.close(action, ActionStage.DONE)
-        elif overdue > CONF.fairshare.start_timeout:
+        elif overdue > CONF.fairshare.start_timeout and action.tries >= LEAST_TRIES:
             self._fail(action, moves.IN_ERROR if mover.is_in_error else moves.STUCK)
         elif migration and migration.has_failed:
             if not mover.is_migrating:
                 self._settle(action, mover, migration, was_aborted=overdue > 0)
-        elif migration and overdue > 0 and clock.now() >= (action.retry_at or 0):
-            self._steps.advance(action, retry_at=clock.now() + services.retry_interval())
+        elif migration and is_late:
             mover.abort(str(uuid.uuid4()), migration)
 
     def _call_off(self, action: Action, mover: Mover) -> None:

@@ -12,6 +12,7 @@ import sqlalchemy as sa
 from nova_fairshare.changes import booking_changes
 from nova_fairshare.cmd import bookings, common, drains
 from nova_fairshare.engine import Document
+from nova_fairshare.ledger.moves import Destinations
 from nova_fairshare.observe import drain_preview
 from nova_fairshare.views import drains as drain_views
 from nova_fairshare.views import snapshot
@@ -36,7 +37,9 @@ def drain(args: argparse.Namespace) -> int:
     except oslo_messaging.MessagingException as error:
         raise common.Failure(f"nova-scheduler cannot be asked about the moves: {error}") from None
     found = common.with_names(args, found)
-    drains.warn_of_notice(found, answer["from"], drain_views.notice_of(asked))
+    if not common.transact(common.connect(args), Destinations.read).may_move:
+        common.warn("nothing moves while moves are paused or stopped; see 'nova-fairshare status'")
+    drains.warn_of_notice(found, answer, drain_views.notice_of(asked))
     if not args.dry_run:
         return bookings.make_drain(args, own, found)
     if args.format == "json":

@@ -36,10 +36,11 @@ def ask(facts: Facts, drain: Document) -> Document:
 
 
 def _read_clearing(connection: sa.Connection, row: Document) -> list[Document]:
-    """From what the queue service has found out."""
-    answer = ask(snapshot.facts(connection), _question(row))
+    """What the last round has planned or, until the drain has begun, what it would."""
+    clearing = records.note(connection, moves.CLEARING, {}).get(row["id"])
+    clearing = clearing or ask(snapshot.facts(connection), _question(row))["clearing"]
     known = records.select(connection, Allocation, host=row["hosts"])
-    return drains.servers(answer["clearing"], known, row["clear"])
+    return drains.servers(clearing, known, row["clear"])
 
 
 def print_clearing(args: argparse.Namespace, found: list[Document]) -> None:
@@ -63,12 +64,13 @@ def print_if_clearing(
     return True
 
 
-def warn_of_notice(found: list[Document], starts_at: float, notice: float) -> None:
-    late = clock.now() + notice - starts_at
-    if late > 0 and any(each["step"] == "shelve" for each in found):
+def warn_of_notice(found: list[Document], window: Document, notice: float) -> None:
+    due_at = clock.now() + notice
+    if due_at > window["from"] and any(each["step"] == "shelve" for each in found):
+        late = f"until {columns.duration(due_at - window['from'])} into the window"
         common.warn(
-            f"servers get {columns.duration(notice)} of notice, so none is shelved until "
-            f"{columns.duration(late)} into the window; --notice sets less"
+            f"servers get {columns.duration(notice)} of notice, so none is shelved "
+            f"{late if due_at < window['until'] else 'in this window'}; --notice sets less"
         )
 
 

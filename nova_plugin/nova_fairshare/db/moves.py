@@ -1,4 +1,4 @@
-"""Queries on the actions that live-migrate servers."""
+"""Queries on the actions that live-migrate servers, and on those of drains."""
 
 from typing import NamedTuple
 
@@ -58,6 +58,13 @@ def done_for(connection: sa.Connection, booking: str, moment: float) -> list[Act
     """The moves and the shelves that have cleared a drain's hosts."""
     done = actions.ALL.filter_by(booking=booking, stage=ActionStage.DONE.value)
     return actions.read(connection, done.where(table.c.named_at >= moment))
+
+
+def withdrawn_notices(connection: sa.Connection, like: Action, moment: float) -> list[Action]:
+    """Those with the same server, cause and booking that have been given since then."""
+    same = actions.ALL.filter_by(server=like.server, cause=like.cause, booking=like.booking)
+    given = same.where(table.c.named_at >= moment, table.c.due_at.is_not(None))
+    return actions.read(connection, given.filter_by(stage=ActionStage.WITHDRAWN.value))
 
 
 def last_day(connection: sa.Connection) -> LastDay:

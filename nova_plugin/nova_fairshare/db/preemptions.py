@@ -39,12 +39,13 @@ def recent(connection: sa.Connection, now: float) -> list[Action]:
 def is_acting_on(connection: sa.Connection, server: str) -> bool:
     """Whether a preemption has its notice or its lock on the server."""
     action = actions.live_on(connection, server)
-    return bool(action and action.cause in CAUSES and action.has_begun)
+    return bool(action and action.cause in CAUSES and not action.gives_way)
 
 
 def leaving(records: Iterable[Action]) -> dict[str, str]:
-    """The request that each named consumer is making room for."""
-    pending = (each for each in records if each.is_pending)
+    """The request that each named consumer is making room for. Until a drain's notice has run
+    out, its server may still be moved or extended."""
+    pending = (it for it in records if it.is_pending and not (it.cause == DRAIN and it.gives_way))
     return {consumer: request for each in pending for consumer, request in each.leaving.items()}
 
 

@@ -64,6 +64,15 @@ def by_state(server: Server, record: Action | None) -> str | None:
     return LOCKED if victims.is_protected(server, record) else None
 
 
+def _is_migrating(server: Server, before: Allocation | None) -> bool:
+    """Nova frees the old room just after a migration. One that shows no progress may keep it for
+    ever, and must not use up a turn."""
+    silence = time.time() - server.updated_at
+    if server.migrating:
+        return bool(silence < CONF.fairshare.start_timeout)
+    return bool(before and before.unmovable == LEFT_BEHIND and silence < cells.OVERLAP)
+
+
 def drained_hosts(booked: Iterable[Document]) -> frozenset[str]:
     return frozenset(host for each in booked if not each["group"] for host in each["hosts"])
 
@@ -181,10 +190,11 @@ class Mobility:
         if server.node != host:  # it is on its way there, or Placement lags
             found["unmovable"] = HAS_TASK
         if record and record.token:
-            return found
+            return found | {"is_stopped": None} if host in self._drained else found
         # A guest that obeys its notice by powering off is still shelved, and brought back.
-        if server.outlasts_a_reboot and not (record and record.was_running):
-            found["is_stopped"] = True
+        is_off = server.outlasts_a_reboot and not (server.task or (record and record.was_running))
+        if is_off or host in self._drained:  # for idleness, a paused guest is stopped too
+            found["is_stopped"] = is_off or None
         if host in self._drained:
             obstacle = self._obstacles.get(uuid, _NONE).to_shelve
             found["unshelvable"] = (
@@ -200,7 +210,7 @@ class Mobility:
         """The same for a consumer that is no server, such as a migration of `moving`."""
         if host not in self._hosts:
             return {}
-        is_live = moving and (moving.migrating or (before and before.unmovable == LEFT_BEHIND))
+        is_live = moving and _is_migrating(moving, before)
         return {
             "unmovable": LEFT_BEHIND if is_live else HAS_TASK,
             "unshelvable": NOT_SETTLED if host in self._drained else None,

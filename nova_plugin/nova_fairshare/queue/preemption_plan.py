@@ -28,7 +28,7 @@ from nova_fairshare.model import (
 )
 from nova_fairshare.nova_compat.cells import Server
 from nova_fairshare.observe import victims
-from nova_fairshare.views.columns import timestamp
+from nova_fairshare.queue import drain_plan
 
 LOG = log.getLogger(__name__)
 
@@ -54,6 +54,7 @@ def members_allowance(records: Sequence[Action], calendar: Calendar) -> int:
     named = sum(
         each.is_pending or bool(each.token)
         for each in records
+        if each.cause != DRAIN
         if each.booking and each.booking not in of_operators and not is_of_policy(each.booking)
     )
     return max(int(CONF.fairshare.max_preemptions_per_hour) // 2 - named, 0)
@@ -77,20 +78,8 @@ def _by_server(connection: sa.Connection, plan: Plan) -> dict[str, dict[str, Vic
     return found
 
 
-def _for_drain(plan: Plan, victim: Victim) -> Document:
-    window = next(each for each in plan["bookings"] if each["id"] == victim["for"])
-    times = f"from {timestamp(window['from'])} to {timestamp(window['until'])}"
-    return {
-        "cause": DRAIN,
-        "booking": victim["for"],
-        "why": f"its host is under maintenance {times}",
-        "details": {"notice": victim["notice"], "from": window["from"], "until": window["until"]},
-    }
-
-
 def _is_due(action: Action, now: float) -> bool:
-    """A drain may have been put off since its notice."""
-    needed_at = action.detail("from") - CONF.fairshare.shelve_time if action.cause == DRAIN else 0
+    needed_at = drain_plan.needed_at(action) if action.cause == DRAIN else 0
     return action.due_at is not None and max(action.due_at, needed_at) <= now
 
 
@@ -102,8 +91,9 @@ def record(
     requests: Mapping[str, Request],
     servers: Mapping[str, Server],
     now: float,
-) -> None:
-    """A notice runs out only in a round that still wants the server."""
+) -> list[Action]:
+    """A notice runs out only in a round that still wants the server. Returns the shelves that
+    come too late for their drains."""
     named, reprieved = _by_server(connection, plan), victims.reprieved(records, servers)
     pools = {each["id"]: each["pool"] for each in plan["wait"] if "kept" in each}
 
@@ -111,7 +101,7 @@ def record(
         parts = named.pop(victim)
         wanted = parts.get(victim) or parts[min(parts)]
         if wanted["cause"] == DRAIN:
-            return _for_drain(plan, wanted)
+            return drain_plan.purpose(plan, wanted)
         booking = wanted["for"] if wanted["cause"] == "booking" else None
         if booking:
             group, pool = next(
@@ -151,14 +141,16 @@ def record(
             if not changes:
                 continue
         actions.advance(connection, each, **changes)
-    for victim in list(named):
+    late = []
+    for victim in [it for it in named if it in servers]:  # a drain also names leaked allocations
         server = servers[victim]
         wanted = purpose(victim)
         verb = DELETE if victims.deletes(server, None) and wanted["cause"] == PREEMPTION else SHELVE
         new = Action(str(uuid.uuid4()), victim, server.project, verb=verb, named_at=now, **wanted)
-        if new.cause == DRAIN and now + new.detail("notice") >= new.detail("until"):
-            continue  # the window would be over before the notice
-        if actions.insert(connection, new):  # or else a later round does
+        if not (timed := drain_plan.with_notice(connection, new) if new.cause == DRAIN else new):
+            late.append(new)
+        elif actions.insert(connection, timed):  # or else a later round does
             LOG.info(
                 "Preempting for %s: %s", new.booking or new.request, new.why, instance_uuid=victim
             )
+    return late

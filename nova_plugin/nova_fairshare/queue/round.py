@@ -36,7 +36,7 @@ from nova_fairshare.ledger.moves import Destinations
 from nova_fairshare.model import Control, Hold, Request, ServerGroup, Stage
 from nova_fairshare.observe.observer import Observation
 from nova_fairshare.policy import aggregates
-from nova_fairshare.queue import preemption_plan, reconcile, set_aside
+from nova_fairshare.queue import drain_plan, preemption_plan, reconcile, set_aside
 from nova_fairshare.queue.books import Meters
 from nova_fairshare.queue.rows import RequestRows
 from nova_fairshare.waiting import backoff, describe, events
@@ -235,7 +235,7 @@ class Rounds:
         counted = _settle_holds(connection, decision, taken, released, given)
         time_limits.hand_over(connection, _launching(seen, taken))
         decision.written = self.ledger.write(connection, decision.difference, counted, epoch)
-        preemption_plan.record(
+        late = preemption_plan.record(
             connection,
             facts.policy,
             plan,
@@ -244,6 +244,7 @@ class Rounds:
             seen.census.servers,
             facts.now,
         )
+        drain_plan.show_as_staying(plan, decision.clearing, late)
         decision.published = self._totals.write(connection, facts.policy, plan, facts.now)
         decision.pages.write(connection)
         timed_out = [it for it in facts.requests if (it.fault or "").startswith(events.TIMED_OUT)]

@@ -56,7 +56,7 @@ def plan(
 ) -> None:
     """Under the ledger's lock. A preemption that has yet to touch the server gives way."""
     other = actions.live_on(connection, term.server)
-    if other and other.has_begun:
+    if other and not other.gives_way:
         return
     named = Action(str(uuid.uuid4()), term.server, term.project, term.cause, verb, term.why, now)
     action = replace(named, stage=ActionStage.ACTING, due_at=now, obstacle=obstacle)

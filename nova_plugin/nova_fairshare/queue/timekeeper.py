@@ -216,7 +216,7 @@ class Timekeeper:
 
     def _is_acted_on(self, server: str) -> bool:
         action = self._db.read(lambda connection: actions.live_on(connection, server))
-        return bool(action and action.has_begun)
+        return bool(action and not action.gives_way)
 
     def _is_out_of_reach(self, server: str) -> bool:
         """Its cell may be the one that does not answer."""

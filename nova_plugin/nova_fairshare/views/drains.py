@@ -24,6 +24,7 @@ _STEPS = {
     "stopped": "is off, and stays",
     "stay": "stays",
 }
+_SPARED = "its notice would outlast the window, or it is exempt or being preempted"
 _NO_ROOM = "no host that it may use has room"
 
 ONE = [
@@ -56,7 +57,7 @@ def servers(
     def row(entry: Document, it: Allocation) -> Document:
         is_left = entry["step"] not in ("migrate", "stopped")
         why = _NO_ROOM if it.unmovable in (None, *ONLY_FOR_DRAINS) else it.unmovable
-        no_shelve = it.unshelvable or "its group is exempt, or it is being preempted"
+        no_shelve = it.unshelvable or _SPARED
         is_spared = is_left and clear == "shelve" and entry["step"] != "shelve"
         return {
             "server": it.moving or it.consumer,
