@@ -10,7 +10,7 @@ from tests.testbed import config
 from tests.testbed.client import until
 from tests.testbed.processes import processes, settings
 
-CELLS = ("nova", "cell2")  # their databases
+CELLS = ("nova",) if settings.HAS_GUESTS else ("nova", "cell2")  # their databases
 
 
 @functools.cache
