@@ -168,6 +168,20 @@ def test_a_booking_is_made_and_shown_on_the_calendar(browser, story):
         assert cell.text.startswith(f"09:00\N{EN DASH}12:00 {HTML}")
 
 
+def test_a_booking_is_changed_or_stays_as_it_was(browser, story):
+    next_week = datetime.datetime.now(datetime.timezone.utc).date() + datetime.timedelta(days=8)
+    browser.open("bookings")
+    browser.open_dialog("a[href$='/change/']")
+    browser.fill(count="5", skip=str(next_week))
+    browser.find(SUBMIT).send_keys(Keys.ENTER)
+    assert "32" in browser.find(".modal .alert-danger").text
+    browser.screenshot("change-booking")
+    browser.fill(count="1")
+    browser.enter(SUBMIT)
+    assert "Changed: 1 \N{MULTIPLICATION SIGN} 8 VCPU, 8 GiB" in browser.message
+    assert "8 VCPU" not in browser.find(f"td:has(time[datetime='{next_week}'])").text
+
+
 def test_another_project_changes_neither_the_term_nor_the_booking(browser, story):
     for panel, text in tour(browser.log_in("biology"), "other").items():
         assert "onerror" not in browser.driver.page_source + text
@@ -177,6 +191,8 @@ def test_another_project_changes_neither_the_term_nor_the_booking(browser, story
     browser.post("/fairshare/bookings/", action=f"bookings__delete__{story.booking}")
     assert browser.message.startswith("Error")
     assert "Booked by others" in browser.text
+    browser.post(f"/fairshare/bookings/{story.booking}/change/", count="2")
+    assert "no such booking" in browser.find(".alert-danger").text
     assert browser.log_in("physics").open("servers")[0]["Ends"] == story.extended["Ends"]
     assert len(browser.open("bookings")) == 1
 

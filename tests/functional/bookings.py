@@ -2,6 +2,7 @@
 
 import contextlib
 import time
+from dataclasses import replace
 
 import webob
 from keystonemiddleware import fixture
@@ -12,6 +13,7 @@ from nova_fairshare.changes import booking_changes
 from nova_fairshare.conf import OPTIONS
 from nova_fairshare.db import records, tables
 from nova_fairshare.ledger.bookings import Calendar
+from nova_fairshare.model import Booking
 from nova_fairshare.views.columns import timestamp
 from tests.functional import terms
 from tests.testbed.client import until
@@ -60,6 +62,23 @@ def book(api, who, *arguments, **more):
     response = api(who, "POST", body=body(*arguments, **more))
     assert response.status_code == 201, response.text
     return response.json["booking"]
+
+
+def book_briefly(cloud, api, who, *arguments, length, **more):
+    """As stored by a release that let members book for less than 15 minutes."""
+    made = book(api, who, *arguments, **more)
+
+    def shorten(db):
+        (stored,) = records.select(db, Booking, id=[made["id"]])
+        records.put(db, Booking, [replace(stored, asked=stored.asked | {"for": length})])
+        records.set_control(db, booking_changes=records.control(db).booking_changes + 1)
+
+    def shown():
+        row = api(who, "GET", f"/{made['id']}").json["booking"]
+        return row["duration"] == length and row
+
+    cloud.queue.db.exclusively(shorten)
+    return until(shown, "a round to see it")
 
 
 def change(api, who, booking, **changes):

@@ -103,7 +103,7 @@ def test_a_members_room_is_charged_once_whenever_the_service_dies(cloud, admin, 
     member, other = admin.acting_as("member"), admin.acting_as("other")
     for server in other.create_many("c8", 2):
         other.wait_for(server, "ACTIVE")
-    made = book(api, "member", 2, C4, begins_in=4, length=12)
+    made = bookings.book_briefly(cloud, api, "member", 2, C4, begins_in=6, length=12)
     opens, closes = map(hints.moment, (made["from"], made["until"]))
     queued = member.create("c4", {"fairshare:not_before": made["from"]})
     member.wait_for_reason(queued, "")
@@ -152,7 +152,7 @@ def test_an_outage_and_a_deletion_leave_nothing_free_and_nothing_charged_twice(c
 
 def test_a_risk_to_the_next_window_does_not_make_this_one_free(cloud, api, operator):
     last = in_seconds(2 * 86400)
-    made = book(api, "daily", 3, begins_in=0, length=4, repeat="daily", until=last)
+    made = book(api, "daily", 3, begins_in=5 - 900, length=900, repeat="daily", until=last)
     operator("drain", "h1", "h2", "h3", "--from", in_seconds(HOUR), "--for", "2d")
     bookings.wait_for(operator, made["id"], state="waiting", at_risk=True)
     ledger.wait_for_passes(cloud)

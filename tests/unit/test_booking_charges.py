@@ -1,7 +1,10 @@
 """What a member's booked room costs, and the upgrade that brings bookings."""
 
+import contextlib
 import json
 import random
+from dataclasses import replace
+from types import SimpleNamespace
 from unittest import mock
 
 import pytest
@@ -11,7 +14,9 @@ from nova_fairshare import engine, hints
 from nova_fairshare.api import throttle
 from nova_fairshare.api.errors import Refusal
 from nova_fairshare.db import actions, records, schema, tables
-from nova_fairshare.ledger import booking_charges
+from nova_fairshare.ledger import booking_charges, bookings
+from nova_fairshare.ledger.bookings import Calendar
+from nova_fairshare.ledger.facts import Settings
 from nova_fairshare.model import PREEMPTION, SHELVE, Action, Booking, Hold
 
 HOUR, DAY = 3600, 86400
@@ -34,19 +39,25 @@ WINDOWS = {"from": "2027-03-26T23:00", "for": "3h", "time_zone": "Europe/Zurich"
 STARTS = [START, START + DAY, START + 2 * DAY - HOUR]
 
 
-def charge(moments, holds=(), deleted_at=None, victim=None):
-    """Of three nightly windows: the entries per kind of holder, and the rows that are left."""
-    asked = ASKED | WINDOWS | {"repeat": "daily", "until": "2027-03-28", "release_after": 1800}
-    entries = []
+@contextlib.contextmanager
+def ledger_with(booking, victim=None):
     with sa.create_engine("sqlite://").begin() as connection:
         tables.METADATA.create_all(connection)
         connection.execute(
             tables.control.insert().values(id=1, writes=0, epoch=0, lease_until=0, capacity={})
         )
-        booking = Booking("b", 0, START - DAY, "u", "p", asked, START, START + 1, 0, deleted_at)
         records.insert(connection, Booking, [booking])
         if victim:
             actions.insert(connection, victim)
+        yield connection
+
+
+def charge(moments, holds=(), deleted_at=None, victim=None):
+    """Of three nightly windows: the entries per kind of holder, and the rows that are left."""
+    asked = ASKED | WINDOWS | {"repeat": "daily", "until": "2027-03-28", "release_after": 1800}
+    booking = Booking("b", 0, START - DAY, "u", "p", asked, START, START + 1, 0, deleted_at)
+    entries = []
+    with ledger_with(booking, victim) as connection:
         for now in sorted(moments):
             taken = [each for each in holds if each.taken_at <= now]
             records.put(connection, Hold, taken)
@@ -104,6 +115,67 @@ def test_a_window_that_a_server_was_taken_for_is_paid_although_it_is_deleted(
     moments = [START + each for each in (1, 300, 1800, 2100, DAY + 5, 9 * DAY)]
     hourly, at_launch, left = charge(moments, deleted_at=START - 1, victim=victim)
     assert (-sum(it.amount for it in hourly), len(at_launch), left) == (COST * hours, launches, [])
+
+
+def change(at, changes, victim=None, holds=()):
+    """The hours and the launches that a one-off booking costs in all, if it is changed then."""
+    asked = ASKED | {"from": START, "for": "3h", "release_after": 1800}
+    old = Booking("b", 0, START - DAY, "u", "p", asked, START, START + 1)
+    ((start, end),) = bookings.windows(POLICY, asked | changes, at, at + 9 * DAY)
+    opens, state = max(start, at), "open" if start <= at else "waiting"
+    new = Booking("b", 1, at, "u", "p", asked | changes, opens, opens + 1)
+    shared = SimpleNamespace(holds=holds)
+    facts = SimpleNamespace(policy=POLICY, now=at, calendar=Calendar(), shared=shared)
+    facts.settings = Settings.configured()
+    with ledger_with(old, victim) as connection:
+        window = {"from": start, "until": end, "state": state}
+        changed = booking_charges.after_change(connection, facts, old, new, window)
+        records.put(connection, Booking, [changed])
+        followed = {"booking": {"id": "b", "until": end if state == "open" else at}}
+        holds = [replace(each, term=followed) for each in holds]
+        entries = [
+            entry
+            for now in (at, at + 1, START + 9 * DAY)
+            for entry in booking_charges.settle(connection, POLICY, holds, now)
+        ]
+        assert not records.select(connection, Booking)
+    return tuple(
+        -sum(it.amount for it in entries if it.kind == kind) / COST for kind in ("groups", "users")
+    )
+
+
+@pytest.mark.parametrize(
+    ("at", "changes", "is_used", "has_victim", "hours", "launches"),
+    [
+        (HOUR, {"description": "the same"}, True, False, 3, 1),
+        (0, {"description": "the same"}, True, False, 3, 1),
+        (HOUR, {"count": 10}, True, False, 1 + 2 * 2, 2),
+        (HOUR, {"count": 1}, True, False, 1 + 2 / 5, 1),
+        (HOUR, {"for": "2h"}, True, False, 2, 1),
+        (900, {"for": "5h"}, False, False, 0.5, 1),  # it is released no later for that
+        (HOUR, {"for": "5h"}, False, False, 0.5, 1),
+        (HOUR, {"from": START + DAY}, True, False, 1 + 0.5, 2),
+        (-60, {"from": START + DAY}, False, False, 0.5, 1),
+        (-60, {"from": START + DAY}, False, True, 0.5 + 0.5, 2),
+        (-60, {"count": 1}, False, True, 0.5, 1),
+        (-60, {"for": "4h"}, False, True, 0.5, 1),
+    ],
+)
+def test_a_change_leaves_nothing_free_and_nothing_charged_twice(
+    at, changes, is_used, has_victim, hours, launches
+):
+    victim = Action("v", "s", "q", PREEMPTION, SHELVE, "", START - 200, token="t", booking="b")
+    cost = change(START + at, changes, has_victim and victim, [used_in(START)] * is_used)
+    assert cost == pytest.approx((hours, launches))
+
+
+def test_a_booking_outlasts_a_gap_of_skipped_windows():
+    skips = {"repeat": "weekly", "until": "2027-04-24", "skip": ["2027-04-02", "2027-04-09"]}
+    booking = Booking("b", 0, START - DAY, "u", "p", ASKED | WINDOWS | skips, START, START + 1)
+    with ledger_with(booking) as connection:
+        days = (START + day * DAY for day in range(40))
+        entries = [it for now in days for it in booking_charges.settle(connection, POLICY, [], now)]
+    assert [round((it.at - START) / DAY) for it in entries if it.kind == "users"] == [0, 21, 28]
 
 
 def test_a_project_that_asks_too_often_must_wait_and_no_other():

@@ -6,6 +6,7 @@ import random
 
 import pytest
 
+from nova_fairshare import hints
 from tests.unit.timed import EPOCH
 
 HOUR, DAY = 3600, 86400
@@ -16,14 +17,21 @@ DRAIN = {"hosts": ["h1"]}
 
 def policy(time_limit, booking, **window):
     window = {"from": EPOCH + DAY, "for": "3h", "repeat": "weekly"} | window
-    pool = {"bookings": {"lab": booking | window}} | ({"time_limit": time_limit} if time_limit else {})
+    pool = {"bookings": {"lab": booking | window}} | (
+        {"time_limit": time_limit} if time_limit else {}
+    )
     return {"version": 1, "groups": {"course": {"projects": ["c"]}}, "pools": {"default": pool}}
 
 
 @pytest.mark.parametrize(
     ("time_limit", "booking", "repeat", "words"),
     [
-        (None, LAB, "weekly", "servers in default have no end; give the pool a time_limit with a min"),
+        (
+            None,
+            LAB,
+            "weekly",
+            "servers in default have no end; give the pool a time_limit with a min",
+        ),
         ({"default": "7d"}, LAB, "weekly", "no gap for the default term of 7d"),
         ({"default": "2d"}, LAB, "weekly", "idle for up to 2d before each window"),
         ({"default": "7d", "min": "1d"}, LAB, "daily", "lower time_limit.min"),
@@ -32,7 +40,9 @@ def policy(time_limit, booking, **window):
         ({"default": "7d", "min": "1h"}, LAB, "weekly", None),
     ],
 )
-def test_check_and_plan_say_when_room_stays_idle(command, tmp_path, time_limit, booking, repeat, words):
+def test_check_and_plan_say_when_room_stays_idle(
+    command, tmp_path, time_limit, booking, repeat, words
+):
     file, cloud = tmp_path / "policy.json", tmp_path / "cloud.json"
     file.write_text(json.dumps(policy(time_limit, booking, repeat=repeat)))
     cloud.write_text(json.dumps({"version": 1, "now": EPOCH, "hosts": HOSTS}))
@@ -41,7 +51,9 @@ def test_check_and_plan_say_when_room_stays_idle(command, tmp_path, time_limit, 
 
 
 @pytest.mark.parametrize(("time_limit", "least", "most"), [({"min": "1h"}, 0.95, 1), ({}, 0, 0.7)])
-def test_a_full_pool_with_a_weekly_class_is_used_if_terms_shrink(command, tmp_path, time_limit, least, most):
+def test_a_full_pool_with_a_weekly_class_is_used_if_terms_shrink(
+    command, tmp_path, time_limit, least, most
+):
     """Half of the cores are booked, and all other servers would run for longer than their term."""
     rng, weeks, rows = random.Random(0), 6, []
     for hour in range(0, weeks * 168, 2):
@@ -58,7 +70,7 @@ def test_a_full_pool_with_a_weekly_class_is_used_if_terms_shrink(command, tmp_pa
     for name, text in files.items():
         (tmp_path / name).write_text(text)
     options = (each for name in files for each in (f"--{name}", tmp_path / name))
-    command("simulate", *options, "--runs", tmp_path / "runs.csv")
+    command("simulate", *options, "--start", hints.as_text(EPOCH), "--runs", tmp_path / "runs.csv")
 
     with open(tmp_path / "runs.csv") as file:
         runs = [row for row in csv.DictReader(file) if row["start"]]
@@ -68,5 +80,4 @@ def test_a_full_pool_with_a_weekly_class_is_used_if_terms_shrink(command, tmp_pa
     used = sum(
         int(row["VCPU"]) * max(min(float(row["end"]), end) - float(row["start"]), 0) for row in runs
     )
-    print("USED", used / (128 * end))
     assert least <= used / (128 * end) <= most
