@@ -17,13 +17,13 @@ def no_record_is_left():
 
 
 @pytest.fixture
-def scattered(admin):
+def scattered(admin, biology):
     """A guest on one host, and on the other a server that may not move."""
     guest = Guest("biology", "c1", metadata={"job": "42"})
     guest.wait_for("ACTIVE")
     admin.set_service(guest.host, status="disabled")
     try:
-        admin.act(admin.boot("c1"), "lock")
+        admin.act(biology.boot("c1"), "lock")
     finally:
         admin.set_service(guest.host, status="enabled")
     assert guest.wait_for_boot(1)["meta"] == {"job": "42"}
