@@ -30,6 +30,10 @@ def scattered(admin, biology):
     return guest
 
 
+def host_of(admin, server):
+    return admin.show(server)["OS-EXT-SRV-ATTR:host"]
+
+
 def stages():
     return [row["stage"] for row in ledger.rows("actions") if row["stage"] != "withdrawn"]
 
@@ -51,7 +55,7 @@ def test_a_whole_host_is_freed_though_the_service_is_killed_in_the_move(admin, p
         lambda: ledger.migration_has_a_host(guest.id), "the move", PATIENCE, interval=0.05
     )
     wait(lambda: physics.status(whole) == "ACTIVE", "the request to start")
-    assert admin.host_of(whole) == host != guest.host
+    assert host_of(admin, whole) == host != guest.host
     assert_it_runs_on(guest, counted, admin)
     assert not guest.reports("BOOTED")
     wait(lambda: stages() == ["done"], "the record")
@@ -108,7 +112,7 @@ def test_a_config_drive_survives_where_the_hosts_use_vfat(admin):
     }
 
     def drive():
-        folder = settings.STATE / admin.host_of(server) / "instances" / server
+        folder = settings.STATE / host_of(admin, server) / "instances" / server
         return (folder / "disk.config").read_bytes()
 
     def restart_hosts(line):
@@ -116,13 +120,13 @@ def test_a_config_drive_survives_where_the_hosts_use_vfat(admin):
             for path, text in files.items():
                 path.write_text(text.replace("[DEFAULT]\n", f"[DEFAULT]\n{line}\n"))
 
-    host, written = admin.host_of(server), drive()
+    host, written = host_of(admin, server), drive()
     restart_hosts("config_drive_format = vfat")
     try:
         admin.act(server, "reboot", {"type": "HARD"})
         admin.wait_for(server, "ACTIVE")
         admin.act(server, "os-migrateLive", {"host": None, "block_migration": "auto"})
-        wait(lambda: admin.host_of(server) != host, "the move")
+        wait(lambda: host_of(admin, server) != host, "the move")
         assert drive() == written
     finally:
         admin.delete(server)
