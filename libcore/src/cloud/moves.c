@@ -138,6 +138,9 @@ bool fs_moves_restore(fs_cloud *cloud)
             run->is_stand_in ? list(NULL, run, facts->cause) : fs_move_plan(run, to, facts->cause);
         if (!move)
             return false;
+        if (move->run)
+            fs_run_move_end(move->stand_in,
+                            FS_MOVE_SECONDS - (facts->ago < FS_MOVE_SECONDS ? facts->ago : 0));
         begin(move);
     }
     return true;

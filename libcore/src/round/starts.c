@@ -25,6 +25,8 @@ typedef struct {
     bool needs_rewind;    /* a request that was passed over may be able to start now */
     size_t reopenings;    /* how often a request may have become able to start where it was not */
     pool_choice *choices; /* by the request's number, once one is needed */
+    bool has_made_way;    /* bookings have, when they were last asked to */
+    const fs_request_state *started_before_way;
 } starter;
 
 static void reopen(starter *it)
@@ -170,6 +172,19 @@ static bool start_booked(starter *it)
     return true;
 }
 
+/* The request may still be held back for an older one of its user. Two such could send a booking
+ * back and forth for ever, so a way that is made in vain counts as refused. */
+static bool make_way(starter *it)
+{
+    fs_round *round = it->round;
+    round->ways_refused += it->has_made_way && it->started_before_way == round->last_started;
+    it->started_before_way = round->last_started;
+    it->has_made_way = fs_bookings_make_way(round);
+    if (it->has_made_way)
+        reopen(it);
+    return it->has_made_way;
+}
+
 /* Booked room goes only to requests that nothing else can start. */
 bool fs_starts_make(fs_round *round)
 {
@@ -191,9 +206,7 @@ bool fs_starts_make(fs_round *round)
         }
         if (before != round->last_started || it->needs_rewind)
             continue;
-        if (fs_bookings_make_way(round))
-            reopen(it);
-        else if (!start_booked(it))
+        if (!make_way(it) && !start_booked(it))
             return false;
     }
     return !round->cloud->arena->failed;
