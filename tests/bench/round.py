@@ -177,7 +177,15 @@ def many_sizes(policy, snapshot):
         }
 
 
+def whole_hosts_by_moves(policy, snapshot):
+    """No host is empty, and there is room for the servers of a hundred."""
+    policy["pools"]["default"]["migrate"] = {"at_once": 100}
+    for request in snapshot["waiting"][:100]:
+        request |= {"resources": HOST, "promoted": True}
+
+
 SHAPES = {
+    "100 requests for whole hosts, which need moves": whole_hosts_by_moves,
     "100 pools that are open to all": many_pools,
     "a multi-create of 800 among preemptible servers": large_preemption,
     "100 soft-anti-affinity multi-creates of 800": spread_multi_creates,

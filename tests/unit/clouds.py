@@ -13,6 +13,7 @@ DEVICE = "CUSTOM_FPGA"
 PROJECTS = list("abcdef")
 LEAVES = ["leaf0", "leaf1", "leaf2"]
 TERMS = [300, 600, 1000, 3600, 9000]
+IDLE_AFTER = 86400
 AFFINITIES = ["affinity", "soft-affinity", "anti-affinity", "soft-anti-affinity"]
 
 # The chances from which a seed draws one for each feature.
@@ -43,15 +44,26 @@ CHANCES = {
     "time_limits": [0, 0.6],
     "user_limits": [0, 0, 0.3],
 }
+# These are there only for a property that asks for them.
+EXTRAS = {
+    "clearing": 0.7,
+    "flavors": 0.3,
+    "idle": 0.2,
+    "migrate": 1,
+    "minimums": 0.4,
+    "skips": 0.3,
+    "unmovable": 0.15,
+}
 
 
 class Draw(random.Random):
-    def __init__(self, seed):
+    def __init__(self, seed, fixed=()):
         super().__init__(seed)
         self.chances = {feature: self.choice(among) for feature, among in CHANCES.items()}
+        self.chances.update(fixed)
 
     def has(self, feature):
-        return self.random() < self.chances[feature]
+        return feature in self.chances and self.random() < self.chances[feature]
 
 
 def _groups(draw):
@@ -80,7 +92,13 @@ def _guarantee(draw, group):
 
 def _time_limit(draw):
     limit = draw.choice([{"max": 3000}, {"default": 900}, {"default": 1200, "max": 20_000}])
+    if draw.has("minimums"):
+        limit["min"] = draw.choice([100, 600])
     return limit | {"at_end": draw.choice(["shelve", "delete", "yield"])}
+
+
+def _idle(draw):
+    return {"after": draw.choice([IDLE_AFTER, 3 * IDLE_AFTER]), "devices": draw.random() < 0.5}
 
 
 def _settings(draw, group):
@@ -100,15 +118,42 @@ def _settings(draw, group):
         settings["user_limit"] = {"VCPU": draw.choice([4, 12, "30%"])}
     if draw.has("time_limits") and draw.random() < 0.3:
         settings["time_limit"] = draw.choice([None, _time_limit(draw)])
+    if draw.has("idle") and draw.random() < 0.3:
+        settings["idle"] = draw.choice([None, _idle(draw)])
     return settings
 
 
 def _window(draw):
-    return {
+    window = {
         "from": EPOCH + draw.randrange(-500, 6000),
         "for": draw.choice([900, 2000, 4000]),
         "repeat": draw.choice(["never", "daily"]),
     }
+    if window["repeat"] == "daily" and draw.has("skips"):
+        window["skip"] = [draw.choice(["2027-03-09", "2027-03-10"])]
+    return window
+
+
+def _drain(draw, hosts):
+    drain = _window(draw) | {"hosts": [draw.choice(hosts)]}
+    if draw.has("clearing"):
+        drain["clear"] = draw.choice(["migrate", "shelve"])
+        drain |= draw.choice([{}, {"notice": 300}])
+    return drain
+
+
+def _some(draw, hosts):
+    return [host["name"] for host in draw.sample(hosts, min(2, len(hosts)))]
+
+
+def _name_flavors(draw, bookings, hosts):
+    """Some bookings name a flavor in place of their size. Returns what Nova makes of those."""
+    flavors = {}
+    for name, each in bookings.items():
+        if "group" in each and draw.has("flavors"):
+            each["flavor"] = "lab"
+            flavors[name] = {"resources": each.pop("resources"), "hosts": _some(draw, hosts)}
+    return flavors
 
 
 def booking(draw):
@@ -139,9 +184,13 @@ def _pool(draw, name, groups, hosts):
         pool["headroom"] = {"VCPU": draw.choice([2, "20%"])}
     if draw.has("time_limits"):
         pool["time_limit"] = _time_limit(draw)
+    if draw.has("idle"):
+        pool["idle"] = _idle(draw)
+    if draw.has("migrate"):
+        pool["migrate"] = draw.choice([{}, {"at_once": 1}])
     own = [host["name"] for host in hosts if host["aggregates"] == [name]]
     if own and draw.has("drains"):
-        pool["bookings"]["drain"] = _window(draw) | {"hosts": [draw.choice(own)]}
+        pool["bookings"]["drain"] = _drain(draw, own)
     return pool
 
 
@@ -204,10 +253,12 @@ def _request(draw, name, pools, hosts):
     request = _spec(draw, name)
     request |= {"waited": draw.randint(0, 9) * 100, "count": draw.choice([1, 1, 1, 3])}
     if draw.random() < 0.15:
-        request["hosts"] = [host["name"] for host in draw.sample(hosts, min(2, len(hosts)))]
+        request["hosts"] = _some(draw, hosts)
     if draw.has("terms"):
         request["time_limit"] = draw.choice(TERMS) + draw.randrange(50)
         request["cut_time_limit"] = draw.random() < 0.8
+    if draw.has("minimums") and draw.random() < 0.3:
+        request["min_time_limit"] = draw.choice([60, 300])
     if draw.has("server_groups"):
         request["server_group"] = draw.choice(AFFINITIES)
     if draw.has("deadlines"):
@@ -220,10 +271,21 @@ def _request(draw, name, pools, hosts):
     return request
 
 
-def generate(seed, pools=None):
+def observe(draw, server):
+    """What is learnt about a server only once it runs."""
+    if draw.has("idle"):
+        server["idle_for"] = draw.choice([0.5, 2, 4, 5]) * IDLE_AFTER
+        server |= draw.choice([{}, {}, {"stopped": True}])
+    if draw.has("unmovable"):
+        server |= draw.choice(
+            [{"movable": False}, {"movable": "drain"}, {"moved_ago": 85_000}, {"shelvable": False}]
+        )
+
+
+def generate(seed, pools=None, **chances):
     """A policy and a snapshot. Each pool has the aggregate of its own name. The servers, if any,
     are as an admin might have forced them: they keep to no limit, and may overfill a host."""
-    draw = Draw(seed)
+    draw = Draw(seed, chances)
     pools = pools or list(draw.choice(["p", "p", "p", "pq", "pqr"]))
     groups = _groups(draw)
     hosts = [_host(draw, f"h{n}", pools) for n in range(draw.randint(1, 4 + len(pools)))]
@@ -243,6 +305,11 @@ def generate(seed, pools=None):
     server_groups = {name: {"policy": name} for name in AFFINITIES}
     server_groups["anti-affinity"]["max_server_per_host"] = 2
     members = booking(draw) | {"id": "own", "pool": pools[0], "user": "u"}
+    bookings = {"own": members} | {
+        f"{name}/{lab}": each
+        for name, pool in policy["pools"].items()
+        for lab, each in pool["bookings"].items()
+    }
     return policy, balances | {
         "version": 1,
         "now": EPOCH,
@@ -255,12 +322,13 @@ def generate(seed, pools=None):
         "history": {name: {"leaf0": {"VCPU": draw.randint(0, 40) / 4}} for name in pools},
         "deficits": {"age": 0, "pools": {name: _deficits(draw, groups) for name in pools}},
         "bookings": [members] * draw.has("bookings"),
+        "booking_flavors": _name_flavors(draw, bookings, hosts),
     }
 
 
 def used_on(host, servers):
     used = Counter()
     for server in servers:
-        if server["host"] == host["name"]:
+        if host["name"] in (server["host"], server.get("moving_to")):
             used.update(server["resources"])
     return used

@@ -9,6 +9,7 @@ import math
 from collections import Counter, defaultdict
 from fractions import Fraction
 
+from tests.unit import timed
 from tests.unit.clouds import CLASSES, DEVICE
 
 REPAID_IN = 6 * 3600
@@ -35,6 +36,15 @@ class Cloud:
         self.pool_of = {host: pool for pool in self.pools.values() for host in pool.hosts}
         for server in snapshot["servers"]:
             self.pool_of[server["host"]].add(server, server["host"], server.get("booking"))
+            if "moving_to" in server:
+                self.move(server, server["moving_to"])
+
+    def move(self, server, to):
+        """It has both rooms, and is a member of its server group on the new host."""
+        self.pool_of[to].on_host[to].update(server["resources"])
+        members = self.members[server.get("server_group")]
+        members[to] += 1
+        members -= Counter([server["host"]])
 
     @functools.cache  # noqa: B019
     def lineage(self, group):
@@ -298,6 +308,11 @@ class Pool:
         asked = request.get("time_limit") or limit.get("default", math.inf)
         return min(asked, limit.get("max", math.inf))
 
+    def least_term(self, request):
+        own = request.get("min_time_limit")
+        least = own if own or "time_limit" in request else self.time_limit(request).get("min")
+        return min(least or math.inf, self.term(request))
+
     def may_enter(self, request, ever, is_prepaid=False):
         """By all that room has no part in."""
         path, cores = self.path(request), size(request, "VCPU")
@@ -431,7 +446,7 @@ class Pool:
     def surely_admits(self, request, held):
         """`held` lists the reservations and bookings, each with its hosts, its amounts and its
         start. The request takes none of their hosts, and nothing that their servers will free."""
-        end = self.term(request) + self.cloud.snapshot["shelve_takes"]
+        end = self.least_term(request) + self.cloud.snapshot["shelve_takes"]
         end += self.cloud.snapshot["preemption_notice"]
         yields = self.time_limit(request).get("at_end") == "yield"  # and a drain stops no server
         met = [each for each in held if each.start < end or (yields and each.is_drain)]
@@ -468,16 +483,18 @@ class Pool:
 
     def start(self, request, start):
         """Booked room is beside the pool's total and the guarantees."""
-        hosts, is_prepaid = start["hosts"], start.get("prepaid", False)
+        hosts, rooms = start["hosts"], timed.rooms(start, start["hosts"])
+        is_prepaid = any(room.get("prepaid") for room in rooms)
         assert len(hosts) == request["count"]
         assert all(self.slots(host, request, ever=False) >= hosts.count(host) for host in hosts)
         assert self.is_allowed(request, False, is_prepaid)
         if "booking" not in start:
             assert self.admits(request)
             assert self.has_slots(request, hosts)
-            assert start["time_limit"] == (None if (t := self.term(request)) == math.inf else t)
-        due = 0 if is_prepaid else max(self.cost(request) - request.get("paid", 0), 0)
+            term = start["time_limit"] or math.inf
+            assert self.least_term(request) <= term <= self.term(request)
+        due = max(self.cost(request) - request.get("paid", 0), 0)
         for pool in self.cloud.pools.values():
             pool.reserved.pop(request["id"], None)
-        for host in hosts:
-            self.add(request, host, start.get("booking"), due)
+        for host, room in zip(hosts, rooms, strict=True):
+            self.add(request, host, room.get("booking"), 0 if room.get("prepaid") else due)

@@ -22,7 +22,7 @@ def test_each_request_starts_at_its_estimate(seed, seen):
     expected = {each["id"]: each["expected_in"] for each in plan["wait"]}
     last = began + max((time for time in expected.values() if time), default=0)
     while not (plan := service.round())["preempt"]:
-        if plan["start"]:
+        if service.has_changed():
             continue
         if not (wait := service.next_change()) or service.elapsed + wait > last:
             break
@@ -99,9 +99,10 @@ def test_nothing_that_is_admitted_or_extended_makes_a_reservation_later(seed, se
     def settle_and_check():
         spoiled = set()
         for _ in range(timed.MAX_ROUNDS):
-            before, plan = service.plan, service.round()
+            before = service.plan
+            service.round()
             spoiled |= excused(service, before)
-            if not plan["start"] and not plan["preempt"]:
+            if not service.has_changed():
                 break
         for name, (pool, date) in promised.items():
             now_due = service.starts.get(name, service.dates().get(name))

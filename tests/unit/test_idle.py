@@ -1,11 +1,9 @@
 """Rule 16: which servers are idle, and who may take them."""
 
-import random
-
 import pytest
 
 from nova_fairshare import engine
-from tests.unit import timed
+from tests.unit import clouds, timed
 from tests.unit.seeds import each_seed
 from tests.unit.test_preemption_rounds import all_fit, keep_waiting, kept, refused
 from tests.unit.timed import claim, one_pool
@@ -103,18 +101,14 @@ def test_a_booking_takes_no_server_for_being_idle():
 
 @each_seed(200, taken=0.3)
 def test_idle_victims_are_enough_are_of_other_users_and_stay_the_same(seed, seen):
-    service, _ = timed.generate(seed)
-    pools = {name: pool | IDLE for name, pool in service.document["pools"].items()}
-    service = timed.Service(service.document | {"pools": pools}, service.snapshot)
-    rng, servers = random.Random(seed), {it["id"]: it for it in service.snapshot["servers"]}
-    for server in servers.values():
-        server["idle_for"] = rng.choice([0, 2, 4, 5, 9]) * DAY
+    service, _ = timed.generate(seed, idle=1)
+    servers = {it["id"]: it for it in service.snapshot["servers"]}
     users = {each["id"]: each["user"] for each in service.snapshot["waiting"]}
     keep_waiting(service, users.keys() - refused(service))
     plan = service.round(notice=True)
     assert all_fit(service, kept(plan), {it["id"] for it in plan["preempt"] if it["for"] in users})
     for victim in (each for each in plan["preempt"] if each["cause"] == "idle"):
-        assert servers[victim["id"]]["idle_for"] >= 3 * DAY
+        assert servers[victim["id"]]["idle_for"] >= clouds.IDLE_AFTER
         assert servers[victim["id"]]["user"] != users[victim["for"]]
         seen["taken"] += 1
     again = service.round(notice=True)

@@ -225,7 +225,7 @@ def preempted_as_time_passes(service):
         assert max(lately.values(), default=0) <= 2
         rounds += 1
         assert rounds <= timed.MAX_ROUNDS
-        if plan["start"] or plan["preempt"]:
+        if service.has_changed():
             continue
         if not service.snapshot["waiting"] or not (wait := service.next_change()):
             break

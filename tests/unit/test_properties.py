@@ -37,6 +37,9 @@ class Round:
         service, _ = timed.generate(seed)
         self.snapshot, self.plan = service.snapshot, service.policy.plan(service.text())
         self.cloud = reference.Cloud(service.document, self.snapshot)
+        servers = {server["id"]: server for server in self.snapshot["servers"]}
+        for move in self.plan["move"]:
+            self.cloud.move(servers[move["id"]], move["to"])
         self.waiting = {request["id"]: request for request in self.snapshot["waiting"]}
         self.reservations = reservations(self.plan)
         started = {each["id"] for each in self.plan["start"]}
@@ -63,9 +66,12 @@ class Round:
                     yield Held(each["hosts"], amounts, each["starts_in"] or 0)
                 elif each["for"] not in reserved:  # it may have moved before it started
                     yield Held(list(pool.hosts), amounts, 0)
+        if hosts := pool.hosts.keys() & self.plan["carried"].get("move_hosts", ()):
+            yield Held(list(hosts), Counter(), 0)
         for each in self.plan["bookings"]:
             if each["pool"] in (pool.name, None):
-                hosts = [host for room in each["room"] for host in room["hosts"]]
+                rooms = each["room"] + each.get("more_room", [])
+                hosts = [host for room in rooms for host in room["hosts"]]
                 amounts = times(each["count"], each["resources"])
                 for host in pool.hosts.keys() & hosts if not each["pool"] else ():
                     amounts.update(pool.hosts[host]["capacity"])
@@ -242,9 +248,10 @@ def test_no_cap_or_budget_is_passed_and_no_hard_group_is_broken(seed, seen):
     cloud, payers = round.cloud, set()
     for start in round.plan["start"]:
         request, pool = round.waiting[start["id"]], cloud.pools[start["pool"]]
-        for host in start["hosts"]:
-            pool.add(request, host, due=0 if start.get("prepaid") else pool.cost(request))
-        if pool.cost(request) and not cloud.is_exempt(request) and not start.get("prepaid"):
+        prepaid = [room.get("prepaid") for room in timed.rooms(start, start["hosts"])]
+        for host, is_prepaid in zip(start["hosts"], prepaid, strict=True):
+            pool.add(request, host, due=0 if is_prepaid else pool.cost(request))
+        if pool.cost(request) and not cloud.is_exempt(request) and not all(prepaid):
             payers.update(cloud.payers(request))
     for kind, name in payers:
         terms, in_use = cloud.credit_terms(kind, name), cloud.in_use[kind, name]

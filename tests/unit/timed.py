@@ -11,20 +11,22 @@ from tests.unit.clouds import EPOCH
 
 SPEC_KEYS = ("project", "user", "resources", "preemptible", "price_factor", "server_group", "paid")
 FILTER_KEYS = ("now", "shelve_takes", "preemption_notice", "reservations", "carried", "booked")
+MOVE_TAKES = 300
 MAX_ROUNDS = 30  # at one moment; more would be a circle
 
 
-def generate(seed):
+def generate(seed, **chances):
     """A service, and requests that are yet to come. In most clouds some requests have taken the
-    room first, often for two projects alone. Time has passed, and others have just arrived."""
-    service, late = _generate(seed)
+    room first, often for two projects alone. Time has passed, and others have just arrived.
+    A property may fix the chances of features, such as those of `clouds.EXTRAS`."""
+    service, late = _generate(seed, **chances)
     return service.fork(), copy.deepcopy(late)
 
 
 @functools.cache
-def _generate(seed):
+def _generate(seed, **chances):
     rng = random.Random(f"past {seed}")
-    policy, snapshot = clouds.generate(seed)
+    policy, snapshot = clouds.generate(seed, **chances)
     requests = snapshot["waiting"]
     late, rest = requests[: len(requests) // 4], requests[len(requests) // 4 :]
     count = int(len(rest) * rng.choice([0, 0.6, 0.6, 0.6]))
@@ -34,6 +36,10 @@ def _generate(seed):
     service = Service(policy, snapshot | {"waiting": early, "forecast": False})
     service.settle()
     service.advance(rng.choice([1, 100, 100, 700]))
+    draw = clouds.Draw(seed, chances)
+    for server in service.snapshot["servers"]:
+        if "moving_to" not in server:
+            clouds.observe(draw, server)
     service.snapshot["waiting"] += arrived
     return service, late
 
@@ -47,13 +53,25 @@ def _at_end(policy, project, *aggregates):
     return policy.quote(project=project, aggregates=aggregates, time_limit=1)["at_end"]
 
 
+def host_of(server):
+    """A server that moves counts on its destination."""
+    return server.get("moving_to", server["host"])
+
+
+def rooms(start, hosts):
+    """For each server of a start: its "booking" and whether it is "prepaid", if it has one."""
+    return [room or {} for room in start.get("rooms", [start] * len(hosts))]
+
+
 class Service:
-    """Feeds each plan back as the next snapshot. Starts take no time."""
+    """Feeds each plan back as the next snapshot. Starts take no time, and moves as long as plans
+    allow. The servers that a drain shelves are taken out of the plan's `preempt`."""
 
     def __init__(self, policy, snapshot):
         self.document, self.policy = policy, engine.Policy(engine.encode(policy))
         self.snapshot = {"version": 1, "now": EPOCH, "servers": [], "waiting": []} | snapshot
         self.elapsed, self.starts, self.plan = 0, {}, None
+        self.shelved = set()  # by drains, in the last round
         self.requeues = False  # whether victims wait again
 
     def fork(self):
@@ -68,13 +86,15 @@ class Service:
         server = _spec(request)
         if answer["time_limit"]:
             server |= {"ends_in": answer["time_limit"], "at_end": answer["at_end"]}
-        if "booking" in answer:
-            server["booking"] = answer["booking"]
+        if "hosts" in request:
+            server["move_to"] = request["hosts"]
         if name := request.get("server_group"):
             size = {"size": answer["group_size"]} if answer.get("group_size") else {}
             self.snapshot["server_groups"][name] |= {"age": 0} | size
         self.starts[request["id"]] = self.elapsed
         servers = [server | {"id": f"{request['id']}.{n}", "host": h} for n, h in enumerate(hosts)]
+        for each, room in zip(servers, rooms(answer, hosts), strict=True):
+            each |= {"booking": room["booking"]} if "booking" in room else {}
         self.snapshot["servers"] = self.snapshot["servers"] + servers
 
     def round(self, notice=False):
@@ -95,18 +115,35 @@ class Service:
             "booked": plan["bookings"],
             "deficits": plan["deficits"],
         }
-        victims = {each["id"]: each["for"] for each in plan["preempt"]}
+        leaving = {each["id"]: each["for"] for each in plan["preempt"]}
+        plan["preempt"] = [each for each in plan["preempt"] if each["cause"] != "drain"]
+        victims = {each["id"] for each in plan["preempt"]}
+        moves = {each["id"]: each for each in plan["move"] if each["begins"]}
         for server in self.snapshot["servers"]:
             server.pop("paid", None)
             server.pop("leaving_for", None)
-            if server["id"] in victims:
-                server["leaving_for"] = victims[server["id"]]
+            if server["id"] in leaving:
+                server["leaving_for"] = leaving[server["id"]]
+            if move := moves.get(server["id"]):
+                server |= {"moving_to": move["to"], "moving_for": move["for"], "moved_ago": 0}
         for holder, credits in self._budgets():
             if credits["due"] and credits["budget"]["charge"] == "launch":
                 self._charge(holder, credits["budget"], round(credits["due"] * engine.MILLION), 0)
         self.remove(() if notice else victims)
         self._end_terms()
+        self._shelve_for_drains(leaving.keys() - victims)
         return plan
+
+    def _shelve_for_drains(self, named):
+        time = self.snapshot["now"] + self.snapshot.get("shelve_takes", 0)
+        due = {each["id"] for each in self.plan["bookings"] if each["from"] <= time}
+        servers = self.snapshot["servers"]
+        self.shelved = {s["id"] for s in servers if s["id"] in named and s["leaving_for"] in due}
+        self.remove(self.shelved)
+
+    def has_changed(self):
+        """Whether the last round has started or ended a server, so that another must follow."""
+        return bool(self.plan["start"] or self.plan["preempt"] or self.shelved)
 
     def remove(self, names):
         for server in self.snapshot["servers"]:
@@ -117,7 +154,8 @@ class Service:
 
     def settle(self):
         for _ in range(MAX_ROUNDS):
-            if not (plan := self.round())["start"] and not plan["preempt"]:
+            plan = self.round()
+            if not self.has_changed():
                 return plan
         raise AssertionError("the rounds do not settle")
 
@@ -202,12 +240,18 @@ class Service:
         for each in snapshot["servers"] + snapshot["waiting"]:
             if each.get("ends_in") is not None:
                 each["ends_in"] -= seconds
+        for server in (each for each in snapshot["servers"] if "moved_ago" in each):
+            server["moved_ago"] += seconds
+            if "moving_to" in server and server["moved_ago"] >= MOVE_TAKES:
+                server["host"] = server.pop("moving_to")
+                del server["moving_for"]
         snapshot["waiting"] = [it for it in snapshot["waiting"] if (it.get("ends_in") or 1) > 0]
         self._end_terms()
 
     def next_change(self):
         """The seconds until time alone could change something, or None."""
         now, times = self.snapshot["now"], [self.plan["again_in"], *self._ending().values()]
+        times += (MOVE_TAKES - s["moved_ago"] for s in self.snapshot["servers"] if "moving_to" in s)
         for (kind, name), credits in self._budgets():
             dates = [engine.next_refill(credits["budget"]["refill"], int(now))]
             for grant in self.snapshot.get("grants", {}).get(kind, {}).get(name, ()):
@@ -223,7 +267,8 @@ class Service:
         """The server groups, for a snapshot that does not list their servers."""
         servers = self.snapshot["servers"]
         return {
-            name: group | {"members": [s["host"] for s in servers if s.get("server_group") == name]}
+            name: group
+            | {"members": [host_of(s) for s in servers if s.get("server_group") == name]}
             for name, group in self.snapshot.get("server_groups", {}).items()
         }
 

@@ -63,6 +63,10 @@ bool fs_span_precedes(const fs_span *a, const fs_span *b)
 {
     if (a->kind != b->kind)
         return a->kind < b->kind;
+    /* Open windows all begin now, and keep the order that they had while they waited. */
+    if (a->kind == FS_BOOKING && a == &a->booking->open && b == &b->booking->open &&
+        a->booking->from != b->booking->from)
+        return a->booking->from < b->booking->from;
     return a->kind == FS_BOOKING && a->from != b->from ? a->from < b->from : a->number < b->number;
 }
 

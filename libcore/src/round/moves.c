@@ -80,13 +80,14 @@ static double date_of(const fs_reservation *it)
     return it->span.has_no_date ? INFINITY : it->span.from;
 }
 
-/* While its pool has no turn free, only a request whose moves have begun goes on. */
+/* While its pool has no turn free, only a request whose moves have begun goes on, or one that might
+ * otherwise preempt. */
 static bool may_move_for(fs_pool *pool, const fs_reservation *it)
 {
     const fs_request_state *request = it->request;
     if (!fs_binds_all(it) || request->stage != FS_WAITING || request->facts->is_probe ||
         date_of(it) <= pool->cloud->now + FS_MOVE_SECONDS ||
-        (pool->moves_under_way >= pool->policy->moves_at_once &&
+        (pool->moves_under_way >= pool->policy->moves_at_once && !pool->preemptible_count &&
          !fs_moves_are_for(pool->cloud, request->facts->spec.id)))
         return false;
     return !fs_admit_totals(pool, request).cause && !fs_admit_beside_spans(pool, request) &&
@@ -141,7 +142,28 @@ void fs_moves_for_requests(fs_round *round, fs_pool *pool)
             is_hopeless |= fs_requests_alike(failed[i]->facts, it->request->facts) &&
                            failed[i]->server_group == it->request->server_group &&
                            fs_request_end(pool, failed[i]) <= fs_request_end(pool, it->request);
-        if (!is_hopeless && may_move_for(pool, it) && !move_for_request(round, pool, it))
+        if (!is_hopeless && may_move_for(pool, it) && !move_for_request(round, pool, it) &&
+            !fs_moves_are_for(round->cloud, it->request->facts->spec.id))
             failed[failures++] = it->request;
     }
+}
+
+bool fs_moves_may_help(fs_pool *pool, const fs_request_state *request)
+{
+    return pool->policy->migrates && pool->cloud->snapshot->may_move &&
+           !fs_admit_totals(pool, request).cause;
+}
+
+bool fs_reserve_by_moves(fs_round *round, fs_pool *pool, fs_request_state *request)
+{
+    fs_reservation *it = !request->reservation && fs_moves_may_help(pool, request)
+                             ? fs_reservation_create(pool, request, (fs_scope){0})
+                             : NULL;
+    if (!it)
+        return false;
+    if (fs_reservation_replan(it) && may_move_for(pool, it) && move_for_request(round, pool, it))
+        return true;
+    fs_reservation_release(it);
+    fs_totals_recount(pool);
+    return false;
 }

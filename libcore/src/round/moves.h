@@ -11,4 +11,11 @@ void fs_moves_for_bookings(fs_round *round, size_t count);
 /* After that. Each reservation follows the room that its moves will free. */
 void fs_moves_for_requests(fs_round *round, fs_pool *pool);
 
+/* Whether the pool moves servers, and has room for the request in its total. */
+bool fs_moves_may_help(fs_pool *pool, const fs_request_state *request);
+
+/* For a request that may not keep room idle without a date: gives it a reservation if moves give
+ * that one. */
+bool fs_reserve_by_moves(fs_round *round, fs_pool *pool, fs_request_state *request);
+
 #endif

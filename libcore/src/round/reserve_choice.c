@@ -14,6 +14,7 @@
 #include "cloud/guarantee.h"
 #include "cloud/standing.h"
 #include "round/demand.h"
+#include "round/moves.h"
 #include "round/reclaim.h"
 #include "round/reserve.h"
 #include "round/reserved_room.h"
@@ -61,14 +62,21 @@ static bool needs_reservation(fs_pool *pool, const fs_request_state *request)
            !can_start_anywhere(pool->cloud, request) && fs_could_reserve(pool, request, false);
 }
 
+static bool may_get_date(fs_pool *pool, const fs_request_state *request)
+{
+    return fs_pool_has_dates(pool) || fs_moves_may_help(pool, request);
+}
+
 static bool is_offered(fs_round *round, fs_pool *pool, const fs_request_state *request)
 {
     if (!request->facts->may_reserve || !fs_queues_has(pool, request))
         return false;
     double due = fs_request_due_or_paid(pool, request);
-    if (!fs_pool_has_dates(pool) && !request->reservation && fs_wide_request_due(request) > due &&
-        fs_wide_request_due(request) > pool->cloud->now && fs_request_is_wide(pool, request))
-        due = fs_wide_request_due(request);
+    if (!request->reservation && fs_wide_request_due(request) > fmax(due, pool->cloud->now) &&
+        fs_request_is_wide(pool, request)) {
+        fs_round_due(round, fs_wide_request_due(request));
+        due = may_get_date(pool, request) ? due : fs_wide_request_due(request);
+    }
     fs_round_due(round, due);
     return due <= pool->cloud->now && needs_reservation(pool, request);
 }
@@ -147,7 +155,8 @@ static bool grant(choice *it, offer *each, fs_scope scope)
 {
     fs_request_state *request = each->request;
     if (it->tries++ >= FS_MAX(LEAST_TRIES, HOSTS_SEARCHED / it->pool->own.count) ||
-        !fs_reservation_grant(it->pool, request, scope, NULL))
+        !(fs_reservation_grant(it->pool, request, scope, NULL) ||
+          (!scope.group && fs_reserve_by_moves(it->round, it->pool, request))))
         return false;
     if (!scope.is_only_user && has_had_turn(it->pool, request))
         it->pool->had_turn = NULL;
@@ -204,7 +213,7 @@ static void grant_to_best(choice *it)
     for (offer *each = it->offers; each < it->offers + it->count && isinf(reserved_since(it->pool));
          each++)
         if (each->request && fs_request_is_behind(it->pool, each->request) &&
-            (fs_pool_has_dates(it->pool) || !fs_request_is_wide(it->pool, each->request)))
+            (may_get_date(it->pool, each->request) || !fs_request_is_wide(it->pool, each->request)))
             grant(it, each, (fs_scope){0});
 }
 
