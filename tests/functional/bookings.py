@@ -4,6 +4,7 @@ import contextlib
 import time
 from dataclasses import replace
 
+import pytest
 import webob
 from keystonemiddleware import fixture
 from oslo_config import cfg
@@ -52,6 +53,13 @@ def serving(cloud):
             return request.get_response(application)
 
         yield call
+
+
+def publish_prices(cloud):
+    """A core costs a credit a second."""
+    credits = {"groups": {"*": {"budget": {"amount": 10**8, "charge": "hour"}}}}
+    pool = {"groups": MAY_BOOK, "price": {"VCPU": HOUR}}
+    ledger.publish(cloud, pools={"default": pool}, credits=credits)
 
 
 def body(count=1, size=C8, begins_in=HOUR, length="1h", **more):
@@ -111,6 +119,12 @@ def forget_all(cloud):
 
     cloud.queue.db.exclusively(delete)
     terms.forget_all(cloud)
+
+
+@pytest.fixture(autouse=True)
+def nothing_left(cloud):
+    yield
+    forget_all(cloud)
 
 
 def charges(cloud, project):

@@ -20,6 +20,7 @@ from tests.functional.bookings import (
     book,
     error_of,
     in_seconds,
+    nothing_left,  # noqa: F401
 )
 from tests.testbed.client import Placement, until
 from tests.testbed.in_process import ledger
@@ -27,12 +28,6 @@ from tests.testbed.in_process import ledger
 slow = pytest.mark.slow
 AVX = "HW_CPU_X86_AVX512F"  # which the flavor "odd" needs
 LATER = ("--from", in_seconds(10 * HOUR), "--for", "1h", "--format", "json")
-
-
-@pytest.fixture(autouse=True)
-def nothing_left(cloud):
-    yield
-    bookings.forget_all(cloud)
 
 
 @pytest.fixture

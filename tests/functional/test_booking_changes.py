@@ -11,7 +11,17 @@ from nova_fairshare.changes import booking_changes
 from nova_fairshare.db import terms
 from tests.functional import bookings
 from tests.functional import terms as shared
-from tests.functional.bookings import C4, HOUR, MAY_BOOK, body, book, change, error_of, in_seconds
+from tests.functional.bookings import (
+    C4,
+    HOUR,
+    MAY_BOOK,
+    body,
+    book,
+    change,
+    error_of,
+    in_seconds,
+    nothing_left,  # noqa: F401
+)
 from tests.functional.test_names import named  # noqa: F401
 from tests.testbed import clocks
 from tests.testbed.client import until
@@ -21,18 +31,9 @@ slow = pytest.mark.slow
 DAY = 86400
 
 
-@pytest.fixture(autouse=True)
-def nothing_left(cloud):
-    yield
-    bookings.forget_all(cloud)
-
-
 @pytest.fixture
 def api(cloud):
-    """A core costs a credit a second."""
-    credits = {"groups": {"*": {"budget": {"amount": 10**8, "charge": "hour"}}}}
-    pool = {"groups": MAY_BOOK, "price": {"VCPU": HOUR}}
-    ledger.publish(cloud, pools={"default": pool}, credits=credits)
+    bookings.publish_prices(cloud)
     with bookings.serving(cloud) as call:
         yield call
 

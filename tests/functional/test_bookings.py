@@ -16,18 +16,22 @@ from nova_fairshare.queue.round import Rounds
 from nova_fairshare.views import metrics
 from tests.functional import bookings, replaying
 from tests.functional import terms as shared
-from tests.functional.bookings import C4, HOUR, MAY_BOOK, SHORT, body, book, error_of, in_seconds
+from tests.functional.bookings import (
+    C4,
+    HOUR,
+    MAY_BOOK,
+    SHORT,
+    body,
+    book,
+    error_of,
+    in_seconds,
+    nothing_left,  # noqa: F401
+)
 from tests.functional.test_names import PHYSICS, is_for_people, named  # noqa: F401
 from tests.testbed.client import until
 from tests.testbed.in_process import ledger
 
 slow = pytest.mark.slow
-
-
-@pytest.fixture(autouse=True)
-def nothing_left(cloud):
-    yield
-    bookings.forget_all(cloud)
 
 
 @pytest.fixture

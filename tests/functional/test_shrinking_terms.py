@@ -3,19 +3,16 @@
 import pytest
 
 from nova_fairshare import hints
-from tests.functional import bookings
-from tests.functional.bookings import HOUR, in_seconds
+from tests.functional.bookings import (
+    HOUR,
+    in_seconds,
+    nothing_left,  # noqa: F401
+)
 from tests.functional.terms import shown, wait_for_stage
 from tests.testbed.client import until
 from tests.testbed.in_process import ledger
 
 MIN, MAX = "fairshare:min_time_limit", "fairshare:time_limit"
-
-
-@pytest.fixture(autouse=True)
-def nothing_left(cloud):
-    yield
-    bookings.forget_all(cloud)
 
 
 @pytest.fixture
