@@ -15,6 +15,7 @@ from tests.testbed.in_process import ledger
 
 slow = pytest.mark.slow
 NOW = ("--from", "now", "--for", "2h")
+DRIVE = {"config_drive": True}
 DUE_AT = "fairshare:preempt_at"
 JSON = ("--format", "json")
 
@@ -168,6 +169,34 @@ def test_a_term_ends_during_a_drains_notice(cloud, admin, bob, operator, others_
     shared.wait_for_stage(cloud, server, "ended")
     assert DUE_AT not in bob.wait_for(server, "SHELVED_OFFLOADED")["metadata"]
     assert not ledger.rows(cloud, "requests")
+
+
+@slow
+def test_a_drains_notice_does_not_hide_that_of_a_delete(cloud, admin, bob, operator, others_full):
+    limit = {"max": "9d", "notice": "2h", "at_end": "delete"}
+    ledger.publish(cloud, pools={"default": {"time_limit": limit}})
+    server = boot_on(admin, bob, "h1", "c4")
+    shared.shown(bob, server)
+    shared.move_end(cloud, server, 3600)
+    bob.wait_for_notice(server, "to be deleted")
+    operator("drain", "h1", *NOW, "--clear", "shelve", "--notice", "1h")
+    shared.shown(bob, server, DUE_AT)
+    ledger.wait_for_passes(cloud)
+    bob.wait_for_notice(server, "to be deleted")
+
+
+@slow
+def test_a_disabled_host_is_cleared_and_one_that_is_down_is_at_risk(cloud, admin, bob, operator):
+    boot_on(admin, admin.acting_as("filler"), "h3", "c8")
+    moving, shelved = boot_on(admin, bob, "h1", "c4"), boot_on(admin, bob, "h1", "c2", **DRIVE)
+    admin.set_service("h1", status="disabled", forced_down=True)
+    ledger.wait_for_passes(cloud)
+    made = operator("drain", "h1", *NOW, "--clear", "shelve", "--notice", "1s", *JSON)
+    assert steps(made) == {moving: "stay", shelved: "stay"}
+    until(lambda: operator("booking", "show", made["id"], *JSON)["at_risk"], "the risk")
+    admin.set_service("h1", forced_down=False)
+    operator("booking", "show", made["id"], "--wait", "1m")
+    assert (admin.host_of(moving), "shelve" in bob.actions(shelved)) == ("h2", True)
 
 
 @slow

@@ -130,6 +130,18 @@ def test_a_stop_through_the_api_or_under_a_notice_does_not_count(cloud, physics,
 
 
 @slow
+def test_a_job_that_finishes_under_a_drains_long_notice_is_ended(cloud, physics, guests):
+    server = physics.boot("c1", DELETE, config_drive=True)
+    drain = {"hosts": [physics.host_of(server)], "from": hints.as_text(time.time()), "for": "3d"}
+    ledger.publish(
+        cloud, pools={"default": {"bookings": {"firmware": drain | {"clear": "shelve"}}}}
+    )
+    physics.wait_for_notice(server, "to be shelved")
+    guests.power_off(server)
+    physics.wait_until_gone(server)
+
+
+@slow
 def test_the_guests_of_a_host_that_has_rebooted_are_left(cloud, physics, guests):
     server, guests.uptime = physics.boot("c1", DELETE), "3 min"
     later = mock.Mock(time=lambda: time.time() + 3600)

@@ -31,6 +31,15 @@ static void unlink_from_host(const fs_run *run)
         run->next->previous = run->previous;
 }
 
+/* Those of the servers that end, and of the preemptible ones. */
+static bool join_lists(fs_run *run)
+{
+    return (!has_known_end(run) ||
+            fs_heap_push(&run->pool->ends, (fs_heap_entry){run->end, 0, run, &run->slot},
+                         run->pool->cloud->arena)) &&
+           (!run->is_preemptible || !run->host || run->is_down || fs_preemptible_add(run));
+}
+
 bool fs_run_list(fs_run *run)
 {
     fs_host *host = run->host;
@@ -41,11 +50,7 @@ bool fs_run_list(fs_run *run)
     }
     if (host)
         link_to_host(run);
-    return !run->pool->cloud->arena->failed &&
-           (!has_known_end(run) ||
-            fs_heap_push(&run->pool->ends, (fs_heap_entry){run->end, 0, run, &run->slot},
-                         run->pool->cloud->arena)) &&
-           (!run->is_preemptible || !host || run->is_down || fs_preemptible_add(run));
+    return !run->pool->cloud->arena->failed && join_lists(run);
 }
 
 fs_run *fs_run_add(const fs_run *run)
@@ -83,12 +88,26 @@ void fs_run_move_end(fs_run *run, double end)
     fs_run_charge(run, 1);
 }
 
+/* For a server that leaves a disabled host, or is put back there. */
+static bool set_down(fs_run *run, bool is_down, fs_host *host)
+{
+    if (has_known_end(run))
+        fs_heap_take(&run->pool->ends, run->slot);
+    if (run->preemptible)
+        fs_preemptible_remove(run->preemptible);
+    run->preemptible = NULL;
+    run->is_down = is_down;
+    run->host = host;
+    return join_lists(run);
+}
+
 bool fs_run_relocate(fs_run *run, fs_host *to)
 {
-    fs_preemptible *preemptible = run->preemptible;
     fs_run_charge(run, -1);
     unlink_from_host(run);
-    if (preemptible) {
+    bool ok = run->is_down != to->facts->up || set_down(run, !to->facts->up, to);
+    fs_preemptible *preemptible = run->preemptible;
+    if (preemptible && preemptible->host != to) {
         fs_preemptible_remove(preemptible);
         preemptible->host = to;
         preemptible->next = to->preemptibles;
@@ -98,7 +117,7 @@ bool fs_run_relocate(fs_run *run, fs_host *to)
     run->host = to;
     link_to_host(run);
     fs_run_charge(run, 1);
-    return fs_server_group_move(run->server_group, to, 1);
+    return fs_server_group_move(run->server_group, to, 1) && ok;
 }
 
 static void unlist_booked(const fs_run *run)

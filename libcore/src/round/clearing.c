@@ -94,7 +94,7 @@ static void list_servers(const fs_round *round, fs_booking_state *drain, const f
     drain->clearing = FS_NEW(round->arena, fs_clearing, most);
     for (const fs_host_span *it = span->host_spans; it && drain->clearing; it = it->next_of_span)
         for (fs_run *run = it->host->runs; run; run = run->next)
-            if (!run->is_stand_in && !run->is_down && fs_is_in_the_way(it, run))
+            if (!run->is_stand_in && fs_is_in_the_way(it, run))
                 drain->clearing[drain->clearing_count++] =
                     (fs_clearing){run, fs_may_move(run, true),
                                   .is_stopped = run->facts && run->facts->is_stopped};
@@ -107,8 +107,8 @@ static bool may_shelve(const fs_clearing *it)
     const fs_run *run = it->run;
     const fs_move_facts *moving = run->facts ? run->facts->moving : NULL;
     bool is_taken_by_another = run->preemptible && run->preemptible->leaving_for;
-    return !it->is_stopped && !(moving && moving->cannot_be_shelved) && !is_taken_by_another &&
-           !run->pool->usages[run->owner->group]->group->is_exempt;
+    return !it->is_stopped && fs_host_answers(run) && !(moving && moving->cannot_be_shelved) &&
+           !is_taken_by_another && !run->pool->usages[run->owner->group]->group->is_exempt;
 }
 
 static void clear(const fs_round *round, fs_booking_state *drain, const fs_span *span,

@@ -42,12 +42,22 @@ static bool is_leaving(const fs_run *run, bool is_for_drain)
     return victim && (victim->leaving_for || victim->taken);
 }
 
+bool fs_host_answers(const fs_run *run)
+{
+    const fs_cloud *cloud = run->pool->cloud;
+    const fs_host_set *disabled = cloud->snapshot->disabled;
+    bool answers = !run->is_down;
+    for (size_t i = 0; !answers && disabled && i < disabled->count; i++)
+        answers = run->host == &cloud->hosts[disabled->hosts[i]];
+    return answers;
+}
+
 bool fs_may_move(const fs_run *run, bool is_for_drain)
 {
     const fs_server *facts = run->facts;
     fs_movability movability = facts && facts->moving ? facts->moving->movability : FS_MOVABLE;
-    if (run->move || run->is_down || movability == FS_UNMOVABLE || (facts && facts->is_stopped) ||
-        is_leaving(run, is_for_drain))
+    if (run->move || (run->is_down && !(is_for_drain && fs_host_answers(run))) ||
+        movability == FS_UNMOVABLE || (facts && facts->is_stopped) || is_leaving(run, is_for_drain))
         return false;
     bool has_company =
         fs_server_group_affinity(run->server_group) > 0 && run->server_group->members > 1;

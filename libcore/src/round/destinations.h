@@ -14,6 +14,9 @@ typedef struct {
 
 void fs_mover_init(fs_mover *mover, const fs_run *run);
 
+/* Whether the server's host is up, or only disabled. */
+bool fs_host_answers(const fs_run *run);
+
 bool fs_may_move(const fs_run *run, bool is_for_drain);
 
 /* Less is better: the memory to copy, and then the cores. */

@@ -460,7 +460,7 @@ bool fs_snapshot_read(fs_snapshot *snapshot, const fs_policy *policy, fs_text te
                           "hosts, host_sets, server_groups, servers, waiting, "
                           "reservations, history, spent, capacity, max_victims, names, policy, "
                           "forecast, known_totals, templates, bookings, booked, "
-                          "max_members_victims, booking_flavors, may_move, "
+                          "max_members_victims, booking_flavors, may_move, disabled, "
                           "carried, time_zones, grants, deficits, write_deficits, max_wait") &&
            fs_node_version(&root) && read_times(snapshot, &root) &&
            read_hosts(snapshot, FS_KEY(&root, "hosts")) &&
@@ -474,6 +474,7 @@ bool fs_snapshot_read(fs_snapshot *snapshot, const fs_policy *policy, fs_text te
            read_servers(snapshot, policy, FS_KEY(&root, "servers")) &&
            fs_rows_read_servers(&rows, snapshot, FS_KEY(&root, "servers")) &&
            fs_node_flag(FS_KEY(&root, "may_move"), &snapshot->may_move) &&
+           read_eligible(snapshot, FS_KEY(&root, "disabled"), &snapshot->disabled) &&
            fs_node_flag(FS_KEY(&root, "forecast"), &snapshot->forecast) &&
            read_known_totals(snapshot, FS_KEY(&root, "known_totals")) &&
            fs_snapshot_read_history(snapshot, policy, &root) &&

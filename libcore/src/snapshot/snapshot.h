@@ -271,8 +271,9 @@ typedef struct {
     int64_t max_wait; /* for a request whose user has chosen none; 0 if it is not given */
     double shelve_takes, preemption_notice; /* seconds */
     bool may_move;                          /* false while no new move may begin */
-    fs_host_set move_hosts;                 /* where an earlier round holds room for moves */
-    bool has_move_hosts;                    /* also if the snapshot lacks them */
+    const fs_host_set *disabled; /* the hosts that are not up but still answer, or NULL */
+    fs_host_set move_hosts;      /* where an earlier round holds room for moves */
+    bool has_move_hosts;         /* also if the snapshot lacks them */
     bool forecast; /* whether to work out what is only shown: positions and fair shares */
     size_t template_count, known_count;
     fs_request *templates; /* of the requests that are packed as rows */

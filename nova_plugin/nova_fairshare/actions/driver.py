@@ -8,6 +8,7 @@ be killed anywhere. An action's cause moves it from `notice` to `acting`.
 """
 
 import math
+import time
 import uuid
 from collections.abc import Mapping
 from dataclasses import replace
@@ -30,16 +31,20 @@ from nova_fairshare.observe import victims
 
 LOG = log.getLogger(__name__)
 
+MAX_RESTORE_SECONDS = 30
+
 
 class Driver:
     def __init__(self, db: database.Database, causes: Mapping[str, Cause]) -> None:
         self._db, self._steps = db, Steps(db, causes)
         self._calls, self._migrations = Calls(db, self._steps), Migrations(db, self._steps)
+        self._restore_at: dict[str, float] = {}  # per action that gives notice
 
     def run(self, may_begin: bool = True) -> bool:
         """Take a step of each live action. Return whether any has more to do at once. Unless it
         `may_begin`, it only follows the calls that have been made, and unlocks other servers."""
         live = self._db.read(actions.live)
+        self._restore_at = {each.id: self._restore_at.get(each.id, 0) for each in live}
         for action in live:
             try:
                 if may_begin or action.token:
@@ -84,7 +89,12 @@ class Driver:
         return {shelving.DUE_KEY: hints.as_text(action.due_at or 0), shelving.NOTICE_KEY: text}
 
     def _restore_notice(self, action: Action) -> None:
-        """Ansible and Terraform replace all of a server's properties."""
+        """Ansible and Terraform replace all of a server's properties. A long notice is looked at
+        less often."""
+        if time.monotonic() < self._restore_at.get(action.id, 0):
+            return
+        pause = min(((action.due_at or 0) - clock.now()) / 100, MAX_RESTORE_SECONDS)
+        self._restore_at[action.id] = time.monotonic() + pause
         if not shelving.marks(action.server).keys() >= {shelving.DUE_KEY, shelving.NOTICE_KEY}:
             shelving.mark(action.server, self._notice(action))
 

@@ -91,11 +91,13 @@ class Migrations:
         later = (each for each in mover.migrations() if each.id > action.detail("after"))
         migration, overdue = next(later, None), clock.passed() - (action.lease_until or 0)
         mover = Mover(action.server)  # newer than the records that it is judged with
-        if is_late := overdue > 0 and clock.now() >= (action.retry_at or 0):
+        is_lost = overdue + action.detail("seconds") > CONF.fairshare.replay_timeout
+        is_late = overdue > 0 if is_taken_up else is_lost
+        if is_late := is_late and clock.now() >= (action.retry_at or 0):
             again_at = clock.now() + services.retry_interval()
             self._steps.advance(action, retry_at=again_at, tries=action.tries + 1)
         if not is_taken_up:
-            if overdue + action.detail("seconds") > CONF.fairshare.replay_timeout:
+            if is_late:
                 self._call_off(action, mover)
         elif migration and migration.is_done:
             self._steps.close(action, ActionStage.DONE)

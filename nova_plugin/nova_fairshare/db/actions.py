@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from nova_fairshare.db import clock
 from nova_fairshare.db.tables import actions as table
-from nova_fairshare.model import Action, ActionStage
+from nova_fairshare.model import DRAIN, MOVE, Action, ActionStage
 
 ALL = sa.select(*(table.c[each.name] for each in fields(Action))).order_by(
     table.c.named_at, table.c.id
@@ -37,9 +37,12 @@ def live_on(connection: sa.Connection, server: str) -> Action | None:
 
 
 def insert(connection: sa.Connection, action: Action) -> bool:
-    """Under the ledger's lock. False if the server has a live action already."""
-    if action.is_live and live_on(connection, action.server):
-        return False
+    """Under the ledger's lock. False if the server has a live action already. A drain's notice
+    gives way, and a later round gives it again if the server is still there."""
+    if other := live_on(connection, action.server) if action.is_live else None:
+        gives_way = other.cause == DRAIN and other.gives_way and action.cause not in (DRAIN, MOVE)
+        if not (gives_way and advance(connection, other, stage=ActionStage.WITHDRAWN)):
+            return False
     connection.execute(table.insert().values(_to_row(action)))
     return True
 
@@ -71,8 +74,9 @@ def cause_of(connection: sa.Connection, server: str, token: str, since: float) -
 
 
 def has_given_notice(connection: sa.Connection, server: str, moment: float) -> bool:
-    """Whether an action had its notice on the server at that time, or has put it there since."""
+    """Whether an action had its notice on the server at that time, or has put it there since. A
+    drain's may be there for days, in which a job that powers off has most likely finished."""
     is_there = IS_LIVE | (table.c.lease_until >= moment)
     query = sa.select(table.c.id).where(table.c.named_at >= moment - 7 * 86400, is_there)
     noticed = query.where(table.c.due_at > table.c.named_at).filter_by(server=server)
-    return bool(connection.scalar(noticed.limit(1)))
+    return bool(connection.scalar(noticed.where(table.c.cause != DRAIN).limit(1)))

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from nova_fairshare.db import actions, clock, records
 from nova_fairshare.db.entries import DAY
 from nova_fairshare.db.tables import actions as table
-from nova_fairshare.model import MIGRATE, Action, ActionStage
+from nova_fairshare.model import DRAIN, MIGRATE, Action, ActionStage
 
 MAX_FAILURES = 3  # in a row, after which moves stop
 RESUMED = "moves_resumed"  # a note: the time before which no failure counts
@@ -60,9 +60,9 @@ def done_for(connection: sa.Connection, booking: str, moment: float) -> list[Act
     return actions.read(connection, done.where(table.c.named_at >= moment))
 
 
-def withdrawn_notices(connection: sa.Connection, like: Action, moment: float) -> list[Action]:
-    """Those with the same server, cause and booking that have been given since then."""
-    same = actions.ALL.filter_by(server=like.server, cause=like.cause, booking=like.booking)
+def withdrawn_notices(connection: sa.Connection, drain: str | None, moment: float) -> list[Action]:
+    """Those that the drain has given since then, oldest first."""
+    same = actions.ALL.filter_by(cause=DRAIN, booking=drain)
     given = same.where(table.c.named_at >= moment, table.c.due_at.is_not(None))
     return actions.read(connection, given.filter_by(stage=ActionStage.WITHDRAWN.value))
 

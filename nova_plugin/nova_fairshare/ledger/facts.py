@@ -290,6 +290,7 @@ class Facts:
             host_sets={name: hosts for hosts, name in numbers.items()},
             server_groups=groups,
             servers=[*servers, *(it | {"movable": False, "shelvable": False} for it in held)],
+            disabled=self.destinations.disabled or None,
             may_move=None if self.destinations.may_move else False,
             waiting=listed,
             templates=shared or None,

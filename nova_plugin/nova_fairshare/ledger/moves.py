@@ -26,18 +26,25 @@ LEFT_BEHIND = "it is the room that a live migration has yet to give back"
 class Destinations(NamedTuple):
     may_move: bool = True
     of_server: Mapping[str, tuple[str, ...]] = {}  # for those that have been looked up
+    disabled: tuple[str, ...] = ()  # the drained hosts that are not up, but answer
 
     def to_json(self) -> Document:
         """Each list of hosts stands once."""
         sets: dict[tuple[str, ...], int] = {}
         numbers = {uuid: sets.setdefault(it, len(sets)) for uuid, it in self.of_server.items()}
-        return {"may_move": self.may_move, "servers": numbers, "sets": list(map(list, sets))}
+        return {
+            "may_move": self.may_move,
+            "servers": numbers,
+            "sets": list(map(list, sets)),
+            "disabled": list(self.disabled),
+        }
 
     @classmethod
     def read(cls, connection: sa.Connection) -> "Destinations":
         stored = records.note(connection, NOTE, cls().to_json())
         sets = list(map(tuple, stored["sets"]))
-        return cls(stored["may_move"], {uuid: sets[n] for uuid, n in stored["servers"].items()})
+        of_server = {uuid: sets[number] for uuid, number in stored["servers"].items()}
+        return cls(stored["may_move"], of_server, tuple(stored["disabled"]))
 
 
 def movable(allocation: Allocation) -> bool | str | None:

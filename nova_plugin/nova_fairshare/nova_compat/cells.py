@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 from nova import context as nova_context
-from nova import objects
+from nova import objects, servicegroup
 from nova.compute import task_states, vm_states
 from nova.db.main import api, models
 
@@ -256,6 +256,18 @@ def read_some(servers: Collection[str]) -> dict[str, Server]:
     wanted = [it.uuid.in_(batch) & (it.deleted == 0) for batch in batches(servers)]
     answers = each_cell(lambda cell, _, db: [read_servers(cell.uuid, db, each) for each in wanted])
     return {uuid: it for _, parts in answers for some in parts or () for uuid, it in some.items()}
+
+
+def disabled_but_alive(hosts: Collection[Host]) -> tuple[str, ...]:
+    """The names of those that are not up, and whose services still report."""
+    it, down = models.Service, [each for each in hosts if not each.up]
+    query = sa.select(it.host, it.binary, it.topic, it.forced_down, it.last_seen_up, it.created_at)
+    query = query.where(it.binary == "nova-compute", it.deleted == 0)
+    query = query.where(it.host.in_([each.service_host for each in down]))
+    answers = each_cell(lambda _, __, db: db.execute(query).mappings().all()) if down else []
+    rows = (row for _, some in answers for row in some or ())
+    alive = {row["host"] for row in rows if servicegroup.API().service_is_up(row)}
+    return tuple(sorted(each.name for each in down if each.service_host in alive))
 
 
 def nodes() -> dict[str, set[str]]:

@@ -46,5 +46,6 @@ def examined(connection: sa.Connection, facts: Facts, hosts: frozenset[str]) -> 
     on_them = _allocations(connection, facts, hosts)
     others = [each for each in facts.allocations if each.host not in hosts or not each.project]
     running = [each.consumer for each in on_them if not each.is_stopped and not each.moving]
-    found = _destinations(facts, running)
+    disabled = cells.disabled_but_alive([facts.hosts[name] for name in hosts])
+    found = _destinations(facts, running)._replace(disabled=disabled)
     return replace(facts, allocations=[*others, *on_them], destinations=found)

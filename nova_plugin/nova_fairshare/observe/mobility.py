@@ -121,6 +121,10 @@ class Mobility:
         self._by_record = found
         return before ^ self._stopped_projects
 
+    def disabled(self, hosts: Mapping[str, Host]) -> tuple[str, ...]:
+        """The drained hosts that can be cleared although they are not up."""
+        return cells.disabled_but_alive([hosts[name] for name in self._drained & hosts.keys()])
+
     def doubt_record(self) -> None:
         self._record_due = 0
 

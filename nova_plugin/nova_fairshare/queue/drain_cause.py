@@ -6,6 +6,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+import sqlalchemy as sa
+
 from nova_fairshare.actions import outcome
 from nova_fairshare.db import clock, database, terms
 from nova_fairshare.db.terms import Term, TermStage
@@ -50,6 +52,11 @@ class DrainCause(PreemptionCause):
     def notice(self, action: Action) -> str:
         when = timestamp(action.due_at or 0)
         return f"to be shelved at {when}, because {action.why}; it then returns by itself"
+
+    def announce(self, connection: sa.Connection, action: Action, user: str | None) -> None:
+        """The notice of a term's end, which may be a delete, is put back over this one."""
+        super().announce(connection, action, user)
+        terms.look_again(connection, action.server)
 
     def _what_happened(self, action: Action) -> str:
         return f"shelved at {timestamp(action.due_at or 0)}, for the maintenance of its host"

@@ -1,6 +1,5 @@
 """A round's side of the shelves of a drain: their actions, and the notice that each is owed."""
 
-from collections.abc import Iterable
 from dataclasses import replace
 
 import sqlalchemy as sa
@@ -36,28 +35,37 @@ def needed_at(action: Action) -> float:
     return float(action.detail("from") - CONF.fairshare.shelve_time)
 
 
-def with_notice(connection: sa.Connection, new: Action) -> Action | None:
-    """None if the window would be over before the notice.
+class Notices:
+    """A notice is withdrawn while its server is stopped or about to move. If it is needed again for
+    the same window, the time that its user was told of stands, so that nobody can put it off."""
 
-    A notice is withdrawn while its server is stopped or about to move. If it is needed again for
-    the same window, the time that its user was told of stands, so that nobody can put it off.
-    """
-    now, whole = new.named_at, new.detail("notice")
-    earlier = moves.withdrawn_notices(connection, new, new.detail("from") - whole - DAY)
-    told = (it.due_at or 0 for it in earlier if it.detail("from") == new.detail("from"))
-    left = max(min(told, default=now + whole) - now, CONF.fairshare.preempt_notice)
-    notice = min(left, whole)
-    if now + notice >= new.detail("until"):
-        return None
-    return replace(new, details=(new.details or {}) | {"notice": notice})
+    def __init__(self, connection: sa.Connection) -> None:
+        self._connection = connection
+        self._told: dict[str | None, dict[str, float]] = {}  # per drain and server
+
+    def _read(self, new: Action) -> dict[str, float]:
+        starts_at = new.detail("from")
+        since = starts_at - new.detail("notice") - DAY
+        latest_first = reversed(moves.withdrawn_notices(self._connection, new.booking, since))
+        return {it.server: it.due_at or 0 for it in latest_first if it.detail("from") == starts_at}
+
+    def give(self, new: Action) -> Action | None:
+        """With the notice that is still owed. None if the window would be over before that."""
+        if new.booking not in self._told:
+            self._told[new.booking] = self._read(new)
+        now, whole = new.named_at, new.detail("notice")
+        left = self._told[new.booking].get(new.server, now + whole) - now
+        notice = min(max(left, CONF.fairshare.preempt_notice), whole)
+        if now + notice >= new.detail("until"):
+            return None
+        return replace(new, details=(new.details or {}) | {"notice": notice})
 
 
-def show_as_staying(
-    plan: Plan, clearing: dict[str, list[Document]], late: Iterable[Action]
-) -> None:
+def show_as_staying(plan: Plan, clearing: dict[str, list[Document]], late: list[Action]) -> None:
     """The servers that cannot get their notice in time put their drain at risk."""
-    for action in late:
-        _entry(plan, action.booking)["at_risk"] = True
-        for each in clearing[str(action.booking)]:
-            if snapshot.server_of(each["id"]) == action.server:
-                each["step"] = "stay"
+    servers = {each.server for each in late}
+    for drain in {str(each.booking) for each in late}:
+        _entry(plan, drain)["at_risk"] = True
+        for each in clearing[drain]:
+            if snapshot.server_of(each["id"]) in servers:
+                each |= {"step": "stay", "is_late": True}

@@ -53,7 +53,8 @@ class MovePlan:
             self.due_at = 0
         is_off = seen.ends.is_paused or not CONF.fairshare.enforce
         may_move = not (is_off or self.mobility.last_day.are_stopped_for_all)
-        return Destinations(may_move, self._lookups.limits(seen.hosts))
+        limits, disabled = self._lookups.limits(seen.hosts), self.mobility.disabled(seen.hosts)
+        return Destinations(may_move, limits, disabled)
 
     def check(self, decision: Decision) -> list[Action]:
         """After a round, and never under the ledger's lock. Gives the moves that may begin."""

@@ -141,13 +141,13 @@ def record(
             if not changes:
                 continue
         actions.advance(connection, each, **changes)
-    late = []
+    late, notices = [], drain_plan.Notices(connection)
     for victim in [it for it in named if it in servers]:  # a drain also names leaked allocations
         server = servers[victim]
         wanted = purpose(victim)
         verb = DELETE if victims.deletes(server, None) and wanted["cause"] == PREEMPTION else SHELVE
         new = Action(str(uuid.uuid4()), victim, server.project, verb=verb, named_at=now, **wanted)
-        if not (timed := drain_plan.with_notice(connection, new) if new.cause == DRAIN else new):
+        if not (timed := notices.give(new) if new.cause == DRAIN else new):
             late.append(new)
         elif actions.insert(connection, timed):  # or else a later round does
             LOG.info(

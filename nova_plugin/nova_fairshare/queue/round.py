@@ -347,7 +347,11 @@ class Rounds:
                 present[it]: old for it, old in known.items() if present[it] != old
             },
             moves.NOTE: decision.facts.destinations.to_json(),
-            moves.CLEARING: decision.clearing,
+            moves.CLEARING: {  # the servers of a drain that is new to this round are unexamined
+                each["id"]: decision.clearing[each["id"]]
+                for each in decision.facts.calendar.booked
+                if each["id"] in decision.clearing
+            },
             "running": decision.facts.running,
             "waiting": math.ceil(len(self.parked.by_server) / 100) * 100,  # at most
             **decision.facts.settings._asdict(),

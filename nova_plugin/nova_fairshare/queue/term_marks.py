@@ -60,7 +60,8 @@ def show(server: str, its_terms: Sequence[Term]) -> None:
     present = shelving.marks(server)
     values = wanted(its_terms)
     theirs = present.get(NOTICE_KEY, "")
-    if TERM_PHRASE in theirs or (notice and not theirs.startswith("not unshelved")):
+    is_news = theirs.startswith("not unshelved") or (theirs and shelving.DUE_KEY in present)
+    if TERM_PHRASE in theirs or (notice and not is_news):
         values[NOTICE_KEY] = notice and text.for_nova(notice)
     elif notice and ordered[0].stage in _TOLD:
         values[NOTICE_KEY] = text.for_nova(notice)

@@ -24,7 +24,8 @@ _STEPS = {
     "stopped": "is off, and stays",
     "stay": "stays",
 }
-_SPARED = "its notice would outlast the window, or it is exempt or being preempted"
+_LATE = "its notice would outlast the window"
+_SPARED = "its host is down, its group is exempt, or it is being preempted"
 _NO_ROOM = "no host that it may use has room"
 
 ONE = [
@@ -56,8 +57,10 @@ def servers(
 
     def row(entry: Document, it: Allocation) -> Document:
         is_left = entry["step"] not in ("migrate", "stopped")
-        why = _NO_ROOM if it.unmovable in (None, *ONLY_FOR_DRAINS) else it.unmovable
-        no_shelve = it.unshelvable or _SPARED
+        why, is_late = it.unmovable, entry.get("is_late")
+        if why in (None, *ONLY_FOR_DRAINS):
+            why = "its host is down" if entry["step"] == "stay" and not is_late else _NO_ROOM
+        no_shelve = it.unshelvable or (_LATE if is_late else _SPARED)
         is_spared = is_left and clear == "shelve" and entry["step"] != "shelve"
         return {
             "server": it.moving or it.consumer,
