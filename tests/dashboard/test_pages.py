@@ -218,7 +218,7 @@ def test_a_long_queue_is_paged_and_searched(browser, story):
     (credits,) = browser.open("credits")
     assert (credits["In Use"], credits["Runs Out"][:4]) == ("8 of 64", "in 2")
     assert [row["User"] for row in browser.open("usage")] == ["physics"]
-    until(lambda: browser.open("usage") and "its share?" in browser.text, "a sample", 90, 3)
+    until(lambda: browser.open("usage") and ": Got " in browser.text, "a sample of shares", 300, 3)
     shares = browser.find(".fairshare-shares").text
     assert ("physics in default: Got " in shares, "chemistry" in shares) == (True, False)
     browser.screenshot("long-usage")
@@ -254,7 +254,9 @@ def test_an_admin_holds_releases_promotes_and_cancels(browser, story):
 
 def test_a_booking_is_deleted(browser, story):
     browser.log_in("physics").open("bookings")
-    browser.open_dialog(".data-table-action.btn-danger")
+    browser.tab_to(f"tr[data-object-id='{story.booking}'] .dropdown-toggle")
+    browser.press(Keys.ENTER)
+    browser.open_dialog(f"[value=bookings__delete__{story.booking}]")
     browser.assert_no_markup_has_run()
     browser.enter(".modal .btn-danger")
     assert browser.rows() == []
