@@ -82,7 +82,6 @@ class Table(views.Table):
     class Meta:
         name = "bookings"
         row_actions = (Change, Delete)
-        row_actions_dropdown_template = "horizon/common/_data_table_row_actions_row.html"
 
 
 class Index(views.Page):
