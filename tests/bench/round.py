@@ -185,7 +185,6 @@ def whole_hosts_by_moves(policy, snapshot):
 
 
 SHAPES = {
-    "100 requests for whole hosts, which need moves": whole_hosts_by_moves,
     "100 pools that are open to all": many_pools,
     "a multi-create of 800 among preemptible servers": large_preemption,
     "100 soft-anti-affinity multi-creates of 800": spread_multi_creates,
@@ -202,6 +201,21 @@ def report_shapes(hosts=10_000):
         change(policy, snapshot)
         took = processor_seconds(policy, engine.encode(snapshot))
         print(f"  {name}: {took / plain:.1f} x", flush=True)
+
+
+def report_moves(hosts=10_000):
+    """The queue service's round makes no estimates. A plan does, since moves give them."""
+    policy, snapshot = map(json.loads, documents(hosts))
+    texts = [engine.encode(snapshot | {"forecast": it}) for it in (False, True)]
+    plain = [processor_seconds(policy, text) for text in texts]
+    whole_hosts_by_moves(policy, snapshot)
+    texts = [engine.encode(snapshot | {"forecast": it}) for it in (False, True)]
+    bare, full = (processor_seconds(policy, t) / p for t, p in zip(texts, plain, strict=True))
+    served = {move["for"] for move in engine.Policy(engine.encode(policy)).plan(texts[0])["move"]}
+    print(
+        f"  100 requests for whole hosts, of which {len(served)} get moves in this round: "
+        f"{bare:.1f} x, or {full:.1f} x with estimates"
+    )
 
 
 def with_time_limits(hosts):
@@ -296,6 +310,7 @@ if __name__ == "__main__":
     small, large = report(1000), report(10_000)
     print(f"The larger round takes {large / small:.1f} x the smaller.")
     report_shapes()
+    report_moves()
     for count in (1000, 10_000):
         report_time_limits(count)
     report_bookings()
