@@ -101,7 +101,33 @@ def test_a_second_controller_is_told_what_to_copy_even_with_glance_down(tmp_path
         assert f"Copy {tmp_path / name} from the first controller" in done.stderr
     assert "Could not set up Glance's definitions" in done.stderr
     assert [each.name for each in tmp_path.iterdir()] == ["nova.conf"]
-    assert ("FairShareFilter" in done.stdout, "policy_file" in done.stdout) == (True, False)
+    assert f"policy_file = {tmp_path / POLICY.name}" in done.stdout  # or it would publish none
+    assert "Next" not in init(conf=tmp_path / "nova.conf", status=1).stderr
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        "[fairshare_database]\nconnection = sqlite:////nonexistent/db\n",
+        "[fairshare_database]\nconnection = sqlite://\n"
+        "[service_user]\nauth_type = none\n[placement]\nauth_type = none\n",
+    ],
+    ids=["no database", "no Keystone user"],
+)
+def test_a_failure_leaves_no_policy_and_no_lines(tmp_path, fault):
+    stock = CONF.read_text().partition("[filter_scheduler]")[0]
+    (tmp_path / "nova.conf").write_text(stock + fault.replace("//\n", f"///{tmp_path}/new.db\n"))
+    done = init(conf=tmp_path / "nova.conf", status=1)
+    assert (done.stdout, "Next" in done.stderr, (tmp_path / POLICY.name).exists()) == (
+        "",
+        False,
+        False,
+    )
+
+
+def test_the_region_also_chooses_glance():
+    done = init("--dry-run", "--region", "Elsewhere", status=1)
+    assert re.search("Could not set up Glance's definitions: .*Elsewhere", done.stderr)
 
 
 def test_tables_of_an_earlier_release_are_not_migrated(tmp_path):

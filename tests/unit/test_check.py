@@ -68,7 +68,11 @@ def test_a_likely_slip_has_a_code_and_fails_only_when_strict(check, code, slip, 
 
 
 def test_a_former_name_belongs_to_one_group_and_is_no_groups_name(check):
-    for was, cause in (("b", "still the name of a group"), (["c", "c"], "given twice")):
+    for was, cause in (
+        ("b", "still the name of a group"),
+        (["c", "c"], "given twice"),
+        ("*", "is not the name"),
+    ):
         assert cause in check({"groups": GROUPS | {"a": {"was": was}}}).err
 
 

@@ -5,6 +5,8 @@ import json
 
 import pytest
 
+from nova_fairshare import engine
+from nova_fairshare.policy import renames
 from tests.testbed.directory import id_of
 
 PHYSICS, CHEMISTRY, NEW = map(id_of, ("physics", "chemistry", "new-lab"))
@@ -92,6 +94,26 @@ def test_ends_limits_and_credits_that_change_are_listed(plan, policy, changes):
     shown = " ".join(plan(policy, SNAPSHOT, "table").out.split())
     assert "| sim | physics | in 2d 0h | shelve |" in shown
     assert "| default | chem | limit | VCPU=8 | VCPU=4 |" in shown
+
+
+def test_an_empty_budget_and_the_settings_of_everyone_else_are_changes(plan, policy, changes):
+    policy["credits"]["groups"]["chem"]["budget"] |= {
+        "amount": 10,
+        "when_empty": "shelve",
+        "grace": 60,
+    }
+    policy["pools"]["default"]["groups"]["*"] = {"user_limit": {"VCPU": 0}}
+    found = changes(policy)
+    assert found["ends"] == [{"id": "dft", "project": CHEMISTRY, "ends_in": 60, "at_end": "shelve"}]
+    assert {"when_empty", "grace"} <= {each["setting"] for each in found["credits"]}
+    assert ("*", "user_limit") in {(it["group"], it["setting"]) for it in found["settings"]}
+    assert "differs only" in plan(LIVE | {"description": "new"}, SNAPSHOT, "table").out
+
+
+def test_a_project_that_has_left_its_group_keeps_its_own_books():
+    for projects, carried in (([NEW], {NEW: "lab"}), ([], {})):
+        groups = {"lab": {"projects": projects, "was": NEW}}
+        assert renames.of(engine.Policy(engine.encode({"version": 1, "groups": groups}))) == carried
 
 
 def test_a_rename_is_not_guessed_and_was_carries_everything_over(plan, changes):

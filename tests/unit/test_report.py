@@ -150,6 +150,9 @@ def test_a_member_learns_no_other_groups_name(conf):
         ("booked", 0.2, {"booked": 9, "capacity": 1}, {}),
         ("guarantee", 0.2, {"guarantee": 9}, {}),
         ("idle", 0.2, {"capacity": 9}, {"wasted": 5}),
+        ("capacity", 0.2, {"capacity": 9}, {"excess": 0}),
+        ("gave_up", 0.5, {}, {"gave_up": 40}),
+        ("none", 0.5, {}, {"got_before": 1, "capacity_kept": 2}),
         ("credits", 0.5, {"credits": 9}, {}),
         ("asked_less", 0.5, {}, {"got_before": 0.9}),
         ("competition", 0.5, {"capacity": 9}, {"got_before": 0.9}),
@@ -174,6 +177,21 @@ def test_each_cause_is_told_apart(cause, got, waited, more):
 def test_idle_room_is_put_down_to_what_kept_requests_out(reasons, idle):
     totals = {"used": {"VCPU": 4}, "held": {"VCPU": 5}}
     assert idle_room.split("p", {"VCPU": 8}, totals, [], reasons) == (0.5, idle)
+
+
+def test_waits_outside_any_pool_are_told_once():
+    rows = {
+        Whose("", "lab"): {"waited:quota": HOUR, "gave_up": 3},
+        Whose("default", "lab"): {"fair_share": 9, "use": 9},
+        Whose("default", ""): {"recorded": HOUR},
+    }
+    with sa.create_engine("sqlite://").begin() as connection:
+        schema.upgrade(connection)
+        records.set_control(connection, policy=POLICY.text, policy_digest=POLICY.digest)
+        share_sums.add(connection, MARCH, rows)
+        found = report.read(connection, MARCH, MARCH + DAY, "lab")["groups"]
+    told = [(it["pool"], it["cause"], "gave up" in it["detail"]) for it in found]
+    assert told == [("default", "none", False), ("", "quota", True)]
 
 
 def test_the_record_of_revision_0011_is_reported():

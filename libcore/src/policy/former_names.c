@@ -9,6 +9,8 @@ static bool add_name(fs_policy *policy, const fs_node *node, size_t group)
     const char *name = NULL;
     if (!fs_node_name(node, &name))
         return false;
+    if (!strcmp(name, "*"))
+        return fs_node_fail(node, "\"*\" is not the name of a group");
     if (FS_FIND(policy->groups, policy->group_count, name))
         return fs_node_fail(node, "\"%s\" is still the name of a group", name);
     policy->former_names[policy->former_name_count++] = (fs_link){name, group};

@@ -53,6 +53,10 @@ def _first_policy() -> str:
     """Each project is a group of its own, as without a policy, but under its name."""
     names = directory.Directory(CONF)
     spelt = names.spellings("projects", names.project_ids())
+    if not spelt:
+        raise common.Failure(
+            "Keystone lists no project to the user in [service_user] or [placement]"
+        )
     listed = (name for name in sorted(spelt) if name != "*" and name.isprintable())
     quoted = (json.dumps(name, ensure_ascii=False) for name in listed)
     groups = ",\n".join(f'    {name}: {{"projects": [{name}]}}' for name in quoted)
@@ -69,8 +73,10 @@ class _Init:
         self._args, self._db = args, common.connect(args)
         self.key = _path("key_file", "fairshare.key")
         self.policy = _path("policy_file", "fairshare.json")
+        self._stored: bytes | None = None  # the policy
         self._has_content = False
-        self._to_copy: list[str] = []  # the options whose files are on another controller
+        self._needs_policy_file = True
+        self.to_copy: list[Path] = []  # from another controller
 
     def _done(self, did: str, would: str) -> str:
         return f"Would {would}" if self._args.dry_run else did
@@ -81,7 +87,8 @@ class _Init:
                 self._db.write(schema.upgrade)
             yield f"{self._done('Created', 'create')} the tables."
             return
-        self._has_content = self._db.read(schema.has_content)
+        self._stored, has_requests = self._db.read(schema.content)
+        self._has_content = bool(self._stored) or has_requests
         if self._db.read(schema.is_current):
             yield "Kept the tables."
         else:
@@ -94,7 +101,7 @@ class _Init:
         if os.path.lexists(self.key):
             yield f"Kept the key {self.key}."
         elif self._has_content:
-            self._to_copy.append("key_file")
+            self.to_copy.append(self.key)
             yield (
                 f"Made no key, since the database is in use. Copy {self.key} from the first "
                 "controller, and run init again. If none has a key, run 'nova-fairshare key "
@@ -113,11 +120,14 @@ class _Init:
     def make_policy(self) -> Iterator[str]:
         if os.path.lexists(self.policy):
             yield f"Kept the policy {self.policy}."
+        elif self._stored == engine.EMPTY and not _is_set("policy_file"):
+            self._needs_policy_file = False
+            yield "Made no policy, since the cloud runs without a policy file."
         elif self._has_content:
-            self._to_copy.append("policy_file")
+            self.to_copy.append(self.policy)
             yield (
                 f"Made no policy, since the database has one. Copy {self.policy} from the first "
-                "controller, if it has that file, and run init again."
+                "controller, and run init again."
             )
         else:
             text = _first_policy()
@@ -142,7 +152,9 @@ class _Init:
             "weight_classes": list(dict.fromkeys([*now.weight_classes, *WEIGHERS])),
         }
         available = () if FILTER in now.available_filters else (*now.available_filters, FILTER)
-        files = {"policy_file": self.policy, "key_file": self.key}
+        # Also one that is yet to be copied: a leader with no policy_file publishes an empty policy.
+        files = {"policy_file": self.policy} if self._needs_policy_file else {}
+        files["key_file"] = self.key
         sections = {
             "filter_scheduler": [
                 *(f"available_filters = {each}" for each in available),
@@ -152,7 +164,7 @@ class _Init:
             "fairshare": [
                 f"{key} = {path}"
                 for key, path in files.items()
-                if str(path) != CONF.fairshare[key] and not (_is_set(key) or key in self._to_copy)
+                if str(path) != CONF.fairshare[key] and not _is_set(key)
             ],
         }
         return [line for title, own in sections.items() if own for line in ("", f"[{title}]", *own)]
@@ -179,14 +191,16 @@ def init(args: argparse.Namespace) -> int:
     with_nova.set_up(args)
     it = _Init(args)
     # Without the database, nobody knows whether this is the first controller.
-    done = [_take("the tables", it.make_tables)]
-    if done[0]:
-        done += [_take("the key", it.make_key), _take("the policy", it.make_policy)]
-    done += [
+    has_basics = _take("the tables", it.make_tables) and all(
+        [_take("the key", it.make_key), _take("the policy", it.make_policy)]
+    )
+    others = [
         _take("the endpoints", lambda: init_services.register_endpoints(args)),
         _take("Glance's definitions", lambda: init_services.define_metadata(args)),
     ]
-    if lines := it.lines():
+    if not has_basics:
+        _say("There are no lines for nova.conf yet: with them, Nova would refuse every server.")
+    elif lines := it.lines():
         _say(
             "These lines belong in nova.conf, and keep the filters and weighers that it has. If "
             "nova-scheduler has a file of its own, run init with that too."
@@ -194,8 +208,10 @@ def init(args: argparse.Namespace) -> int:
         print("\n".join(lines))
     else:
         _say("nova.conf has all the lines that it needs.")
+    if not has_basics or not all(others) or it.to_copy:
+        return 1
     _say(
         "Next, start nova-fairshare-queue, run fairshare-nova-conductor in place of "
         "nova-conductor, restart nova-scheduler, and run 'nova-fairshare doctor'."
     )
-    return 0 if all(done) else 1
+    return 0

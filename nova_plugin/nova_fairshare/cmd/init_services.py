@@ -17,8 +17,8 @@ PORT = 8790
 TIMEOUT = 60
 
 
-def _client(service_type: str, version: str) -> adapter.Adapter:
-    if client := directory.service_client(CONF, service_type, version, TIMEOUT):
+def _client(service_type: str, version: str, region: str | None = None) -> adapter.Adapter:
+    if client := directory.service_client(CONF, service_type, version, TIMEOUT, region):
         return client
     raise common.Failure("neither [service_user] nor [placement] has a Keystone user")
 
@@ -84,7 +84,8 @@ def register_endpoints(args: argparse.Namespace) -> Iterator[str]:
 
 def define_metadata(args: argparse.Namespace) -> Iterator[str]:
     """A later release adds its new hints to the namespaces of an earlier one."""
-    glance = _client("image", "2")
+    _, compute = _endpoints(_client("identity", "3"), "compute")
+    glance = _client("image", "2", _region(args, compute))
     for namespace in definitions.NAMESPACES:
         name, wanted = namespace["namespace"], namespace["properties"]
         path = f"/metadefs/namespaces/{quote(name)}"

@@ -161,7 +161,9 @@ def plan(args: argparse.Namespace) -> None:
         print(json.dumps(result))
         return
     if whole and not any(result["changes"].values()):
-        print("The policy changes nothing against the live one.\n")
+        is_same = whole["policy"] == policy.document
+        said = "changes nothing against" if is_same else "differs only in unlisted ways from"
+        print(f"The policy {said} the live one.\n")
     sections = (*_sections_of_changes(result.get("changes", {}), shown), *_sections(result))
     tables = (
         common.table(title, layout, [_with_names(row, shown) for row in rows], args.long)

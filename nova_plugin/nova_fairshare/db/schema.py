@@ -2,6 +2,7 @@
 
 import functools
 from pathlib import Path
+from typing import Any
 
 import sqlalchemy as sa
 from alembic import command, config, script
@@ -32,17 +33,14 @@ def exists(connection: sa.Connection) -> bool:
     return sa.inspect(connection).has_table(VERSION_TABLE)
 
 
-def has_content(connection: sa.Connection) -> bool:
-    """Whether there is a policy or a parked request. It can be asked of any revision."""
-    control = sa.table("fairshare_control", sa.column("policy"))
-    queries = {
-        control.name: sa.select(control).where(control.c.policy.is_not(None)),
-        "fairshare_requests": sa.select(sa.table("fairshare_requests", sa.column("id"))),
-    }
-    return any(
-        sa.inspect(connection).has_table(name) and connection.scalar(sa.select(query.exists()))
-        for name, query in queries.items()
-    )
+def content(connection: sa.Connection) -> tuple[bytes | None, bool]:
+    """The policy, and whether a request is parked. It can be asked of any revision."""
+
+    def first(table: str, column: str) -> Any:
+        query = sa.select(sa.table(table, sa.column(column))).limit(1)
+        return connection.scalar(query) if sa.inspect(connection).has_table(table) else None
+
+    return first("fairshare_control", "policy"), bool(first("fairshare_requests", "id"))
 
 
 def is_current(connection: sa.Connection) -> bool:

@@ -31,7 +31,11 @@ class Unavailable(Exception):
 
 
 def service_client(
-    conf: cfg.ConfigOpts, service_type: str, version: str, timeout: int = TIMEOUT
+    conf: cfg.ConfigOpts,
+    service_type: str,
+    version: str,
+    timeout: int = TIMEOUT,
+    region: str | None = None,
 ) -> adapter.Adapter | None:
     """As Nova's service user. None in a cloud that runs without Keystone."""
     for group in ("placement", "service_user"):
@@ -47,7 +51,7 @@ def service_client(
                 service_type=service_type,
                 version=version,
                 interface=["internal", "public"],
-                region_name=conf.placement.region_name,
+                region_name=region or conf.placement.region_name,
             )
     return None
 

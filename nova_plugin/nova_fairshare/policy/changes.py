@@ -128,6 +128,28 @@ class Changes:
                         "at_end": given["at_end"],
                     }
 
+    def _grace(self, policy: Policy, server: Document) -> int | None:
+        """The shortest of the empty budgets that would shelve it."""
+        facts = {key: server[key] for key in ("project", "user", "resources") if key in server}
+        quote = policy.quote(**facts, aggregates=self._hosts[server["host"]], running=True)
+        graces = []
+        for kind in ("groups", "users") if quote["millionths"] and not quote["exempt"] else ():
+            for name in quote[kind]:
+                former = renames.with_former(policy, [name]) if kind == "groups" else []
+                own = self._credits(policy, kind, name, former)
+                if own.get("when_empty") == "shelve" and own["balance"] <= 0:
+                    graces.append(own["grace"])
+        return min(graces, default=None)
+
+    def ends_for_budgets(self) -> Iterator[Document]:
+        """The running servers that an empty budget would newly shelve."""
+        may_shelve = b"when_empty" in self._new.text
+        for server in self._snapshot.get("servers", []) if may_shelve else ():
+            grace = self._grace(self._new, server) if "host" in server else None
+            if grace is not None and self._grace(self._old, server) is None:
+                own = {key: server[key] for key in ("id", "project")}
+                yield own | {"ends_in": grace, "at_end": "shelve"}
+
     def _groups(self) -> Iterable[tuple[str, str]]:
         """The old and the new name of each that has settings to compare."""
         old, new = (each.document.get("groups", {}) for each in (self._old, self._new))
@@ -137,7 +159,7 @@ class Changes:
         )
         return [
             (name if name in old else former.get(name, name), name)
-            for name in sorted({*new, *outside})
+            for name in sorted({*new, *outside, "*"})
         ]
 
     def _of_group(self, policy: Policy, pool: str, group: str) -> Document:
@@ -181,12 +203,12 @@ class Changes:
                 self._snapshot.get("spent", {}).get(kind, {}),
             )
             balance = amount - sum(spent.get(each, 0) for each in {name, *also})
-            found |= {key: budget[key] for key in ("refill", "charge")}
+            found |= {key: budget[key] for key in ("refill", "charge", "when_empty", "grace")}
             found |= {"budget": amount, "balance": round(balance, 2)}
         return found
 
     def credits(self) -> Iterator[Document]:
-        users = {each["user"] for each in _owned(self._snapshot) if each.get("user")}
+        users = {"*", *(each["user"] for each in _owned(self._snapshot) if each.get("user"))}
         for policy in (self._old, self._new):
             users |= {text for kind, text in names.mentioned(policy.document) if kind == "users"}
         holders = [
@@ -202,7 +224,7 @@ class Changes:
                 yield {"kind": kind[:-1], "name": new} | row
 
     def _existed(self, group: str) -> bool:
-        return group in self._old.document.get("groups", {}) or group in self._active
+        return group in ("*", *self._active) or group in self._old.document.get("groups", {})
 
     def ownerless(self, known: names.Names) -> list[Document]:
         found = self._snapshot
@@ -226,4 +248,6 @@ class Changes:
 
     def to_json(self) -> Document:
         parts = (self.moves, self.hosts, self.ends, self.settings, self.credits)
-        return {part.__name__: list(part()) for part in parts}
+        found = {part.__name__: list(part()) for part in parts}
+        found["ends"] += self.ends_for_budgets()
+        return found

@@ -12,12 +12,19 @@ CODE = "without_owner"
 
 @functools.lru_cache(maxsize=4)
 def of(policy: Policy | None) -> Mapping[str, str]:
-    """The present name for each former one."""
+    """The present name for each former one. A project in no group is a group named by its id, and
+    keeps its own books."""
+    if not policy:
+        return {}
     found: dict[str, str] = {}
-    for name, group in policy.document.get("groups", {}).items() if policy else ():
+    for name, group in policy.document.get("groups", {}).items():
         was = group.get("was", [])
         found |= dict.fromkeys([was] if isinstance(was, str) else was, name)
-    return found
+    return {
+        former: name
+        for former, name in found.items()
+        if not (names.ID.fullmatch(former) and policy.group_of(former) == former)
+    }
 
 
 def present(policy: Policy | None, group: str) -> str:

@@ -161,19 +161,14 @@ class _Report:
 
     def _case(self, pool: str, group: str, ahead: list[str]) -> report_words.Case:
         record, whole = self._record, self._record.of(pool).total
-        outside = record.of("", group)
-        waited: dict[str, float] = defaultdict(float)
-        for each in (record.of(pool, group), outside):
-            for reason, seconds in each.with_prefix("waited:").items():
-                waited[reason] += seconds
         is_comparable = self._before.of(pool).total["recorded"] >= self._compared / 2
         then, now = _capacity(self._before, pool), _capacity(record, pool)
         kept = [now.get(name, 0) / amount for name, amount in then.items()]
         return report_words.Case(
             due=record.mean(pool, group, "fair_share") or 0,
             got=record.mean(pool, group, "use") or 0,
-            waited=dict(waited),
-            gave_up=round(record.of(pool, group).total["gave_up"] + outside.total["gave_up"]),
+            waited=record.of(pool, group).with_prefix("waited:"),
+            gave_up=round(record.of(pool, group).total["gave_up"]),
             seconds=whole["recorded"],
             excess=whole["excess"],
             wasted=whole[f"idle:{idle_room.TOO_SMALL}"] + whole["idle:reserved"],

@@ -51,7 +51,8 @@ class Case:
 
     @property
     def has_fallen(self) -> bool:
-        return self.got < FALLEN * (self.got_before or 0) - LEAST
+        """In a pool that has grown, the same servers are a smaller part."""
+        return self.got * max(self.capacity_kept, 1) < FALLEN * (self.got_before or 0) - LEAST
 
 
 def percent(part: float) -> str:
@@ -75,7 +76,7 @@ def _waits(reason: str, waited: Mapping[str, float]) -> str:
 
 def _why_short(case: Case, waited: Mapping[str, float]) -> tuple[str, str]:
     reason = max(_FOR_ROOM, key=lambda each: waited.get(each, 0))
-    if reason != "capacity":
+    if reason != "capacity" or not (case.wasted or case.excess):  # nothing more is known
         return reason, _waits(reason, waited)
     if case.wasted > case.excess:
         return "idle", "the free room fitted none of its requests, or was still being saved up"
@@ -89,6 +90,8 @@ def _cause(case: Case) -> tuple[str, str]:
     if case.is_short and any(waited.get(each) for each in _FOR_ROOM):
         code, words = _why_short(case, waited)
         return code, words if main in _FOR_ROOM else f"{words}, and {_waits(main, waited)}"
+    if not main and case.gave_up:
+        return "gave_up", "some of its requests found no room, and did not wait for it"
     if not main or (waited[main] < SHORT_WAITS * case.seconds and not case.gave_up):
         if case.has_fallen:
             return "asked_less", "it asked for less, and hardly waited"
@@ -96,7 +99,10 @@ def _cause(case: Case) -> tuple[str, str]:
     if main != "capacity":
         return main, _waits(main, waited)
     if case.has_fallen:
-        return "competition", "it had its share of a full pool, but other groups asked for more"
+        return (
+            "competition",
+            "its share of a full pool fell, as others asked for more or the policy changed",
+        )
     return "full", f"it had its share, and {_waits(main, waited)}"
 
 
