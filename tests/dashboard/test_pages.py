@@ -296,6 +296,9 @@ def test_an_idle_server_is_kept_and_a_shelved_one_unshelved(browser, story):
     def publish(**settings):
         ledger.publish(pools={"default": {"keep_shelved": "90d", **settings}})
 
+    admin = api.nova("admin")
+    for waiting in admin.list_all("vm_state=building", detail=False):
+        admin.delete(waiting["id"])  # or its room would be reserved for the long queue
     api.add_user("geology")
     publish(idle={"after": "1h", "notice": "1h"})
     server = api.nova("geology").boot("c1", name=HTML)
