@@ -9,6 +9,7 @@ import webob
 from keystonemiddleware import fixture
 from oslo_config import cfg
 
+from nova_fairshare import hints
 from nova_fairshare.api import app
 from nova_fairshare.changes import booking_changes
 from nova_fairshare.conf import OPTIONS
@@ -81,12 +82,10 @@ def book_briefly(cloud, api, who, *arguments, length, **more):
         records.put(db, Booking, [replace(stored, asked=stored.asked | {"for": length})])
         records.set_control(db, booking_changes=records.control(db).booking_changes + 1)
 
-    def shown():
-        row = api(who, "GET", f"/{made['id']}").json["booking"]
-        return row["duration"] == length and row
-
     cloud.queue.db.exclusively(shorten)
-    return until(shown, "a round to see it")
+    path = f"/{made['id']}"
+    until(lambda: api(who, "GET", path).json["booking"]["duration"] == length, "a round to see it")
+    return made | {"until": timestamp(hints.moment(made["from"]) + length)}
 
 
 def change(api, who, booking, **changes):

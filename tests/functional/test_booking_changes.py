@@ -1,5 +1,6 @@
 """Changing a booking: what is refused, what its servers then show, and what it costs."""
 
+import json
 from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
@@ -105,13 +106,15 @@ def test_servers_follow_the_end_of_the_open_window_and_keep_their_notice(cloud, 
     assert error_of(api("follower", "PATCH", path, {"for": "6h"}))[:2] == (409, "capacity")
     change(api, "follower", made, for_="4h")
     until(lambda: shared.shown(member, server) == opens + 4 * HOUR, "the later end")
+    term, before = shared.term_of(cloud, server, terms.BOOKING), term
+    assert before.notice <= HOUR / 2 < term.notice <= HOUR
     until(lambda: shared.shown(member, brief) == int(began + 150 * 60), "the end that it asked for")
-    change(api, "follower", made, for_="1h")
-    until(lambda: shared.shown(member, server) == opens + HOUR, "the earlier end")
+    change(api, "follower", made, for_="2h")
+    until(lambda: shared.shown(member, server) == opens + 2 * HOUR, "the earlier end")
 
     change(api, "follower", made, for_="15m")
     told = shared.wait_for_stage(cloud, server, "notice", terms.BOOKING)
-    assert opens + term.notice <= told.ends_at < opens + HOUR
+    assert opens + term.notice <= told.ends_at < opens + 2 * HOUR
     change(api, "follower", made, for_="16m")
     assert shared.term_of(cloud, server, terms.BOOKING).ends_at == told.ends_at
     change(api, "follower", made, for_="3h")
@@ -169,7 +172,7 @@ def test_each_version_is_charged_for_its_time_and_servers_pay_from_the_new_end(
             cloud.start_queue()
             until(lambda: bookings.charges(cloud, project)[0], "the first charges")
             ledger.wait_for_passes(cloud)
-            assert meter()["cost"] == 0
+            assert (meter()["cost"], json.loads(meter()["prepaid"])["until"]) == (0, end)
             with clocks.advanced(150):
                 until(lambda: not ledger.rows(cloud, "bookings"), "the booking to end")
                 until(lambda: meter()["cost"], "the server to pay for itself")

@@ -152,7 +152,9 @@ def test_an_outage_and_a_deletion_leave_nothing_free_and_nothing_charged_twice(c
 
 def test_a_risk_to_the_next_window_does_not_make_this_one_free(cloud, api, operator):
     last = in_seconds(2 * 86400)
-    made = book(api, "daily", 3, begins_in=5 - 900, length=900, repeat="daily", until=last)
+    made = bookings.book_briefly(
+        cloud, api, "daily", 3, begins_in=0, length=6, repeat="daily", until=last
+    )
     operator("drain", "h1", "h2", "h3", "--from", in_seconds(HOUR), "--for", "2d")
     bookings.wait_for(operator, made["id"], state="waiting", at_risk=True)
     ledger.wait_for_passes(cloud)

@@ -139,7 +139,7 @@ static json_t *explain(const fs_booking_verdict *it, const char **reason)
                             "needs an until within that",
                             it->holder, fs_duration_format((int64_t)it->most, time), it->pool);
     case FS_BOOKING_TOO_SHORT:
-        return json_sprintf("a member's window must last at least %s",
+        return json_sprintf("a member's window must last at least %s from now on",
                             fs_duration_format((int64_t)it->most, time));
     case FS_BOOKING_SCATTERED:
         return json_sprintf(

@@ -91,6 +91,7 @@ typedef struct fs_booking_state {
 
     double from, until; /* of the window that is open, or else the next; infinite if it is over */
     bool is_open, is_released, is_in_use;
+    int64_t paid_count; /* while it is being changed: the servers of a window that stays open */
     double last_used;
     fs_recurrence recurrence;
     fs_span open, next;    /* the window that is open, and those to come */

@@ -102,6 +102,8 @@ static bool adopt_parts(const mix *it)
     request->placed = FS_NEW(arena, fs_host *, count);
     request->rooms = FS_NEW(arena, fs_booking_state *, count);
     request->booking = it->first_to_close;
+    if (it->length < fs_request_term(it->pool, request).length)
+        request->length = it->length;
     for (const request_part *part = it->last; part && !arena->failed; part = part->earlier)
         for (int64_t i = 0; i < part->facts.count; i++) {
             request->placed[--count] = part->state.placed[i];
@@ -124,8 +126,10 @@ static bool fits_mixed(const fs_round *round, fs_booking_state *booking, fs_requ
          it.last && it.missing && other < cloud->bookings + cloud->booking_count; other++)
         if (other != booking && other->pool == it.pool && fs_booking_admits(other, request))
             place_part(&it, other, FS_MIN(slots_in(other, request), it.missing));
-    if (it.last)
+    if (it.last && it.missing) { /* free room is not to be had for longer than by anybody else */
+        it.length = FS_MIN(it.length, fs_request_term(it.pool, request).most);
         place_part(&it, NULL, it.missing);
+    }
     for (request_part *part = it.last; part; part = part->earlier)
         fs_hosts_unplace(&part->state);
     return !it.missing && (!keeps || adopt_parts(&it));

@@ -145,6 +145,20 @@ static bool pays_for(const fs_cloud *cloud, const fs_credit_balance *balance,
     return at || (it->pool && it->user == balance);
 }
 
+/* Of its first window, from now on. */
+static double seconds_left(const fs_cloud *cloud, const fs_booking_state *booking)
+{
+    const fs_schedule *schedule = &booking->facts->schedule;
+    double now = cloud->epoch + cloud->now;
+    return (double)schedule->length - fmax(now - fs_schedule_next(schedule, now), 0);
+}
+
+/* The part of a charge per window that a booking which is being changed has paid already. */
+static double paid_part(const fs_booking_state *booking)
+{
+    return fmin((double)booking->paid_count / (double)booking->facts->count, 1);
+}
+
 /* What is left of a budget must cover all the windows that it is to pay for. */
 static bool can_pay(const fs_cloud *cloud, const fs_booking_state *booking,
                     const fs_credit_balance *balance)
@@ -159,17 +173,18 @@ static bool can_pay(const fs_cloud *cloud, const fs_booking_state *booking,
     if (!balance->settings || balance->settings->budget == FS_UNLIMITED)
         return true;
     /* A grant may lapse before the first window. */
-    double hours = (double)booking->facts->schedule.length / 3600;
+    double hours = seconds_left(cloud, booking) / 3600;
     if ((double)fs_booking_cost(booking) *
-            (balance->settings->charge == FS_BY_THE_HOUR ? hours : 1) >
+            (balance->settings->charge == FS_BY_THE_HOUR ? hours : 1 - paid_part(booking)) >
         (double)fs_budget_left_at(cloud, balance, windows_of(booking).from))
         return false;
     double due = 0;
     for (const fs_booking_state *it = cloud->bookings; it < end_of(cloud); it++)
         if (pays_for(cloud, balance, it) && fs_booking_cost(it)) {
             fs_outstanding left = fs_booking_outstanding(cloud, it);
-            due += (double)fs_booking_cost(it) *
-                   (balance->settings->charge == FS_BY_THE_HOUR ? left.hours : left.count);
+            due += (double)fs_booking_cost(it) * (balance->settings->charge == FS_BY_THE_HOUR
+                                                      ? left.hours
+                                                      : left.count - paid_part(it));
         }
     return due <= (double)(balance->settings->budget - balance->spent - balance->due);
 }
@@ -182,7 +197,9 @@ static fs_booking_verdict check_user(const fs_cloud *cloud, const fs_booking_sta
     for (; usage && verdict.cause <= FS_BOOKING_NOT_FOR_USERS; usage = usage->parent)
         if (usage->settings->may_book.is_given)
             verdict = check_may_book(cloud, booking, usage);
-    if (!verdict.cause && booking->facts->schedule.length < FS_SHORTEST_WINDOW)
+    bool is_nearly_over =
+        !booking->paid_count && seconds_left(cloud, booking) < FS_SHORTEST_WINDOW - MINUTE;
+    if (!verdict.cause && (booking->facts->schedule.length < FS_SHORTEST_WINDOW || is_nearly_over))
         verdict =
             (fs_booking_verdict){FS_BOOKING_TOO_SHORT, verdict.pool, .most = FS_SHORTEST_WINDOW};
     const fs_credit_balance *group = &cloud->owners.group_balances[booking->group];

@@ -92,9 +92,10 @@ bool fs_booking_change(fs_booking_state *booking, const fs_booking *facts)
     double end = from + (double)facts->schedule.length + lag;
     bool stays_open = booking->is_open && from <= cloud->now;
     fs_booking_let_go(booking);
+    booking->paid_count = stays_open && fabs(from - booking->from) < 1 ? booking->facts->count : 0;
     booking->facts = facts;
     booking->recurrence = (fs_recurrence){0};
-    if (!stays_open || fabs(from - booking->from) >= 1) {
+    if (!booking->paid_count) {
         booking->is_released = false;
         booking->last_used = from <= cloud->now ? cloud->now : booking->last_used;
     }

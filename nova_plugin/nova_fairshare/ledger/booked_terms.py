@@ -64,14 +64,19 @@ def ease(connection: sa.Connection, policy: Policy, deleted: str) -> None:
     _change_all(connection, deleted, lambda term: _milder(policy, term, deleted))
 
 
-def _later(term: Term, until: int) -> Document:
-    """No longer than its user has asked for, or its flavor allows."""
+def _later(policy: Policy, term: Term, until: int) -> Document:
+    """No longer than its user has asked for, or its flavor allows. Its notice grows with it."""
     most = min(filter(None, (term.asked, term.flavor_max)), default=math.inf)
     end = min(until, term.since + most)
     if end <= (term.ends_at or 0):
         return {}
     is_told_anew = term.stage is TermStage.NOTICE and end >= clock.now() + term.notice
-    return {"ends_at": math.floor(end)} | ({"stage": TermStage.RUNNING} if is_told_anew else {})
+    if term.stage is TermStage.NOTICE and not is_told_anew:
+        return {"ends_at": math.floor(end)}
+    left = max(math.floor(end - clock.now()), 1)
+    notice = time_limits.quote(policy, term.project, term.pool, time_limit=left)["notice"]
+    changes = {"ends_at": math.floor(end), "notice": max(term.notice, notice)}
+    return changes | ({"stage": TermStage.RUNNING} if is_told_anew else {})
 
 
 def follow(
@@ -92,7 +97,9 @@ def follow(
         end, is_tied = term.ends_at or 0, term.booking["until"] + 1 >= old["until"]
         if until > old["until"]:
             is_movable = term.stage in terms.ON_COURSE and term.stage is not TermStage.TAKING
-            changes = _later(term, until) if is_tied and is_movable and not term.ended_at else {}
+            changes = (
+                _later(policy, term, until) if is_tied and is_movable and not term.ended_at else {}
+            )
             return changes | ({"booking": term.booking | {"until": until}} if is_tied else {})
         if term.booking["until"] <= until:
             return {}

@@ -127,10 +127,12 @@ class _Bill:
     def leave_booking(self, by: int, server: cells.Server, tariffs: _Tariffs) -> None:
         """A server that outlasts its booking pays for itself from then on."""
         meter = self.meter
+        if meter.prepaid and tariffs.prepaid:
+            meter.prepaid = tariffs.prepaid.updated(meter.server, meter.prepaid)
         if (
             meter.prepaid
             and tariffs.prepaid
-            and (end := tariffs.prepaid.end_of(meter.server, meter.prepaid)) <= by
+            and (end := tariffs.prepaid.end_of(meter.prepaid)) <= by
         ):
             meter.prepaid = None
             self.set_tariff(end, tariffs.of(server, meter))

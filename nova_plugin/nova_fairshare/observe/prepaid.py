@@ -40,10 +40,14 @@ class Prepaid:
             for uuid in launches.made_with(first, with_deleted=True) or ()
         } | {it.server: it for it in sorted(found, key=lambda it: it.taken_at) if not it.sibling}
 
-    def end_of(self, uuid: str, booking: Document) -> int:
-        """Of the time that is paid for. The server's term has followed any change of the window."""
-        if (latest := self._booked.get(uuid)) and latest["id"] == booking["id"]:
-            booking = latest
+    def updated(self, uuid: str, booking: Document) -> Document:
+        """With the end of the window as the server's term has it, which follows any change."""
+        latest = self._booked.get(uuid)
+        is_same = latest and latest["id"] == booking["id"]
+        return booking | {"until": latest["until"]} if latest and is_same else booking
+
+    def end_of(self, booking: Document) -> int:
+        """Of the time that is paid for."""
         return int(min(booking["until"], self._deleted.get(booking["id"], math.inf)))
 
     def at_launch(self, uuid: str, server: cells.Server, at: int) -> Document | None:
@@ -57,7 +61,7 @@ class Prepaid:
             is_over = (terms.TermStage.ENDED, terms.TermStage.LIFTED)
             found = [it.booking for it in its_terms if server.deleted_at or it.stage not in is_over]
         for booking in filter(None, found):
-            if (asked := self._of_members.get(booking["id"])) and at < self.end_of(uuid, booking):
+            if (asked := self._of_members.get(booking["id"])) and at < self.end_of(booking):
                 room = {name: each * asked["count"] for name, each in asked["resources"].items()}
                 return booking | {"resources": room}
         return None

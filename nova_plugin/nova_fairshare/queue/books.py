@@ -56,7 +56,9 @@ class Meters:
         if policy.has_budgets or control.metered_from is not None:
             servers |= seen.changed_servers
             servers.update(
-                uuid for uuid, it in self._prepaid.items() if prepaid.end_of(uuid, it) <= now
+                uuid
+                for uuid, it in self._prepaid.items()
+                if prepaid.end_of(it) <= now or prepaid.updated(uuid, it) != it
             )
             if is_whole or not policy.has_budgets:
                 servers.update(census.servers, census.deleted, self._meters)

@@ -109,10 +109,6 @@ def _day_field(label: str) -> Any:
     return forms.DateField(label=label, required=False, widget=widget)
 
 
-def _start(begin: datetime.datetime) -> Row:
-    return {"from": f"{begin:%Y-%m-%dT%H:%M}", "time_zone": timezone.get_current_timezone_name()}
-
-
 class _BookingForm(views.Form):
     def call(self, method: str, *path: str, body: Row) -> Row:
         answer = api.call(self.request, method, "bookings", *path, body=body)
@@ -158,7 +154,8 @@ class CreateForm(_BookingForm):
         last_day = data["last_day"]
         body = {
             "count": data["count"],
-            **_start(data["begin"]),
+            "from": f"{data['begin']:%Y-%m-%dT%H:%M}",
+            "time_zone": timezone.get_current_timezone_name(),
             "for": data["length"],
             "until": last_day and datetime.date.isoformat(last_day),
             **{key: data[key] for key in ("flavor", "repeat", "pool", "description")},
@@ -194,7 +191,8 @@ class ChangeForm(_BookingForm):
         return data
 
     def send(self, data: Row) -> str:
-        body = (_start(data["begin"]) if data["begin"] else {}) | {
+        body = {
+            "from": data["begin"] and data["begin"].isoformat(),  # so the booking keeps its zone
             "count": data["count"],
             "for": data["length"],
             "until": data["last_day"] and data["last_day"].isoformat(),
@@ -213,7 +211,7 @@ class ChangePage(views.FormPage):
     submit_label = "Change"
     paragraphs = (
         "Fill in only what is to change. If the change is refused, the booking stays as it is.",
-        "Servers in an open window follow its new end, and always get their whole notice.",
+        "Servers in its room follow an open window's new end, and always get their whole notice.",
     )
 
     def get_initial(self) -> Row:

@@ -1,0 +1,52 @@
+"""What a member's booking, or a change to it, may and may not get."""
+
+import pytest
+
+from tests.unit.timed import EPOCH, Service, claim
+
+HOUR = 3600
+BOOKING = {"id": "b", "group": "a", "user": "u", "pool": "default", "resources": {"VCPU": 4}}
+
+
+def service_with(booking, pool=None, budget=None):
+    groups = {"*": {"may_book": {"resources": {"VCPU": 16}, "hours": 40}}}
+    policy = {"version": 1, "pools": {"default": {"groups": groups} | (pool or {})}}
+    policy |= {"credits": {"groups": {"*": {"budget": budget}}}} if budget else {}
+    hosts = [{"name": f"h{n}", "capacity": {"VCPU": 8}} for n in range(4)]
+    return Service(policy, {"hosts": hosts, "bookings": [booking] if booking else []})
+
+
+def test_a_small_booking_gets_nobody_free_room_for_longer_than_the_maximum():
+    booking = BOOKING | {"from": EPOCH, "for": "40h"}
+    service = service_with(booking, {"time_limit": {"default": "2h", "max": "4h"}})
+    service.snapshot["waiting"] = [claim("a1", 4, user="u", count=8)]
+    (start,) = service.round()["start"]
+    assert [bool(room) for room in start["rooms"]].count(True) == 1
+    assert (start["time_limit"], start["ends_at"]) == (4 * HOUR, EPOCH + 4 * HOUR)
+
+
+@pytest.mark.parametrize(
+    ("budget", "spent", "changes", "is_kept"),
+    [
+        ({"amount": 100, "charge": "hour"}, 40, {"for": "9h"}, True),
+        ({"amount": 100, "charge": "hour"}, 40, {"for": "12h"}, True),
+        ({"amount": 100, "charge": "hour"}, 40, {"for": "13h"}, False),
+        ({"amount": 13, "charge": "launch"}, 8, {"count": 1}, True),
+        ({"amount": 13, "charge": "launch"}, 8, {"count": 3}, True),
+        ({"amount": 13, "charge": "launch"}, 8, {"count": 4}, False),
+        ({"amount": 13, "charge": "launch"}, 8, {"from": EPOCH}, False),
+    ],
+)
+def test_a_change_needs_credits_only_for_what_is_not_yet_paid(budget, spent, changes, is_kept):
+    booking = BOOKING | {"count": 2, "from": EPOCH - 5 * HOUR, "for": "10h", "release_after": None}
+    service = service_with(booking, {"price": {"VCPU": 1}}, budget)
+    text = service.text(spent={"groups": {"a": spent}})
+    answer = service.policy.book(text, True, **booking | changes)
+    assert answer.get("reason") == (None if is_kept else "credits")
+
+
+@pytest.mark.parametrize(("ago", "is_kept"), [(30, True), (899, False)])
+def test_a_members_new_window_lasts_15_minutes_from_now(ago, is_kept):
+    service = service_with(None)
+    answer = service.policy.book(service.text(), **BOOKING | {"from": EPOCH - ago, "for": "15m"})
+    assert answer.get("reason") == (None if is_kept else "may_book")
