@@ -131,7 +131,7 @@ OPTIONS = [
     cfg.Opt(
         "confirm_resize_after",
         type=_Duration(),
-        default=6 * 3600,
+        default=0,
         help="How long a user's resize or cold migration may stay unconfirmed, and so keep the "
         "room of both sizes: seconds, or a time such as 1d. It is then confirmed. With 0, none is.",
     ),

@@ -339,5 +339,6 @@ def test_an_old_shelved_server_goes_without_its_volume_whichever_call_fails_or_h
     spoil_each_call_in_turn(functools.partial(discard, cloud, bob), INVOLVED["delete"])
 
 
-def test_a_resize_is_confirmed_whichever_call_fails_or_hangs(cloud, bob):
+def test_a_resize_is_confirmed_whichever_call_fails_or_hangs(cloud, bob, override):
+    override("confirm_resize_after", "6h")
     spoil_each_call_in_turn(functools.partial(confirm, cloud, bob), {"Nova"})

@@ -103,8 +103,9 @@ def test_a_resize_that_is_never_confirmed_keeps_no_term(bob):
 
 
 def test_a_users_resize_or_migration_is_confirmed_in_time_and_an_admins_is_left(
-    cloud, admin, manager
+    cloud, admin, manager, override
 ):
+    override("confirm_resize_after", "6h")
     resized, moved, admins = (manager.boot("c1") for _ in range(3))
     manager.act(resized, "resize", {"flavorRef": "c2"})
     manager.act(moved, "migrate")

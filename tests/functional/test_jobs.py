@@ -9,7 +9,8 @@ from nova import exception
 
 from nova_fairshare import hints
 from nova_fairshare.actions import services as asked
-from nova_fairshare.nova_compat import power_offs
+from nova_fairshare.nova_compat import power_offs, shelving
+from nova_fairshare.nova_compat.schedule_and_build import Create
 from nova_fairshare.osc import base
 from nova_fairshare.queue.done_lines import DoneLines
 from tests.functional import terms as shared
@@ -91,8 +92,9 @@ def test_a_log_that_goes_with_its_guest_is_read_while_that_runs(cloud, physics, 
     guests.consoles |= dict.fromkeys((patient, restarted), "fairshare: done")
     guests.read.clear()
     until(lambda: min(map(guests.read.count, (patient, restarted))) > 1, "their logs to be read")
-    with mock.patch.object(DoneLines, "read_some"):
-        ledger.wait_for_passes(cloud, 4)
+    with mock.patch.object(DoneLines, "read_some", return_value={}):
+        cloud.stop_queue()
+        cloud.start_queue()
         physics.act(restarted, "reboot", {"type": "HARD"})
         physics.wait_for(restarted, "ACTIVE")
         for server in (patient, restarted, hasty):
@@ -149,6 +151,35 @@ def test_the_guests_of_a_host_that_has_rebooted_are_left(cloud, physics, guests)
         guests.power_off(server)
         assert "host has rebooted" in wait_for_mark(physics, server, "fairshare:refused")
     assert_stay_off(cloud, physics, server)
+
+
+@slow
+def test_a_job_that_has_waited_counts_from_its_start_and_not_its_submission(cloud, physics, guests):
+    ledger.limit_everyone(cloud, "0%")
+    server = physics.create("c1")
+    physics.wait_for_reason(server, "limit")
+    ledger.wait_for_passes(cloud, 8)
+    freed_at = time.time()
+    ledger.publish(cloud)
+    physics.wait_for(server, "ACTIVE")
+    guests.power_off(server)
+    physics.wait_for(server, "SHUTOFF")
+    assert power_offs.history(server, shelving.look_at(server)).power_off.started_at > freed_at - 1
+
+
+@slow
+def test_a_server_of_an_array_that_cannot_be_built_fails_alone(cloud, physics):
+    build = Create.build
+
+    def fail_the_first(create, selections):
+        if create.build_requests[0].instance.launch_index == 0:
+            raise exception.NovaException("a lost connection")
+        build(create, selections)
+
+    with mock.patch.object(Create, "build", fail_the_first):
+        first, second = physics.create_many("c1", 2, ARRAY)
+        physics.wait_for(first, "ERROR")
+        physics.wait_for(second, "ACTIVE")
 
 
 @slow

@@ -141,6 +141,22 @@ def test_a_server_that_is_locked_waits_or_was_shelved_by_hand_has_no_date(cloud,
     wait_for_date(physics, locked, 30)
 
 
+def test_an_unshelve_that_comes_to_nothing_gives_the_whole_time_again(cloud, physics, override):
+    publish(cloud)
+    server = end(cloud, physics)
+    nothing = {"*": {"limit": {"VCPU": "0%"}}}
+    ledger.publish(cloud, pools={"default": {"keep_shelved": "30d", "groups": nothing}})
+    override("max_wait", 0)
+    warn(cloud, server)
+    wait_for_date(physics, server, 7)
+    physics.act(server, "unshelve")
+    wait_for_date(physics, server, 30)
+    assert (physics.status(server), shelf_of(cloud, server).is_warned) == (
+        "SHELVED_OFFLOADED",
+        False,
+    )
+
+
 def test_after_a_pause_or_a_jump_of_the_clock_the_notice_is_given_again(cloud, physics, operator):
     publish(cloud)
     server = end(cloud, physics)

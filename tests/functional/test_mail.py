@@ -93,6 +93,8 @@ def test_no_notice_is_lost_while_keystone_is_down_or_the_server_does_not_relay(
         wait_for_warning(operator, "have yet to be mailed: Keystone")
         named.keystone.is_down = False
         wait_for_warning(operator, "relay not permitted")
+        rcpt.return_value = 550, b"5.1.0 Sender address rejected: User unknown"
+        wait_for_warning(operator, "Sender address rejected")
         rcpt.return_value = 550, b"5.1.1 no such user"
         wait_until_sent(cloud)
 
@@ -138,6 +140,7 @@ def test_doctor_warns_if_nobody_is_told(cloud, override, pool, settings):
     def codes():
         return [each.code for each in doctor_mail.check_mail()]
 
+    override("driver", ["messagingv2"], "oslo_messaging_notifications")
     ledger.publish(cloud, pools={"default": pool})
     found = [each.fields["settings"] for each in doctor_mail.check_mail()]
     assert found == ([settings] if settings else [])

@@ -29,6 +29,8 @@ def check_mail() -> Iterator[Finding]:
         return
     with contextlib.suppress(ValueError):  # check_policy says so
         settings = sorted(set(_harsh_settings(policy_file.read_file().document)))
-    if settings and not (options.smtp_server or notifications.are_sent()):
+    if settings and not options.smtp_server:
         problem = f"The policy has {' and '.join(settings)}, but no user is told by mail."
+        if notifications.are_sent():
+            problem += " Ignore this if a program of your own passes the notifications on to them."
         yield Finding("mail", "nobody_is_told", problem, fix, {"settings": settings})

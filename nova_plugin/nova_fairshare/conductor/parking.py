@@ -15,7 +15,13 @@ from nova_fairshare.db import clock, database, records, requests, terms
 from nova_fairshare.engine import Policy
 from nova_fairshare.ledger import time_limits
 from nova_fairshare.model import Request, Stage
-from nova_fairshare.nova_compat import build_requests, request_specs, schedule_and_build, shelving
+from nova_fairshare.nova_compat import (
+    build_requests,
+    placement,
+    request_specs,
+    schedule_and_build,
+    shelving,
+)
 from nova_fairshare.waiting import deadlines, describe, events, reasons, trusts
 from nova_fairshare.waiting.vault import Vault
 
@@ -53,8 +59,12 @@ def handle(db: database.Database, vault: Vault, create: schedule_and_build.Creat
     for number, one in enumerate(create.one_by_one()):
         try:
             refusal = _start(db, vault, one, given_hints, since + number * IN_TURN, refusal)
-        except Exception:
+        except Exception as error:
             LOG.exception("The server cannot be built", instance_uuid=one.servers[0])
+            with contextlib.suppress(Exception):  # the rest go on
+                if not _is_duplicate(db, one):  # or it is parked, or in a cell
+                    one.bury(error)
+                    placement.release(one.servers)
 
 
 def _start(

@@ -15,6 +15,7 @@ table = sa.Table(
     sa.Column("server", sa.String(36), primary_key=True),
     sa.Column("is_kept", sa.Boolean, nullable=False),
     sa.Column("left_stop", sa.String(255)),
+    sa.Column("done_at", sa.Double),
 )
 
 
@@ -23,6 +24,7 @@ class Job:
     server: str
     is_kept: bool = False  # its user has taken back both deleting hints
     left_stop: str | None = None  # the token of a power-off after which it is left as it is
+    done_at: float | None = None  # when its log said so, by a host's clock as Nova's records are
 
 
 def select(connection: sa.Connection) -> dict[str, Job]:

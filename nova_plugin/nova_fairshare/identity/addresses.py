@@ -11,7 +11,9 @@ _ADDRESS = re.compile(r"(?!.*=\?)[\w.%+'=-]+@[\w.-]+", re.ASCII)
 class Addresses(directory.Directory):
     def of(self, user: str) -> str | None:
         """Raises directory.Unavailable."""
+        if not self._client:
+            raise directory.Unavailable("nova.conf has no [service_user] to ask Keystone as")
         with self._asking():
-            found = self._show("users", user) if self._client else {}
+            found = self._show("users", user)
         address = str(found.get("email") or "").strip()
         return address if _ADDRESS.fullmatch(address) else None

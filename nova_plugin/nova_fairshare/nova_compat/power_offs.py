@@ -44,11 +44,16 @@ def history(uuid: str, server: cells.Server) -> History:
     with cells.session_in(server.cell) as session:
         its = query.where(it.instance_uuid == uuid, it.action.not_in(["lock", "unlock"]))
         rows = session.execute(its).all()
+        launched = session.scalar(sa.select(models.Instance.launched_at).filter_by(uuid=uuid))
     ours, power_off = unshelving.replay_prefix(uuid), None
     if server.stopped and rows and rows[0].action == "stop" and not rows[0].user_id:
         before = next((row for row in rows[1:] if row.action in (*_STARTS, "stop", "shelve")), None)
         if before and before.action in _STARTS:
-            times = (cells.seconds(row.start_time) for row in (rows[0], before))
+            # The action of a request that has waited has the time of its submission.
+            times = map(
+                cells.seconds,
+                (rows[0].start_time, max(before.start_time, launched or before.start_time)),
+            )
             power_off = PowerOff(rows[0].request_id.removeprefix("req-"), *times)
     unshelves = (row.request_id for row in rows if row.action == "unshelve")
     return History(power_off, any(not each.startswith(ours) for each in unshelves))

@@ -156,6 +156,11 @@ class Victim:
         token = str(call.request_id).removeprefix("req-") if call else ""
         return token, next((each.host for each in self._events(token)), None)
 
+    def wanted_back_at(self) -> float:
+        """When anybody last tried to unshelve it since it was shelved, or 0."""
+        last = next((it for it in self._actions() if it.action in ("shelve", "unshelve")), None)
+        return float(last.start_time.timestamp()) if last and last.action == "unshelve" else 0
+
     def is_stopped_on_request(self, own_token: str) -> bool:
         """Nova records a guest that has powered itself off as a stop with no user."""
         stop = next((each for each in self._actions() if each.action == "stop"), None)

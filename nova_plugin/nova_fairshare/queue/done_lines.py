@@ -11,6 +11,7 @@ from collections.abc import Mapping
 from oslo_log import log
 
 from nova_fairshare.conf import CONF
+from nova_fairshare.db.jobs import Job
 from nova_fairshare.nova_compat import cells, deadline, power_offs
 
 LOG = log.getLogger(__name__)
@@ -23,14 +24,14 @@ SILENT_SECONDS = 300  # for which a host that has not answered is left alone
 class DoneLines:
     def __init__(self) -> None:
         self._read_at: dict[str, float] = {}
-        self._said_at: dict[str, float] = {}  # by this host's clock, as Nova's records are
         self._silent_until: dict[str | None, float] = {}  # per host
 
     def forget(self, uuid: str) -> None:
         self._read_at.pop(uuid, None)
-        self._said_at.pop(uuid, None)
 
-    def read_some(self, jobs: Mapping[str, cells.Server]) -> None:
+    def read_some(self, jobs: Mapping[str, cells.Server]) -> dict[str, float | None]:
+        """Give the `done_at` of each whose log has been read."""
+        found: dict[str, float | None] = {}
         pause, now = CONF.fairshare.poll_interval, time.monotonic()
         due = sorted(
             (read_at, uuid)
@@ -42,17 +43,19 @@ class DoneLines:
         for _, uuid in due[: math.ceil(READINGS_PER_SECOND * pause)]:
             self._read_at[uuid], began = now, time.time()
             try:
-                is_done = power_offs.is_done(uuid)
+                says_done = power_offs.is_done(uuid)
             except deadline.NoAnswer:
                 self._silent_until[jobs[uuid].host] = now + SILENT_SECONDS
-                return
+                break
             except Exception as error:
                 LOG.info("Its console log cannot be read: %r", error, instance_uuid=uuid)
                 continue
-            if is_done is not None:
-                self._said_at[uuid] = began if is_done else 0
+            if says_done is not None:
+                found[uuid] = began if says_done else None
+        return found
 
-    def is_done(self, uuid: str, stop: power_offs.PowerOff) -> bool | None:
-        """For a guest that is off. None if its log has not been read to the end."""
-        found = power_offs.is_done(uuid)
-        return True if found is None and self._said_at.get(uuid, 0) > stop.started_at else found
+
+def is_done(job: Job, stop: power_offs.PowerOff) -> bool | None:
+    """For a guest that is off. None if its log has not been read to the end."""
+    found = power_offs.is_done(job.server)
+    return True if found is None and (job.done_at or 0) > stop.started_at else found

@@ -20,13 +20,13 @@ from nova_fairshare.db.terms import TermStage
 from nova_fairshare.model import DELETE, DRAIN, SHELVE
 from nova_fairshare.nova_compat import cells, launches, power_offs, properties, shelving
 from nova_fairshare.observe import victims
-from nova_fairshare.queue import power_off, preemption_check
-from nova_fairshare.queue.done_lines import DoneLines
+from nova_fairshare.queue import done_lines, power_off, preemption_check
 from nova_fairshare.queue.term_start import Cloud
 
 LOG = log.getLogger(__name__)
 
 SECONDS_PER_SERVER = 0.00002  # between two looks
+QUIET_POLLS = 5  # between two looks while there is no job
 MARKS_POLLS = 30  # between two pages of properties
 TIDY_SECONDS = 3600
 SEEN_LATE = 660  # seconds; without libvirt's events, Nova looks at guests every ten minutes
@@ -50,7 +50,7 @@ class JobWatch:
         self._wishes: dict[str, str | None] = {}  # `on_poweroff`, of those with either hint
         self._settled: dict[str, object] = {}  # what each was like when nothing was left to do
         self._retry_at: dict[str, float] = {}
-        self._done_lines = DoneLines()
+        self._done_lines = done_lines.DoneLines()
         self._marks_at = self._tidy_at = 0.0
         self._marked_until = ""
 
@@ -67,14 +67,17 @@ class JobWatch:
         for uuid in self._wishes:
             self._follow(servers[uuid], recorded.get(uuid, Job(uuid)))
         doomed = (uuid for uuid in self._wishes if self._mark(recorded.get(uuid, Job(uuid))))
-        self._done_lines.read_some({uuid: servers[uuid] for uuid in doomed})
+        for uuid, at in self._done_lines.read_some({it: servers[it] for it in doomed}).items():
+            if at != recorded.get(uuid, Job(uuid)).done_at:
+                self._db.exclusively(functools.partial(jobs.change, server=uuid, done_at=at))
         if now >= self._marks_at:
             self._restore_marks(recorded)
             self._marks_at = now + MARKS_POLLS * pause
         if now >= self._tidy_at and cloud.census.complete:
             self._tidy(recorded.keys() - servers.keys())
             self._tidy_at = now + TIDY_SECONDS
-        return max(pause, SECONDS_PER_SERVER * len(servers))
+        is_quiet = not self._wishes and len(self._known) == len(servers)
+        return max(QUIET_POLLS * pause if is_quiet else pause, SECONDS_PER_SERVER * len(servers))
 
     def _learn(self, servers: dict[str, cells.Server]) -> None:
         for uuid in self._known - servers.keys():
@@ -157,7 +160,7 @@ class JobWatch:
             self._leave(job, stop, "its host has rebooted")
             return
         if self._mark(job) and not victims.is_kept(server, None):
-            is_done = self._done_lines.is_done(uuid, stop)
+            is_done = done_lines.is_done(job, stop)
             doubt = power_off.NOT_SEEN if is_done is None else power_off.NOT_DONE
             verb, why = (DELETE, why) if is_done else (SHELVE, doubt)
         obstacle = victims.obstacle_to_shelve(server) if verb == SHELVE else None

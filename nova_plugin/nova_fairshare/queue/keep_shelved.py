@@ -35,6 +35,7 @@ HOUR, DAY = 3600, 86400
 NOTICE = 7 * DAY
 WATCHED_AT = "shelved_watched_at"  # a note
 BATCH = 10
+QUIET_POLLS = 5  # between two looks while nothing is due
 SECONDS_PER_SERVER = 0.002  # between two comparisons of all rows with the census
 
 
@@ -48,6 +49,11 @@ def _is_due(connection: sa.Connection, server: str) -> Shelf | None:
     return shelf if is_over and not _is_waiting(connection, server) else None
 
 
+def _was_wanted(shelf: Shelf, victim: Victim) -> bool:
+    """An unshelve that has come to nothing counts as a keep."""
+    return bool(shelf.delete_at and victim.wanted_back_at() + shelf.seconds > shelf.delete_at)
+
+
 class KeepShelved(Cause):
     def __init__(self, db: Database) -> None:
         self._db = db
@@ -58,7 +64,10 @@ class KeepShelved(Cause):
 
     def fit(self, action: Action, server: cells.Server) -> Action | None:
         shelf = self._db.read(lambda connection: _is_due(connection, action.server))
-        is_same = shelf and shelf.token == Victim(action.server).last_shelve()[0]
+        victim = Victim(action.server)
+        is_same = (
+            shelf and shelf.token == victim.last_shelve()[0] and not _was_wanted(shelf, victim)
+        )
         if is_same and server.offloaded and not (server.task or victims.is_kept(server, action)):
             return action
         return replace(action, stage=ActionStage.WITHDRAWING)
@@ -121,6 +130,7 @@ class ShelfWatch:
     def __init__(self, db: Database, cloud: Callable[[], Cloud | None]) -> None:
         self._db, self._cloud = db, cloud
         self._grounds: tuple[Policy, bool] | None = None  # on which any date may change
+        self._updated: dict[str, object] = {}  # when each server had last changed
         self._compare_at = self._delete_at = self._watched_at = 0.0
 
     def run(self) -> float:
@@ -140,24 +150,28 @@ class ShelfWatch:
         if time.monotonic() < self._delete_at - pause:  # or each that is overdue is read in vain
             return pause
         is_due = shelved.table.c.next_at <= clock.passed()
-        for shelf in self._db.read(lambda db: shelved.where(db, is_due, limit=BATCH)):
+        due = self._db.read(lambda db: shelved.where(db, is_due, limit=BATCH))
+        for shelf in due:
             try:
                 self._look(cloud, shelf, is_paused)
             except Exception as error:
                 LOG.warning("Its date is left for later: %r", error, instance_uuid=shelf.server)
                 self._put_off(shelf, 60)
-        return pause
+        return pause if due else QUIET_POLLS * pause
 
     def _put_off(self, shelf: Shelf, seconds: float) -> None:
         later = clock.passed() + seconds
         self._db.write(lambda connection: shelved.advance(connection, shelf, next_at=later))
 
     def _compare(self, cloud: Cloud) -> None:
-        locks = self._db.read(shelved.locks)
+        locks, before, self._updated = self._db.read(shelved.locks), self._updated, {}
         for uuid, is_locked in locks.items():
             server = cloud.census.servers.get(uuid)
             is_same = server and server.offloaded and bool(server.lock) == is_locked
-            if not is_same and (server or cloud.census.complete):
+            updated = self._updated[uuid] = server and server.updated_at
+            if not (is_same and before.get(uuid, updated) == updated) and (
+                server or cloud.census.complete
+            ):
                 self._db.write(functools.partial(shelved.look_at, moment=0, server=uuid))
         self._compare_at = time.monotonic() + SECONDS_PER_SERVER * len(locks)
 
@@ -202,6 +216,8 @@ class ShelfWatch:
             return
         new = self._identify(cloud, old, token, host) if old.token is None else old
         is_waiting = self._db.read(lambda connection: _is_waiting(connection, old.server))
+        if _was_wanted(new, victim):
+            new = replace(new, delete_at=victim.wanted_back_at() + new.seconds, is_warned=False)
         seconds = 0
         if new.cause in SHELVED_BY and not (server.lock or is_waiting):
             seconds = new.seconds_kept(cloud.policy)

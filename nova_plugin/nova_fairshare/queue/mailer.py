@@ -22,6 +22,7 @@ LOG = log.getLogger(__name__)
 USERS, ITEMS = 20, 2000  # per look, and per mail
 SMTP_SECONDS = 30
 RETRY_POLLS = 60
+QUIET_POLLS = 5  # between two looks while nothing is due
 QUIET_SECONDS = 3600  # after a mail, for which mere starts wait
 
 
@@ -35,8 +36,9 @@ def _message(address: str, letter: letters.Letter) -> EmailMessage:
 
 
 def _is_unknown(code: int, answer: bytes) -> bool:
-    """Exim and Sendmail also answer 550 when they do not relay for this host."""
-    return code in (550, 551, 553) and not re.search(rb"(?i)relay|\b5\.7\.", answer)
+    """Mail servers also refuse a recipient for the sender's sake, or because they do not relay."""
+    is_about_address = re.search(rb"(?i)\b5\.1\.[1236]\b|unrouteable address|unknown user", answer)
+    return code >= 500 and bool(is_about_address) and b"sender" not in answer.lower()
 
 
 def _deliver(message: EmailMessage) -> None:
@@ -76,7 +78,7 @@ class Mailer:
                 return RETRY_POLLS * pause / USERS
         if due:
             self._note_fault("")
-        return pause
+        return pause if due else QUIET_POLLS * pause
 
     def _note_fault(self, fault: str) -> None:
         if self._db.read(mails.fault) != fault:

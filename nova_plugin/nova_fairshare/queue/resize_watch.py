@@ -24,9 +24,13 @@ _OVER = (TermStage.ENDED, TermStage.YIELDED, TermStage.LIFTED)
 
 def _cut(connection: sa.Connection, policy: Policy, term: Term, cut: Cut) -> None:
     pool = cut.pool if cut.pool in policy.pools else None
-    facts = {"at_end": term.at_end, "booking": term.booking and term.booking["id"], "running": True}
+    facts = {
+        "at_end": term.sure_at_end,
+        "booking": term.booking and term.booking["id"],
+        "running": True,
+    }
     limit = time_limits.quote(policy, term.project, pool, time_limit=cut.seconds, **facts)
-    changes = {"at_end": limit["at_end"], "pool": pool, "next_at": terms.AT_ONCE}
+    changes = term.eased_to(limit["at_end"]) | {"pool": pool, "next_at": terms.AT_ONCE}
     if (ends_at := math.ceil(clock.latest()) + cut.seconds) < (term.ends_at or 0):
         # A notice that has been given named a later end.
         stage = TermStage.RUNNING if term.stage is TermStage.NOTICE else term.stage

@@ -65,6 +65,8 @@ def _paragraph(event: str, data: Mapping[str, Any]) -> str:
     text += f" The reason: {data['why']}."
     if data.get("cause") == "time_limit":
         text += " To ask for more time, run 'openstack fairshare server extend SERVER'."
+    if data["action"] == "delete":
+        text += f" If you chose the delete with a hint, {_KEEP} takes it back."
     return text
 
 

@@ -115,7 +115,14 @@ def upgrade() -> None:
         sa.Column("obstacle", _NAME),
         *_required(sa.BigInteger, "version"),
     )
-    _create("jobs", [], _server(), *_required(sa.Boolean, "is_kept"), sa.Column("left_stop", _NAME))
+    _create(
+        "jobs",
+        [],
+        _server(),
+        *_required(sa.Boolean, "is_kept"),
+        sa.Column("left_stop", _NAME),
+        sa.Column("done_at", sa.Double),
+    )
     _create(
         "mails",
         ["send_at", "user"],
