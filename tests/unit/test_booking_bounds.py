@@ -50,3 +50,15 @@ def test_a_members_new_window_lasts_15_minutes_from_now(ago, is_kept):
     service = service_with(None)
     answer = service.policy.book(service.text(), **BOOKING | {"from": EPOCH - ago, "for": "15m"})
     assert answer.get("reason") == (None if is_kept else "may_book")
+
+
+def test_later_windows_stay_on_their_hosts_when_the_open_one_has_moved():
+    """Or they would push the member's other bookings on to further hosts."""
+    service = service_with(BOOKING | {"from": EPOCH, "for": "1h", "repeat": "daily"})
+    service.round()
+    present, later = service.snapshot["booked"][0]["room"]
+    ((host, room),) = present["hosts"].items()
+    assert list(later["hosts"]) == [host] != ["h3"]
+    present["hosts"] = {"h3": room}
+    (entry,) = service.round()["bookings"]
+    assert [list(each["hosts"]) for each in entry["room"]] == [["h3"], [host]]

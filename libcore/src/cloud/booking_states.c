@@ -63,13 +63,18 @@ static bool add_places(const fs_cloud *cloud, fs_booking_state *it)
 {
     const fs_booked_facts *stored = fs_booking_stored(cloud, it);
     size_t most = FS_MIN(cloud->snapshot->host_count, (size_t)it->facts->count);
-    it->places = FS_NEW(cloud->arena, fs_host_span_facts, most);
     it->last_used = -INFINITY;
-    if (!it->places || !stored)
-        return it->places != NULL;
-    it->place_count = stored->room_count ? FS_MIN(stored->rooms[0].host_span_count, most) : 0;
-    for (size_t i = 0; i < it->place_count; i++)
-        it->places[i] = stored->rooms[0].host_spans[i];
+    for (size_t n = 0; n < FS_COUNT(it->places); n++) {
+        const fs_room_facts *room =
+            stored && stored->room_count ? &stored->rooms[FS_MIN(n, stored->room_count - 1)] : NULL;
+        fs_booking_places *own = &it->places[n];
+        if (!(own->items = FS_NEW(cloud->arena, fs_host_span_facts, most)))
+            return false;
+        for (; room && own->count < FS_MIN(room->host_span_count, most); own->count++)
+            own->items[own->count] = room->host_spans[own->count];
+    }
+    if (!stored)
+        return true;
     it->is_in_use = stored->is_in_use;
     if (stored->last_used > 0)
         it->last_used = stored->last_used - cloud->epoch;

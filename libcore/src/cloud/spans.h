@@ -78,6 +78,11 @@ typedef struct {
     bool may_move, is_stopped, is_shelved;
 } fs_clearing;
 
+typedef struct {
+    size_t count;
+    fs_host_span_facts *items;
+} fs_booking_places;
+
 typedef struct fs_booking_state {
     const char *id;
     const fs_booking *facts;
@@ -104,8 +109,7 @@ typedef struct fs_booking_state {
     bool is_at_risk;
     fs_run *runs;
 
-    size_t place_count;
-    fs_host_span_facts *places; /* where its room was last */
+    fs_booking_places places[2]; /* where `open` and `next` have last had their room */
 } fs_booking_state;
 
 /* Sets up a span that holds nothing. These two fail only for lack of memory. */

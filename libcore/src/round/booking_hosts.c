@@ -60,12 +60,13 @@ void fs_booking_hold_as_before(fs_span *span, unsigned ignored)
     const fs_booking_state *it = span->booking;
     int64_t missing = fs_span_missing(span);
     fs_room_question question = fs_room_for(span, FS_PREEMPTIBLE_GONE, ignored);
-    for (size_t i = 0; i < it->place_count && missing > 0; i++) {
-        fs_host *host = &span->cloud->hosts[it->places[i].host];
+    const fs_booking_places *places = &it->places[span != &it->open];
+    for (size_t i = 0; i < places->count && missing > 0; i++) {
+        fs_host *host = &span->cloud->hosts[places->items[i].host];
         const fs_host_span *held = fs_host_span_of(span, host);
         int64_t slots = may_use(it, host) ? fs_room_slots(host, &question) : 0;
         missing = hold(span, host,
-                       FS_MIN(slots, it->places[i].servers - (held ? held->servers : 0)), missing);
+                       FS_MIN(slots, places->items[i].servers - (held ? held->servers : 0)), missing);
     }
 }
 
@@ -211,12 +212,16 @@ void fs_booking_remember(fs_booking_state *it)
 {
     const fs_cloud *cloud = it->open.cloud;
     size_t most = FS_MIN(cloud->snapshot->host_count, (size_t)it->facts->count);
-    it->place_count = 0;
-    for (const fs_host_span *held = fs_booking_span(it)->host_spans; held && it->place_count < most;
-         held = held->next_of_span)
-        it->places[it->place_count++] =
-            (fs_host_span_facts){(size_t)(held->host - cloud->hosts), .servers = held->servers};
-    qsort(it->places, it->place_count, sizeof *it->places, compare_places);
+    for (size_t n = 0; n < FS_COUNT(it->places); n++) {
+        const fs_span *span = n && it->next.host_spans ? &it->next : fs_booking_span(it);
+        fs_booking_places *own = &it->places[n];
+        own->count = 0;
+        for (const fs_host_span *held = span->host_spans; held && own->count < most;
+             held = held->next_of_span)
+            own->items[own->count++] =
+                (fs_host_span_facts){(size_t)(held->host - cloud->hosts), .servers = held->servers};
+        qsort(own->items, own->count, sizeof *own->items, compare_places);
+    }
 }
 
 static void leave_hosts(fs_span *span)

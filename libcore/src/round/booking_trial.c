@@ -112,10 +112,14 @@ bool fs_booking_change(fs_booking_state *booking, const fs_booking *facts)
         }
     }
     size_t most = FS_MIN(cloud->snapshot->host_count, (size_t)facts->count);
-    fs_host_span_facts *places = FS_NEW(cloud->arena, fs_host_span_facts, most);
-    booking->place_count = places ? FS_MIN(booking->place_count, most) : 0;
-    for (size_t i = 0; i < booking->place_count; i++)
-        places[i] = booking->places[i];
-    booking->places = places;
-    return places != NULL;
+    for (fs_booking_places *it = booking->places; it < booking->places + FS_COUNT(booking->places);
+         it++) {
+        fs_booking_places resized = {0, FS_NEW(cloud->arena, fs_host_span_facts, most)};
+        if (!resized.items)
+            return false;
+        for (; resized.count < FS_MIN(it->count, most); resized.count++)
+            resized.items[resized.count] = it->items[resized.count];
+        *it = resized;
+    }
+    return true;
 }
