@@ -149,7 +149,11 @@ def test_sampling_changes_nothing_in_the_books():
 
 def test_a_booked_server_pays_only_for_what_a_resize_adds_and_for_after_its_window():
     booking = {"id": "b", "until": START + 7200, "resources": {"VCPU": 8}}
-    prepaid = SimpleNamespace(at_launch=lambda *_: booking, end_of=lambda it: it["until"])
+    prepaid = SimpleNamespace(
+        at_launch=lambda *_: booking,
+        updated=lambda _, booking: booking,
+        end_of=lambda it: it["until"],
+    )
     resize = Step(START + 3600, "dear", 3, is_launch=True, is_resize=True)
     lives = {"s": ("a", [Step(START, "dear", 2, is_launch=True), resize], START + 10800)}
     for moments in ([END], [*range(START, START + 11000, 700), END]):
@@ -165,7 +169,11 @@ def test_a_booked_server_pays_only_for_what_a_resize_adds_and_for_after_its_wind
 )
 def test_booked_room_pays_for_no_other_class_and_no_dear_flavor(room, factor, cores):
     booking = {"id": "b", "until": END, "resources": room}
-    prepaid = SimpleNamespace(at_launch=lambda *_: booking, end_of=lambda it: it["until"])
+    prepaid = SimpleNamespace(
+        at_launch=lambda *_: booking,
+        updated=lambda _, booking: booking,
+        end_of=lambda it: it["until"],
+    )
     lives = {"s": ("a", [Step(START, "dear", 2, is_launch=True)], START + 3600)}
     with mock.patch(f"{__name__}.size_of", lambda *_: ({"VCPU": 2}, Hardware(), factor)):
         entries = keep_books(lives, [END], prepaid=prepaid)[0].elements()

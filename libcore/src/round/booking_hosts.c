@@ -65,8 +65,9 @@ void fs_booking_hold_as_before(fs_span *span, unsigned ignored)
         fs_host *host = &span->cloud->hosts[places->items[i].host];
         const fs_host_span *held = fs_host_span_of(span, host);
         int64_t slots = may_use(it, host) ? fs_room_slots(host, &question) : 0;
-        missing = hold(span, host,
-                       FS_MIN(slots, places->items[i].servers - (held ? held->servers : 0)), missing);
+        missing =
+            hold(span, host, FS_MIN(slots, places->items[i].servers - (held ? held->servers : 0)),
+                 missing);
     }
 }
 
