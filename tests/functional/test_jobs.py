@@ -144,6 +144,17 @@ def test_a_job_that_finishes_under_a_drains_long_notice_is_ended(cloud, physics,
 
 
 @slow
+def test_a_job_that_obeys_a_drains_short_notice_is_not_deleted(cloud, physics, guests):
+    server = physics.boot("c1", DELETE, config_drive=True)
+    drain = {"hosts": [physics.host_of(server)], "from": hints.as_text(time.time()), "for": "3d"}
+    drain |= {"clear": "shelve", "notice": "10m"}
+    ledger.publish(cloud, pools={"default": {"bookings": {"firmware": drain}}})
+    physics.wait_for_notice(server, "to be shelved")
+    guests.power_off(server)
+    assert_stay_off(cloud, physics, server)
+
+
+@slow
 def test_the_guests_of_a_host_that_has_rebooted_are_left(cloud, physics, guests):
     server, guests.uptime = physics.boot("c1", DELETE), "3 min"
     later = mock.Mock(time=lambda: time.time() + 3600)

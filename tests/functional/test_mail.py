@@ -95,7 +95,7 @@ def test_no_notice_is_lost_while_keystone_is_down_or_the_server_does_not_relay(
         wait_for_warning(operator, "relay not permitted")
         rcpt.return_value = 550, b"5.1.0 Sender address rejected: User unknown"
         wait_for_warning(operator, "Sender address rejected")
-        rcpt.return_value = 550, b"5.1.1 no such user"
+        rcpt.return_value = 550, b"5.1.10 RESOLVER.ADR.RecipientNotFound"
         wait_until_sent(cloud)
 
 

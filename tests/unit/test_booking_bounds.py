@@ -52,6 +52,14 @@ def test_a_members_new_window_lasts_15_minutes_from_now(ago, is_kept):
     assert answer.get("reason") == (None if is_kept else "may_book")
 
 
+@pytest.mark.parametrize(("changes", "is_kept"), [({"count": 2}, False), ({"for": "901s"}, True)])
+def test_no_room_is_added_in_a_windows_last_minutes(changes, is_kept):
+    booking = BOOKING | {"count": 1, "from": EPOCH - 899, "for": "15m", "release_after": None}
+    service = service_with(booking)
+    answer = service.policy.book(service.text(), True, **booking | changes)
+    assert answer.get("reason") == (None if is_kept else "may_book")
+
+
 def test_later_windows_stay_on_their_hosts_when_the_open_one_has_moved():
     """Or they would push the member's other bookings on to further hosts."""
     service = service_with(BOOKING | {"from": EPOCH, "for": "1h", "repeat": "daily"})

@@ -191,7 +191,7 @@ def test_waits_outside_any_pool_are_told_once():
         share_sums.add(connection, MARCH, rows)
         found = report.read(connection, MARCH, MARCH + DAY, "lab")["groups"]
     told = [(it["pool"], it["cause"], "gave up" in it["detail"]) for it in found]
-    assert told == [("default", "none", False), ("", "quota", True)]
+    assert told == [("default", "outside", False), ("", "quota", True)]
 
 
 def test_the_record_of_revision_0011_is_reported():

@@ -16,7 +16,8 @@ from nova_fairshare.model import Account, Entry
 from nova_fairshare.views import credits
 from tests.testbed.usage import DAY, finish, new_database
 
-RECORDINGS = sorted((Path(__file__).parents[1] / "functional" / "upgrade").glob("*.json.gz"))
+FOLDER = Path(__file__).parents[1] / "functional" / "upgrade"
+RECORDINGS = [FOLDER / f"{commit}.json.gz" for commit in ("cfc23c3", "fd93fd8")]  # with budgets
 
 
 @pytest.mark.parametrize("path", RECORDINGS, ids=lambda path: path.name.split(".")[0])

@@ -197,8 +197,8 @@ static fs_booking_verdict check_user(const fs_cloud *cloud, const fs_booking_sta
     for (; usage && verdict.cause <= FS_BOOKING_NOT_FOR_USERS; usage = usage->parent)
         if (usage->settings->may_book.is_given)
             verdict = check_may_book(cloud, booking, usage);
-    bool is_nearly_over =
-        !booking->paid_count && seconds_left(cloud, booking) < FS_SHORTEST_WINDOW - MINUTE;
+    bool is_nearly_over = booking->paid_count < booking->facts->count &&
+                          seconds_left(cloud, booking) < FS_SHORTEST_WINDOW - MINUTE;
     if (!verdict.cause && (booking->facts->schedule.length < FS_SHORTEST_WINDOW || is_nearly_over))
         verdict =
             (fs_booking_verdict){FS_BOOKING_TOO_SHORT, verdict.pool, .most = FS_SHORTEST_WINDOW};

@@ -10,6 +10,8 @@ from nova_fairshare.db import clock
 from nova_fairshare.db.tables import actions as table
 from nova_fairshare.model import DRAIN, MOVE, Action, ActionStage
 
+NEARLY_OVER = 1800  # seconds of a notice that are left
+
 ALL = sa.select(*(table.c[each.name] for each in fields(Action))).order_by(
     table.c.named_at, table.c.id
 )
@@ -75,8 +77,9 @@ def cause_of(connection: sa.Connection, server: str, token: str, since: float) -
 
 def has_given_notice(connection: sa.Connection, server: str, moment: float) -> bool:
     """Whether an action had its notice on the server at that time, or has put it there since. A
-    drain's may be there for days, in which a job that powers off has most likely finished."""
+    drain's may be there for days, so it counts only when it is nearly over."""
     is_there = IS_LIVE | (table.c.lease_until >= moment)
     query = sa.select(table.c.id).where(table.c.named_at >= moment - 7 * 86400, is_there)
     noticed = query.where(table.c.due_at > table.c.named_at).filter_by(server=server)
-    return bool(connection.scalar(noticed.where(table.c.cause != DRAIN).limit(1)))
+    is_urgent = (table.c.cause != DRAIN) | (table.c.due_at <= moment + NEARLY_OVER)
+    return bool(connection.scalar(noticed.where(is_urgent).limit(1)))

@@ -24,6 +24,9 @@ SMTP_SECONDS = 30
 RETRY_POLLS = 60
 QUIET_POLLS = 5  # between two looks while nothing is due
 QUIET_SECONDS = 3600  # after a mail, for which mere starts wait
+_NO_SUCH_ADDRESS = re.compile(
+    rb"(?i)\b5\.1\.([1236]|10)\b|unrouteable address|unknown user|user unknown|no such user"
+)
 
 
 def _message(address: str, letter: letters.Letter) -> EmailMessage:
@@ -37,8 +40,7 @@ def _message(address: str, letter: letters.Letter) -> EmailMessage:
 
 def _is_unknown(code: int, answer: bytes) -> bool:
     """Mail servers also refuse a recipient for the sender's sake, or because they do not relay."""
-    is_about_address = re.search(rb"(?i)\b5\.1\.[1236]\b|unrouteable address|unknown user", answer)
-    return code >= 500 and bool(is_about_address) and b"sender" not in answer.lower()
+    return code >= 500 and bool(_NO_SUCH_ADDRESS.search(answer)) and b"sender" not in answer.lower()
 
 
 def _deliver(message: EmailMessage) -> None:

@@ -164,6 +164,9 @@ class _Report:
         is_comparable = self._before.of(pool).total["recorded"] >= self._compared / 2
         then, now = _capacity(self._before, pool), _capacity(record, pool)
         kept = [now.get(name, 0) / amount for name, amount in then.items()]
+        outside = record.of("", group)
+        waited_outside = report_words.held_up(outside.with_prefix("waited:"))
+        is_long = sum(waited_outside.values()) >= report_words.SHORT_WAITS * whole["recorded"]
         return report_words.Case(
             due=record.mean(pool, group, "fair_share") or 0,
             got=record.mean(pool, group, "use") or 0,
@@ -175,6 +178,7 @@ class _Report:
             ahead=[it for it in ahead[:20] if group not in self._path(it)][:MOST_NAMED],
             got_before=self._before.mean(pool, group, "use") if is_comparable else None,
             capacity_kept=min(kept) if kept and now and is_comparable else 1,
+            waited_elsewhere=is_long or bool(outside.total["gave_up"]),
         )
 
     def _group_in(self, pool: str, group: str, ahead: list[str]) -> Document:

@@ -44,6 +44,7 @@ class Case:
     ahead: Sequence[str] = ()  # the groups that got most beyond their shares
     got_before: float | None = None
     capacity_kept: float = 1  # against the time before
+    waited_elsewhere: bool = False  # in no pool's line, so that its demand is unknown
 
     @property
     def is_short(self) -> bool:
@@ -84,8 +85,12 @@ def _why_short(case: Case, waited: Mapping[str, float]) -> tuple[str, str]:
     return "others", f"servers of other groups{mostly} were still running in room that it was due"
 
 
+def held_up(waited: Mapping[str, float]) -> dict[str, float]:
+    return {why: it for why, it in waited.items() if why not in _NOT_HELD_UP}
+
+
 def _cause(case: Case) -> tuple[str, str]:
-    waited = {why: it for why, it in case.waited.items() if why not in _NOT_HELD_UP}
+    waited = held_up(case.waited)
     main = max(waited, key=waited.__getitem__, default="")
     if case.is_short and any(waited.get(each) for each in _FOR_ROOM):
         code, words = _why_short(case, waited)
@@ -93,6 +98,8 @@ def _cause(case: Case) -> tuple[str, str]:
     if not main and case.gave_up:
         return "gave_up", "some of its requests found no room, and did not wait for it"
     if not main or (waited[main] < SHORT_WAITS * case.seconds and not case.gave_up):
+        if case.waited_elsewhere:
+            return "outside", "its requests waited in no pool's line, and hardly in this one"
         if case.has_fallen:
             return "asked_less", "it asked for less, and hardly waited"
         return "none", "it got what it asked for, and hardly waited"

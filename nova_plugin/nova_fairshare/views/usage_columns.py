@@ -101,7 +101,7 @@ def in_hours(
         Column("Mean Wait", "mean_wait", columns.duration),
         Column("Server Hours", "server_hours", _hours),
         *map(_column_of, classes),
-        *([Column("GPU Hours", "gpu_hours", _hours)] if has_gpus else []),
+        *([Column("GPU Hours", "gpu_hours", _hours, if_any=True)] if has_gpus else []),
     ]
 
     def convert(row: Mapping[str, Any]) -> dict[str, Any]:
