@@ -162,6 +162,12 @@ def spoil_until(cloud, calls, is_over):
     until(is_over, f"the end despite {calls.target}")
 
 
+def state_of(cloud, server):
+    """Nova's API would call Neutron, and so take the fault that is meant for the action."""
+    (row,) = ledger.query(cloud, f"SELECT vm_state FROM instances WHERE uuid = '{server}'", "cell1")
+    return row["vm_state"]
+
+
 def is_free(cloud, server):
     return not cloud.queue.db.read(lambda db: actions.live_on(db, server))
 
@@ -268,7 +274,7 @@ def discard(cloud, user, calls):
     def is_over():
         if is_free(cloud, server):
             cloud.queue.db.write(lambda db: shelved.look_at(db, 0, server))
-        return user.show(server) is None and is_free(cloud, server)
+        return state_of(cloud, server) == "deleted" and is_free(cloud, server)
 
     with calls.watching(), mock.patch.object(cinder.API, "delete") as delete_volume:
         test_keep_shelved.move_date(cloud, server, 0)
@@ -290,7 +296,7 @@ def confirm(cloud, user, calls):
     def is_over():
         if is_free(cloud, server):
             cloud.queue.db.exclusively(make_due)
-        return user.status(server) != "VERIFY_RESIZE" and is_free(cloud, server)
+        return state_of(cloud, server) != "resized" and is_free(cloud, server)
 
     with calls.watching():
         spoil_until(cloud, calls, is_over)
