@@ -61,9 +61,10 @@ fs_ratio fs_group_turn(const fs_pool *pool, const fs_group_usage *usage,
                        const fs_request_state *request)
 {
     const fs_share *share = usage->share;
-    fs_ratio standing =
-        standing_with(pool, usage, fs_binds_all(request->reservation) ? NULL : request->facts,
-                      share ? share->reserved : NULL);
+    bool is_reserved_here =
+        fs_binds_all(request->reservation) && request->reservation->span.pool == pool;
+    fs_ratio standing = standing_with(pool, usage, is_reserved_here ? NULL : request->facts,
+                                      share ? share->reserved : NULL);
     double bonus =
         share && share->deficit != 0 ? fs_deficit_bonus(share, size_of(pool, request)) : 0;
     return less_bonus(standing, bonus * FS_MILLION * FS_MILLION / (double)usage->shares);

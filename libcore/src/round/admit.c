@@ -268,7 +268,7 @@ fs_verdict fs_admit_shortened(fs_pool *pool, const fs_request_state *request, fs
                     (pool->host_span_count || pool->spans || verdict.is_saved_for_another);
     int64_t least = may_help ? fs_request_least_term(pool, request) : 0;
     return least && fs_admit_for(pool, request, when, least)
-               ? (fs_verdict){FS_ADMITTED, when, .pool = pool}
+               ? (fs_verdict){FS_ADMITTED, when, .pool = pool, .is_shortened = true}
                : verdict;
 }
 
@@ -392,14 +392,19 @@ fs_pool *fs_admit_best(fs_cloud *cloud, const fs_request_state *request, fs_when
                        fs_verdict *refusal)
 {
     fs_pool *best = NULL;
+    bool is_shortened = false;
     *refusal = FS_NO_VERDICT;
     for (fs_pool *pool = cloud->pools; pool < cloud->pools + cloud->policy->pool_count; pool++) {
         if (pool->not_offered || !pool->members[request->owner->index].used ||
-            (best && !fs_prefers_pool(request, pool, best)))
+            (best && !is_shortened && !fs_prefers_pool(request, pool, best)))
             continue;
         fs_verdict verdict = fs_admit_shortened(pool, request, when);
         if (!verdict.cause) {
+            if (best && verdict.is_shortened &&
+                !(is_shortened && fs_prefers_pool(request, pool, best)))
+                continue;
             best = pool;
+            is_shortened = verdict.is_shortened;
         } else if (refusal->pool && !best) {
             *refusal = fs_verdict_refine(*refusal, request);
             fs_verdict_keep(refusal, fs_verdict_refine(verdict, request));

@@ -38,6 +38,7 @@ typedef struct fs_verdict {
     bool is_owed;                     /* the limit blocks room that is guaranteed to the request */
     double booked_until;  /* for FS_BOOKED, if it has been worked out: the end of the window, */
     int64_t longest_term; /* and the term that would start now, or 0 */
+    bool is_shortened;    /* it is admitted, but not for its whole term */
 } fs_verdict;
 
 /* Access, limits, credits and room. With FS_EVER, any cause proves the request hopeless in this
@@ -91,7 +92,8 @@ void fs_verdict_keep(fs_verdict *kept, fs_verdict verdict);
 bool fs_prefers_pool(const fs_request_state *request, const fs_pool *a, const fs_pool *b);
 
 /* The request's first choice among the pools that admit it, or NULL with the refusal to report.
- * Pools for which fs_group_user_open() was not called are left out. */
+ * Those that give it its whole term come first. Pools for which fs_group_user_open() was not called
+ * are left out. */
 fs_pool *fs_admit_best(fs_cloud *cloud, const fs_request_state *request, fs_when when,
                        fs_verdict *refusal);
 

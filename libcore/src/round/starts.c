@@ -3,6 +3,7 @@
 #include "base/caches.h"
 #include "cloud/guarantee.h"
 #include "cloud/standing.h"
+#include "cloud/terms.h"
 #include "round/booked_room.h"
 #include "round/make_way.h"
 #include "round/reserve.h"
@@ -56,26 +57,34 @@ static fs_request_state *next_request(starter *it, fs_pool *pool)
     }
 }
 
-/* The request's first choice among the pools where it can start, which include `best`. */
+/* The request's first choice among the pools where it can start, which include `best`. Those that
+ * give it its whole term come first. */
 static fs_pool *find_preferred(const starter *it, const fs_request_state *request, fs_pool *best)
 {
     const fs_cloud *cloud = it->round->cloud;
     bool are_alike =
         cloud->are_pools_alike && !request->server_group && !request->line->user->has_guarantee;
+    bool is_shortened = cloud->policy->pool_count > 1 && fs_request_least_term(best, request) &&
+                        fs_admit_pool(best, request, FS_NOW).cause;
     for (size_t p = 0; p < cloud->policy->pool_count; p++) {
         fs_pool *pool = &cloud->pools[p];
         /* Then only a lower standing could make it prefer a later pool. */
-        if (are_alike && p > best->index &&
+        if (are_alike && !is_shortened && p > best->index &&
             !fs_standing_now(best, best->usages[request->owner->group])->over)
             break;
         if (pool == best || !pool->own.count ||
             !(it->needs_rewind || fs_queues_may_fit(it->round->queues, pool, request)) ||
-            !fs_prefers_pool(request, pool, best) || !fs_queues_has(pool, request))
+            !(is_shortened || fs_prefers_pool(request, pool, best)) ||
+            !fs_queues_has(pool, request))
             continue;
-        if (fs_admit_shortened(pool, request, FS_NOW).cause)
+        fs_verdict verdict = fs_admit_shortened(pool, request, FS_NOW);
+        if (verdict.cause) {
             fs_queues_note_refusal(it->round->queues, pool, request);
-        else
+        } else if (!verdict.is_shortened ||
+                   (is_shortened && fs_prefers_pool(request, pool, best))) {
             best = pool;
+            is_shortened = verdict.is_shortened;
+        }
     }
     return best;
 }
