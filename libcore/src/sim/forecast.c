@@ -71,6 +71,33 @@ static bool has_early_exempt(const fs_cloud *cloud)
     return false;
 }
 
+/* The first end of a term that comes before `before`, among the events from `slot` down the heap.
+ * The service has a round then, before the room is free. With `history`, that shows in deficits. */
+static double next_term_end(const fs_sim *sim, size_t slot, double before)
+{
+    const fs_cloud *cloud = sim->cloud;
+    if (slot >= sim->events.count)
+        return before;
+    const fs_run *run = sim->events.entries[slot].item;
+    double end = sim->events.entries[slot].key - cloud->snapshot->shelve_takes;
+    if (end >= before)
+        return before;
+    if (end > cloud->now && !run->yields && !run->is_stand_in)
+        return end;
+    return next_term_end(sim, 2 * slot + 2, next_term_end(sim, 2 * slot + 1, before));
+}
+
+/* When the service would next have a round although no room comes free. */
+static double next_timer(const fs_sim *sim)
+{
+    const fs_cloud *cloud = sim->cloud;
+    double timer = fmin(sim->due, cloud->snapshot->now > 0 ? fs_sim_next_refill(sim) : INFINITY);
+    for (size_t p = 0; p < cloud->policy->pool_count; p++)
+        if (cloud->policy->pools[p].half_life)
+            return next_term_end(sim, 0, fmin(timer, fs_heap_first(&sim->events)));
+    return timer;
+}
+
 static bool run(fs_sim *sim)
 {
     fs_cloud *cloud = sim->cloud;
@@ -83,9 +110,8 @@ static bool run(fs_sim *sim)
         (paid + EFFORT_PER_END * (int64_t)(snapshot->server_count + snapshot->request_count));
     for (int idle = 0; sim->queues->lines.request_count && idle < IDLE_STEPS &&
                        cloud->effort < most && (!has_probes || sim->probes_waiting);) {
-        double timer = fmin(sim->due, snapshot->now > 0 ? fs_sim_next_refill(sim) : INFINITY);
         double next = fmin(fs_heap_first(&sim->events),
-                           cloud->effort > paid && sim->events.count ? INFINITY : timer);
+                           cloud->effort > paid && sim->events.count ? INFINITY : next_timer(sim));
         if (isinf(next))
             break;
         size_t starts = sim->starts;

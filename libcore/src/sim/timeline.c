@@ -310,23 +310,23 @@ static bool preempt(fs_sim *sim, fs_round *round)
 }
 
 /* A round compares the standings of the groups that wait, and of those whose servers it may take.
- */
+ * If it counts the demand, the deficits follow the use of every group. */
 static void decay_for_round(const fs_sim *sim)
 {
     const fs_cloud *cloud = sim->cloud;
     const fs_lines *lines = &sim->queues->lines;
     bool has_history = false;
-    bool has_preemptibles = false;
+    bool needs_all = sim->queues->rounds_uncounted >= sim->queues->rounds_to_skip;
     for (size_t p = 0; p < cloud->policy->pool_count; p++) {
         has_history |= cloud->pools[p].policy->half_life > 0;
-        has_preemptibles |= cloud->pools[p].preemptible_count > 0;
+        needs_all |= cloud->pools[p].preemptible_count > 0;
     }
     if (!has_history || !lines->user_count)
         return;
-    size_t count = has_preemptibles ? cloud->owners.group_users.count : lines->user_count;
+    size_t count = needs_all ? cloud->owners.group_users.count : lines->user_count;
     for (size_t i = 0; i < count; i++)
-        fs_sim_decay_history(sim, has_preemptibles ? &cloud->owners.all_group_users[i]
-                                                   : lines->users[i]->owner);
+        fs_sim_decay_history(sim, needs_all ? &cloud->owners.all_group_users[i]
+                                            : lines->users[i]->owner);
 }
 
 bool fs_sim_serve(fs_sim *sim)
