@@ -39,16 +39,25 @@ def book_some(service, draw):
     return kept
 
 
+def guaranteed(plan):
+    """The projects outside the policy that have a guarantee in the pool of those bookings."""
+    groups = plan["pools"]["p"]["groups"]
+    return {name for name in groups.keys() & clouds.PROJECTS if groups[name]["guarantee"]}
+
+
 @each_seed(40, open=2)
 def test_a_booking_that_was_accepted_has_its_room_in_every_window(seed, seen):
+    """Until a project comes for its guarantee under "*", to which a booking must give way."""
     service, late = timed.generate(seed)
     service.settle()
     kept = book_some(service, clouds.Draw(seed))
     service.settle()
     while kept and service.next_change() and service.elapsed < DAY + 12_000:
         if late:
+            before = guaranteed(service.plan)
             service.submit(late.pop())
-            service.settle()
+            if guaranteed(service.settle()) - before:
+                return
         own = [each for each in service.step()["bookings"] if each["id"] in kept]
         kept = {each["id"] for each in own}
         assert not any(each["at_risk"] for each in own)
@@ -80,6 +89,37 @@ def test_only_a_server_that_needs_the_booking_ends_with_it():
         "c2": 3 * HOUR,
     }
     assert [estimates[name] for name in ("c0", "c1", "c2", "c4")] == [HOUR, HOUR, HOUR, 4 * HOUR]
+
+
+@pytest.mark.parametrize("is_new", [False, True])
+def test_booked_servers_leave_their_holder_its_guarantee(is_new):
+    pool = {"bookings": {"lab": LAB | {"from": EPOCH}}, "groups": {"c": {"guarantee": {"VCPU": 4}}}}
+    servers = [claim("c0", 4, host="h1", booking="default/lab", ends_in=3 * HOUR)]
+    service = one_pool([16], pool, {"c": {}}, servers=servers)
+    service.round()
+    for request in (claim("a1", 4), claim("a2", 1), claim("c1", 4)):
+        if is_new:
+            service.submit(request)
+        else:
+            service.snapshot["waiting"].append(request)
+        service.round()
+    assert service.starts.keys() == {"a1", "c1"}
+    assert [each["id"] for each in service.snapshot["servers"] if "booking" in each] == ["c0"]
+    service.remove({"c0"})
+    assert not service.round()["bookings"][0]["at_risk"]
+
+
+@pytest.mark.parametrize(("term", "starts"), [(HOUR, True), (HOUR + 1, False)])
+def test_a_drain_during_a_window_binds_no_server_that_ends_before_it(term, starts):
+    """While h1 is drained, the booking and the guarantee leave four cores."""
+    drain = {"hosts": ["h1"], "from": EPOCH + HOUR, "for": "1h"}
+    pool = {"bookings": {"lab": LAB | {"from": EPOCH}, "drain": drain}}
+    pool["groups"] = {"b": {"guarantee": {"VCPU": 4}}}
+    servers = [claim("a0", 12, host="h1", ends_in=600)]
+    service = one_pool([16, 16], pool, {"b": {}, "c": {}}, servers=servers)
+    service.snapshot["waiting"] = [claim("a1", 8, time_limit=term)]
+    assert bool(service.round()["start"]) == starts
+    assert not any(each["at_risk"] for each in service.round()["bookings"])
 
 
 def test_booked_servers_come_on_top_of_the_share():

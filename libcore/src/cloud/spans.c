@@ -67,7 +67,8 @@ bool fs_span_precedes(const fs_span *a, const fs_span *b)
     if (a->kind == FS_BOOKING && a == &a->booking->open && b == &b->booking->open &&
         a->booking->from != b->booking->from)
         return a->booking->from < b->booking->from;
-    return a->kind == FS_BOOKING && a->from != b->from ? a->from < b->from : a->number < b->number;
+    bool goes_by_time = a->kind == FS_BOOKING || a->kind == FS_LOSS;
+    return goes_by_time && a->from != b->from ? a->from < b->from : a->number < b->number;
 }
 
 double fs_span_lag(const fs_span *span)

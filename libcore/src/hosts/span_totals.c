@@ -4,6 +4,7 @@
 #include "hosts/span_totals.h"
 
 #include "base/sorted.h"
+#include "cloud/group_usage.h"
 #include "cloud/guarantee.h"
 
 #include <math.h>
@@ -11,25 +12,38 @@
 typedef struct {
     const fs_span *span;
     bool is_search; /* for the span's own room, not for what it leaves to those that it binds */
+    double from;    /* its beginning, or a later time */
 } total_question;
+
+/* Of a loss and a booking, the one that begins later counts the other. So neither binds a server
+ * that ends before they meet. */
+static bool comes_first(const fs_span *other, const total_question *it)
+{
+    if (!other->booking || !it->span->booking || other->kind == it->span->kind)
+        return fs_span_precedes(other, it->span);
+    return other->kind == FS_LOSS ? other->from <= it->from : other->from < it->from;
+}
 
 static bool counts_in_total(const void *owner, const void *context)
 {
     const fs_span *other = owner;
     const total_question *it = context;
     const fs_span *span = it->span;
-    if (!fs_span_precedes(other, span) || (span->booking && span->booking == other->booking))
+    if (!comes_first(other, it) || (span->booking && span->booking == other->booking))
         return false;
     return it->is_search ? fs_span_binds(other, ((const fs_reservation *)span)->request->owner)
                          : fs_span_is_within(span, other);
 }
 
-/* Stores in `held` the most that the spans before this one hold at once during its windows. */
-static void find_peak(const fs_span *span, int64_t *held)
+/* Stores in `held` the most that the spans before this one hold at once during its windows, as seen
+ * at `from`. */
+static void find_peak(const fs_span *span, double from, int64_t *held)
 {
     const fs_amounts *size = span->size;
-    fs_planner_question question = {size, held, fs_span_times(span), .counts = counts_in_total,
-                                    .context = &(total_question){span, false}};
+    fs_times times = fs_span_times(span);
+    times.from = from < times.until && !times.repeats ? from : times.from;
+    fs_planner_question question = {size, held, times, .counts = counts_in_total,
+                                    .context = &(total_question){span, false, from}};
     for (size_t i = 0; i < size->count; i++)
         held[i] = 0;
     fs_planner_available(span->pool->planner, &question, held);
@@ -118,7 +132,7 @@ static double first_gap(const fs_future_total *total, const fs_span *span, fs_ti
             return INFINITY;
     }
     fs_planner_question question = {size, free, times, .counts = counts_in_total,
-                                    .context = &(total_question){span, true}};
+                                    .context = &(total_question){span, true, span->from}};
     return fs_planner_earliest(span->pool->planner, &question, need, latest);
 }
 
@@ -179,6 +193,41 @@ static bool has_enough(const fs_future_total *total, const fs_amounts *size, con
     return true;
 }
 
+static bool is_open_window(const fs_span *span)
+{
+    return span->kind == FS_BOOKING && span == &span->booking->open;
+}
+
+/* Takes the servers of an open window out of the total, or puts them back. */
+static void take_out_booked(fs_future_total *total, const fs_span *span, double after,
+                            int64_t times)
+{
+    for (const fs_run *run = is_open_window(span) ? span->booking->runs : NULL; run;
+         run = run->next_booked)
+        if (!run->is_down && run->end > after)
+            fs_future_total_take_out(total, run, times);
+}
+
+/* A booking comes on top of its holder's guarantee. So where its servers fill that guarantee, it
+ * goes on holding their room. Adds those amounts to `filled`. */
+static void find_filled_guarantees(fs_future_total *total, const fs_span *span, double after,
+                                   int64_t *filled)
+{
+    if (!span->pool->policy->has_guarantees || !is_open_window(span) || !span->booking->runs)
+        return;
+    for (const fs_span *it = span->pool->spans; it && it != span; it = it->next)
+        take_out_booked(total, it, after, 1);
+    for (int64_t times = 1; times >= -1; times -= 2) {
+        for (size_t i = 0; i < span->size->count; i++) {
+            size_t c = span->size->items[i].class;
+            filled[i] += times * (total->used[c] + total->uncommitted[c]);
+        }
+        take_out_booked(total, span, after, times);
+    }
+    for (const fs_span *it = span->pool->spans; it && it != span; it = it->next)
+        take_out_booked(total, it, after, -1);
+}
+
 /* What a booking would take of idle guarantees, its holder's own among them. */
 static int64_t taken_from_guarantees(const fs_future_total *total, size_t class, int64_t spare)
 {
@@ -194,6 +243,7 @@ typedef struct {
     bool without_preemptibles;
     bool in_full; /* count on past what is uncommitted now, which is all that anyone could use */
     int64_t *spare, *held, *guarantee_spare, *lack;
+    double from; /* count from then, if that is after the span's beginning */
 } tally;
 
 /* `total` must not be past the span's beginning. */
@@ -202,20 +252,23 @@ static void count_spare(fs_future_total *total, const fs_span *span, const tally
     const fs_amounts *size = span->size;
     int64_t earlier[FS_MAX_CLASSES];
     int64_t enough[FS_MAX_CLASSES];
-    find_peak(span, earlier);
+    int64_t filled[FS_MAX_CLASSES] = {0};
+    double from = fmax(span->from, out->from);
+    find_peak(span, from, earlier);
+    find_filled_guarantees(total, span, from, filled);
     for (size_t i = 0; i < size->count; i++)
         enough[i] = out->in_full ? INT64_MAX
                                  : FS_MAX(uncommitted_now(span->pool, size->items[i].class), 0) +
-                                       earlier[i] + growth_of(total, span, i);
-    while (fs_future_total_next_end(total) <= span->from && total->ahead.count &&
+                                       earlier[i] + filled[i] + growth_of(total, span, i);
+    while (fs_future_total_next_end(total) <= from && total->ahead.count &&
            !has_enough(total, size, enough))
         fs_future_total_end_next(total);
     bool without_preemptibles = out->without_preemptibles && !has_enough(total, size, enough);
     if (without_preemptibles)
-        take_out_preemptibles(total, span->from, 1);
+        take_out_preemptibles(total, from, 1);
     for (size_t i = 0; i < size->count; i++) {
         size_t c = size->items[i].class;
-        int64_t held = growth_of(total, span, i);
+        int64_t held = growth_of(total, span, i) + filled[i];
         out->spare[i] = total->uncommitted[c] + awaited(span, i) - earlier[i] - held;
         if (out->held)
             out->held[i] = held;
@@ -225,7 +278,7 @@ static void count_spare(fs_future_total *total, const fs_span *span, const tally
             out->lack[i] = out->spare[i] < 0 ? taken_from_guarantees(total, c, out->spare[i]) : 0;
     }
     if (without_preemptibles)
-        take_out_preemptibles(total, span->from, -1);
+        take_out_preemptibles(total, from, -1);
 }
 
 static void count_afresh(const fs_span *span, const tally *out)
@@ -292,6 +345,8 @@ void fs_totals_recount_all(fs_pool *pool)
         fs_span_set_total(span, span->host_spans || span->given_up);
     }
     fs_future_total_close(&total);
+    for (fs_span *loss = pool->spans; loss && loss->kind == FS_LOSS; loss = loss->next)
+        count_loss(loss); /* now beside the bookings */
     fs_totals_recount(pool);
 }
 
@@ -308,7 +363,7 @@ void fs_total_spare_in(fs_future_total *total, const fs_span *span, int64_t *spa
 bool fs_total_is_free(const fs_span *span)
 {
     int64_t earlier[FS_MAX_CLASSES];
-    find_peak(span, earlier);
+    find_peak(span, span->from, earlier);
     for (size_t i = 0; i < span->size->count; i++)
         if (earlier[i] + amount_of(span, i) >
             uncommitted_now(span->pool, span->size->items[i].class))
@@ -324,8 +379,31 @@ static bool is_any_negative(const int64_t *amounts, size_t items)
     return false;
 }
 
+/* Whether a drain that begins later leaves the total too little for a booking. Raises `lack`, which
+ * may be NULL, to what the booking would then take of idle guarantees. */
+static bool is_short_at_later_drain(const fs_span *span, int64_t *lack)
+{
+    bool is_short = false;
+    fs_times own = fs_span_times(span);
+    for (const fs_span *loss = span->pool->spans; loss && loss->kind == FS_LOSS;
+         loss = loss->next) {
+        fs_times lost = fs_span_times(loss);
+        if (loss->from <= span->from || !fs_times_may_meet(&own, &lost))
+            continue;
+        int64_t spare[FS_MAX_CLASSES];
+        int64_t lack_then[FS_MAX_CLASSES] = {0};
+        count_afresh(span, &(tally){true, .spare = spare, .lack = lack_then, .from = loss->from});
+        is_short |= is_any_negative(spare, span->size->count);
+        for (size_t i = 0; lack && i < span->size->count; i++)
+            lack[i] = FS_MAX(lack[i], lack_then[i]);
+    }
+    return is_short;
+}
+
 bool fs_total_is_short(const fs_span *span)
 {
+    if (span->has_total && is_short_at_later_drain(span, NULL))
+        return true;
     bool is_short = span->has_total && is_any_negative(span->total_spare, span->size->count);
     if (!is_short || span->admits_preemptible)
         return is_short;
@@ -338,16 +416,18 @@ static void make_way(fs_future_total *total, fs_span *span)
 {
     const fs_amounts *size = span->size;
     int64_t spare[FS_MAX_CLASSES];
-    int64_t lack[FS_MAX_CLASSES];
+    int64_t lack[FS_MAX_CLASSES] = {0};
     int64_t missing = fs_span_missing(span);
     int64_t servers = 0;
     span->given_up = missing;
-    count_spare(total, span, &(tally){true, .spare = spare, .lack = lack});
+    count_spare(total, span,
+                &(tally){true, .spare = spare, .held = span->total_held, .lack = lack});
+    is_short_at_later_drain(span, lack);
     for (size_t i = 0; i < size->count; i++)
         servers = FS_MAX(servers, (lack[i] + size->items[i].value - 1) / size->items[i].value);
     servers = FS_MIN(servers, missing);
     for (size_t i = 0; i < size->count; i++)
-        span->total_held[i] = amount_of(span, i) - servers * size->items[i].value;
+        span->total_held[i] -= servers * size->items[i].value;
     span->given_up = servers;
     fs_span_set_total(span, true);
 }
@@ -364,6 +444,21 @@ void fs_totals_make_way(fs_pool *pool)
         else
             make_way(&total, span);
     fs_future_total_close(&total);
+}
+
+/* What more use by a holder of an open window adds to the committed room. The part of its guarantee
+ * that booked servers fill is still its own, because the window holds that too. */
+static int64_t growth_of_holder(const fs_span *open, size_t item, const fs_group_usage *leaf,
+                                int64_t more)
+{
+    const fs_amount *each = &open->size->items[item];
+    const fs_group_usage *holder = open->pool->usages[open->booking->group];
+    int64_t booked = 0;
+    for (const fs_host_span *it = open->host_spans; it; it = it->next_of_span)
+        booked += it->servers * each->value - it->held[item];
+    more = fs_committed_growth(leaf, holder, FS_UNLENT, each->class, more);
+    return fs_committed_growth(holder, NULL, FS_UNLENT, each->class, more - booked) -
+           fs_committed_growth(holder, NULL, FS_UNLENT, each->class, -booked);
 }
 
 const fs_span *fs_totals_in_the_way(const fs_run *run, int64_t count, const fs_span *own,
@@ -387,6 +482,8 @@ const fs_span *fs_totals_in_the_way(const fs_run *run, int64_t count, const fs_s
             size_t i = more[k] ? fs_span_item(span, c) : FS_ABSENT;
             if (i == FS_ABSENT)
                 continue;
+            if (is_open_window(span) && fs_group_usage_is_below(leaf, span->booking->group))
+                growth[k] = FS_MIN(growth[k], growth_of_holder(span, i, leaf, more[k]));
             int64_t left = FS_MAX(span->total_spare[i], 0);
             int64_t guaranteed = FS_MAX(left + span->guarantee_spare[i], 0);
             if (growth[k] > left || (more[k] > guaranteed &&
