@@ -23,36 +23,33 @@ CHANCES = {
     "boosts": [0, 0, 0.2],
     "budgets": [0, 0, 0.7],
     "caps": [0, 0, 0.7],
+    "clearing": [0, 1, 1],
     "deadlines": [0, 0, 0.5],
     "deficits": [0, 0.6],
     "device_guarantees": [0, 0.7],
     "devices": [0.1, 0.3],
     "drains": [0, 0, 0.7],
     "exempt": [0, 0, 0, 0.3],
+    "flavors": [0, 0.5],
     "forced": [0, 0, 0, 1],
     "guarantees": [0, 0.5, 0.9, 0.9],
     "headroom": [0, 0.6],
     "hints": [0, 0.1],
     "history": [0, 0.7],
+    "idle": [0, 0, 0.6],
     "lenders": [0, 0.5, 0.9],
     "limits": [0, 0.3],
+    "migrate": [0, 0, 1],
+    "minimums": [0, 0.6],
     "parents_limits": [0, 0, 1],
     "preemptible": [0, 0.4, 0.9, 0.9],
     "promoted": [0, 0, 0.05],
     "server_groups": [0, 0, 0.3],
+    "skips": [0, 0.5],
     "terms": [0, 0.6, 1, 1],
     "time_limits": [0, 0.6],
+    "unmovable": [0, 0, 0.3],
     "user_limits": [0, 0, 0.3],
-}
-# These are there only for a property that asks for them.
-EXTRAS = {
-    "clearing": 0.7,
-    "flavors": 0.3,
-    "idle": 0.2,
-    "migrate": 1,
-    "minimums": 0.4,
-    "skips": 0.3,
-    "unmovable": 0.15,
 }
 
 
@@ -63,7 +60,7 @@ class Draw(random.Random):
         self.chances.update(fixed)
 
     def has(self, feature):
-        return feature in self.chances and self.random() < self.chances[feature]
+        return self.random() < self.chances[feature]
 
 
 def _groups(draw):

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from tests.unit import clouds, reference, timed
+from tests.unit import reference, timed
 from tests.unit.seeds import each_seed
 from tests.unit.timed import claim, one_pool
 
@@ -11,7 +11,7 @@ DAY = 86400
 
 def with_moves(seed):
     """A service whose pools all migrate, and whose requests are due. No move has begun."""
-    service, _ = timed.generate(seed, **clouds.EXTRAS)
+    service, _ = timed.generate(seed, migrate=1)
     for request in service.snapshot["waiting"]:
         request["waited"] += DAY
     for server in service.snapshot["servers"]:

@@ -18,7 +18,7 @@ MAX_ROUNDS = 30  # at one moment; more would be a circle
 def generate(seed, **chances):
     """A service, and requests that are yet to come. In most clouds some requests have taken the
     room first, often for two projects alone. Time has passed, and others have just arrived.
-    A property may fix the chances of features, such as those of `clouds.EXTRAS`."""
+    A property that is about a rare feature may fix its chance."""
     service, late = _generate(seed, **chances)
     return service.fork(), copy.deepcopy(late)
 
