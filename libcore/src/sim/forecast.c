@@ -10,6 +10,7 @@
 #include <math.h>
 
 #define FREE_EFFORT 1000000
+#define FINE_EFFORT (FREE_EFFORT / 4) /* rounds that seldom change anything stop here */
 #define EFFORT_PER_END 50
 #define MAX_OVERDRAFT 4     /* times what all ends together pay for */
 #define ENDS_PER_ROUND 0.02 /* at most, as a part of the servers that run */
@@ -72,7 +73,8 @@ static bool has_early_exempt(const fs_cloud *cloud)
 }
 
 /* The first end of a term that comes before `before`, among the events from `slot` down the heap.
- * The service has a round then, before the room is free. With `history`, that shows in deficits. */
+ * The service has a round then, before the room is free. Deficits and reservations may shift in it.
+ */
 static double next_term_end(const fs_sim *sim, size_t slot, double before)
 {
     const fs_cloud *cloud = sim->cloud;
@@ -92,10 +94,9 @@ static double next_timer(const fs_sim *sim)
 {
     const fs_cloud *cloud = sim->cloud;
     double timer = fmin(sim->due, cloud->snapshot->now > 0 ? fs_sim_next_refill(sim) : INFINITY);
-    for (size_t p = 0; p < cloud->policy->pool_count; p++)
-        if (cloud->policy->pools[p].half_life)
-            return next_term_end(sim, 0, fmin(timer, fs_heap_first(&sim->events)));
-    return timer;
+    return cloud->effort < FINE_EFFORT
+               ? next_term_end(sim, 0, fmin(timer, fs_heap_first(&sim->events)))
+               : timer;
 }
 
 static bool run(fs_sim *sim)
