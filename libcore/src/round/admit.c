@@ -194,13 +194,19 @@ fs_verdict fs_admit_totals(const fs_pool *pool, const fs_request_state *request)
 }
 
 /* What is spare for a span is the least over its whole time, so it may be too little for a server
- * that ends sooner. The question that gave the server's reservation its date has the answer. */
+ * that ends sooner. The question that gave the server's reservation its date has the answer,
+ * but for a guarantee that it shares with a reservation that is to start now too. */
 static bool is_due_in_total(const fs_reservation *own, const fs_run *run)
 {
     double now = run->pool->cloud->now;
     return own && own->span.pool == run->pool && own->span.has_total && !own->span.has_no_date &&
            own->span.from <= now && !run->booking &&
            fs_total_soonest(own, now, run->end - now) == now;
+}
+
+static bool is_due_reservation(const fs_span *span)
+{
+    return span->kind == FS_RESERVATION && !span->has_no_date && span->from <= span->cloud->now;
 }
 
 fs_cause fs_admit_beside_spans(fs_pool *pool, const fs_request_state *request)
@@ -211,7 +217,7 @@ fs_cause fs_admit_beside_spans(fs_pool *pool, const fs_request_state *request)
     const fs_span *own = request->reservation ? &request->reservation->span : NULL;
     const fs_span *span =
         fs_totals_in_the_way(&run, request->facts->count, own, fs_spans_ignored(request, FS_NOW));
-    if (!span || is_due_in_total(request->reservation, &run))
+    if (!span || (!is_due_reservation(span) && is_due_in_total(request->reservation, &run)))
         return FS_ADMITTED;
     if (span->kind == FS_LOSS)
         return FS_GUARANTEED_TO_OTHERS;
