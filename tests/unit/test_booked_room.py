@@ -122,6 +122,22 @@ def test_a_drain_during_a_window_binds_no_server_that_ends_before_it(term, start
     assert not any(each["at_risk"] for each in service.round()["bookings"])
 
 
+def test_a_server_that_is_being_shelved_in_a_window_does_not_put_it_at_risk():
+    servers = [claim("c0", 4, host="h1", booking="default/lab", ends_in=0)]
+    service = with_lab([8], {"from": EPOCH - HOUR}, servers=servers, shelve_takes=60)
+    assert not service.round()["bookings"][0]["at_risk"]
+
+
+@pytest.mark.parametrize("server", [{"ends_in": 60}, {"ends_in": 3 * HOUR, "preemptible": True}])
+def test_no_booking_counts_on_room_that_goes_back_to_an_open_window(server):
+    """The headroom leaves eight cores, which are all the open window's."""
+    pool = {"bookings": {"lab": LAB | {"from": EPOCH}}, "headroom": {"VCPU": 8}}
+    servers = [claim("c0", 4, host="h1", booking="default/lab") | server]
+    service = one_pool([16], pool, {"c": {}}, servers=servers)
+    booking = LAB | {"id": "new", "pool": "default", "count": 1}
+    assert not service.policy.book(service.text(), **booking)["kept"]
+
+
 def test_booked_servers_come_on_top_of_the_share():
     service = with_lab([8], now=EPOCH + 2 * HOUR, waiting=[claim("c1", 4)])
     assert service.settle()["pools"]["default"]["groups"]["c"]["standing"] == 0

@@ -231,6 +231,17 @@ static bool add_stand_in(const fs_server *server, const fs_group_user *owner, fs
     return fs_run_list(run);
 }
 
+/* A server whose term ends within a window stays in its room while it is being shelved. */
+static bool is_in_room(const fs_booking_state *booking, const fs_server *server, bool yields)
+{
+    const fs_cloud *cloud = booking->pool->cloud;
+    if (server->ends_in > 0)
+        return !isinf(server->ends_in);
+    return !yields && !server->outstays && server->ends_in + fs_end_lag(cloud, false) > 0 &&
+           fs_schedule_next(&booking->facts->schedule, cloud->epoch) <
+               cloud->epoch + server->ends_in;
+}
+
 static bool add_server(fs_cloud *cloud, const fs_server *server, fs_run *run)
 {
     const fs_snapshot *snapshot = cloud->snapshot;
@@ -239,27 +250,26 @@ static bool add_server(fs_cloud *cloud, const fs_server *server, fs_run *run)
     fs_pool *pool = host ? host->pool : &cloud->pools[server->pool - cloud->policy->pools];
     if (!fs_group_user_open(pool, owner))
         return false;
-    if (server->moving && server->moving->is_vacating)
+    if (host && server->moving && server->moving->is_vacating)
         return add_stand_in(server, owner, host, run);
     bool is_exempt = pool->usages[owner->group]->group->is_exempt;
     fs_booking_state *booking = server->booking ? fs_booking_find(cloud, server->booking) : NULL;
     bool yields = !isinf(server->ends_in) && fs_server_at_end(cloud, server) == FS_YIELD;
-    *run = (fs_run){.end = server->ends_in + fs_end_lag(cloud, yields),
-                    .spec = &server->spec,
-                    .owner = owner,
-                    .pool = pool,
-                    .host = host,
-                    .server_group = server_group_of(cloud, &server->spec),
-                    .booking = booking && booking->pool == pool && server->ends_in > 0 &&
-                                       !isinf(server->ends_in)
-                                   ? booking
-                                   : NULL,
-                    .is_down = host ? !host->facts->up : !server->up,
-                    .is_preemptible = server->spec.preemptible && !is_exempt,
-                    .facts = server,
-                    .stays_until = server->moving ? FS_DAY - server->moving->ago : -INFINITY,
-                    .outstays = server->outstays,
-                    .yields = yields};
+    *run = (fs_run){
+        .end = server->ends_in + fs_end_lag(cloud, yields),
+        .spec = &server->spec,
+        .owner = owner,
+        .pool = pool,
+        .host = host,
+        .server_group = server_group_of(cloud, &server->spec),
+        .booking = booking && booking->pool == pool && is_in_room(booking, server, yields) ? booking
+                                                                                           : NULL,
+        .is_down = host ? !host->facts->up : !server->up,
+        .is_preemptible = server->spec.preemptible && !is_exempt,
+        .facts = server,
+        .stays_until = server->moving ? FS_DAY - server->moving->ago : -INFINITY,
+        .outstays = server->outstays,
+        .yields = yields};
     pool->has_outstayers |= server->outstays;
     if (run->yields && is_exempt)
         run->end = INFINITY;

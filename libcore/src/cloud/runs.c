@@ -12,6 +12,20 @@ static bool has_known_end(const fs_run *run)
     return !isinf(run->end) && !run->is_down && !run->is_stand_in;
 }
 
+static bool list_end(fs_run *run)
+{
+    return !has_known_end(run) ||
+           fs_heap_push(&run->pool->ends,
+                        (fs_heap_entry){fs_run_frees_room_at(run), 0, run, &run->slot},
+                        run->pool->cloud->arena);
+}
+
+static void unlist_end(const fs_run *run)
+{
+    if (has_known_end(run))
+        fs_heap_take(&run->pool->ends, run->slot);
+}
+
 static void link_to_host(fs_run *run)
 {
     run->previous = NULL;
@@ -34,9 +48,7 @@ static void unlink_from_host(const fs_run *run)
 /* Those of the servers that end, and of the preemptible ones. */
 static bool join_lists(fs_run *run)
 {
-    return (!has_known_end(run) ||
-            fs_heap_push(&run->pool->ends, (fs_heap_entry){run->end, 0, run, &run->slot},
-                         run->pool->cloud->arena)) &&
+    return list_end(run) &&
            (!run->is_preemptible || !run->host || run->is_down || fs_preemptible_add(run));
 }
 
@@ -77,22 +89,18 @@ bool fs_run_yield(fs_run *run)
 void fs_run_move_end(fs_run *run, double end)
 {
     fs_run_charge(run, -1);
-    if (has_known_end(run))
-        fs_heap_take(&run->pool->ends, run->slot);
+    unlist_end(run);
     fs_run_unplan(run);
     run->end = end;
     fs_run_plan(run);
-    if (has_known_end(run))
-        fs_heap_push(&run->pool->ends, (fs_heap_entry){run->end, 0, run, &run->slot},
-                     run->pool->cloud->arena);
+    list_end(run);
     fs_run_charge(run, 1);
 }
 
 /* For a server that leaves a disabled host, or is put back there. */
 static bool set_down(fs_run *run, bool is_down, fs_host *host)
 {
-    if (has_known_end(run))
-        fs_heap_take(&run->pool->ends, run->slot);
+    unlist_end(run);
     if (run->preemptible)
         fs_preemptible_remove(run->preemptible);
     run->preemptible = NULL;
@@ -137,7 +145,9 @@ void fs_run_leave_booking(fs_run *run)
     if (run->host)
         fs_run_unplan(run);
     unlist_booked(run);
+    unlist_end(run);
     run->booking = NULL;
+    list_end(run);
     if (run->host)
         fs_run_plan(run);
     fs_run_charge(run, 1);
@@ -147,8 +157,7 @@ void fs_run_end(fs_run *run)
 {
     fs_cloud *cloud = run->pool->cloud;
     fs_run_charge(run, -1);
-    if (has_known_end(run))
-        fs_heap_take(&run->pool->ends, run->slot);
+    unlist_end(run);
     if (run->preemptible)
         fs_preemptible_remove(run->preemptible);
     unlist_booked(run);

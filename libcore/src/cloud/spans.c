@@ -343,9 +343,7 @@ void fs_host_spans_charge(const fs_run *run, int64_t times)
     }
 }
 
-/* A server in an open window gives its room back to the booking. Others get it with the window's
- * end. */
-static double frees_room_at(const fs_run *run)
+double fs_run_frees_room_at(const fs_run *run)
 {
     if (!run->booking)
         return run->end;
@@ -359,7 +357,7 @@ static double frees_room_at(const fs_run *run)
 void fs_run_plan(const fs_run *run)
 {
     fs_planner_add_running(fs_cloud_planner(run->pool->cloud, &run->host->planner), run,
-                           &run->spec->resources, frees_room_at(run));
+                           &run->spec->resources, fs_run_frees_room_at(run));
 }
 
 void fs_run_unplan(const fs_run *run)

@@ -200,6 +200,10 @@ bool fs_span_has_counted(const fs_span *span, const fs_run *run, size_t class);
 int64_t fs_span_shared_growth(const fs_span *span, const fs_group_usage *leaf, size_t class,
                               int64_t more);
 
+/* A server in an open window gives its room back to the booking. Others get it with the window's
+ * end. */
+double fs_run_frees_room_at(const fs_run *run);
+
 /* Puts a server on its host's planner, or takes it off. */
 void fs_run_plan(const fs_run *run);
 void fs_run_unplan(const fs_run *run);

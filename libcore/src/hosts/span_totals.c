@@ -174,13 +174,20 @@ static int64_t awaited(const fs_span *span, size_t item)
     return sum;
 }
 
+/* Then its room would go back to its booking, not to the total. */
+static bool is_booked_at(const fs_run *run, double time)
+{
+    return run->booking && run->booking->is_open && time < run->booking->open.until;
+}
+
 static void take_out_preemptibles(fs_future_total *total, double after, int64_t times)
 {
     const fs_pool *pool = total->pool;
     for (size_t place = 0; pool->preemptible_count && place < pool->own.count; place++)
         for (const fs_preemptible *server = fs_pool_host(pool, place)->preemptibles; server;
              server = server->next)
-            if (server->run->is_preemptible && server->run->end > after)
+            if (server->run->is_preemptible && server->run->end > after &&
+                !is_booked_at(server->run, after))
                 fs_future_total_take_out(total, server->run, times);
     pool->cloud->effort += (int64_t)pool->preemptible_count / 4;
 }
@@ -204,7 +211,7 @@ static void take_out_booked(fs_future_total *total, const fs_span *span, double 
 {
     for (const fs_run *run = is_open_window(span) ? span->booking->runs : NULL; run;
          run = run->next_booked)
-        if (!run->is_down && run->end > after)
+        if (!run->is_down && fs_run_frees_room_at(run) > after)
             fs_future_total_take_out(total, run, times);
 }
 
