@@ -90,6 +90,19 @@ def promises(service):
     }
 
 
+def broken(service, promised, spoiled):
+    """A request whose budget has run out lacks more than room, and so has no reservation."""
+    unpaid = {each["id"] for each in service.plan["wait"] if "budget" in each["detail"]}
+    due = service.dates() | service.starts
+    return {
+        name
+        for name, (pool, date) in promised.items()
+        if pool not in spoiled
+        and due.get(name, math.inf) > date
+        and name not in unpaid - due.keys()
+    }
+
+
 @each_seed(80, promised=0.3, filter=0.03, extended=0.05, reserved=0.05)
 def test_nothing_that_is_admitted_or_extended_makes_a_reservation_later(seed, seen):
     rng = random.Random(seed)
@@ -104,9 +117,7 @@ def test_nothing_that_is_admitted_or_extended_makes_a_reservation_later(seed, se
             spoiled |= excused(service, before)
             if not service.has_changed():
                 break
-        for name, (pool, date) in promised.items():
-            now_due = service.starts.get(name, service.dates().get(name))
-            assert pool in spoiled or (now_due is not None and now_due <= date), name
+        assert not broken(service, promised, spoiled)
         promised.clear()
         promised.update(promises(service))
         seen["promised"] += len(promised)

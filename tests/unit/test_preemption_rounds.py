@@ -30,8 +30,9 @@ def kept(plan):
 
 
 def reserved(plan):
+    """A reservation that gets a date gives up its room until then."""
     listed = plan["reservations"] + plan["carried"]["reservations"]
-    return {(each["for"], *each["hosts"]) for each in listed}
+    return {(each["for"], each["starts_in"] is None, *each["hosts"]) for each in listed}
 
 
 def refused(service):

@@ -122,20 +122,37 @@ def pass_over_until(request, round, pool, passed):
     return None
 
 
+def passed_meanwhile(round, pool, passed):
+    """Those that the pool has passed over if it is asked for its next request now."""
+    untried = [each for each in round.waiting.values() if each["id"] not in passed]
+    untried, passed = [each for each in untried if pool.admits(each, ever=True)], set(passed)
+    while untried and not pool.admits(best := pool.best(untried)):
+        untried.remove(best)
+        passed.add(best["id"])
+    return passed
+
+
 @each_seed(120, started=1, beside_held_room=0.3)
 def test_requests_start_in_the_order_of_the_rules(seed, seen):
+    """A pool may also pass requests over between the starts in other pools."""
     round = Round(seed)
     passed = {name: set() for name in round.cloud.pools}
+    meanwhile = {name: [] for name in round.cloud.pools}
     for start in round.plan["start"]:
         pool, request = round.cloud.pools[start["pool"]], round.waiting[start["id"]]
         until = None if "booking" in start else request
         if until and start["id"] in passed[pool.name]:
             passed[pool.name].clear()
         jumped = pass_over_until(until, round, pool, passed[pool.name])
-        if jumped and not round.is_plain(pool):  # the round may have begun another pass
-            passed[pool.name].clear()
-            jumped = pass_over_until(until, round, pool, passed[pool.name])
+        afresh = [] if round.is_plain(pool) else [set()]  # the round may have begun another pass
+        for instead in meanwhile[pool.name] + afresh:
+            if jumped:
+                passed[pool.name] = instead
+                jumped = pass_over_until(until, round, pool, instead)
         assert not jumped, start["id"]
+        meanwhile[pool.name] = [each for each in meanwhile[pool.name] if start["id"] not in each]
+        for other in (each for each in round.cloud.pools.values() if each is not pool):
+            meanwhile[other.name].append(passed_meanwhile(round, other, passed[other.name]))
         pool.reclaiming, known = set(), pool.reclaiming
         round.start(start)
         pool.reclaiming = known
@@ -282,7 +299,8 @@ def test_the_filter_decides_the_same_from_tallies_as_from_every_server(seed, see
     for number, request in enumerate(late[:6]):
         # A guarantee under "*" is in the tallies only once a round has seen its project.
         later = request | {"not_before": 2 * clouds.EPOCH}
-        plan = service.policy.plan(service.text(servers=older, waiting=[later]))
+        seen_too = [later | {key: each[key] for key in ("id", "project")} for each in newer]
+        plan = service.policy.plan(service.text(servers=older, waiting=[later, *seen_too]))
         tallies = {key: plan[key] for key in ("pools", "credits")}
         offer = {"pools": list(plan["pools"]), "partial": number % 2 == 1}
         whole = service.text(waiting=[request])
