@@ -29,7 +29,7 @@ def test_an_extension_lasts_as_long_as_the_grants_do(cloud, admin, operator):
         assert hints.moment(refusal.value.latest_end) == pytest.approx(lapse, abs=5)
 
         operator(*grant, "--from", timestamp(lapse))
-        granted = extension.extend(db.read, db.exclusively, wish)
+        (granted,) = extension.extend(db.read, db.exclusively, wish)
         assert hints.moment(granted["ends_at"]) == pytest.approx(time.time() + 6 * DAY, abs=60)
     finally:
         terms.forget_all(cloud)

@@ -17,7 +17,7 @@ import nova_fairshare
 from nova_fairshare.db import records, requests, tables
 from nova_fairshare.nova_compat import notifications, rpc
 from nova_fairshare.queue import wait_watch
-from tests.functional import bookings, terms
+from tests.functional import bookings, moves, terms
 from tests.testbed.client import until
 from tests.testbed.in_process import ledger, services
 
@@ -51,7 +51,8 @@ def check(message):
     event, data = message["event_type"].removeprefix("fairshare."), message["payload"][DATA]
     bare = message | {"payload": message["payload"] | {DATA: {}}}
     assert shape(bare) == shape(sample(ENVELOPE))
-    assert bare["payload"]["fairshare_object.version"] == "1.0"
+    (version,) = re.findall(r"Its version is (\d\.\d)", SAMPLES[event]) or ["1.0"]
+    assert bare["payload"]["fairshare_object.version"] == version
     shown = shape(sample(SAMPLES[event]))
     nullable = re.findall(r"`(\w+)`", SAMPLES[event].partition("Can be null:")[2].split("\n")[0])
     assert data.keys() == shown.keys(), event
@@ -311,3 +312,18 @@ def test_a_booking_at_risk_names_no_other_projects_server_but_a_drain_does(
         assert (drain["hosts"], drain["in_the_way"]) == ([bob.host_of(first)], [first])
     finally:
         bookings.forget_all(cloud)
+
+
+@pytest.mark.slow
+def test_a_drain_moves_one_server_and_tells_of_one_that_stays(cloud, admin, bob, heard):
+    moving = moves.boot_on(admin, bob, "h1", "c2")
+    staying = moves.boot_on(admin, bob, "h1", "c1", config_drive=True)
+    drain = {"hosts": ["h1"], "from": bookings.in_seconds(HOUR), "for": "1h", "clear": "migrate"}
+    try:
+        ledger.publish(cloud, pools={"default": {"bookings": {"firmware": drain}}})
+        start, end = one(heard, "move.start"), one(heard, "move.end")
+        assert (start["server_id"], start["source"], end["result"]) == (moving, "h1", "done")
+        told = one(heard, "drain.notice")
+        assert (told["server_id"], told["due_at"]) == (staying, drain["from"])
+    finally:
+        moves.forget_all(cloud)
