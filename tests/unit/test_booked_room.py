@@ -138,6 +138,14 @@ def test_no_booking_counts_on_room_that_goes_back_to_an_open_window(server):
     assert not service.policy.book(service.text(), **booking)["kept"]
 
 
+def test_an_exempt_group_may_use_the_headroom_beside_a_booking():
+    pool = {"bookings": {"lab": LAB | {"from": EPOCH}}, "headroom": {"VCPU": 4}}
+    waiting = [claim("e1", 8), claim("a", 1)]
+    service = one_pool([16], pool, {"c": {}, "e": {"exempt": True}}, waiting=waiting)
+    assert not service.settle()["bookings"][0]["at_risk"]
+    assert service.starts.keys() == {"e1"}
+
+
 def test_booked_servers_come_on_top_of_the_share():
     service = with_lab([8], now=EPOCH + 2 * HOUR, waiting=[claim("c1", 4)])
     assert service.settle()["pools"]["default"]["groups"]["c"]["standing"] == 0

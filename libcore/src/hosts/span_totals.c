@@ -378,11 +378,35 @@ bool fs_total_is_free(const fs_span *span)
     return true;
 }
 
-static bool is_any_negative(const int64_t *amounts, size_t items)
+/* What exempt groups may use beside a booking. A drain may have taken it already. */
+static int64_t headroom_beside(const fs_span *span, size_t class)
 {
-    for (size_t i = 0; i < items; i++)
-        if (amounts[i] < 0)
+    const fs_pool *pool = span->pool;
+    return span->kind == FS_BOOKING && pool->spans->kind != FS_LOSS ? pool->headroom[class] : 0;
+}
+
+/* What the servers of exempt groups will use of that when the booking begins. */
+static int64_t headroom_in_use(const fs_span *span, size_t class)
+{
+    const fs_pool *pool = span->pool;
+    int64_t most = headroom_beside(span, class);
+    int64_t used = 0;
+    for (size_t place = 0; place < pool->own.count && used < most; place++)
+        for (const fs_run *run = fs_pool_host(pool, place)->runs; run; run = run->next)
+            if (pool->usages[run->owner->group]->group->is_exempt && run->end > span->from &&
+                !run->is_down && !run->is_stand_in)
+                used += fs_amounts_get(&run->spec->resources, class);
+    return FS_MIN(used, most);
+}
+
+static bool is_too_little(const fs_span *span, const int64_t *spare)
+{
+    for (size_t i = 0; i < span->size->count; i++) {
+        size_t c = span->size->items[i].class;
+        if (spare[i] < 0 &&
+            (-spare[i] > headroom_beside(span, c) || -spare[i] > headroom_in_use(span, c)))
             return true;
+    }
     return false;
 }
 
@@ -400,7 +424,7 @@ static bool is_short_at_later_drain(const fs_span *span, int64_t *lack)
         int64_t spare[FS_MAX_CLASSES];
         int64_t lack_then[FS_MAX_CLASSES] = {0};
         count_afresh(span, &(tally){true, .spare = spare, .lack = lack_then, .from = loss->from});
-        is_short |= is_any_negative(spare, span->size->count);
+        is_short |= is_too_little(span, spare);
         for (size_t i = 0; lack && i < span->size->count; i++)
             lack[i] = FS_MAX(lack[i], lack_then[i]);
     }
@@ -411,12 +435,12 @@ bool fs_total_is_short(const fs_span *span)
 {
     if (span->has_total && is_short_at_later_drain(span, NULL))
         return true;
-    bool is_short = span->has_total && is_any_negative(span->total_spare, span->size->count);
+    bool is_short = span->has_total && is_too_little(span, span->total_spare);
     if (!is_short || span->admits_preemptible)
         return is_short;
     int64_t spare[FS_MAX_CLASSES];
     count_afresh(span, &(tally){true, .spare = spare});
-    return is_any_negative(spare, span->size->count);
+    return is_too_little(span, spare);
 }
 
 static void make_way(fs_future_total *total, fs_span *span)
@@ -468,6 +492,23 @@ static int64_t growth_of_holder(const fs_span *open, size_t item, const fs_group
            fs_committed_growth(holder, NULL, FS_UNLENT, each->class, -booked);
 }
 
+/* Whether a later reservation counts on the room that `own` leaves until its date. */
+static bool has_gone_ahead(const fs_span *later, const fs_span *own)
+{
+    return !later->has_no_date && later->from < own->from &&
+           !((const fs_reservation *)own)->request->facts->promoted &&
+           fs_span_is_within(own, later);
+}
+
+/* The filter is not told how far below 0 a figure is. */
+static int64_t spare_for(const fs_group_usage *leaf, const fs_span *span, size_t item)
+{
+    int64_t spare = span->total_spare[item];
+    if (leaf->group->is_exempt && (spare > 0 || span->cloud->rounds))
+        spare += headroom_beside(span, span->size->items[item].class);
+    return FS_MAX(spare, 0);
+}
+
 const fs_span *fs_totals_in_the_way(const fs_run *run, int64_t count, const fs_span *own,
                                     unsigned ignored)
 {
@@ -480,9 +521,11 @@ const fs_span *fs_totals_in_the_way(const fs_run *run, int64_t count, const fs_s
         more[k] = fs_booking_holds(run->booking, c) ? 0 : count * resources->items[k].value;
         growth[k] = fs_committed_growth(leaf, NULL, FS_UNLENT, c, more[k]);
     }
-    for (const fs_span *span = run->pool->spans; span && span != own; span = span->next) {
-        if (!span->has_total || (span->kind & ignored) || !fs_span_meets(span, run) ||
-            !fs_span_binds(span, run->owner))
+    bool is_after_own = false;
+    for (const fs_span *span = run->pool->spans; span; span = span->next) {
+        is_after_own |= span == own;
+        if ((is_after_own && !has_gone_ahead(span, own)) || !span->has_total ||
+            (span->kind & ignored) || !fs_span_meets(span, run) || !fs_span_binds(span, run->owner))
             continue;
         for (size_t k = 0; k < resources->count; k++) {
             size_t c = resources->items[k].class;
@@ -491,7 +534,7 @@ const fs_span *fs_totals_in_the_way(const fs_run *run, int64_t count, const fs_s
                 continue;
             if (is_open_window(span) && fs_group_usage_is_below(leaf, span->booking->group))
                 growth[k] = FS_MIN(growth[k], growth_of_holder(span, i, leaf, more[k]));
-            int64_t left = FS_MAX(span->total_spare[i], 0);
+            int64_t left = spare_for(leaf, span, i);
             int64_t guaranteed = FS_MAX(left + span->guarantee_spare[i], 0);
             if (growth[k] > left || (more[k] > guaranteed &&
                                      fs_span_shared_growth(span, leaf, c, more[k]) > guaranteed))

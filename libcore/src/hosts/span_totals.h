@@ -37,8 +37,8 @@ bool fs_total_is_short(const fs_span *span);
  * sets each booking's `given_up`, before the bookings get hosts. */
 void fs_totals_make_way(fs_pool *pool);
 
-/* The first span whose room in the total `count` such servers would take, or NULL. Those from
- * `own` on, and those of the `ignored` kinds, do not count. */
+/* The first span whose room in the total `count` such servers would take, or NULL. Those of the
+ * `ignored` kinds do not count, nor do those from `own` on, unless they begin before it. */
 const fs_span *fs_totals_in_the_way(const fs_run *run, int64_t count, const fs_span *own,
                                     unsigned ignored);
 

@@ -224,11 +224,14 @@ static double runs_out_at(const fs_reservation *it, bool is_cut)
 bool fs_reservation_replan(fs_reservation *it)
 {
     fs_pool *pool = it->span.pool;
+    bool had_total = it->span.has_total;
     bool has_date = fs_reserve_soonest(it);
     it->due_at =
         has_date && it->span.from <= pool->cloud->now ? fmin(it->due_at, it->span.from) : INFINITY;
     if (!has_date && !fs_reserve_closest(it))
         return false;
+    if (had_total && !it->span.has_total) /* it has changed hosts; the later ones must count it */
+        fs_span_set_total(&it->span, true);
     follow_idle(it);
     return true;
 }
