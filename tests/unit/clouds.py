@@ -58,6 +58,7 @@ class Draw(random.Random):
         super().__init__(seed)
         self.chances = {feature: self.choice(among) for feature, among in CHANCES.items()}
         self.chances.update(fixed)
+        self.is_scattered = self.chances.pop("scattered", False)  # a shape for testing moves
 
     def has(self, feature):
         return self.random() < self.chances[feature]
@@ -132,7 +133,9 @@ def _window(draw):
 
 
 def _drain(draw, hosts):
-    drain = _window(draw) | {"hosts": [draw.choice(hosts)]}
+    """An operator often disables the host first."""
+    down = [host for host in hosts if draw.is_scattered and not host["up"]]
+    drain = _window(draw) | {"hosts": [draw.choice(down * 3 + hosts)["name"]]}
     if draw.has("clearing"):
         drain["clear"] = draw.choice(["migrate", "shelve"])
         drain |= draw.choice([{}, {"notice": 300}])
@@ -185,7 +188,7 @@ def _pool(draw, name, groups, hosts):
         pool["idle"] = _idle(draw)
     if draw.has("migrate"):
         pool["migrate"] = draw.choice([{}, {"at_once": 1}])
-    own = [host["name"] for host in hosts if host["aggregates"] == [name]]
+    own = [host for host in hosts if host["aggregates"] == [name]]
     if own and draw.has("drains"):
         pool["bookings"]["drain"] = _drain(draw, own)
     return pool
@@ -249,6 +252,9 @@ def _spec(draw, name):
 def _request(draw, name, pools, hosts):
     request = _spec(draw, name)
     request |= {"waited": draw.randint(0, 9) * 100, "count": draw.choice([1, 1, 1, 3])}
+    if draw.is_scattered and draw.random() < 0.6:
+        request["resources"]["VCPU"] = draw.choice([8, 12, 16, 16])
+        request["count"] = draw.choice([1, 1, 1, 2])
     if draw.random() < 0.15:
         request["hosts"] = _some(draw, hosts)
     if draw.has("terms"):
@@ -268,6 +274,21 @@ def _request(draw, name, pools, hosts):
     return request
 
 
+def _scattered(draw, host):
+    """Small servers, most of them lasting, that leave no room for a large one."""
+    cores = host["capacity"]["VCPU"]
+    left = draw.randint(1, cores * 5 // 8)
+    while left > 0:
+        server = _spec(draw, f"forced-{host['name']}-{left}") | {"host": host["name"]}
+        server["resources"] = {"VCPU": draw.choice([1, 2, 2, 4]), "MEMORY_MB": draw.choice([1, 2])}
+        if draw.has("terms") and draw.random() < 0.3:
+            server |= {"ends_in": draw.choice(TERMS), "at_end": "shelve"}
+        if draw.has("server_groups"):
+            server["server_group"] = draw.choice(AFFINITIES[1:])
+        left -= server["resources"]["VCPU"]
+        yield server
+
+
 def observe(draw, server):
     """What is learnt about a server only once it runs."""
     if draw.has("idle"):
@@ -285,7 +306,8 @@ def generate(seed, pools=None, **chances):
     draw = Draw(seed, chances)
     pools = pools or list(draw.choice(["p", "p", "p", "pq", "pqr"]))
     groups = _groups(draw)
-    hosts = [_host(draw, f"h{n}", pools) for n in range(draw.randint(1, 4 + len(pools)))]
+    count = draw.randint(1, 4 + len(pools)) + 3 * len(pools) * draw.is_scattered
+    hosts = [_host(draw, f"h{n}", pools) for n in range(count)]
     credits, balances = _credits(draw)
     policy = {
         "version": 1,
@@ -299,6 +321,8 @@ def generate(seed, pools=None, **chances):
         | ({"ends_in": draw.choice(TERMS), "at_end": "shelve"} if draw.has("terms") else {})
         for n in range(draw.randint(1, 8) * draw.has("forced"))
     ]
+    servers += (each for host in hosts if draw.is_scattered for each in _scattered(draw, host))
+    requests = (4, 16) if draw.is_scattered else (8, 60)
     server_groups = {name: {"policy": name} for name in AFFINITIES}
     server_groups["anti-affinity"]["max_server_per_host"] = 2
     members = booking(draw) | {"id": "own", "pool": pools[0], "user": "u"}
@@ -313,8 +337,11 @@ def generate(seed, pools=None, **chances):
         "shelve_takes": draw.choice([0, 30]),
         "preemption_notice": draw.choice([0, 100]),
         "hosts": hosts,
+        "disabled": [host["name"] for host in hosts[1:] if not host["up"]],
         "servers": servers,
-        "waiting": [_request(draw, f"r{n:02}", pools, hosts) for n in range(draw.randint(8, 60))],
+        "waiting": [
+            _request(draw, f"r{n:02}", pools, hosts) for n in range(draw.randint(*requests))
+        ],
         "server_groups": server_groups,
         "history": {name: {"leaf0": {"VCPU": draw.randint(0, 40) / 4}} for name in pools},
         "deficits": {"age": 0, "pools": {name: _deficits(draw, groups) for name in pools}},

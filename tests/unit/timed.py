@@ -24,16 +24,19 @@ def generate(seed, **chances):
 
 
 @functools.cache
-def _generate(seed, **chances):
+def _generate(seed, may_move=True, **chances):
     rng = random.Random(f"past {seed}")
     policy, snapshot = clouds.generate(seed, **chances)
     requests = snapshot["waiting"]
     late, rest = requests[: len(requests) // 4], requests[len(requests) // 4 :]
     count = int(len(rest) * rng.choice([0, 0.6, 0.6, 0.6]))
+    count //= 4 if len(snapshot["servers"]) > 8 else 1  # scattered servers have taken the room
     early, arrived = rest[:count], rest[count:]
     first = rng.choice([clouds.PROJECTS, *[rng.sample(clouds.PROJECTS, 2)] * 2])
     early = [request | {"project": rng.choice(first)} for request in early]
-    service = Service(policy, snapshot | {"waiting": early, "forecast": False})
+    service = Service(
+        policy, snapshot | {"waiting": early, "forecast": False, "may_move": may_move}
+    )
     service.settle()
     service.advance(rng.choice([1, 100, 100, 700]))
     draw = clouds.Draw(seed, chances)

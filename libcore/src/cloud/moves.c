@@ -3,6 +3,7 @@
 #include "cloud/charge.h"
 #include "cloud/runs.h"
 
+#include <math.h>
 #include <string.h>
 
 static fs_move *list(fs_run *run, fs_run *stand_in, const char *cause)
@@ -30,10 +31,21 @@ static fs_move *add(fs_run *run, fs_host *host, double end, bool is_vacating, co
     return stand_in ? list(run, stand_in, cause) : NULL;
 }
 
+/* When the pool next has a turn free, if its moves go in the order in which they were planned. */
+static double next_turn(const fs_pool *pool)
+{
+    int64_t turns = pool->policy->moves_at_once;
+    for (const fs_move *move = pool->stand_ins >= (size_t)turns ? pool->cloud->moves : NULL; move;
+         move = move->next)
+        if (move->stand_in->pool == pool && !move->awaits_room && !--turns)
+            return fmax(move->stand_in->end, pool->cloud->now);
+    return pool->cloud->now;
+}
+
 fs_move *fs_move_plan(fs_run *run, fs_host *to, const char *cause)
 {
     fs_host *from = run->host;
-    double end = run->pool->cloud->now;
+    double end = next_turn(run->pool);
     for (const fs_run *other = from->runs; other; other = other->next)
         end = other->is_stand_in && other->is_vacating && other->end > end ? other->end : end;
     return fs_run_relocate(run, to) ? add(run, from, end + FS_MOVE_SECONDS, true, cause) : NULL;
@@ -61,8 +73,11 @@ void fs_move_begin_if_free(fs_move *move)
     bool is_free = !move->awaits_room && pool->moves_under_way < pool->policy->moves_at_once;
     for (const fs_run *other = move->stand_in->host->runs; is_free && other; other = other->next)
         is_free = !other->is_stand_in || !other->move->has_begun;
-    if (is_free)
-        begin(move);
+    if (!is_free)
+        return;
+    begin(move);
+    if (move->stand_in->end > pool->cloud->now + FS_MOVE_SECONDS)
+        fs_run_move_end(move->stand_in, pool->cloud->now + FS_MOVE_SECONDS);
 }
 
 static void remove_at(fs_move **link)

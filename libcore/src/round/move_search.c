@@ -107,7 +107,8 @@ static int64_t list_host(search *it, fs_host *host)
     const fs_request_state *request = it->goal->request;
     if (host->pool != it->goal->pool || !fs_host_room(host, it->room.size, FS_EVER) ||
         !host->facts->up ||
-        (request && fs_devices_on(host) && fs_devices_restrict(host->pool, request)))
+        (request && !it->goal->checks_devices && fs_devices_on(host) &&
+         fs_devices_restrict(host->pool, request)))
         return 0;
     int64_t free[FS_MAX_CLASSES];
     int64_t fits = find_free(it, host, free);

@@ -1,11 +1,14 @@
 #include "round/moves.h"
 
 #include "base/sorted.h"
+#include "cloud/charge.h"
 #include "cloud/terms.h"
+#include "hosts/devices.h"
 #include "hosts/place.h"
 #include "hosts/span_totals.h"
 #include "round/admit.h"
 #include "round/booking_hosts.h"
+#include "round/demand.h"
 #include "round/move_search.h"
 #include "round/reserve.h"
 #include "round/reserved_room.h"
@@ -80,20 +83,6 @@ static double date_of(const fs_reservation *it)
     return it->span.has_no_date ? INFINITY : it->span.from;
 }
 
-/* While its pool has no turn free, only a request whose moves have begun goes on, or one that might
- * otherwise preempt. */
-static bool may_move_for(fs_pool *pool, const fs_reservation *it)
-{
-    const fs_request_state *request = it->request;
-    if (!fs_binds_all(it) || request->stage != FS_WAITING || request->facts->is_probe ||
-        date_of(it) <= pool->cloud->now + FS_MOVE_SECONDS ||
-        (pool->moves_under_way >= pool->policy->moves_at_once && !pool->preemptible_count &&
-         !fs_moves_are_for(pool->cloud, request->facts->spec.id)))
-        return false;
-    return !fs_admit_totals(pool, request).cause && !fs_admit_beside_spans(pool, request) &&
-           !fs_hosts_fit(pool, request, FS_NOW);
-}
-
 /* When the last of the moves that are planned or under way in the pool will be over. */
 static double moves_end(const fs_pool *pool)
 {
@@ -104,6 +93,47 @@ static double moves_end(const fs_pool *pool)
     return end;
 }
 
+/* While its pool has no turn free, only a request whose moves have begun goes on, or one that might
+ * otherwise preempt. */
+static bool may_move_for(fs_pool *pool, const fs_reservation *it)
+{
+    const fs_request_state *request = it->request;
+    if (!fs_binds_all(it) || request->stage != FS_WAITING || request->facts->is_probe ||
+        date_of(it) <= fmax(pool->cloud->now + FS_MOVE_SECONDS, moves_end(pool)) ||
+        (pool->moves_under_way >= pool->policy->moves_at_once && !pool->preemptible_count &&
+         !fs_moves_are_for(pool->cloud, request->facts->spec.id)))
+        return false;
+    return !fs_admit_totals(pool, request).cause && !fs_admit_beside_spans(pool, request) &&
+           !fs_hosts_fit(pool, request, FS_NOW);
+}
+
+/* Of the latest moves, takes back those from hosts that the span has not taken after all. Returns
+ * how many are left. */
+static size_t undo_unused(const fs_span *span, size_t count)
+{
+    size_t left = count;
+    for (fs_move *move = span->cloud->moves, *next; count; count--, move = next) {
+        next = move->next;
+        if (!fs_host_span_of(span, move->stand_in->host)) {
+            fs_move_undo(move);
+            left--;
+        }
+    }
+    return left;
+}
+
+/* Begins the moves that were planned last, or takes them back. The reservation follows. */
+static void conclude(const fs_round *round, fs_reservation *it, size_t moves, bool are_kept)
+{
+    if (are_kept)
+        begin_latest(round, undo_unused(&it->span, moves));
+    else
+        fs_moves_undo_latest(round->cloud, moves);
+    it->is_planned = false;
+    fs_reservation_replan(it);
+    fs_totals_recount(it->span.pool);
+}
+
 static bool move_for_request(fs_round *round, fs_pool *pool, fs_reservation *it)
 {
     fs_cloud *cloud = round->cloud;
@@ -111,22 +141,89 @@ static bool move_for_request(fs_round *round, fs_pool *pool, fs_reservation *it)
     fs_room_question room = fs_room_for(&it->span, FS_ENDED_GONE, 0);
     room.times = (fs_times){cloud->now, fs_request_end(pool, request) + FS_MOVE_SECONDS, NULL};
     double date = date_of(it);
-    size_t moves = fs_moves_search(&(fs_move_goal){
-        round, pool, request->facts->spec.id, room,
-        it->only ? it->only : fs_hosts_allowed(pool, request), request->facts->count, request});
+    size_t moves =
+        fs_moves_search(&(fs_move_goal){round, pool, request->facts->spec.id, room,
+                                        it->only ? it->only : fs_hosts_allowed(pool, request),
+                                        request->facts->count, request, false});
     if (!moves)
         return false;
     it->is_planned = false;
     bool is_sooner =
         moves_end(pool) < date && fs_reserve_soonest(it) && it->span.from <= moves_end(pool);
-    if (is_sooner)
-        begin_latest(round, moves);
-    else
-        fs_moves_undo_latest(cloud, moves);
-    it->is_planned = false;
-    fs_reservation_replan(it);
-    fs_totals_recount(pool);
+    conclude(round, it, moves, is_sooner);
     return is_sooner;
+}
+
+/* Whether its hosts will lack room at its date, as they do once its planned moves are taken back.
+ */
+static bool has_lost_room(const fs_reservation *it)
+{
+    for (const fs_host_span *held = it->span.has_no_date ? NULL : it->span.host_spans; held;
+         held = held->next_of_span)
+        for (size_t i = 0; i < it->span.size->count; i++)
+            if (held->spare[i] < 0)
+                return true;
+    return false;
+}
+
+static fs_host_set hosts_of(const fs_span *span, fs_arena *arena)
+{
+    size_t count = 0;
+    for (const fs_host_span *held = span->host_spans; held; held = held->next_of_span)
+        count++;
+    fs_host_set set = {.hosts = FS_NEW(arena, size_t, count)};
+    for (const fs_host_span *held = span->host_spans; held && set.hosts; held = held->next_of_span)
+        set.hosts[set.count++] = (size_t)(held->host - span->cloud->hosts);
+    return set;
+}
+
+static void charge_vacated(const fs_pool *pool, int64_t times)
+{
+    for (const fs_move *move = pool->cloud->moves; move; move = move->next)
+        if (!move->awaits_room && move->stand_in->pool == pool)
+            fs_run_charge(move->stand_in, times);
+}
+
+/* Whether the guaranteed devices leave the request room once the pool's moves are over. */
+static bool will_spare_devices(fs_pool *pool, const fs_request_state *request)
+{
+    if (!fs_devices_restrict(pool, request))
+        return true;
+    charge_vacated(pool, -1);
+    bool has_room = fs_devices_allow(pool, request, FS_UNHELD);
+    charge_vacated(pool, 1);
+    return has_room;
+}
+
+/* It asks for the room at its date, so the servers that have backfilled it need not move. */
+static void resume(fs_round *round, fs_pool *pool, fs_reservation *it)
+{
+    const fs_request_state *request = it->request;
+    double now = round->cloud->now;
+    double promised = fmax(it->span.from, now);
+    fs_host_set hosts = hosts_of(&it->span, round->arena);
+    it->is_planned = false;
+    if (!fs_reservation_replan(it) || date_of(it) <= promised)
+        return;
+    double date = date_of(it);
+    fs_room_question room = fs_room_for(&it->span, FS_ENDED_GONE, 0);
+    room.times = (fs_times){promised, promised + (fs_request_end(pool, request) - now), NULL};
+    size_t moves = fs_moves_search(&(fs_move_goal){round, pool, request->facts->spec.id, room,
+                                                   &hosts, request->facts->count, request, true});
+    it->is_planned = false;
+    conclude(round, it, moves,
+             moves && will_spare_devices(pool, request) && fs_reserve_soonest(it) &&
+                 it->span.from < date);
+}
+
+void fs_moves_resume(fs_round *round, fs_pool *pool)
+{
+    if (!pool->policy->migrates || !round->cloud->snapshot->may_move)
+        return;
+    for (fs_reservation *it = NULL; (it = fs_reservation_next(pool, it));)
+        if (fs_binds_all(it) && it->request->stage == FS_WAITING && !it->request->facts->is_probe &&
+            has_lost_room(it) && fs_lacks_only_room(pool, it->request))
+            resume(round, pool, it);
 }
 
 void fs_moves_for_requests(fs_round *round, fs_pool *pool)

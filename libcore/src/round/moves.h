@@ -8,7 +8,11 @@
 /* Before the reservations are settled. */
 void fs_moves_for_bookings(fs_round *round, size_t count);
 
-/* After that. Each reservation follows the room that its moves will free. */
+/* Before the reservations are settled: plans again the moves that their dates count on. So no other
+ * takes the room that is being made, or that the rest of those servers are to move to. */
+void fs_moves_resume(fs_round *round, fs_pool *pool);
+
+/* After they are settled. Each reservation follows the room that its moves will free. */
 void fs_moves_for_requests(fs_round *round, fs_pool *pool);
 
 /* Whether the pool moves servers, and has room for the request in its total. */

@@ -101,6 +101,8 @@ bool fs_round_settle(fs_round *round, size_t bookings)
         fs_round_due(round, fs_boosts_follow(&cloud->pools[p]));
     fs_demand_before_round(round);
     for (size_t p = 0; p < cloud->policy->pool_count; p++)
+        fs_moves_resume(round, &cloud->pools[p]);
+    for (size_t p = 0; p < cloud->policy->pool_count; p++)
         if (cloud->pools[p].own.count) {
             fs_reservations_settle(round, &cloud->pools[p]);
             fs_moves_for_requests(round, &cloud->pools[p]);
