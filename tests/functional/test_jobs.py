@@ -151,7 +151,10 @@ def test_a_job_that_obeys_a_drains_short_notice_is_not_deleted(cloud, physics, g
     ledger.publish(cloud, pools={"default": {"bookings": {"firmware": drain}}})
     physics.wait_for_notice(server, "to be shelved")
     guests.power_off(server)
-    assert_stay_off(cloud, physics, server)
+    physics.wait_for(server, "SHUTOFF")
+    ledger.wait_for_passes(cloud, 12)
+    own = (row for row in ledger.rows(cloud, "actions") if row["server"] == server)
+    assert [(row["cause"], row["stage"]) for row in own] == [("drain", "notice")]
 
 
 @slow

@@ -14,7 +14,7 @@ import yaml
 from tests.testbed.in_process import services
 
 # isort: split
-from nova_fairshare.db import actions, records
+from nova_fairshare.db import actions, idle, records, shelved
 from nova_fairshare.model import PREEMPTION, SHELVE, Action
 from nova_fairshare.views import metrics
 from nova_fairshare.views.columns import timestamp
@@ -152,7 +152,13 @@ class TestTheDashboard:
     @pytest.fixture(scope="class", autouse=True)
     def all_troubles(self, healthy, scrape):
         victim = Action("p", "s", "b", PREEMPTION, SHELVE, "lab is owed its guarantee", time.time())
-        scrape(*TROUBLES.values(), lambda db: actions.insert(db, victim))
+        unused = idle.Watch("i", "b", 0, 0, 0, stage=idle.IDLE)
+        scrape(
+            *TROUBLES.values(),
+            lambda db: actions.insert(db, victim),
+            lambda db: db.execute(idle.table.insert().values(vars(unused))),
+            lambda db: shelved.add(db, "old", "b", "time_limit"),
+        )
 
     @pytest.mark.parametrize("panel", PANELS, ids=lambda panel: panel["title"])
     def test_every_query_returns_data(self, panel, server):
