@@ -17,6 +17,8 @@ my_ip = 127.0.0.1
 state_path = {folder}
 log_file = {folder}/nova.log
 transport_url = fake:/
+# Each service starts all its threads, which then poll. With 64 each, they starve one process.
+executor_thread_pool_size = 16
 compute_driver = fake.CloudDriver
 reserved_host_memory_mb = 0
 cpu_allocation_ratio = 1.0
