@@ -80,12 +80,13 @@ static double lower_bound(const search *it, const fs_host *host, const int64_t *
         int64_t lack = (fits + 1) * need->value - free[i];
         int64_t movable = 0;
         double rate = INFINITY;
-        for (const fs_run *run = lack > 0 ? host->runs : NULL; run; run = run->next) {
+        for (fs_run *run = lack > 0 ? host->runs : NULL; run; run = run->next) {
             int64_t amount = fs_amounts_get(&run->spec->resources, need->class);
             if (!amount || !stays(it, run) || !fs_may_move(run, false))
                 continue;
             movable += amount;
-            rate = fmin(rate, fs_move_cost(run) / (double)amount);
+            run->move_cost = run->move_cost > 0 ? run->move_cost : fs_move_cost(run);
+            rate = FS_MIN(rate, run->move_cost / (double)amount);
         }
         if (lack > 0)
             bound = movable < lack ? INFINITY : fmax(bound, rate * (double)lack);

@@ -125,11 +125,12 @@ static size_t undo_unused(const fs_span *span, size_t count)
 /* Begins the moves that were planned last, or takes them back. The reservation follows. */
 static void conclude(const fs_round *round, fs_reservation *it, size_t moves, bool are_kept)
 {
+    size_t kept = are_kept ? undo_unused(&it->span, moves) : 0;
     if (are_kept)
-        begin_latest(round, undo_unused(&it->span, moves));
+        begin_latest(round, kept);
     else
         fs_moves_undo_latest(round->cloud, moves);
-    it->is_planned = false;
+    it->is_planned &= kept && kept == moves;
     fs_reservation_replan(it);
     fs_totals_recount(it->span.pool);
 }
@@ -202,10 +203,12 @@ static void resume(fs_round *round, fs_pool *pool, fs_reservation *it)
     double now = round->cloud->now;
     double promised = fmax(it->span.from, now);
     fs_host_set hosts = hosts_of(&it->span, round->arena);
+    /* Looking at every host is costly, and without ends or windows waiting gives no date. */
+    bool may_wait = pool->ends.count || round->cloud->booking_count;
     it->is_planned = false;
-    if (!fs_reservation_replan(it) || date_of(it) <= promised)
+    if (may_wait && (!fs_reservation_replan(it) || date_of(it) <= promised))
         return;
-    double date = date_of(it);
+    double date = may_wait ? date_of(it) : INFINITY;
     fs_room_question room = fs_room_for(&it->span, FS_ENDED_GONE, 0);
     room.times = (fs_times){promised, promised + (fs_request_end(pool, request) - now), NULL};
     size_t moves = fs_moves_search(&(fs_move_goal){round, pool, request->facts->spec.id, room,
