@@ -35,7 +35,8 @@ def host_of(admin, server):
 
 
 def stages():
-    return [row["stage"] for row in ledger.rows("actions") if row["stage"] != "withdrawn"]
+    moves = (row for row in ledger.rows("actions") if row["verb"] == "migrate")
+    return [row["stage"] for row in moves if row["stage"] != "withdrawn"]
 
 
 def assert_it_runs_on(guest, counted, admin):

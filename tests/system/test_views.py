@@ -78,7 +78,7 @@ def test_doctor_is_clean_until_conductors_or_keystone_disagree_with_it(operator)
     until(lambda: ledger.rows("control")[0]["leader"], "a leader")
     assert operator("doctor") == "No problems found.\n"
     misspelt = {"groups": {"g": {"projects": ["fysics"]}}, "credits": {"users": {"nobody": {}}}}
-    ledger.publish(**misspelt)
+    ledger.publish(**misspelt, pools={"default": {"price": {"VCPU": 1}}})
     processes.start("stock-conductor")
 
     def findings():
