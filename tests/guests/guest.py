@@ -80,6 +80,8 @@ class Guest:
         return sum(bool(self._admin.call("GET", it)["instanceAction"]["events"]) for it in calls)
 
     def assert_snapshot_is_safe(self):
+        """A call that a crash has cut short may have made an empty one, which goes afterwards."""
+        wait(lambda: len(snapshots()) == 1, "the only snapshot to be its disk")
         (image,) = snapshots()
         assert image["owner"] == self.show()["tenant_id"]
         assert self.glance.delete(f"/v2/images/{image['id']}").status_code == 403
