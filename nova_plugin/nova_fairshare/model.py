@@ -398,6 +398,11 @@ class Action:
         return self.due_at is not None or self.prior_lock is not None
 
     @property
+    def is_only_a_drains_notice(self) -> bool:
+        """Or less: one that has yet to be given."""
+        return self.cause == DRAIN and self.gives_way
+
+    @property
     def gives_way(self) -> bool:
         """To the server's terms. A drain's notice may run for days, and must suspend none."""
         return not self.has_begun or (self.cause == DRAIN and self.stage is ActionStage.NOTICE)

@@ -131,26 +131,24 @@ def test_a_stop_through_the_api_or_under_a_notice_does_not_count(cloud, physics,
     physics.wait_until_gone(stopped)
 
 
+def power_off_under_a_drain(cloud, user, guests, **notice):
+    server = user.boot("c1", DELETE, config_drive=True)
+    drain = {"hosts": [user.host_of(server)], "from": hints.as_text(time.time()), "for": "3d"}
+    drain |= {"clear": "shelve", **notice}
+    ledger.publish(cloud, pools={"default": {"bookings": {"firmware": drain}}})
+    user.wait_for_notice(server, "to be shelved")
+    guests.power_off(server)
+    return server
+
+
 @slow
 def test_a_job_that_finishes_under_a_drains_long_notice_is_ended(cloud, physics, guests):
-    server = physics.boot("c1", DELETE, config_drive=True)
-    drain = {"hosts": [physics.host_of(server)], "from": hints.as_text(time.time()), "for": "3d"}
-    ledger.publish(
-        cloud, pools={"default": {"bookings": {"firmware": drain | {"clear": "shelve"}}}}
-    )
-    physics.wait_for_notice(server, "to be shelved")
-    guests.power_off(server)
-    physics.wait_until_gone(server)
+    physics.wait_until_gone(power_off_under_a_drain(cloud, physics, guests))
 
 
 @slow
 def test_a_job_that_obeys_a_drains_short_notice_is_not_deleted(cloud, physics, guests):
-    server = physics.boot("c1", DELETE, config_drive=True)
-    drain = {"hosts": [physics.host_of(server)], "from": hints.as_text(time.time()), "for": "3d"}
-    drain |= {"clear": "shelve", "notice": "10m"}
-    ledger.publish(cloud, pools={"default": {"bookings": {"firmware": drain}}})
-    physics.wait_for_notice(server, "to be shelved")
-    guests.power_off(server)
+    server = power_off_under_a_drain(cloud, physics, guests, notice="10m")
     physics.wait_for(server, "SHUTOFF")
     ledger.wait_for_passes(cloud, 12)
     own = (row for row in ledger.rows(cloud, "actions") if row["server"] == server)

@@ -42,7 +42,7 @@ def insert(connection: sa.Connection, action: Action) -> bool:
     """Under the ledger's lock. False if the server has a live action already. A drain's notice
     gives way, and a later round gives it again if the server is still there."""
     if other := live_on(connection, action.server) if action.is_live else None:
-        gives_way = other.cause == DRAIN and other.gives_way and action.cause not in (DRAIN, MOVE)
+        gives_way = other.is_only_a_drains_notice and action.cause not in (DRAIN, MOVE)
         if not (gives_way and advance(connection, other, stage=ActionStage.WITHDRAWN)):
             return False
     connection.execute(table.insert().values(_to_row(action)))

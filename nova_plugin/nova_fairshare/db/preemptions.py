@@ -45,7 +45,7 @@ def is_acting_on(connection: sa.Connection, server: str) -> bool:
 def leaving(records: Iterable[Action]) -> dict[str, str]:
     """The request that each named consumer is making room for. Until a drain's notice has run
     out, its server may still be moved or extended."""
-    pending = (it for it in records if it.is_pending and not (it.cause == DRAIN and it.gives_way))
+    pending = (it for it in records if it.is_pending and not it.is_only_a_drains_notice)
     return {consumer: request for each in pending for consumer, request in each.leaving.items()}
 
 

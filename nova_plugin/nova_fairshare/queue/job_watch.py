@@ -17,7 +17,7 @@ from nova_fairshare.db import actions, clock, idle, jobs, terms
 from nova_fairshare.db.database import Database
 from nova_fairshare.db.jobs import Job
 from nova_fairshare.db.terms import TermStage
-from nova_fairshare.model import DELETE, DRAIN, SHELVE
+from nova_fairshare.model import DELETE, SHELVE
 from nova_fairshare.nova_compat import cells, launches, power_offs, properties, shelving
 from nova_fairshare.observe import victims
 from nova_fairshare.queue import done_lines, power_off, preemption_check
@@ -143,7 +143,7 @@ class JobWatch:
     def _may_plan(connection: sa.Connection, server: str) -> bool:
         live = actions.live(connection)
         under_way = sum(each.cause == power_off.CAUSE for each in live)
-        barring = (it for it in live if not (it.cause == DRAIN and it.gives_way))
+        barring = (it for it in live if not it.is_only_a_drains_notice)
         is_free = all(it.server != server for it in barring) and not terms.is_paused(connection)
         return is_free and under_way < CONF.fairshare.max_endings_per_minute
 
