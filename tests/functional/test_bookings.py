@@ -9,6 +9,7 @@ from unittest import mock
 import pytest
 from osc_lib import exceptions
 
+from nova_fairshare.api import throttle
 from nova_fairshare.changes import booking_changes
 from nova_fairshare.db import terms
 from nova_fairshare.nova_compat import rpc
@@ -104,7 +105,8 @@ def test_filters_and_an_auditor_reach_no_further_than_they_may(cloud):
         rules.unlink()
 
 
-def test_bad_input_names_its_key_and_books_nothing(cloud, api, operator):
+def test_bad_input_names_its_key_and_books_nothing(cloud, api, operator, monkeypatch):
+    monkeypatch.setattr(throttle, "WORK_COST", 0)  # on a slow machine these calls would be too many
     for key, wrong in (
         ("for", {"for": "0"}),
         ("for: a capital M is ambiguous", {"for": "60M"}),

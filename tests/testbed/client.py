@@ -11,12 +11,14 @@ NETWORK = "3cb9bc59-5699-4588-a4b1-b87f96708bc6"  # in Nova's Neutron fixture
 
 
 def until(probe, what, timeout=60, interval=0.1):
-    """Return the first true result of `probe`."""
-    deadline = time.monotonic() + timeout
+    """Return the first true result of `probe`. A slow probe is repeated less often, since it takes
+    the processor from the services that it waits for."""
+    deadline = (began := time.monotonic()) + timeout
     while not (result := probe()):
-        if time.monotonic() > deadline:
+        if (now := time.monotonic()) > deadline:
             raise TimeoutError(f"gave up waiting for {what}")
-        time.sleep(interval)
+        time.sleep(min(max(interval, 2 * (now - began)), 4 * interval))
+        began = time.monotonic()
     return result
 
 
