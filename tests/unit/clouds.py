@@ -15,6 +15,7 @@ LEAVES = ["leaf0", "leaf1", "leaf2"]
 TERMS = [300, 600, 1000, 3600, 9000]
 IDLE_AFTER = 86400
 AFFINITIES = ["affinity", "soft-affinity", "anti-affinity", "soft-anti-affinity"]
+MOST_PER_HOST = 2  # of the anti-affinity group
 
 # The chances from which a seed draws one for each feature.
 CHANCES = {
@@ -277,7 +278,7 @@ def _request(draw, name, pools, hosts):
 def _scattered(draw, host):
     """Small servers, most of them lasting, that leave no room for a large one."""
     cores = host["capacity"]["VCPU"]
-    left = draw.randint(1, cores * 5 // 8)
+    left, apart = draw.randint(1, cores * 5 // 8), 0
     while left > 0:
         server = _spec(draw, f"forced-{host['name']}-{left}") | {"host": host["name"]}
         server["resources"] = {"VCPU": draw.choice([1, 2, 2, 4]), "MEMORY_MB": draw.choice([1, 2])}
@@ -285,6 +286,9 @@ def _scattered(draw, host):
             server |= {"ends_in": draw.choice(TERMS), "at_end": "shelve"}
         if draw.has("server_groups"):
             server["server_group"] = draw.choice(AFFINITIES[1:])
+            apart += server["server_group"] == "anti-affinity"
+            if apart > MOST_PER_HOST:
+                del server["server_group"]
         left -= server["resources"]["VCPU"]
         yield server
 
@@ -324,7 +328,7 @@ def generate(seed, pools=None, **chances):
     servers += (each for host in hosts if draw.is_scattered for each in _scattered(draw, host))
     requests = (4, 16) if draw.is_scattered else (8, 60)
     server_groups = {name: {"policy": name} for name in AFFINITIES}
-    server_groups["anti-affinity"]["max_server_per_host"] = 2
+    server_groups["anti-affinity"]["max_server_per_host"] = MOST_PER_HOST
     members = booking(draw) | {"id": "own", "pool": pools[0], "user": "u"}
     bookings = {"own": members} | {
         f"{name}/{lab}": each

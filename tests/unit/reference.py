@@ -364,6 +364,17 @@ class Pool:
             for group, terms in self.settings["groups"].items()
         )
 
+    @functools.cache  # noqa: B019
+    def devices_with_needs(self):
+        """Others are guaranteed with no cores or memory."""
+        return sum(
+            math.inf if group == "*" else devices
+            for group, terms in self.settings["groups"].items()
+            if (devices := self.written(terms, DEVICE))
+            and (group == "*" or self.can_enter(group))
+            and any(self.written(terms, name) for name in CLASSES if name != DEVICE)
+        )
+
     def usable_devices(self, host, needs, request, servers):
         """`needs` has the cores and memory of one device."""
 
@@ -383,8 +394,9 @@ class Pool:
         asked = {name: request["resources"].get(name, 0) * request["count"] for name in CLASSES}
         done = None
         beside = [name for name in CLASSES if name != DEVICE and self.per_device(name)]
+        most = self.devices_with_needs()
         for view in (self.reclaiming, ()):
-            if not beside or not (idle := self.idle(DEVICE, view, request)):
+            if not beside or not (idle := min(self.idle(DEVICE, view, request), most)):
                 continue
             amounts = {
                 name: min(math.ceil(idle * self.per_device(name)), self.idle(name, view, request))
@@ -395,7 +407,7 @@ class Pool:
                 self.idle(name, view) - self.idle(name, view, request) == asked[name]
                 for name in (DEVICE, *beside)
             )
-            wanted = needs, self.idle(DEVICE, view), idle
+            wanted = needs, min(self.idle(DEVICE, view), most), idle
             if needs and not is_own and wanted != done:
                 self.keep_devices_usable(request, slots, *wanted)
                 done = wanted

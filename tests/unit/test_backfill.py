@@ -113,6 +113,7 @@ def test_nothing_that_is_admitted_or_extended_makes_a_reservation_later(seed, se
         spoiled = set()
         for _ in range(timed.MAX_ROUNDS):
             before = service.plan
+            spoiled |= excused(service, before)  # a promoted request may start in this round
             service.round()
             spoiled |= excused(service, before)
             if not service.has_changed():

@@ -6,6 +6,7 @@ import timeit
 import pytest
 
 from nova_fairshare import engine
+from tests.unit.timed import claim, one_pool
 
 
 def policy_with(guarantees, **settings):
@@ -80,3 +81,35 @@ def test_a_multi_create_takes_the_hosts_where_it_costs_the_fewest_devices(hosts,
     policy = policy_with({"ml": {"PGPU": 4, "VCPU": 16}})
     plan = policy.plan(snapshot_of(hosts, [request("r", "web", 16, count)]))
     assert [sorted(each["hosts"]) for each in plan["start"]] == [expected]
+
+
+def test_devices_that_are_guaranteed_without_cores_do_not_thin_out_the_cores_of_others():
+    policy = policy_with({"ml": {"PGPU": 1, "VCPU": 3}, "viz": {"PGPU": 2}})
+    waiting = [request(f"r{n}", "other", 6) for n in range(2)]
+    plan = policy.plan(snapshot_of([(8, 2), (8, 2), (1, 0)], waiting))
+    assert [each["id"] for each in plan["start"]] == ["r0"]
+
+
+def behind_a_guaranteed_gpu():
+    """b needs the four cores that a1 and a2 will leave beside those of ml."""
+    pool = {"groups": {"ml": {"guarantee": {"PGPU": 1, "VCPU": 4}}}}
+    servers = [claim("a1", 3, host="h1", ends_in=600), claim("a2", 1, host="h1", ends_in=900)]
+    waiting = [claim("b", 4, waited=900, hosts=["h1"])]
+    service = one_pool([8, 8], pool, {"ml": {}}, servers=servers, waiting=waiting)
+    service.snapshot["hosts"][0]["capacity"]["PGPU"] = 1
+    service.round()
+    return service
+
+
+def test_a_reservations_date_allows_for_the_cores_of_guaranteed_devices():
+    service = behind_a_guaranteed_gpu()
+    assert service.dates() == {"b": 900}
+    while not service.starts:
+        service.step()
+    assert service.starts == {"b": 900}
+
+
+def test_no_extension_takes_the_cores_that_a_reservation_leaves_to_guaranteed_devices():
+    service = behind_a_guaranteed_gpu()
+    answer = service.policy.extend(service.text(), id="a1", time_limit=3600)
+    assert (answer["reason"], answer["latest_in"]) == ("reserved", 900)

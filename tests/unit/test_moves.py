@@ -26,6 +26,13 @@ def drains_in(plan):
     return {each["id"] for each in plan["bookings"] if not each["pool"]}
 
 
+def being_cleared(plan):
+    """The hosts of the drains that move servers, or have reserved room to move them to."""
+    for drain in plan["bookings"]:
+        if {each["step"] for each in drain.get("clearing", ())} & {"migrate", "await_room"}:
+            yield from drain["hosts"]
+
+
 def after(service, moves):
     hosts = {move["id"]: move["to"] for move in moves}
     return [s | {"host": hosts.get(s["id"], s["host"])} for s in service.snapshot["servers"]]
@@ -153,7 +160,7 @@ def test_no_move_makes_a_reservation_later(seed, seen):
             service.advance(service.next_change())
         plan = service.round()
         spoiled |= excused(service, before)
-        spoiled.update(*(hosts[it["from"]] for it in plan["move"] if it["for"] in drains_in(plan)))
+        spoiled.update(*(hosts[host] for host in being_cleared(plan)))
         assert not broken(service, promised, spoiled)
         if not plan["move"] and not any("moving_to" in s for s in service.snapshot["servers"]):
             break

@@ -83,3 +83,61 @@ def test_a_server_is_backfilled_only_if_it_ends_before_the_first_of_them(term, s
     service = queued_on_one_host()
     service.round()
     assert ("planned" in service.submit(claim("e", 2, time_limit=term))) == starts
+
+
+def beside_a_later_course(waiting, servers):
+    """Only the total is short: 12 of its 16 cores may be used, and 8 are booked in two hours."""
+    pool = {"headroom": {"VCPU": 4}, "reserve_after": 600, "bookings": {"lab": course(2, 1, 8)}}
+    return one_pool([16], pool, {"c": {}}, servers=servers, waiting=waiting)
+
+
+def test_backfill_that_ends_before_a_booking_may_run_beside_a_reservation_that_outlasts_it():
+    servers = [claim("a", 9, host="h1", ends_in=600)]
+    waiting = [claim("b", 4, waited=900), claim("d", 3, time_limit=HOUR)]
+    service = beside_a_later_course(waiting, servers)
+    service.settle()
+    assert (service.starts, service.dates()) == ({"d": 0}, {"b": 600})
+    service.step()
+    assert service.starts["b"] == 600
+
+
+def test_a_reservation_keeps_its_date_behind_another_although_no_server_has_an_end():
+    waiting = [claim(name, 8, promoted=True, time_limit=HOUR) for name in "bd"]
+    service = one_pool([8], servers=[claim("a", 8, host="h1", ends_in=600)], waiting=waiting)
+    service.round()
+    promised = service.dates()["d"]
+    service.advance(600)
+    service.round()
+    assert service.dates() == {"d": promised}
+
+
+def test_two_reservations_do_not_count_on_the_same_guarantee():
+    pool = {"groups": {name: {"guarantee": {"VCPU": 4}} for name in "bc"}, "reserve_after": 600}
+    servers = [claim("a1", 4, host="h1", ends_in=600), claim("a2", 4, host="h1", ends_in=HOUR)]
+    servers.append(claim("a3", 2, host="h1", ends_in=900))
+    waiting = [claim(f"b{n}", 4, waited=900, user=str(n), promoted=True) for n in (1, 2)]
+    service = one_pool([12], pool, {"b": {}, "c": {}}, servers=servers, waiting=waiting)
+    service.snapshot["hosts"].append({"name": "h2", "capacity": {"VCPU": 2}})
+    service.round()
+    promised = service.dates()
+    while len(service.starts) < 2:
+        service.step()
+    assert service.starts == promised
+
+
+def test_no_room_is_reserved_that_the_limit_would_not_let_both_requests_use():
+    pool = {"groups": {"b": {"user_limit": {"VCPU": 6}}}, "reserve_after": 600}
+    servers = [claim(f"a{n}", 4, host=f"h{n}", ends_in=600) for n in (1, 2, 3, 4)]
+    waiting = [claim(f"b{n}", 4, waited=900, user="u") for n in (1, 2)]
+    service = one_pool([4] * 4, pool, {"b": {}}, servers=servers, waiting=waiting)
+    service.round()
+    assert service.dates() == {"b1": 600}
+
+
+def test_a_server_that_only_yields_is_not_backfilled_under_a_reservations_limit():
+    pool = {"groups": {"b": {"limit": {"VCPU": 8}}}, "reserve_after": 600}
+    pool["time_limit"] = {"max": HOUR, "at_end": "yield"}
+    waiting = [claim("b1", 8, waited=900, user="u"), claim("b2", 2, time_limit=60, user="v")]
+    servers = [claim("a", 8, host="h1", ends_in=600)]
+    plan = one_pool([8, 2], pool, {"b": {}}, servers=servers, waiting=waiting).round()
+    assert reasons(plan) == {"b1": "capacity", "b2": "limit"}

@@ -11,6 +11,7 @@ from tests.unit.clouds import DEVICE
 from tests.unit.seeds import each_seed
 
 HANDED_ON = ("reservations", "booked", "carried", "deficits")
+IN_TALLIES = {"spent": {}, "history": {}}
 JUNK = [None, True, -1, 0, 0.5, 1e15, 2**63, "", "x", "50%", [], [1], {}]
 
 
@@ -62,9 +63,10 @@ class Round:
         for each in reservations(self.snapshot) + self.reservations:
             if each["pool"] == pool.name and (request := self.waiting.get(each["for"])):
                 amounts = times(request["count"], request["resources"])
-                if each is reserved.get(each["for"]):
+                last = reserved.get(each["for"])
+                if each is last and each["hosts"]:
                     yield Held(each["hosts"], amounts, each["starts_in"] or 0)
-                elif each["for"] not in reserved:  # it may have moved before it started
+                elif not (last and last["hosts"]):  # it has started or preempts, so who knows where
                     yield Held(list(pool.hosts), amounts, 0)
         if hosts := pool.hosts.keys() & self.plan["carried"].get("move_hosts", ()):
             yield Held(list(hosts), Counter(), 0)
@@ -305,7 +307,7 @@ def test_the_filter_decides_the_same_from_tallies_as_from_every_server(seed, see
         offer = {"pools": list(plan["pools"]), "partial": number % 2 == 1}
         whole = service.text(waiting=[request])
         brief = service.text(
-            waiting=[request], servers=newer, spent={}, hosts=hosts, server_groups=members
+            waiting=[request], servers=newer, hosts=hosts, server_groups=members, **IN_TALLIES
         )
         expected = service.policy.admit(whole, engine.encode(offer))
         found = service.policy.admit(brief, engine.encode(offer | {"tallies": tallies}))

@@ -1,5 +1,6 @@
 #include "cloud/charge.h"
 
+#include "base/sorted.h"
 #include "cloud/credits.h"
 #include "cloud/fair_share.h"
 #include "cloud/guarantee.h"
@@ -23,7 +24,8 @@ int64_t fs_run_cost(const fs_run *run)
     return fs_cost(&run->pool->policy->price, run->spec);
 }
 
-/* Room inside an idle guarantee was never spare. */
+/* Room inside an idle guarantee was never spare. But a reservation that has counted on it is pushed
+ * out into room that was. */
 static void charge_spans(const fs_run *run, const fs_group_usage *leaf, int64_t times)
 {
     const fs_amounts *resources = &run->spec->resources;
@@ -31,14 +33,18 @@ static void charge_spans(const fs_run *run, const fs_group_usage *leaf, int64_t 
         size_t c = resources->items[k].class;
         int64_t more = fs_booking_holds(run->booking, c) ? 0 : times * resources->items[k].value;
         int64_t growth = fs_committed_growth(leaf, NULL, FS_UNLENT, c, more);
+        int64_t pushed = 0;
         for (fs_span *span = run->pool->spans; more && span; span = span->next) {
             size_t i =
                 span->has_total && fs_span_meets(span, run) ? fs_span_item(span, c) : FS_ABSENT;
             if (i == FS_ABSENT)
                 continue;
             int64_t shared = growth == more ? 0 : fs_span_shared_growth(span, leaf, c, more);
-            span->total_spare[i] -= growth;
-            span->guarantee_spare[i] -= shared ? shared - growth : 0;
+            int64_t *left = &span->guarantee_spare[i];
+            int64_t taken = shared ? shared - growth : 0;
+            pushed += FS_MAX(taken - *left, 0) - FS_MAX(-*left, 0);
+            *left -= taken;
+            span->total_spare[i] -= growth + pushed;
         }
     }
 }

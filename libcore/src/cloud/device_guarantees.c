@@ -56,6 +56,23 @@ static fs_per_device most_per_device(const fs_pool *pool, size_t device, size_t 
     return most;
 }
 
+/* "*" stands for any number of projects. */
+static int64_t count_with_needs(const fs_pool *pool, const fs_device *device)
+{
+    int64_t count = 0;
+    for (size_t i = 0; i < pool->policy->term_count; i++) {
+        const fs_group_settings *settings = &pool->policy->settings[i];
+        int64_t all = pool->capacity[device->class];
+        int64_t devices = (int64_t)FS_MIN(fs_guarantee_stated(pool, settings, device->class), all);
+        bool has_needs = false;
+        for (size_t k = 0; k < device->need_count; k++)
+            has_needs |= fs_guarantee_stated(pool, settings, device->needs[k].class) > 0;
+        if (devices > 0 && has_needs && is_usable(pool, settings))
+            count = FS_MIN(strcmp(settings->name, "*") != 0 ? count + devices : all, all);
+    }
+    return count;
+}
+
 static bool list_hosts(const fs_pool *pool, fs_device *device)
 {
     device->hosts = FS_NEW(pool->cloud->arena, const fs_host *, pool->own.count);
@@ -88,6 +105,7 @@ bool fs_device_guarantees_find(fs_pool *pool)
         }
         if (!device.need_count)
             continue;
+        device.with_needs = count_with_needs(pool, &device);
         if (!list_hosts(pool, &device))
             return false;
         pool->devices[pool->device_count++] = device;

@@ -22,6 +22,7 @@ typedef struct {
 
 typedef struct fs_device {
     size_t class;
+    int64_t with_needs; /* at most so many are guaranteed along with cores or memory */
     size_t need_count;
     fs_per_device needs[FS_HOST_CLASSES];
     size_t host_count;

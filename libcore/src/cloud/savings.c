@@ -48,7 +48,7 @@ static bool holds_back(const fs_saving *saving, const fs_pool *pool,
         request->stage == FS_PREEMPTING)
         return false;
     if (saving->is_reserved)
-        return fs_request_end(pool, request) > saving->from;
+        return fs_request_leaves_at(pool, request) > saving->from;
     return !saving->request || fs_compare_waits(saving->request, request) < 0;
 }
 

@@ -56,9 +56,17 @@ bool fs_server_group_move(fs_server_group_state *server_group, fs_host *host, in
         return true;
     fs_server_group_mark_hosts(server_group, -1);
     bool ok = fs_server_group_add(server_group, host, members);
-    server_group->is_young |= members > 0;
     fs_server_group_mark_hosts(server_group, 1);
     return ok;
+}
+
+bool fs_server_group_join(fs_server_group_state *server_group, fs_host *host)
+{
+    if (server_group && !server_group->is_young) {
+        server_group->is_young = true;
+        fs_server_group_mark_hosts(server_group, 1);
+    }
+    return fs_server_group_move(server_group, host, 1);
 }
 
 void fs_server_group_expect(fs_server_group_state *server_group, int64_t count)

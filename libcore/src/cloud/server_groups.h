@@ -13,8 +13,11 @@ bool fs_server_group_add(fs_server_group_state *server_group, fs_host *host, int
 /* If the group still expects members, adds `change` to `groups_expecting` on each of its hosts. */
 void fs_server_group_mark_hosts(const fs_server_group_state *server_group, int change);
 
-/* The same as servers start and end. The group may be NULL. */
+/* The same as servers move and end. The group may be NULL. */
 bool fs_server_group_move(fs_server_group_state *server_group, fs_host *host, int64_t members);
+
+/* The same for a new member, which makes the group young again. */
+bool fs_server_group_join(fs_server_group_state *server_group, fs_host *host);
 
 /* A multi-create shows that the group, which may be NULL, will have that many more members. */
 void fs_server_group_expect(fs_server_group_state *server_group, int64_t count);

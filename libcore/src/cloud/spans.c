@@ -10,10 +10,11 @@
 
 bool fs_span_init(fs_span *span, fs_cloud *cloud, fs_span_kind kind, size_t number)
 {
-    int64_t *amounts = span->total_held ? span->total_held : fs_cloud_new_amounts(cloud, 3);
+    int64_t *amounts = span->total_held ? span->total_held : fs_cloud_new_amounts(cloud, 4);
     *span = (fs_span){kind, number, cloud, .total_held = amounts,
                       .total_spare = amounts ? amounts + cloud->classes : NULL};
     span->guarantee_spare = amounts ? amounts + 2 * cloud->classes : NULL;
+    span->total_peak = amounts ? amounts + 3 * cloud->classes : NULL;
     return amounts != NULL;
 }
 
@@ -310,6 +311,12 @@ fs_reservation *fs_reservation_next(const fs_pool *pool, const fs_reservation *a
     return (fs_reservation *)span;
 }
 
+double fs_reservation_date(const fs_reservation *reservation)
+{
+    const fs_span *span = &reservation->span;
+    return span->host_spans && !span->has_no_date ? fmax(span->from, span->cloud->now) : INFINITY;
+}
+
 /* Booked room has been counted by its own span and by those after it. */
 bool fs_span_has_counted(const fs_span *span, const fs_run *run, size_t class)
 {
@@ -318,12 +325,19 @@ bool fs_span_has_counted(const fs_span *span, const fs_run *run, size_t class)
            (span == booked || (span->booking != run->booking && span->from < booked->until));
 }
 
+const fs_group_usage *fs_span_common_group(const fs_span *span, const fs_group_usage *leaf)
+{
+    const fs_group_usage *common = span->leaf ? leaf : NULL;
+    while (common && !fs_group_usage_is_below(span->leaf, common->index))
+        common = common->parent;
+    return common;
+}
+
 int64_t fs_span_shared_growth(const fs_span *span, const fs_group_usage *leaf, size_t class,
                               int64_t more)
 {
-    const fs_group_usage *common = span->leaf && span->pool->policy->has_guarantees ? leaf : NULL;
-    while (common && !fs_group_usage_is_below(span->leaf, common->index))
-        common = common->parent;
+    const fs_group_usage *common =
+        span->pool->policy->has_guarantees ? fs_span_common_group(span, leaf) : NULL;
     return common ? fs_committed_growth(leaf, common, FS_UNLENT, class, more) : 0;
 }
 

@@ -44,6 +44,7 @@ typedef struct fs_span {
     int64_t given_up; /* servers of a booking that it holds on no host, but in the total */
     bool has_total;
     int64_t *total_held, *total_spare;
+    int64_t *total_peak;        /* of the spans before it, which `total_spare` allows for */
     const fs_group_usage *leaf; /* of a reservation's request */
     int64_t *guarantee_spare;   /* what that leaves of the idle guarantees above it */
     struct fs_span *next;       /* in its pool */
@@ -192,8 +193,14 @@ bool fs_booking_holds(const fs_booking_state *booking, size_t class);
 /* The pool's first reservation, or the one after this. */
 fs_reservation *fs_reservation_next(const fs_pool *pool, const fs_reservation *after);
 
+/* When it is to start, or infinity if it has no date or holds no room. */
+double fs_reservation_date(const fs_reservation *reservation);
+
 /* Whether the class of a server in booked room has been counted by the span already. */
 bool fs_span_has_counted(const fs_span *span, const fs_run *run, size_t class);
+
+/* The lowest group that both the leaf and a reservation's request are in, or NULL. */
+const fs_group_usage *fs_span_common_group(const fs_span *span, const fs_group_usage *leaf);
 
 /* What more use by a leaf takes of the guarantees that it shares with a reservation's request, or
  * beyond them. It is 0 if they have no group in common. */

@@ -93,6 +93,12 @@ double fs_request_end(const fs_pool *pool, const fs_request_state *request)
     return end_of(pool->cloud, request, &term);
 }
 
+double fs_request_leaves_at(const fs_pool *pool, const fs_request_state *request)
+{
+    fs_term term = fs_request_term(pool, request);
+    return sure_at_end(&term) == FS_YIELD ? INFINITY : end_of(pool->cloud, request, &term);
+}
+
 fs_run fs_request_run(fs_pool *pool, const fs_request_state *request)
 {
     fs_term term = fs_request_term(pool, request);

@@ -19,6 +19,9 @@ fs_run fs_request_placed_run(const fs_request_state *request, int64_t number);
 /* The `end` of each. */
 double fs_request_end(const fs_pool *pool, const fs_request_state *request);
 
+/* The same, but infinite if it yields. It then counts under limits and caps until it is taken. */
+double fs_request_leaves_at(const fs_pool *pool, const fs_request_state *request);
+
 /* Whether it would have a term there, at whose end it could only be stopped. */
 bool fs_request_outlasts_term(const fs_pool *pool, const fs_request_state *request);
 

@@ -5,14 +5,17 @@
 
 #include "base/caches.h"
 #include "base/sorted.h"
+#include "cloud/charge.h"
 #include "cloud/device_guarantees.h"
 #include "cloud/guarantee.h"
+#include "cloud/moves.h"
 #include "cloud/server_groups.h"
 #include "cloud/spans.h"
 #include "cloud/terms.h"
 #include "hosts/candidates.h"
 #include "hosts/search.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -62,8 +65,10 @@ static bool find_idle(const fs_pool *pool, const fs_request_state *request, cons
                       fs_view view, idle_devices *out)
 {
     size_t class = device->class;
-    *out = (idle_devices){device, pool->committed[view][class] - pool->used[class],
-                          .idle = idle_after(pool, request, view, class)};
+    int64_t after = idle_after(pool, request, view, class);
+    *out = (idle_devices){
+        device, FS_MIN(pool->committed[view][class] - pool->used[class], device->with_needs),
+        .idle = FS_MIN(after, device->with_needs)};
     bool is_own = asked(request, class) && !growth(pool, request, view, class);
     bool needs_room = false;
     for (size_t i = 0; out->idle > 0 && i < device->need_count; i++) {
@@ -239,9 +244,10 @@ static const fs_device_search *search_in(const fs_pool *pool)
     fs_device_search *it = search ? &search->devices[pool->index] : NULL;
     if (it && !it->slots) {
         it->slots = FS_NEW(pool->cloud->arena, int64_t, pool->own.count);
+        it->later_slots = FS_NEW(pool->cloud->arena, int64_t, pool->own.count);
         it->refusals = FS_NEW(pool->cloud->arena, fs_device_refusal, REFUSALS);
     }
-    return it && it->slots && it->refusals ? it : NULL;
+    return it && it->slots && it->later_slots && it->refusals ? it : NULL;
 }
 
 static int64_t *find_slots(fs_pool *pool, const fs_request_state *request, fs_when when,
@@ -251,7 +257,7 @@ static int64_t *find_slots(fs_pool *pool, const fs_request_state *request, fs_wh
     const fs_device_search *search = is_restricted ? search_in(pool) : NULL;
     if (!search)
         return NULL;
-    int64_t *slots = search->slots;
+    int64_t *slots = is_trial && when == FS_UNHELD ? search->later_slots : search->slots;
     count_slots(pool, request, when, is_trial, slots);
     for (size_t i = 0; i < pool->device_count; i++) {
         idle_devices idle;
@@ -269,6 +275,51 @@ static int64_t *find_slots(fs_pool *pool, const fs_request_state *request, fs_wh
 int64_t *fs_devices_slots(fs_pool *pool, const fs_request_state *request, fs_when when)
 {
     return find_slots(pool, request, when, false);
+}
+
+/* Takes the servers that end by `time` out of the figures, from `slot` down the heap of ends, or
+ * puts them back in the opposite order. */
+static void charge_ended(const fs_pool *pool, size_t slot, double time, int64_t times)
+{
+    if (slot >= pool->ends.count || pool->ends.entries[slot].key > time)
+        return;
+    const fs_run *run = pool->ends.entries[slot].item;
+    if (times < 0 && !run->is_taken)
+        fs_run_try_charge(run, times);
+    charge_ended(pool, 2 * slot + (times < 0 ? 1 : 2), time, times);
+    charge_ended(pool, 2 * slot + (times < 0 ? 2 : 1), time, times);
+    if (times > 0 && !run->is_taken)
+        fs_run_try_charge(run, times);
+    pool->cloud->effort++;
+}
+
+static void charge_vacated(const fs_pool *pool, double time, int64_t times)
+{
+    for (const fs_move *move = pool->cloud->moves; move; move = move->next)
+        if (!move->awaits_room && move->stand_in->pool == pool && move->stand_in->end <= time)
+            fs_run_try_charge(move->stand_in, times);
+}
+
+const int64_t *fs_devices_slots_at(fs_pool *pool, const fs_request_state *request, double time)
+{
+    if (!pool->device_count)
+        return NULL;
+    charge_ended(pool, 0, time, -1);
+    charge_vacated(pool, time, -1);
+    const int64_t *slots = find_slots(pool, request, FS_UNHELD, true);
+    charge_vacated(pool, time, 1);
+    charge_ended(pool, 0, time, 1);
+    return slots;
+}
+
+double fs_devices_next_end(const fs_pool *pool, double time)
+{
+    double next = INFINITY;
+    for (const fs_device *it = pool->devices; it < pool->devices + pool->device_count; it++)
+        for (size_t i = 0; i < it->host_count; i++)
+            for (const fs_run *run = it->hosts[i]->runs; run; run = run->next)
+                next = run->end > time ? fmin(next, run->end) : next;
+    return next;
 }
 
 /* Whether the guarantees keep the same from both requests, whichever groups they are of. */

@@ -15,7 +15,14 @@ bool fs_devices_on(const fs_host *host);
  * judged as if it alone were empty. */
 int64_t *fs_devices_slots(fs_pool *pool, const fs_request_state *request, fs_when when);
 
-/* Whether those slots are enough for the request. */
+/* The same once the servers that end by `time` have gone, whatever room is held. It has a result of
+ * its own. */
+const int64_t *fs_devices_slots_at(fs_pool *pool, const fs_request_state *request, double time);
+
+/* The first end after `time` on a host with such a device, or infinity. */
+double fs_devices_next_end(const fs_pool *pool, double time);
+
+/* Whether the slots of fs_devices_slots() are enough for the request. */
 bool fs_devices_allow(fs_pool *pool, const fs_request_state *request, fs_when when);
 
 /* The same during a trial, when the index of hosts is behind. */

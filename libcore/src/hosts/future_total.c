@@ -90,9 +90,9 @@ void fs_future_total_take_out(fs_future_total *total, const fs_run *run, int64_t
 }
 
 int64_t fs_future_total_growth(const fs_future_total *total, const fs_group_usage *leaf,
-                               size_t class, int64_t more)
+                               const fs_group_usage *top, size_t class, int64_t more)
 {
-    for (const fs_group_usage *usage = leaf; usage; usage = usage->parent)
+    for (const fs_group_usage *usage = leaf; usage != top; usage = usage->parent)
         more = growth_of(total, usage, class, more);
     return more;
 }

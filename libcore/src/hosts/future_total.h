@@ -28,9 +28,10 @@ void fs_future_total_end_next(fs_future_total *total);
 /* Takes out any server, or with `times` of -1 puts it back. */
 void fs_future_total_take_out(fs_future_total *total, const fs_run *run, int64_t times);
 
-/* What `more` use by a leaf would then add to the committed room. */
+/* What `more` use by a leaf would then add to the room that is committed below `top`, or with NULL
+ * in the pool. */
 int64_t fs_future_total_growth(const fs_future_total *total, const fs_group_usage *leaf,
-                               size_t class, int64_t more);
+                               const fs_group_usage *top, size_t class, int64_t more);
 
 /* What is then neither used nor lent of the guarantees of a group and those below it. */
 int64_t fs_future_total_idle(const fs_future_total *total, const fs_group_usage *usage,

@@ -120,7 +120,7 @@ bool fs_host_take(fs_host *host, fs_request_state *request)
     request->pool = host->pool;
     request->placed[count - request->missing] = host;
     charge(request, count - request->missing--, 1);
-    return fs_server_group_move(request->server_group, host, 1);
+    return fs_server_group_join(request->server_group, host);
 }
 
 typedef struct {

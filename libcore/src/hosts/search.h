@@ -4,9 +4,10 @@
 
 #include "cloud/cloud.h"
 
-/* Both are NULL until they are needed. */
+/* Each is NULL until it is needed. */
 typedef struct {
     int64_t *slots;                     /* per host: the result of fs_devices_slots() */
+    int64_t *later_slots;               /* and of fs_devices_slots_at() */
     struct fs_device_refusal *refusals; /* the latest ones, by a hash of their size */
 } fs_device_search;
 

@@ -35,12 +35,11 @@ static bool counts_in_total(const void *owner, const void *context)
                          : fs_span_is_within(span, other);
 }
 
-/* Stores in `held` the most that the spans before this one hold at once during its windows, as seen
- * at `from`. */
-static void find_peak(const fs_span *span, double from, int64_t *held)
+/* Stores in `held` the most that the spans before this one hold at once during `times`, as seen at
+ * `from`. */
+static void find_peak(const fs_span *span, fs_times times, double from, int64_t *held)
 {
     const fs_amounts *size = span->size;
-    fs_times times = fs_span_times(span);
     times.from = from < times.until && !times.repeats ? from : times.from;
     fs_planner_question question = {size, held, times, .counts = counts_in_total,
                                     .context = &(total_question){span, false, from}};
@@ -99,11 +98,43 @@ static int64_t amount_of(const fs_span *span, size_t item)
     return held;
 }
 
-/* What the span adds to the committed room. */
+/* What the reservations before this one take, during `times`, of the idle guarantees of `group` and
+ * above. It counts those whose way up the tree first meets this one's at `group`. */
+static int64_t taken_before(const fs_future_total *total, const fs_span *span, size_t class,
+                            fs_times times, const fs_group_usage *group)
+{
+    int64_t taken = 0;
+    for (const fs_reservation *it = NULL;
+         (it = fs_reservation_next(span->pool, it)) && &it->span != span;) {
+        const fs_span *other = &it->span;
+        size_t item = other->has_total ? fs_span_item(other, class) : FS_ABSENT;
+        if (item == FS_ABSENT || other->from >= times.until || other->until <= times.from ||
+            !fs_span_is_within(span, other) || fs_span_common_group(span, other->leaf) != group)
+            continue;
+        int64_t below =
+            fs_future_total_growth(total, other->leaf, group, class, amount_of(other, item));
+        taken += FS_MAX(below - other->total_held[item], 0);
+    }
+    return taken;
+}
+
+/* What so much use by the span's group adds to the committed room during `times`. */
+static int64_t growth_by(const fs_future_total *total, const fs_span *span, size_t class,
+                         fs_times times, int64_t more)
+{
+    if (fs_future_total_growth(total, span->leaf, NULL, class, more) == more)
+        return more;
+    int64_t growth = more;
+    for (const fs_group_usage *at = span->leaf; at; at = at->parent)
+        growth = fs_future_total_growth(total, at, at->parent, class,
+                                        growth + taken_before(total, span, class, times, at));
+    return FS_MIN(growth, more);
+}
+
 static int64_t growth_of(const fs_future_total *total, const fs_span *span, size_t item)
 {
-    return fs_future_total_growth(total, span->leaf, span->size->items[item].class,
-                                  amount_of(span, item));
+    return growth_by(total, span, span->size->items[item].class, fs_span_times(span),
+                     amount_of(span, item));
 }
 
 /* How much more a reservation's group could then take out of idle guarantees alone. */
@@ -112,7 +143,7 @@ static int64_t guarantee_left(const fs_future_total *total, const fs_span *span,
     size_t c = span->size->items[item].class;
     int64_t plenty = span->pool->capacity[c];
     return plenty + growth_of(total, span, item) -
-           fs_future_total_growth(total, span->leaf, c, amount_of(span, item) + plenty);
+           growth_by(total, span, c, fs_span_times(span), amount_of(span, item) + plenty);
 }
 
 /* The first time from the start of `times` at which the spans before a reservation leave it room,
@@ -125,7 +156,7 @@ static double first_gap(const fs_future_total *total, const fs_span *span, fs_ti
     int64_t need[FS_MAX_CLASSES];
     for (size_t i = 0; i < size->count; i++) {
         size_t c = size->items[i].class;
-        int64_t growth = growth_of(total, span, i);
+        int64_t growth = growth_by(total, span, c, times, amount_of(span, i));
         free[i] = total->uncommitted[c];
         need[i] = growth > 0 ? growth : INT64_MIN;
         if (total->used[c] + amount_of(span, i) > span->pool->capacity[c] || need[i] > free[i])
@@ -136,11 +167,9 @@ static double first_gap(const fs_future_total *total, const fs_span *span, fs_ti
     return fs_planner_earliest(span->pool->planner, &question, need, latest);
 }
 
-double fs_total_soonest(const fs_reservation *reservation, double time, double length)
+/* Counts only on the servers that end before the reservation begins. */
+static double soonest_beside_peak(const fs_span *span, double time, double length)
 {
-    const fs_span *span = &reservation->span;
-    if (!span->pool->is_tight)
-        return time;
     fs_future_total total;
     for (bool ok = fs_future_total_open(&total, span->pool); ok && !isinf(time);) {
         double next_end = fs_future_total_next_end(&total);
@@ -156,6 +185,43 @@ double fs_total_soonest(const fs_reservation *reservation, double time, double l
     }
     fs_future_total_close(&total);
     return time;
+}
+
+static bool has_gap(const fs_future_total *total, const fs_span *span, double from, double until)
+{
+    return first_gap(total, span, (fs_times){from, until, NULL}, from) == from;
+}
+
+/* Also counts on the servers that end while the reservation runs. */
+static bool has_room_throughout(const fs_span *span, double from, double until)
+{
+    fs_future_total total;
+    bool has_room = fs_future_total_open(&total, span->pool);
+    while (has_room) {
+        while (total.ahead.count && fs_future_total_next_end(&total) <= from)
+            fs_future_total_end_next(&total);
+        if (has_gap(&total, span, from, until))
+            break;
+        double next_end = fs_future_total_next_end(&total);
+        has_room = next_end < until && has_gap(&total, span, from, next_end);
+        from = next_end;
+    }
+    fs_future_total_close(&total);
+    return has_room;
+}
+
+/* The quick search may lose a date when a span before this one turns into a running server, so
+ * that date gets a closer look. */
+double fs_total_soonest(const fs_reservation *reservation, double time, double length)
+{
+    const fs_span *span = &reservation->span;
+    if (!span->pool->is_tight)
+        return time;
+    double soonest = soonest_beside_peak(span, time, length);
+    double date = fs_reservation_date(reservation);
+    return time <= date && date < soonest && has_room_throughout(span, date, date + length)
+               ? date
+               : soonest;
 }
 
 /* What must come free on its hosts before a span without a date can start. */
@@ -249,7 +315,7 @@ static int64_t taken_from_guarantees(const fs_future_total *total, size_t class,
 typedef struct {
     bool without_preemptibles;
     bool in_full; /* count on past what is uncommitted now, which is all that anyone could use */
-    int64_t *spare, *held, *guarantee_spare, *lack;
+    int64_t *spare, *held, *guarantee_spare, *peak, *lack;
     double from; /* count from then, if that is after the span's beginning */
 } tally;
 
@@ -261,7 +327,7 @@ static void count_spare(fs_future_total *total, const fs_span *span, const tally
     int64_t enough[FS_MAX_CLASSES];
     int64_t filled[FS_MAX_CLASSES] = {0};
     double from = fmax(span->from, out->from);
-    find_peak(span, from, earlier);
+    find_peak(span, fs_span_times(span), from, earlier);
     find_filled_guarantees(total, span, from, filled);
     for (size_t i = 0; i < size->count; i++)
         enough[i] = out->in_full ? INT64_MAX
@@ -281,6 +347,8 @@ static void count_spare(fs_future_total *total, const fs_span *span, const tally
             out->held[i] = held;
         if (out->guarantee_spare)
             out->guarantee_spare[i] = guarantee_left(total, span, i);
+        if (out->peak)
+            out->peak[i] = earlier[i];
         if (out->lack)
             out->lack[i] = out->spare[i] < 0 ? taken_from_guarantees(total, c, out->spare[i]) : 0;
     }
@@ -301,7 +369,7 @@ static void count_afresh(const fs_span *span, const tally *out)
 static tally tally_for(const fs_span *span)
 {
     return (tally){span->admits_preemptible, .spare = span->total_spare, .held = span->total_held,
-                   .guarantee_spare = span->guarantee_spare};
+                   .guarantee_spare = span->guarantee_spare, .peak = span->total_peak};
 }
 
 void fs_totals_recount_from(fs_pool *pool, const fs_reservation *first)
@@ -370,7 +438,7 @@ void fs_total_spare_in(fs_future_total *total, const fs_span *span, int64_t *spa
 bool fs_total_is_free(const fs_span *span)
 {
     int64_t earlier[FS_MAX_CLASSES];
-    find_peak(span, span->from, earlier);
+    find_peak(span, fs_span_times(span), span->from, earlier);
     for (size_t i = 0; i < span->size->count; i++)
         if (earlier[i] + amount_of(span, i) >
             uncommitted_now(span->pool, span->size->items[i].class))
@@ -509,6 +577,17 @@ static int64_t spare_for(const fs_group_usage *leaf, const fs_span *span, size_t
     return FS_MAX(spare, 0);
 }
 
+/* A server that ends before the spans beside a reservation peak may use more than is spare. Only a
+ * round knows that peak. */
+static int64_t spare_until(const fs_span *span, size_t item, double end)
+{
+    int64_t peak[FS_MAX_CLASSES];
+    if (span->kind != FS_RESERVATION || end >= span->until || !span->total_peak[item])
+        return 0;
+    find_peak(span, (fs_times){span->from, end, NULL}, span->from, peak);
+    return span->total_spare[item] + span->total_peak[item] - peak[item];
+}
+
 const fs_span *fs_totals_in_the_way(const fs_run *run, int64_t count, const fs_span *own,
                                     unsigned ignored)
 {
@@ -534,10 +613,12 @@ const fs_span *fs_totals_in_the_way(const fs_run *run, int64_t count, const fs_s
                 continue;
             if (is_open_window(span) && fs_group_usage_is_below(leaf, span->booking->group))
                 growth[k] = FS_MIN(growth[k], growth_of_holder(span, i, leaf, more[k]));
-            int64_t left = spare_for(leaf, span, i);
-            int64_t guaranteed = FS_MAX(left + span->guarantee_spare[i], 0);
-            if (growth[k] > left || (more[k] > guaranteed &&
-                                     fs_span_shared_growth(span, leaf, c, more[k]) > guaranteed))
+            int64_t shared =
+                growth[k] < more[k] ? fs_span_shared_growth(span, leaf, c, more[k]) : 0;
+            /* What it takes of a reservation's guarantee, that takes from the spans after it. */
+            int64_t pushed = FS_MIN(shared, shared - span->guarantee_spare[i]);
+            growth[k] = FS_MAX(growth[k], pushed);
+            if (growth[k] > spare_for(leaf, span, i) && growth[k] > spare_until(span, i, run->end))
                 return span;
         }
     }

@@ -272,7 +272,7 @@ static bool put_back(fs_future_total *total, const fs_span *span, const fs_preem
     int64_t growth[FS_MAX_CLASSES];
     for (size_t i = 0; i < span->size->count; i++) {
         size_t c = span->size->items[i].class;
-        growth[i] = fs_future_total_growth(total, span->pool->usages[server->owner->group], c,
+        growth[i] = fs_future_total_growth(total, span->pool->usages[server->owner->group], NULL, c,
                                            fs_amounts_get(&server->spec->resources, c));
         if (growth[i] > spare[i])
             return false;

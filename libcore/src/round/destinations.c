@@ -4,6 +4,7 @@
 #include "cloud/server_groups.h"
 #include "cloud/sizes.h"
 #include "cloud/terms.h"
+#include "hosts/candidates.h"
 #include "hosts/devices.h"
 #include "hosts/place.h"
 
@@ -87,11 +88,34 @@ int fs_move_compare(const void *left, const void *right)
     return order ? order : FS_ORDER(a->host->place, b->host->place);
 }
 
-fs_host *fs_destination_of(const fs_mover *mover, fs_pool *pool, const int64_t *open)
+static const int64_t *open_beside_devices(const fs_mover *mover, fs_pool *pool, const int64_t *open)
 {
     int64_t *slots = fs_devices_slots(pool, &mover->request, FS_NOW);
     for (size_t place = 0; slots && open && place < pool->own.count; place++)
         slots[place] *= open[place] > 0;
     pool->cloud->effort++;
-    return fs_hosts_best(pool, &mover->request, slots ? slots : open);
+    return slots ? slots : open;
+}
+
+fs_host *fs_destination_of(const fs_mover *mover, fs_pool *pool, const int64_t *open)
+{
+    return fs_hosts_best(pool, &mover->request, open_beside_devices(mover, pool, open));
+}
+
+fs_host *fs_smallest_gap_for(const fs_mover *mover, fs_pool *pool, const int64_t *open)
+{
+    const fs_request_state *request = &mover->request;
+    fs_host *best = NULL;
+    int64_t least = INT64_MAX;
+    open = open_beside_devices(mover, pool, open);
+    fs_server_group_load_counts(request->server_group);
+    fs_host_scan scan = fs_scan_begin(pool, request, true);
+    for (fs_host *host; least > 1 && (host = fs_scan_next(&scan));) {
+        int64_t room = fs_host_room(host, &request->facts->spec.resources, FS_NOW);
+        if (room < least && open[host->place] && fs_host_slots(host, request, FS_NOW)) {
+            best = host;
+            least = room;
+        }
+    }
+    return best;
 }

@@ -29,4 +29,7 @@ int fs_move_compare(const void *left, const void *right);
  * which is 0 for those that it must not go to; or it is NULL. */
 fs_host *fs_destination_of(const fs_mover *mover, fs_pool *pool, const int64_t *open);
 
+/* Instead, the host with room for the fewest such servers. `open` may not be NULL. */
+fs_host *fs_smallest_gap_for(const fs_mover *mover, fs_pool *pool, const int64_t *open);
+
 #endif

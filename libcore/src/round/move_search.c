@@ -6,6 +6,7 @@
 #include "base/sorted.h"
 #include "cloud/runs.h"
 #include "cloud/server_groups.h"
+#include "cloud/terms.h"
 #include "hosts/devices.h"
 #include "hosts/room.h"
 
@@ -121,12 +122,26 @@ static int64_t list_host(search *it, fs_host *host)
     return slots;
 }
 
+/* Whether a booking will shut preemptible servers out of its room before so many moves are over. */
+static bool is_clearing_soon(const fs_pool *pool, size_t moves)
+{
+    const fs_span *span = pool->spans;
+    while (span && !span->admits_preemptible)
+        span = span->next;
+    return span && span->from - fs_end_lag(pool->cloud, true) <=
+                       pool->cloud->now + FS_MOVE_SECONDS * (double)moves;
+}
+
 static fs_host *destination_of(const search *it, const fs_run *run)
 {
+    fs_pool *pool = it->goal->pool;
     fs_mover mover;
     fs_mover_init(&mover, run);
     mover.request.reservation = it->goal->request ? it->goal->request->reservation : NULL;
-    return fs_destination_of(&mover, it->goal->pool, it->open);
+    if (run->is_preemptible && is_clearing_soon(pool, pool->stand_ins + (size_t)run->host->servers))
+        mover.facts.spec.preemptible = false;
+    return it->goal->fills_gaps ? fs_smallest_gap_for(&mover, pool, it->open)
+                                : fs_destination_of(&mover, pool, it->open);
 }
 
 /* Plans a move for each, or for none. */

@@ -15,6 +15,7 @@ typedef struct {
     int64_t count; /* of servers, besides those that a booking's span holds room for */
     const fs_request_state *request; /* NULL for a booking */
     bool checks_devices; /* the caller does, so hosts with guaranteed devices may be freed too */
+    bool fills_gaps;     /* each server goes to the smallest gap, not where it packs best */
 } fs_move_goal;
 
 /* Plans moves that together make room for all, and returns how many. They are the first of the

@@ -1,9 +1,7 @@
 #include "round/moves.h"
 
 #include "base/sorted.h"
-#include "cloud/charge.h"
 #include "cloud/terms.h"
-#include "hosts/devices.h"
 #include "hosts/place.h"
 #include "hosts/span_totals.h"
 #include "round/admit.h"
@@ -12,6 +10,7 @@
 #include "round/move_search.h"
 #include "round/reserve.h"
 #include "round/reserved_room.h"
+#include "round/save_up.h"
 
 #include <math.h>
 
@@ -145,7 +144,7 @@ static bool move_for_request(fs_round *round, fs_pool *pool, fs_reservation *it)
     size_t moves =
         fs_moves_search(&(fs_move_goal){round, pool, request->facts->spec.id, room,
                                         it->only ? it->only : fs_hosts_allowed(pool, request),
-                                        request->facts->count, request, false});
+                                        request->facts->count, .request = request});
     if (!moves)
         return false;
     it->is_planned = false;
@@ -178,24 +177,6 @@ static fs_host_set hosts_of(const fs_span *span, fs_arena *arena)
     return set;
 }
 
-static void charge_vacated(const fs_pool *pool, int64_t times)
-{
-    for (const fs_move *move = pool->cloud->moves; move; move = move->next)
-        if (!move->awaits_room && move->stand_in->pool == pool)
-            fs_run_charge(move->stand_in, times);
-}
-
-/* Whether the guaranteed devices leave the request room once the pool's moves are over. */
-static bool will_spare_devices(fs_pool *pool, const fs_request_state *request)
-{
-    if (!fs_devices_restrict(pool, request))
-        return true;
-    charge_vacated(pool, -1);
-    bool has_room = fs_devices_allow(pool, request, FS_UNHELD);
-    charge_vacated(pool, 1);
-    return has_room;
-}
-
 /* It asks for the room at its date, so the servers that have backfilled it need not move. */
 static void resume(fs_round *round, fs_pool *pool, fs_reservation *it)
 {
@@ -211,12 +192,19 @@ static void resume(fs_round *round, fs_pool *pool, fs_reservation *it)
     double date = may_wait ? date_of(it) : INFINITY;
     fs_room_question room = fs_room_for(&it->span, FS_ENDED_GONE, 0);
     room.times = (fs_times){promised, promised + (fs_request_end(pool, request) - now), NULL};
-    size_t moves = fs_moves_search(&(fs_move_goal){round, pool, request->facts->spec.id, room,
-                                                   &hosts, request->facts->count, request, true});
+    fs_move_goal goal = {round,
+                         pool,
+                         request->facts->spec.id,
+                         room,
+                         &hosts,
+                         request->facts->count,
+                         request,
+                         .checks_devices = true};
+    size_t moves = fs_moves_search(&goal);
+    goal.fills_gaps = true;
+    moves = moves ? moves : fs_moves_search(&goal);
     it->is_planned = false;
-    conclude(round, it, moves,
-             moves && will_spare_devices(pool, request) && fs_reserve_soonest(it) &&
-                 it->span.from < date);
+    conclude(round, it, moves, moves && fs_reserve_soonest(it) && it->span.from < date);
 }
 
 void fs_moves_resume(fs_round *round, fs_pool *pool)
@@ -256,7 +244,8 @@ bool fs_moves_may_help(fs_pool *pool, const fs_request_state *request)
 
 bool fs_reserve_by_moves(fs_round *round, fs_pool *pool, fs_request_state *request)
 {
-    fs_reservation *it = !request->reservation && fs_moves_may_help(pool, request)
+    fs_reservation *it = !request->reservation && fs_moves_may_help(pool, request) &&
+                                 fs_limits_allow_reservation(pool, request)
                              ? fs_reservation_create(pool, request, (fs_scope){0})
                              : NULL;
     if (!it)

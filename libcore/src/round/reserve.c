@@ -11,6 +11,7 @@
 #include "hosts/span_totals.h"
 #include "round/demand.h"
 #include "round/reserved_room.h"
+#include "round/save_up.h"
 
 #include <math.h>
 
@@ -268,6 +269,8 @@ static bool may_idle(const fs_reservation *it)
 static bool grant_here(fs_pool *pool, fs_request_state *request, fs_scope scope,
                        const fs_host_set *only)
 {
+    if (!scope.group && !fs_limits_allow_reservation(pool, request))
+        return false;
     bool had_one = request->reservation != NULL;
     if (had_one)
         fs_reservation_release(request->reservation);

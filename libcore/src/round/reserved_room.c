@@ -8,9 +8,9 @@
 #include "cloud/terms.h"
 #include "hosts/candidates.h"
 #include "hosts/devices.h"
+#include "hosts/place.h"
 #include "hosts/soonest.h"
 #include "hosts/span_totals.h"
-#include "round/admit.h"
 
 #include <math.h>
 
@@ -117,17 +117,33 @@ static double horizon_of(const fs_wish *wish)
            fmax(days * FS_DAY, (double)pool->policy->longest_term);
 }
 
-/* The first time at which both the hosts and the total have room. */
+/* The wish within what the guaranteed devices allow at that time. */
+static fs_wish beside_devices(fs_wish wish, double time)
+{
+    wish.allowed = fs_devices_slots_at(wish.pool, wish.request, time);
+    return wish;
+}
+
+static bool spares_devices(const fs_wish *wish, double time)
+{
+    fs_wish then = beside_devices(*wish, time);
+    return !then.allowed || fs_wish_soonest(&then, time, time) == time;
+}
+
+/* The first time at which the hosts and the total have room, beside the guaranteed devices. */
 static double soonest(const fs_reservation *reservation, const fs_wish *wish, double from,
                       double latest)
 {
     for (int tries = 0; !isinf(from) && tries < MAX_TRIES; tries++) {
         double on_hosts = fs_wish_soonest(wish, from, fmin(latest, horizon_of(wish)));
-        if (isinf(on_hosts) || on_hosts == from)
-            return on_hosts;
-        from = fs_total_soonest(reservation, on_hosts, wish->length);
-        if (from == on_hosts)
+        if (isinf(on_hosts))
+            break;
+        from = on_hosts == from ? from : fs_total_soonest(reservation, on_hosts, wish->length);
+        if (from != on_hosts)
+            continue;
+        if (spares_devices(wish, from))
             return from;
+        from = fs_total_soonest(reservation, fs_devices_next_end(wish->pool, from), wish->length);
     }
     return INFINITY;
 }
@@ -190,8 +206,9 @@ static void find_for_one(const fs_reservation *reservation, fs_wish wish, double
 }
 
 /* Nothing is sooner than a host that has room for one server now. */
-static bool find_free_host(const fs_span *span, const fs_wish *wish, finding *found)
+static bool find_free_host(const fs_span *span, fs_wish at_once, finding *found)
 {
+    const fs_wish *wish = &at_once;
     double now = span->cloud->now;
     const fs_host *host = span->host_spans ? span->host_spans->host : NULL;
     fs_host_scan scan = fs_scan_begin(span->pool, wish->request, true);
@@ -217,9 +234,10 @@ static void find(const fs_reservation *reservation, const fs_wish *wish, double 
     found->stays = false;
     found->among = *wish->hosts;
     if (wish->count == 1 && earliest == pool->cloud->now &&
-        find_free_host(&reservation->span, wish, found))
+        find_free_host(&reservation->span, beside_devices(*wish, earliest), found))
         return;
-    if (!fs_pool_has_dates(pool) &&
+    /* With no end in the pool, its date may still follow from the term of another reservation. */
+    if (!fs_pool_has_dates(pool) && isinf(fs_reservation_date(reservation)) &&
         (wish->count == 1 || !fs_hosts_fit(pool, wish->request, FS_NOW)))
         return;
     if (wish->count == 1 && reservation->span.host_spans)
@@ -261,14 +279,6 @@ static bool find_shorter(fs_reservation *reservation, fs_wish *wish, finding *fo
     return true;
 }
 
-/* Whether the room is free but kept beside guaranteed devices. No end gives that a date. */
-static bool lacks_only_devices(const fs_reservation *reservation)
-{
-    fs_pool *pool = reservation->span.pool;
-    return pool->device_count && fs_heap_first(&pool->ends) > pool->cloud->now &&
-           fs_admit_pool(pool, reservation->request, FS_NOW).is_for_devices;
-}
-
 static void move_to(fs_span *span, fs_wish wish, const finding *found)
 {
     bool has_new_times =
@@ -294,10 +304,6 @@ bool fs_reserve_soonest(fs_reservation *reservation)
 {
     fs_span *span = &reservation->span;
     fs_pool *pool = span->pool;
-    if (lacks_only_devices(reservation)) {
-        reservation->is_planned = false;
-        return false;
-    }
     fs_wish wish = wish_of(reservation);
     double earliest = fs_total_soonest(reservation, pool->cloud->now, wish.length);
     double date = span->host_spans ? fmax(span->from, pool->cloud->now) : -INFINITY;
@@ -311,11 +317,12 @@ bool fs_reserve_soonest(fs_reservation *reservation)
         if (wish.count > 1 || !is_home_unchanged(reservation))
             fs_host_span_recount(it);
     if (!isinf(found.time))
-        move_to(span, wish, &found);
+        move_to(span, beside_devices(wish, found.time), &found);
     /* If the total has set the time, any host may be next. */
     reservation->is_planned = FS_USES_CACHES && found.time > earliest && !is_shortened &&
-                              (!isinf(found.time) || !fs_pool_has_dates(pool)) && !wish.allowed &&
-                              !reservation->request->server_group && !wish.room.overtakes;
+                              (!isinf(found.time) || !fs_pool_has_dates(pool)) &&
+                              !pool->device_count && !reservation->request->server_group &&
+                              !wish.room.overtakes;
     reservation->planned_for = found.time;
     reservation->gains = pool->gains.count;
     reservation->home_version = span->host_spans ? span->host_spans->host->version : 0;

@@ -1,8 +1,10 @@
 #include "round/save_up.h"
 
+#include "cloud/charge.h"
 #include "cloud/credits.h"
 #include "cloud/group_usage.h"
 #include "cloud/spans.h"
+#include "cloud/terms.h"
 #include "round/owed.h"
 
 static fs_saving saving_for(fs_pool *pool, fs_request_state *request)
@@ -134,6 +136,29 @@ void fs_savings_settle(fs_round *round)
                  line; line = line->next, cloud->effort++)
                 consider(round, pool, line->first);
     }
+}
+
+/* As if they ran on hosts that are down, which counts only under limits and caps. */
+static void charge_reserved(fs_cloud *cloud, const fs_request_state *but_for, int64_t times)
+{
+    for (fs_pool *pool = cloud->pools; pool < cloud->pools + cloud->policy->pool_count; pool++)
+        for (const fs_reservation *it = NULL; (it = fs_reservation_next(pool, it));) {
+            if (it->request == but_for || it->span.scope || !it->span.host_spans)
+                continue;
+            fs_run run = fs_request_run(pool, it->request);
+            run.is_down = run.has_paid = true;
+            fs_pool_charge(&run, times * it->request->facts->count);
+        }
+}
+
+bool fs_limits_allow_reservation(fs_pool *pool, const fs_request_state *request)
+{
+    if (request->facts->promoted || !is_bound(pool, request->owner))
+        return true;
+    charge_reserved(pool->cloud, request, 1);
+    fs_verdict verdict = fs_admit_totals(pool, request);
+    charge_reserved(pool->cloud, request, -1);
+    return !verdict.need && verdict.cause != FS_OVER_CAP;
 }
 
 static void save_for_reservation(fs_pool *pool, const fs_reservation *reservation)

@@ -9,6 +9,9 @@
  * request. It comes before the reservations are settled. */
 void fs_savings_settle(fs_round *round);
 
+/* Whether the request's limits and caps have room for it beside the requests with reservations. */
+bool fs_limits_allow_reservation(fs_pool *pool, const fs_request_state *request);
+
 /* Saves room for the requests with reservations under all their limits and caps. */
 void fs_savings_for_reservations(fs_cloud *cloud);
 
