@@ -113,3 +113,11 @@ def test_no_extension_takes_the_cores_that_a_reservation_leaves_to_guaranteed_de
     service = behind_a_guaranteed_gpu()
     answer = service.policy.extend(service.text(), id="a1", time_limit=3600)
     assert (answer["reason"], answer["latest_in"]) == ("reserved", 900)
+
+
+def test_no_newcomer_takes_the_cores_that_a_reservation_leaves_to_guaranteed_devices():
+    service = behind_a_guaranteed_gpu()
+    service.remove(["a2"])
+    service.snapshot["waiting"].append(claim("d", 1, hosts=["h1"]))
+    service.settle()
+    assert (service.starts, service.dates()) == ({}, {"b": 600})

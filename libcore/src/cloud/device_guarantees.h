@@ -35,6 +35,10 @@ bool fs_class_is_device(const char *name);
 /* Lists the pool's `devices`, from its policy and capacity. Fails only for lack of memory. */
 bool fs_device_guarantees_find(fs_pool *pool);
 
+/* The most of a class that idle guarantees of devices could keep on the host from this server. They
+ * keep nothing from a server whose own device is guaranteed. */
+int64_t fs_device_guarantees_keep(const fs_host *host, const fs_run *run, size_t class);
+
 /* The first device class of a guarantee that names no cores and no memory, or NULL. */
 const char *fs_device_without_cores(const fs_group_settings *settings);
 

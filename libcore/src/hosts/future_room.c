@@ -1,6 +1,7 @@
 #include "hosts/future_room.h"
 
 #include "base/sorted.h"
+#include "cloud/device_guarantees.h"
 
 #include <math.h>
 
@@ -252,11 +253,24 @@ static int64_t slots_within(const fs_span *span, const int64_t *amounts, const f
     return slots;
 }
 
+/* A reservation's date also counts on the cores that guaranteed devices will keep on its host. */
+static int64_t spare_slots(const fs_host_span *host_span, const fs_run *run)
+{
+    const fs_span *span = host_span->span;
+    if (span->kind != FS_RESERVATION || !span->pool->device_count || run->booking)
+        return slots_within(span, host_span->spare, run, false);
+    int64_t spare[FS_MAX_CLASSES];
+    for (size_t i = 0; i < span->size->count; i++)
+        spare[i] = host_span->spare[i] -
+                   fs_device_guarantees_keep(host_span->host, run, span->size->items[i].class);
+    return slots_within(span, spare, run, false);
+}
+
 bool fs_host_span_blocks(const fs_host_span *host_span, const fs_run *run)
 {
     const fs_span *span = host_span->span;
     return fs_span_meets(span, run) &&
-           (span->kind == FS_DRAIN || !slots_within(span, host_span->spare, run, false));
+           (span->kind == FS_DRAIN || !spare_slots(host_span, run));
 }
 
 /* A reservation goes before the later ones that have no date. */
@@ -294,7 +308,7 @@ int64_t fs_host_spans_slots(const fs_host *host, const fs_run *run, const fs_spa
             continue;
         if (span->kind == FS_DRAIN)
             return 0;
-        int64_t left = slots_within(span, it->spare, run, false);
+        int64_t left = spare_slots(it, run);
         slots = FS_MIN(slots, left);
         is_shared = true;
     }
