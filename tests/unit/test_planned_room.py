@@ -141,3 +141,12 @@ def test_a_server_that_only_yields_is_not_backfilled_under_a_reservations_limit(
     servers = [claim("a", 8, host="h1", ends_in=600)]
     plan = one_pool([8, 2], pool, {"b": {}}, servers=servers, waiting=waiting).round()
     assert reasons(plan) == {"b1": "capacity", "b2": "limit"}
+
+
+def test_a_drain_that_stops_a_server_which_would_yield_lets_its_like_with_a_real_end_start():
+    drain = {"hosts": ["h1"], "from": EPOCH + 2 * HOUR, "for": "1h"}
+    terms = {"a": {"time_limit": {"max": 600, "at_end": "yield"}}}
+    pool = {"bookings": {"drain": drain}, "groups": terms}
+    waiting = [claim("a", 1, waited=1), claim("b", 1, time_limit=HOUR)]
+    plan = one_pool([8], pool, {"a": {}}, waiting=waiting).round()
+    assert reasons(plan) == {"a": "booked"}

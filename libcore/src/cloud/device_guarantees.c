@@ -118,16 +118,19 @@ int64_t fs_device_guarantees_keep(const fs_host *host, const fs_run *run, size_t
 {
     const fs_pool *pool = host->pool;
     fs_wide kept = 0;
+    if (!run->owner)
+        return 0;
     for (const fs_device *it = pool->devices; it < pool->devices + pool->device_count; it++) {
         int64_t asked = fs_amounts_get(&run->spec->resources, it->class);
-        if (asked &&
-            !fs_committed_growth(pool->usages[run->owner->group], NULL, FS_UNLENT, it->class, asked))
+        if (asked && !fs_committed_growth(pool->usages[run->owner->group], NULL, FS_UNLENT,
+                                          it->class, asked))
             return 0;
         int64_t idle = pool->committed[FS_UNLENT][it->class] - pool->used[it->class];
         idle = FS_MIN(idle, FS_MIN(it->with_needs, host->capacity[it->class]));
         for (const fs_per_device *need = it->needs; need < it->needs + it->need_count; need++)
             if (need->class == class)
-                kept = FS_MAX(kept, ((fs_wide)idle * need->amount + need->devices - 1) / need->devices);
+                kept = FS_MAX(kept,
+                              ((fs_wide)idle * need->amount + need->devices - 1) / need->devices);
     }
     return (int64_t)FS_MIN(kept, pool->committed[FS_UNLENT][class] - pool->used[class]);
 }

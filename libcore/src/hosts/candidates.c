@@ -147,18 +147,19 @@ bool fs_candidates_fit(fs_candidates *it, const fs_run *run, int64_t count)
 {
     if (FS_USES_CACHES && it->misfit.count && it->misfit.room_version == it->pool->room_version &&
         count >= it->misfit.count && run->end >= it->misfit.end &&
-        run->is_preemptible <= it->misfit.is_preemptible)
+        run->is_preemptible <= it->misfit.is_preemptible && run->yields >= it->misfit.yields)
         return false;
     int64_t missing = count;
     size_t place = 0;
-    bool is_for_owner = false; /* a reservation with a scope has had a say */
+    bool is_for_owner = false; /* a reservation has had a say that depends on the owner */
     for (const fs_host *host; missing > 0 && (host = next_with_room(it, &place));) {
         int64_t room = missing == 1 ? 1 : fs_host_room(host, it->size->resources, FS_NOW);
         int64_t left = host->host_spans ? fs_host_spans_slots(host, run, NULL, 0) : room;
         missing -= FS_MIN(room, left);
         for (const fs_host_span *held = host->host_spans; held && !is_for_owner;
              held = held->next_on_host)
-            is_for_owner = held->span->scope && fs_span_binds(held->span, run->owner);
+            is_for_owner = (held->span->scope || (it->pool->device_count && run->owner)) &&
+                           fs_span_binds(held->span, run->owner);
     }
     if (missing <= 0 || is_for_owner)
         return missing <= 0;
@@ -166,6 +167,7 @@ bool fs_candidates_fit(fs_candidates *it, const fs_run *run, int64_t count)
     it->misfit.count = count - missing + 1;
     it->misfit.end = run->end;
     it->misfit.is_preemptible = run->is_preemptible;
+    it->misfit.yields = run->yields;
     return false;
 }
 

@@ -20,7 +20,7 @@ typedef struct fs_candidates {
         size_t room_version;
         int64_t count; /* 0: none */
         double end;
-        bool is_preemptible;
+        bool is_preemptible, yields;
     } misfit;
     struct fs_ranking *ranking; /* of the hosts by best fit, once it is needed */
 } fs_candidates;

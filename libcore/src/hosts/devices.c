@@ -356,8 +356,10 @@ static bool are_held_alike(const fs_pool *pool, const fs_request_state *a,
     for (const fs_reservation *it = NULL; (it = fs_reservation_next(pool, it));)
         if (fs_span_binds(&it->span, a->owner) != fs_span_binds(&it->span, b->owner))
             return false;
-    return !pool->host_span_count || (fs_request_end(pool, a) == fs_request_end(pool, b) &&
-                                      a->facts->spec.preemptible == b->facts->spec.preemptible);
+    return !pool->host_span_count ||
+           (fs_request_end(pool, a) == fs_request_end(pool, b) &&
+            fs_request_leaves_at(pool, a) == fs_request_leaves_at(pool, b) &&
+            a->facts->spec.preemptible == b->facts->spec.preemptible);
 }
 
 static void remember(const fs_pool *pool, const fs_request_state *request, fs_device_refusal *last)

@@ -269,8 +269,7 @@ static int64_t spare_slots(const fs_host_span *host_span, const fs_run *run)
 bool fs_host_span_blocks(const fs_host_span *host_span, const fs_run *run)
 {
     const fs_span *span = host_span->span;
-    return fs_span_meets(span, run) &&
-           (span->kind == FS_DRAIN || !spare_slots(host_span, run));
+    return fs_span_meets(span, run) && (span->kind == FS_DRAIN || !spare_slots(host_span, run));
 }
 
 /* A reservation goes before the later ones that have no date. */
