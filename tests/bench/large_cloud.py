@@ -250,8 +250,7 @@ class LargeCloud:
         self._note_change(release, [each["id"] for each in rows])
 
     def _note_change(self, release, ids):
-        if release == "new":
-            self.insert(release, "fairshare_changes", [{"request": it} for it in ids], None)
+        self.insert(release, "fairshare_changes", [{"request": it} for it in ids], None)
         self.execute(release, "UPDATE fairshare_control SET writes = writes + 1")
 
     def end_a_server(self):

@@ -253,14 +253,19 @@ def pack(snapshot):
     return packed.snapshot(document, NOW, hosts, sorted(requests), sorted(servers))
 
 
-def report_time_limits(hosts):
+def time_with_limits(hosts):
+    """The seconds of the live round and of a plan with estimates, and that plan's waits."""
     policy, snapshot = with_time_limits(hosts)
     rules = engine.Policy(engine.encode(policy))
     snapshot["reservations"] = rules.plan(pack(snapshot))["reservations"]
     live = processor_seconds(policy, pack(snapshot), runs=5)
     text, began = engine.encode(snapshot), time.thread_time()
     waits = rules.plan(text)["wait"]
-    took = time.thread_time() - began
+    return live, time.thread_time() - began, waits
+
+
+def report_time_limits(hosts):
+    live, took, waits = time_with_limits(hosts)
     dated = sum(each["expected_in"] is not None for each in waits)
     print(
         f"{hosts:6,} full hosts with time limits: the live round {1000 * live:.0f} ms; "

@@ -1,6 +1,6 @@
 """The queue service and the filter on a large, full cloud with a long queue, on MariaDB.
 
-Release 0.3.0 is built from the git history, and runs on the same cloud for comparison. Arguments
+Release 0.4.0 is built from the git history, and runs on the same cloud for comparison. Arguments
 are the numbers of hosts.
 """
 
@@ -27,8 +27,8 @@ from tests.bench import large_cloud
 from tests.bench import round as rounds
 from tests.testbed.client import until
 
-OLD_RELEASE = "dd61e03"
-OLD_FOLDER = Path("build/release-0.3.0").absolute()
+OLD_RELEASE = "cfc23c3"
+OLD_FOLDER = Path("build/release-0.4.0").absolute()
 LOAD_SECONDS, PER_SECOND, IDLE_SECONDS = 60, 10, 100
 
 
@@ -39,12 +39,22 @@ def build_old_release():
         subprocess.run([*install, OLD_FOLDER, source], check=True)
 
 
+def environment_of(release):
+    return os.environ | ({"PYTHONPATH": str(OLD_FOLDER)} if release == "old" else {})
+
+
+def time_estimates(release, hosts):
+    """libcore alone, on full hosts with time limits."""
+    code = f"from tests.bench import round; print(*round.time_with_limits({hosts})[:2])"
+    answer = subprocess.check_output([sys.executable, "-c", code], env=environment_of(release))
+    return dict(zip(("live round", "estimates"), map(float, answer.split()), strict=True))
+
+
 @contextlib.contextmanager
 def service_of(cloud, release):
     """Gives a function that has the service's process run a command."""
-    environment = os.environ | ({"PYTHONPATH": str(OLD_FOLDER)} if release == "old" else {})
     command = (sys.executable, "-W", "ignore", "-m", "tests.bench.service_process")
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "env": environment}
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "env": environment_of(release)}
     conf = cloud.folder / f"{release}.conf"
     with large_cloud.running(*command, "--config-file", conf, **pipes) as process:
 
@@ -62,9 +72,9 @@ def settle(cloud, release, ask):
         time.sleep(0.2)
 
 
-def time_passes(cloud, release, ask, repeat):
+def time_passes(cloud, release, ask):
     ends, arrivals = [], []
-    for _ in range(repeat):
+    for _ in range(7):
         cloud.end_a_server()
         ends.append(ask("woken_pass"))
         while cloud.build_sent(release):
@@ -180,7 +190,7 @@ def measure(cloud, hosts, releases):
                 print(f"  With no queue, the plugins take {share:.1%} of a {whole:.2f} s request")
             cloud.park(release, waiting)
             settle(cloud, release, ask)
-            found[release] = time_passes(cloud, release, ask, 3 if release == "old" else 7)
+            found[release] = time_passes(cloud, release, ask) | time_estimates(release, hosts)
             show(release, found[release])
             timed = ask("filter_beside_stock") if hosts <= 1000 else ()
             for when, (ours, stock) in zip(
@@ -191,15 +201,15 @@ def measure(cloud, hosts, releases):
             if release == "new":
                 limit_times(cloud)
                 settle(cloud, release, ask)
-                show("new, with time limits from here on", time_passes(cloud, release, ask, 7))
+                show("new, with time limits from here on", time_passes(cloud, release, ask))
                 ask("run")
                 time_to_replay(cloud, ask)
                 if hosts > 1000:
                     under_load(cloud, ask)
                     when_idle(cloud, ask)
     if len(found) > 1:
-        ratios = (f"{key} {old / found['new'][key]:.0f} x" for key, old in found["old"].items())
-        print("  old / new:", ", ".join(ratios))
+        ratios = (f"{key} {found['new'][key] / old:.2f}" for key, old in found["old"].items())
+        print("  new / old:", ", ".join(ratios))
 
 
 def main(folder, sizes):

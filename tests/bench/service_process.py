@@ -7,8 +7,6 @@ from nova_fairshare.nova_compat import process
 
 # isort: split
 import dataclasses
-import gc
-import inspect
 import json
 import os
 import statistics
@@ -33,6 +31,7 @@ from nova_fairshare.db import database, records, schema, tables
 from nova_fairshare.filters import FairShareFilter
 from nova_fairshare.model import Hold
 from nova_fairshare.nova_compat import placement, rpc
+from nova_fairshare.observe.recorder import Recorder
 from nova_fairshare.queue.dispatch import Dispatcher
 from nova_fairshare.queue.service import QueueService
 from tests.bench import large_cloud, nova_objects
@@ -121,34 +120,28 @@ class Commands:
             return result
 
         self._service.db.exclusively = timed
-        getattr(queue_service, "tune_interpreter", lambda: gc.set_threshold(100_000))()
+        queue_service.tune_interpreter()
         with providers_from_the_tables():
             self.whole_pass()
 
     def whole_pass(self):
         """Gives whether the scheduler has answered for every request."""
-        self._service._rest = None
         self._service.run_pass()
         filters = self._service._observer.eligibility.filters
         return not filters.stale and not filters.is_scheduler_down
 
     def woken_pass(self):
-        """Its seconds without and with sending the replays, and those under the lock. The old
-        release has only one kind of pass."""
+        """Its seconds without and with sending the replays, and those under the lock."""
         self._locked.clear()
-        self._service._rest = None
-        is_woken = [False] if inspect.signature(self._service.run_pass).parameters else []
         run, sending = Dispatcher.run, []
         with mock.patch.object(
             Dispatcher, "run", lambda it: sending.append(seconds(lambda: run(it))) or False
         ):
-            whole = seconds(lambda: self._service.run_pass(*is_woken))
+            whole = seconds(lambda: self._service.run_pass(sweep=False))
         return whole - sum(sending), whole, sum(self._locked)
 
     def run(self):
         """Without the daily audit of usage, which would begin at once."""
-        from nova_fairshare.observe.recorder import Recorder  # the old release has none
-
         Recorder._audit_cells = lambda *_, **__: None
         threading.Thread(target=self._service.run, args=[threading.Event()]).start()
 
@@ -250,8 +243,7 @@ class Commands:
             db.execute(tables.holds.delete().filter_by(server=spec.instance_uuid))
             epoch = records.control(db).epoch + rounds
             records.set_control(db, epoch=epoch, lease_until=time.time() + 20)
-            if "epoch" in tables.hosts.c:
-                db.execute(tables.hosts.update().filter_by(name="h1").values(epoch=epoch))
+            db.execute(tables.hosts.update().filter_by(name="h1").values(epoch=epoch))
             spec._context = context.get_admin_context()
 
         sift, ours = filters.HostFilterHandler().get_filtered_objects, [FairShareFilter()]
