@@ -453,7 +453,9 @@ class Pool:
 
     def has_slots(self, request, hosts):
         is_apart = request.get("server_group") == "affinity" and len(set(hosts)) > 1
-        return not is_apart and Counter(hosts) <= Counter(self.slots_beside_devices(request))
+        allowed = set(hosts) & set(request.get("hosts", hosts))
+        choices = map(self.slots_beside_devices, (request, request | {"hosts": allowed}))
+        return not is_apart and any(Counter(hosts) <= Counter(slots) for slots in choices)
 
     def surely_admits(self, request, held):
         """`held` lists the reservations and bookings, each with its hosts, its amounts and its

@@ -27,9 +27,9 @@ def drains_in(plan):
 
 
 def being_cleared(plan):
-    """The hosts of the drains that move servers, or have reserved room to move them to."""
+    """The hosts of the drains that move servers, or may have reserved room to move them to."""
     for drain in plan["bookings"]:
-        if {each["step"] for each in drain.get("clearing", ())} & {"migrate", "await_room"}:
+        if {each["step"] for each in drain.get("clearing", ())} - {"stay", "stopped"}:
             yield from drain["hosts"]
 
 

@@ -290,7 +290,7 @@ def test_the_filter_decides_the_same_from_tallies_as_from_every_server(seed, see
     service.settle()
     snapshot, servers = service.snapshot, service.snapshot["servers"]
     # What is spare beside held room is stored with every server counted.
-    count = 0 if snapshot["reservations"] or snapshot["booked"] else 2
+    count = 0 if reservations(snapshot) or snapshot["booked"] else 2
     newer = [each for each in servers[:count] if "server_group" not in each]
     older = [each for each in servers if each not in newer]
     for averages in snapshot["history"].values():  # a tally has them only to the nearest unit

@@ -312,6 +312,34 @@ const int64_t *fs_devices_slots_at(fs_pool *pool, const fs_request_state *reques
     return slots;
 }
 
+bool fs_devices_leave_room(const fs_reservation *reservation, const fs_run *run, int64_t count)
+{
+    const fs_span *span = &reservation->span;
+    fs_run_try_charge(run, count);
+    const int64_t *slots = fs_devices_slots_at(span->pool, reservation->request, span->from);
+    fs_run_try_charge(run, -count);
+    for (const fs_host_span *it = span->host_spans; slots && it; it = it->next_of_span)
+        if (slots[it->host->place] < it->servers)
+            return false;
+    return true;
+}
+
+bool fs_devices_leave_earlier_room(const fs_reservation *own)
+{
+    const fs_span *span = &own->span;
+    fs_run run = fs_request_run(span->pool, own->request);
+    for (const fs_host_span *held = span->host_spans; held; held = held->next_of_span) {
+        run.host = held->host;
+        for (const fs_host_span *it = fs_devices_on(run.host) ? run.host->host_spans : held;
+             it != held; it = it->next_on_host)
+            if (it->span->kind == FS_RESERVATION && it->span->from > span->from &&
+                fs_span_binds(it->span, run.owner) && fs_span_meets(it->span, &run) &&
+                !fs_devices_leave_room((const fs_reservation *)it->span, &run, held->servers))
+                return false;
+    }
+    return true;
+}
+
 double fs_devices_next_end(const fs_pool *pool, double time)
 {
     double next = INFINITY;

@@ -2,6 +2,7 @@
 #ifndef FS_HOSTS_DEVICES_H
 #define FS_HOSTS_DEVICES_H
 
+#include "cloud/spans.h"
 #include "hosts/room.h"
 
 /* Whether such a guarantee restricts where the request may go. It looks at no host. */
@@ -18,6 +19,12 @@ int64_t *fs_devices_slots(fs_pool *pool, const fs_request_state *request, fs_whe
 /* The same once the servers that end by `time` have gone, whatever room is held. It has a result of
  * its own. */
 const int64_t *fs_devices_slots_at(fs_pool *pool, const fs_request_state *request, double time);
+
+/* Whether a reservation with a date could still have its hosts if so many more such servers ran. */
+bool fs_devices_leave_room(const fs_reservation *reservation, const fs_run *run, int64_t count);
+
+/* The same for the reservations that were made before this one, if it started on its hosts now. */
+bool fs_devices_leave_earlier_room(const fs_reservation *own);
 
 /* The first end after `time` on a host with such a device, or infinity. */
 double fs_devices_next_end(const fs_pool *pool, double time);

@@ -577,6 +577,22 @@ static int64_t spare_for(const fs_group_usage *leaf, const fs_span *span, size_t
     return FS_MAX(spare, 0);
 }
 
+/* What a reservation holds only because others of its group, which begin after `end`, have the
+ * guarantee. */
+static int64_t pushed_out_after(const fs_span *span, size_t item, double end)
+{
+    int64_t taken = 0;
+    for (const fs_reservation *it = NULL;
+         (it = fs_reservation_next(span->pool, it)) && &it->span != span;) {
+        const fs_span *other = &it->span;
+        size_t its = fs_span_item(other, span->size->items[item].class);
+        if (other->leaf == span->leaf && other->has_total && its != FS_ABSENT &&
+            other->from >= end && other->from < span->until && fs_span_is_within(span, other))
+            taken += amount_of(other, its) - other->total_held[its];
+    }
+    return FS_MIN(taken, span->total_held[item]);
+}
+
 /* A server that ends before the spans beside a reservation peak may use more than is spare. Only a
  * round knows that peak. */
 static int64_t spare_until(const fs_span *span, size_t item, double end)
@@ -585,7 +601,8 @@ static int64_t spare_until(const fs_span *span, size_t item, double end)
     if (span->kind != FS_RESERVATION || end >= span->until || !span->total_peak[item])
         return 0;
     find_peak(span, (fs_times){span->from, end, NULL}, span->from, peak);
-    return span->total_spare[item] + span->total_peak[item] - peak[item];
+    return span->total_spare[item] + span->total_peak[item] - peak[item] +
+           pushed_out_after(span, item, end);
 }
 
 const fs_span *fs_totals_in_the_way(const fs_run *run, int64_t count, const fs_span *own,

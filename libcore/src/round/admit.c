@@ -10,6 +10,7 @@
 #include "cloud/standing.h"
 #include "cloud/terms.h"
 #include "hosts/candidates.h"
+#include "hosts/devices.h"
 #include "hosts/search.h"
 #include "hosts/span_totals.h"
 
@@ -257,6 +258,10 @@ fs_verdict fs_admit_pool(fs_pool *pool, const fs_request_state *request, fs_when
         verdict.cause = FS_GUARANTEED_TO_OTHERS;
         verdict.is_for_devices = true;
     }
+    const fs_reservation *own = request->reservation;
+    if (!verdict.cause && when == FS_NOW && pool->device_count && own && own->span.pool == pool &&
+        is_due_reservation(&own->span) && !fs_devices_leave_earlier_room(own))
+        verdict.cause = FS_RESERVED;
     return verdict;
 }
 

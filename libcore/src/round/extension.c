@@ -51,25 +51,12 @@ static void bound_by_span(const fs_span *span, const int64_t *spare, const fs_ru
               span->kind == FS_RESERVATION ? FS_BY_RESERVATION : FS_BY_BOOKING, NULL);
 }
 
-/* Whether the guaranteed devices would leave a reservation its hosts if the server stayed. */
-static bool can_stay_beside_devices(const fs_reservation *reservation, const fs_run *run)
-{
-    const fs_span *span = &reservation->span;
-    fs_run_try_charge(run, 1);
-    const int64_t *slots = fs_devices_slots_at(span->pool, reservation->request, span->from);
-    fs_run_try_charge(run, -1);
-    for (const fs_host_span *it = span->host_spans; slots && it; it = it->next_of_span)
-        if (slots[it->host->place] < it->servers)
-            return false;
-    return true;
-}
-
 static void bound_by_devices(const fs_run *run, fs_latest_end *latest)
 {
     for (const fs_reservation *it = NULL;
          run->pool->device_count && !run->is_down && (it = fs_reservation_next(run->pool, it));)
         if (!isinf(fs_reservation_date(it)) && fs_span_binds(&it->span, run->owner) &&
-            !fs_span_meets(&it->span, run) && !can_stay_beside_devices(it, run))
+            !fs_span_meets(&it->span, run) && !fs_devices_leave_room(it, run, 1))
             bound(latest, it->span.from - fs_end_lag(run->pool->cloud, run->yields),
                   FS_BY_RESERVATION, NULL);
 }
