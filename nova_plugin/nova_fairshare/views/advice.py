@@ -28,7 +28,7 @@ ADVICE = {
         "At a cap, raise it in the policy. With an empty budget, add to it with 'credit grant'.",
     ),
     "reserved": Advice(
-        "Wait, or ask for a smaller flavor.",
+        "Wait, or ask for a smaller flavor or a shorter time limit.",
         "See the reservations in 'status'. Holding the request that they are for frees the room.",
     ),
     "booked": Advice(
