@@ -6,6 +6,7 @@ from unittest import mock
 import pytest
 from nova import exception
 
+from nova_fairshare import hints
 from nova_fairshare.conductor import parking
 from nova_fairshare.db import requests
 from nova_fairshare.nova_compat import build_requests, placement, schedule_and_build
@@ -92,6 +93,25 @@ def test_a_conductor_that_dies_after_any_step_of_parking(
     manager._on_create(*received.call_args.args)
     admin.delete(full["h1"])
     assert_built_once(cloud, alice, server)
+
+
+@pytest.mark.parametrize(
+    ("step", "parked"), [((requests, "insert"), 0), ((parking, "_store"), 3)], ids=["in", "after"]
+)
+def test_a_conductor_that_dies_while_parking_an_array_parks_all_of_it_or_none(
+    cloud, admin, alice, full, step, parked
+):
+    manager = cloud.conductor.manager
+    with mock.patch.object(manager, "_on_create") as received:
+        servers = alice.create_many("c2", 3, {hints.TOGETHER: "false"})
+        until(lambda: received.called, "the create to arrive")
+    with dying_once(*step), pytest.raises(Killed):
+        manager._on_create(*received.call_args.args)
+    assert len(ledger.rows(cloud, "requests")) == parked
+    manager._on_create(*received.call_args.args)
+    admin.delete(full["h1"])
+    for server in servers:
+        alice.wait_for(server, "ACTIVE")
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,7 @@ from nova_fairshare.nova_compat import power_offs, shelving
 from nova_fairshare.nova_compat.schedule_and_build import Create
 from nova_fairshare.osc import base
 from nova_fairshare.queue.done_lines import DoneLines
+from nova_fairshare.waiting import trusts
 from tests.functional import terms as shared
 from tests.functional.terms import move_end, term_of, wait_for_stage
 from tests.functional.test_names import ALICE, PHYSICS, named  # noqa: F401
@@ -192,6 +193,38 @@ def test_a_server_of_an_array_that_cannot_be_built_fails_alone(cloud, physics):
         first, second = physics.create_many("c1", 2, ARRAY)
         physics.wait_for(first, "ERROR")
         physics.wait_for(second, "ACTIVE")
+
+
+@slow
+def test_as_much_of_an_array_waits_as_the_queue_takes(cloud, physics, override):
+    override("max_waiting_per_project", 2)
+    ledger.limit_everyone(cloud, 1)
+    running, *waiting, refused = physics.create_many("c1", 4, ARRAY)
+    physics.wait_for(running, "ACTIVE")
+    assert "max_waiting_per_project" in physics.wait_for_fault(refused)
+    rows = sorted(ledger.rows(cloud, "requests"), key=lambda row: row["submitted_at"])
+    assert [row["id"] for row in rows] == waiting
+
+
+@slow
+def test_an_array_has_one_trust_until_its_last_server_is_built(cloud, admin, physics):
+    client = mock.Mock(create_trust=mock.Mock(return_value="trust"))
+    ledger.limit_everyone(cloud, 1)
+    with (
+        mock.patch.object(trusts, "keystone", client=lambda: client),
+        mock.patch.object(trusts, "SWEEP_INTERVAL", 0),
+    ):
+        first, second, last = physics.create_many("c1", 3, ARRAY)
+        physics.wait_for_reason(last, "limit")
+        assert [row["trust"] for row in ledger.rows(cloud, "requests")] == ["trust"] * 2
+        for ending, starting in ((first, second), (second, last)):
+            physics.wait_for(ending, "ACTIVE")
+            ledger.wait_for_passes(cloud, 4)
+            assert not client.delete_trust.called
+            admin.delete(ending)
+            physics.wait_for(starting, "ACTIVE")
+        until(lambda: not ledger.rows(cloud, "trusts"), "the trust to be deleted")
+    assert client.create_trust.call_count == client.delete_trust.call_count == 1
 
 
 @slow

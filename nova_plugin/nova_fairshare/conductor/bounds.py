@@ -10,7 +10,9 @@ from nova_fairshare.model import Request
 
 
 class QueueFull(Exception):
-    pass
+    def __init__(self, message: str, room: int) -> None:
+        super().__init__(message)
+        self.room = max(room, 0)  # how many of the request's servers this bound would let wait
 
 
 def _is_far_from_full(connection: sa.Connection, request: Request) -> bool:
@@ -28,15 +30,18 @@ def check(connection: sa.Connection, request: Request) -> None:
     waiting = requests.count_servers(
         connection, project if _is_far_from_full(connection, request) else None
     )
-    waiting[project] = waiting.get(project, 0) + len(request.servers)
+    count = len(request.servers)
+    waiting[project] = waiting.get(project, 0) + count
     per_project, in_all = CONF.fairshare.max_waiting_per_project, CONF.fairshare.max_waiting
-    if waiting[project] > per_project:
+    if (excess := waiting[project] - per_project) > 0:
         raise QueueFull(
-            f"A project may have at most {per_project} servers waiting (max_waiting_per_project)."
+            f"A project may have at most {per_project} servers waiting (max_waiting_per_project).",
+            count - excess,
         )
     equal_part = math.ceil(in_all / len(waiting))
-    if sum(waiting.values()) > in_all and waiting[project] > equal_part:
+    if (excess := min(sum(waiting.values()) - in_all, waiting[project] - equal_part)) > 0:
         raise QueueFull(
             f"The queue is full at {in_all} servers (max_waiting), so a project may have at most "
-            f"{equal_part} waiting."
+            f"{equal_part} waiting.",
+            count - excess,
         )

@@ -1,7 +1,7 @@
 """A new create or unshelve in the conductor: as in Nova, but parked if it gets NoValidHost."""
 
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -32,6 +32,10 @@ ROW_PATIENCE = 2
 IN_TURN = 0.0001  # seconds between the servers of a create that wait one by one
 
 
+# A request with all its servers, and the sealed secrets of each part that is to wait by itself.
+Prepare = Callable[[Policy | None], tuple[Request, list[bytes]]]
+
+
 class _TooLong(Exception):
     pass
 
@@ -53,51 +57,67 @@ def handle(db: database.Database, vault: Vault, create: schedule_and_build.Creat
         return
     since = describe.submitted_at(create.context)
     if given_hints.together:
-        _start(db, vault, create, given_hints, since, None)
+        if refusal := _start(create):
+            for each, fault in _wait(db, vault, [create], given_hints, since, refusal):
+                _bury(each, fault)
         return
-    refusal = None
-    for number, one in enumerate(create.one_by_one()):
-        try:
-            refusal = _start(db, vault, one, given_hints, since + number * IN_TURN, refusal)
-        except Exception as error:
-            LOG.exception("The server cannot be built", instance_uuid=one.servers[0])
-            with contextlib.suppress(Exception):  # the rest go on
-                if not _is_duplicate(db, one):  # or it is parked, or in a cell
-                    one.bury(error)
-                    placement.release(one.servers)
+    parts, refusal = create.one_by_one(), None
+    while parts and not refusal:  # after one refusal, the scheduler is not asked about the rest
+        with _failing_alone(db, parts[0]):
+            refusal = _start(parts[0])
+        parts = parts if refusal else parts[1:]
+    for each, fault in _wait(db, vault, parts, given_hints, since, refusal) if refusal else ():
+        with _failing_alone(db, each):
+            _bury(each, fault)
 
 
-def _start(
+@contextlib.contextmanager
+def _failing_alone(db: database.Database, one: schedule_and_build.Create) -> Iterator[None]:
+    """An error ends only this server, and the rest of its create go on."""
+    try:
+        yield
+    except Exception as error:
+        LOG.exception("The server cannot be built", instance_uuid=one.servers[0])
+        with contextlib.suppress(Exception):
+            if not _is_duplicate(db, one):  # or it is in a cell
+                one.bury(error)
+                placement.release(one.servers)
+
+
+def _start(create: schedule_and_build.Create) -> Exception | None:
+    """Build the servers, or return the scheduler's refusal."""
+    try:
+        selections = create.select_hosts()
+    except Exception as refusal:
+        return refusal
+    create.build(selections)
+    return None
+
+
+def _bury(create: schedule_and_build.Create, fault: Exception) -> None:
+    LOG.warning("Failed to schedule: %s", fault, instance_uuid=create.servers[0])
+    create.bury(fault)
+
+
+def _wait(
     db: database.Database,
     vault: Vault,
-    create: schedule_and_build.Create,
+    parts: list[schedule_and_build.Create],
     given_hints: hints.Hints,
     since: float,
-    refusal: Exception | None,
-) -> Exception | None:
-    """Return the scheduler's refusal. After one for a like request, it is not asked again."""
-    spec = create.specs[0]
-    if not refusal:
-        try:
-            selections = create.select_hosts()
-        except Exception as error:
-            refusal = error
-        else:
-            create.build(selections)
-            return None
+    refusal: Exception,
+) -> list[tuple[schedule_and_build.Create, Exception]]:
+    """Park the parts of one create. Returns those that may not wait, each with its fault."""
+    spec, servers = parts[0].specs[0], [server for each in parts for server in each.servers]
 
-    def prepare(policy: Policy | None) -> tuple[Request, bytes]:
-        first, servers = create.servers[0], create.servers
-        request = describe.request(first, servers, spec, given_hints, since, policy)
-        return request, vault.seal(create.dump())
+    def prepare(policy: Policy | None) -> tuple[Request, list[bytes]]:
+        request = describe.request(servers[0], servers, spec, given_hints, since, policy)
+        return request, [vault.seal(each.dump()) for each in parts]
 
-    fault: Exception | None = refusal
+    parked, fault = 0, refusal
     if not request_specs.is_forced(spec):
-        fault = _park(db, create.context, given_hints, refusal, prepare)
-    if fault:
-        LOG.warning("Failed to schedule: %s", fault, instance_uuid=create.servers[0])
-        create.bury(fault)
-    return refusal
+        parked, fault = _park(db, parts[0].context, given_hints, refusal, prepare)
+    return [(each, fault) for each in parts[parked:]]
 
 
 def handle_unshelve(
@@ -116,31 +136,29 @@ def handle_unshelve(
     if earlier:
         reasons.clear(server)
 
-    def prepare(policy: Policy | None) -> tuple[Request, bytes]:
+    def prepare(policy: Policy | None) -> tuple[Request, list[bytes]]:
         now = describe.submitted_at(context)
         if earlier and earlier.need.preempted:
             again = describe.preempted_return(spec, earlier.submitted_at)
             need = replace(
                 again.need, ends_at=earlier.need.ends_at, time_limit=earlier.need.time_limit
             )
-            return replace(again, need=need, promoted=earlier.promoted), b""
+            return replace(again, need=need, promoted=earlier.promoted), [b""]
         request = describe.request(
             describe.unshelve_id(server), [server], spec, given_hints, now, policy, unshelve=True
         )
         last_terms = db.read(lambda connection: terms.of_servers(connection, [server]))
         need = time_limits.unshelving(request.need, last_terms)
         request = replace(request, need=need, submitted_at=earlier.submitted_at if earlier else now)
-        return request, vault.seal(schedule_and_build.dump(context))
+        return request, [vault.seal(schedule_and_build.dump(context))]
 
     def schedule(ask: Callable[[], Any]) -> Any:
         try:
             selections = ask()
         except Exception as error:
             allowed = hints.Hints() if earlier else given_hints
-            if (fault := _park(db, context, allowed, error, prepare, not earlier)) not in (
-                None,
-                error,
-            ):
+            parked, fault = _park(db, context, allowed, error, prepare, not earlier)
+            if not parked and fault is not error:
                 shelving.mark(server, {shelving.NOTICE_KEY: f"not unshelved: {fault}"})
             raise
         reasons.clear_for_launch(server)
@@ -195,38 +213,58 @@ def _park(
     context: Any,
     given_hints: hints.Hints,
     error: Exception,
-    prepare: Callable[[Policy | None], tuple[Request, bytes]],
+    prepare: Prepare,
     is_new: bool = True,
-) -> Exception | None:
-    """Park the request, or return the fault that it is to end with."""
+) -> tuple[int, Exception]:
+    """Park as many parts of the request as may wait. Returns their number, and the fault that any
+    others are to end with."""
     if not (
         CONF.fairshare.enforce
         and schedule_and_build.is_no_valid_host(error)
         and deadlines.allowed(None, given_hints)
     ):
-        return error
+        return 0, error
     try:
         policy = db.read(lambda connection: records.policy(connection, records.control(connection)))
         request, sealed = prepare(policy)
-        need = request.need
+        need, stored, fault = request.need, [], error
         if not need.resources or (policy and policy.quote(project=need.project)["exempt"]):
-            return error
-        stored = _store(db, context, request, sealed)
-    except (bounds.QueueFull, _TooLong) as refusal:
-        return schedule_and_build.no_valid_host(str(refusal))
+            return 0, error
+        while sealed:
+            try:
+                stored = _store(db, context, request, sealed)
+                break
+            except bounds.QueueFull as full:
+                fault = schedule_and_build.no_valid_host(str(full))
+                sealed = sealed[: full.room] if len(sealed) > 1 else []
+                request = replace(request, servers=request.servers[: full.room])
+    except _TooLong as refusal:
+        return 0, schedule_and_build.no_valid_host(str(refusal))
     except Exception:
         LOG.exception("The request cannot be parked")
-        return error
-    LOG.info("Parked %d server(s)", len(request.servers), instance_uuid=request.servers[0])
-    if stored and is_new:
-        events.parked(stored)
-    return None
+        return 0, error
+    for each in stored:
+        LOG.info("Parked %d server(s)", len(each.servers), instance_uuid=each.servers[0])
+        if is_new:
+            events.parked(each)
+    return len(sealed), fault
 
 
-def _store(db: database.Database, context: Any, request: Request, sealed: bytes) -> Request | None:
-    """Return the request as it is stored, or None if another conductor has stored it."""
+def _one_by_one(request: Request) -> list[Request]:
+    """They share the request's trust."""
+    return [
+        replace(request, id=it, servers=[it], submitted_at=request.submitted_at + number * IN_TURN)
+        for number, it in enumerate(request.servers)
+    ]
+
+
+def _store(
+    db: database.Database, context: Any, request: Request, sealed: list[bytes]
+) -> list[Request]:
+    """Store all the parts in one transaction, so that no crash leaves some of them out. Returns
+    them as they are stored, or none if another conductor has stored them."""
     db.read(lambda connection: bounds.check(connection, request))  # before Keystone is troubled
-    if sealed:
+    if any(sealed):
         request = trusts.provide(db, context, request)
     need = request.need
     if need.not_before and need.not_before >= request.deadline:
@@ -235,12 +273,15 @@ def _store(db: database.Database, context: Any, request: Request, sealed: bytes)
             f"but only until {hints.as_text(request.deadline)}."
         )
 
-    def insert(connection: sa.Connection) -> Request | None:
+    parts = _one_by_one(request) if len(sealed) > 1 else [request]
+
+    def insert(connection: sa.Connection) -> list[Request]:
         bounds.check(connection, request)
         if requests.get(connection, request.id):
-            return None
-        requests.insert(connection, request, sealed)
-        return request
+            return []
+        for part, secrets in zip(parts, sealed, strict=True):
+            requests.insert(connection, part, secrets)
+        return parts
 
     reasons.show(request, request.reason)
     try:

@@ -59,14 +59,17 @@ class Sweeper:
         self._looked_at = -math.inf
 
     def _find_spent(self, census: cells.Census) -> list[Trust]:
-        """Deleting a trust revokes its token, which a host needs until the build is over."""
+        """Deleting a trust revokes its token, which a host needs until the build is over.
+        The servers of a create that wait one by one share a trust, and each is a request."""
         ended = self._db.read(records.trusts_without_request)
         busy = build_requests.requested(server for each in ended for server in each.servers)
         return [
             each
             for each in ended
             if not any(
-                server in busy or (server in census.servers and census.servers[server].busy)
+                server in busy
+                or server in self._parked.by_id
+                or (server in census.servers and census.servers[server].busy)
                 for server in each.servers
             )
         ]
