@@ -228,7 +228,9 @@ def test_a_leaked_allocation_on_a_drained_host_stops_no_round(cloud, others_full
 @slow
 def test_nobody_gets_a_notice_that_outlasts_the_window(cloud, admin, bob, operator, others_full):
     server = boot_on(admin, bob, "h1", "c4")
+    ledger.wait_for_passes(cloud)
     made = operator("drain", "h1", *NOW, "--clear", "shelve", *JSON)
+    assert made["clearing"][0]["unshelvable"] == "its notice would outlast the window"
     until(lambda: maintenance(bob, server), "the window")
     assert "fairshare:notice" not in bob.show(server)["metadata"]
     assert not ledger.rows(cloud, "actions")

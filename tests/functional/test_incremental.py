@@ -32,7 +32,7 @@ def fresh_round(db):
     policy, rounds = db.read(lambda it: records.policy(it, control)), db.read(Rounds)
     looking = observer.Observer(lambda: None)
     looking.take_over(rounds.parked, [], [], Kinds())
-    shared = db.read(lambda it: Shared.read(it, policy, rounds.parked, True))
+    shared = db.read(lambda it: Shared.read(it, policy, rounds.calendar, rounds.parked, True))
     ends = Ends()
     db.read(ends.refresh)
     known = observer.Records(shared.holds, [it.id for it in shared.groups], [], time.time(), ends)

@@ -385,6 +385,18 @@ def test_a_booking_takes_last_windows_yielded_server_within_the_rate_limit(most)
     assert len(plan["preempt"]) == most
 
 
+@pytest.mark.parametrize(
+    ("holder", "per_hour", "named", "victims"),
+    [({"user": "u"}, 5, 1, 1), ({"user": "u"}, 5, 2, 0), ({"user": "u"}, 1, 0, 0), ({}, 1, 9, 1)],
+)
+def test_members_bookings_take_half_of_the_hourly_victims(holder, per_hour, named, victims):
+    booking = LAB | {"id": "b", "pool": "default", "from": EPOCH} | holder
+    servers = [claim("a", 8, host="h1", preemptible=True)]
+    facts = {"victims_per_hour": per_hour, "members_victims": named}
+    plan = one_pool([8], {}, {"c": {}}, servers=servers, bookings=[booking], **facts).round()
+    assert len(plan["preempt"]) == victims
+
+
 def test_a_server_that_yields_is_in_the_way_of_a_drain():
     servers = [claim("a", 1, host="h1", ends_in=5, at_end="yield")]
     drain = {"id": "d", "hosts": ["h1"], "from": EPOCH + 60, "for": "1h"}

@@ -3,13 +3,15 @@
 import math
 from collections import Counter
 
+import pytest
+
 from tests.unit import clouds, reference, timed
 from tests.unit.clouds import CLASSES, DEVICE
 from tests.unit.seeds import each_seed
 from tests.unit.test_backfill import broken, excused, promises
-from tests.unit.timed import claim, one_pool
+from tests.unit.timed import EPOCH, claim, one_pool
 
-DAY = 86400
+HOUR, DAY = 3600, 86400
 
 
 def with_moves(seed, **chances):
@@ -216,3 +218,45 @@ def test_a_request_waits_for_its_turn_to_move_and_preempts_nobody():
     plan = one_pool([8] * 4, pool, {"b": {}}, servers=servers, waiting=waiting).round()
     assert plan["preempt"] == []
     assert [(move["id"], move["begins"]) for move in plan["move"]] == [("a1", False)]
+
+
+def drained(notice, told, **snapshot):
+    """The plan for a server that cannot move, on a host whose window of two hours opens now."""
+    server = claim("a1", 8, host="h1", movable=False) | ({"drain_notice": told} if told else {})
+    drain = {"id": "d", "hosts": ["h1"], "from": EPOCH, "for": "2h", "clear": "shelve"}
+    snapshot |= {"bookings": [drain | {"notice": notice}], "preemption_notice": 120}
+    pool = {"groups": {"*": {"limit": {"VCPU": 8}}}}
+    service = one_pool([8, 4], pool, servers=[server], **snapshot)
+    return service.policy.plan(service.text())
+
+
+@pytest.mark.parametrize(
+    ("notice", "told", "owed"),
+    [
+        ("1h", None, HOUR),
+        ("2h", None, None),
+        ("1d", {"ends_in": 30}, 30),
+        ("1d", {"ends_in": -30}, 0),
+        ("1d", {"ends_in": 2 * HOUR}, None),
+        ("1d", {"ends_in": 600.5, "window": EPOCH}, 600.5),
+        ("1d", {"ends_in": 30, "window": EPOCH}, 120),
+        ("1m", {"ends_in": 30, "window": EPOCH}, 60),
+        ("1h", {"ends_in": 30, "window": EPOCH - DAY}, HOUR),
+    ],
+)
+def test_a_drain_gives_the_notice_that_is_owed_unless_that_outlasts_its_window(notice, told, owed):
+    plan = drained(notice, told)
+    (drain,), is_late = plan["bookings"], owed is None
+    assert [each["notice"] for each in plan["preempt"]] == ([] if is_late else [owed])
+    step = {"step": "stay", "is_late": True} if is_late else {"step": "shelve"}
+    assert (drain["clearing"], drain["at_risk"]) == ([{"id": "a1"} | step], is_late)
+
+
+@pytest.mark.parametrize(
+    ("notice", "told", "expected_in"),
+    [("1h", None, HOUR), ("1d", {"ends_in": 600}, 600), ("1d", None, None)],
+)
+def test_an_estimate_waits_for_a_drains_notice(notice, told, expected_in):
+    """The shelve frees room under the limit, and only the request fits the other host."""
+    plan = drained(notice, told, waiting=[claim("a2", 4)])
+    assert plan["wait"][0]["expected_in"] == expected_in

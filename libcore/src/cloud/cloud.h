@@ -113,6 +113,7 @@ typedef struct fs_run {
     const fs_server *facts; /* NULL unless it is of the snapshot */
     struct fs_move *move;   /* that it is in, or stands in for */
     size_t drained_in;      /* the last round in which a drain has named it to be shelved */
+    double shelved_at;      /* when that drain is to shelve it, or 0 */
     double move_cost;       /* 0 until a search for moves needs it */
     double stays_until;     /* only a drain moves it before then */
     struct fs_request_state *request; /* that started it, unless it is of the snapshot */

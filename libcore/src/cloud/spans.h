@@ -76,6 +76,8 @@ typedef struct fs_reservation {
 typedef struct {
     fs_run *run; /* with its `move`, if it has one */
     bool may_move, is_stopped, is_shelved;
+    bool is_late;  /* it stays because its notice would outlast the window */
+    double notice; /* the seconds that it is still owed */
 } fs_clearing;
 
 typedef struct {
@@ -103,7 +105,6 @@ typedef struct fs_booking_state {
     fs_span *extras;       /* its detours, or the losses of a drain */
     fs_clearing *clearing; /* in the round's arena */
     size_t clearing_count;
-    double shelves_at; /* when those that it shelves must go */
     bool has_made_way; /* for another booking */
     int64_t missing;   /* servers whose room is not sure */
     bool is_at_risk;

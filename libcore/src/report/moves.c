@@ -3,6 +3,8 @@
 #include "base/sorted.h"
 #include "cloud/moves.h"
 
+#include <math.h>
+
 void fs_moves_write(const fs_cloud *cloud, fs_output *output)
 {
     size_t count = 0;
@@ -21,16 +23,21 @@ void fs_moves_write(const fs_cloud *cloud, fs_output *output)
                                          "begins", moves[i]->has_begun));
 }
 
+static json_t *write_notice(double seconds)
+{
+    return seconds > floor(seconds) ? json_real(seconds) : json_integer((json_int_t)seconds);
+}
+
 void fs_drained_write(const fs_cloud *cloud, fs_output *output)
 {
     for (const fs_booking_state *drain = cloud->bookings;
          drain < cloud->bookings + cloud->booking_count; drain++)
         for (size_t i = 0; i < drain->clearing_count; i++)
             if (drain->clearing[i].is_shelved)
-                fs_output_item(output, json_pack("{s:s, s:s, s:s, s:I}", "id",
+                fs_output_item(output, json_pack("{s:s, s:s, s:s, s:o}", "id",
                                                  drain->clearing[i].run->spec->id, "for", drain->id,
                                                  "cause", "drain", "notice",
-                                                 (json_int_t)drain->facts->notice));
+                                                 write_notice(drain->clearing[i].notice)));
 }
 
 json_t *fs_move_hosts_write(const fs_cloud *cloud)
@@ -59,7 +66,7 @@ static const char *step_of(const fs_clearing *it)
         return "migrate";
     if (it->is_stopped || it->is_shelved)
         return it->is_stopped ? "stopped" : "shelve";
-    return it->may_move ? "await_room" : "stay";
+    return it->may_move && !it->is_late ? "await_room" : "stay";
 }
 
 json_t *fs_clearing_write(const fs_booking_state *drain, size_t most)
@@ -68,9 +75,11 @@ json_t *fs_clearing_write(const fs_booking_state *drain, size_t most)
     for (size_t i = 0; i < FS_MIN(drain->clearing_count, most); i++) {
         const fs_run *run = drain->clearing[i].run;
         bool moves = run->move && !run->move->awaits_room;
-        if (json_array_append_new(list, json_pack("{s:s, s:s, s:s*}", "id", run->spec->id, "step",
-                                                  step_of(&drain->clearing[i]), "to",
-                                                  moves ? run->host->facts->name : NULL))) {
+        if (json_array_append_new(list,
+                                  json_pack("{s:s, s:s, s:s*, s:o*}", "id", run->spec->id, "step",
+                                            step_of(&drain->clearing[i]), "to",
+                                            moves ? run->host->facts->name : NULL, "is_late",
+                                            drain->clearing[i].is_late ? json_true() : NULL))) {
             json_decref(list);
             return NULL;
         }

@@ -211,13 +211,20 @@ static bool must_be_named(const fs_span *span, const fs_preemptible *server)
            (fs_span_meets(span, server->run) || server->has_yielded);
 }
 
+/* The bookings of members may name half of an hour's victims, so that others can still preempt. */
+static int64_t left_for_members(const fs_round *round)
+{
+    const fs_snapshot *snapshot = round->cloud->snapshot;
+    return snapshot->victims_per_hour / 2 - snapshot->members_victims - round->members_victims;
+}
+
 /* Over the rate limit, only those that have had notice remain victims. */
 static void obey_rate_limit(fs_round *round, const fs_span *span, fs_preemptible **servers,
                             size_t count)
 {
     int64_t most = round->max_victims;
     if (span->booking->user)
-        most = FS_MIN(most, round->cloud->snapshot->max_members_victims - round->members_victims);
+        most = FS_MIN(most, left_for_members(round));
     int64_t named = 0;
     for (size_t i = 0; i < count; i++)
         named += servers[i]->cleared_for && !servers[i]->was_named;

@@ -1,6 +1,6 @@
 /* The servers that would not end in time move, the largest first, ahead of all that wait. One that
  * finds no room has it saved up on the host where it comes soonest. With `shelve`, each that has no
- * move yet gets notice. */
+ * move yet gets notice, unless the window would be over before that runs out. */
 #include "round/clearing.h"
 
 #include "base/sorted.h"
@@ -111,8 +111,41 @@ static bool may_shelve(const fs_clearing *it)
            !is_taken_by_another && !run->pool->usages[run->owner->group]->group->is_exempt;
 }
 
-static void clear(const fs_round *round, fs_booking_state *drain, const fs_span *span,
-                  bool gives_notice)
+/* The seconds of notice that the server is still owed. If a notice that was withdrawn is needed
+ * again for the same window, the time that its user was told of stands, so that nobody can put it
+ * off. */
+static double notice_owed(const fs_booking_state *drain, const fs_run *run, double shelves_at)
+{
+    const fs_cloud *cloud = run->pool->cloud;
+    const fs_move_facts *moving = run->facts ? run->facts->moving : NULL;
+    double whole = (double)drain->facts->notice;
+    if (run->shelved_at > 0 &&
+        run->shelved_at >= shelves_at) /* by an earlier round on a timeline */
+        return fmax(run->shelved_at - cloud->now, 0);
+    if (!moving || !moving->notice.is_given)
+        return whole;
+    double left = fmax(moving->notice.ends_in - cloud->now, 0);
+    if (moving->notice.window <= 0)
+        return left;
+    bool is_same_window = fabs(moving->notice.window - cloud->epoch - drain->from) < 1;
+    return is_same_window ? fmin(fmax(left, cloud->snapshot->preemption_notice), whole) : whole;
+}
+
+static void give_notice(fs_round *round, const fs_booking_state *drain, fs_clearing *it,
+                        double shelves_at)
+{
+    const fs_cloud *cloud = round->cloud;
+    it->notice = notice_owed(drain, it->run, shelves_at);
+    it->is_late = cloud->now + it->notice >= drain->until;
+    it->is_shelved = !it->is_late;
+    if (it->is_late)
+        return;
+    it->run->drained_in = cloud->rounds;
+    it->run->shelved_at = fmax(cloud->now + it->notice, shelves_at);
+    fs_round_due(round, it->run->shelved_at);
+}
+
+static void clear(fs_round *round, fs_booking_state *drain, const fs_span *span, bool gives_notice)
 {
     const fs_cloud *cloud = round->cloud;
     size_t awaited = 0;
@@ -121,7 +154,6 @@ static void clear(const fs_round *round, fs_booking_state *drain, const fs_span 
     for (const fs_clearing *it = drain->clearing; it < end && cloud->snapshot->may_move; it++)
         if (it->may_move && it->run->drained_in != cloud->rounds)
             move_off(it->run, drain->id);
-    drain->shelves_at = span->from - cloud->snapshot->shelve_takes;
     drain->is_at_risk = false;
     for (fs_clearing *it = drain->clearing; it < end; it++) {
         fs_run *run = it->run;
@@ -131,9 +163,9 @@ static void clear(const fs_round *round, fs_booking_state *drain, const fs_span 
             awaited++ < FS_MAX(LEAST_AWAITED, HOSTS_SEARCHED / run->pool->own.count))
             await_room(run, drain->id);
         bool will_be_shelved = drain->facts->clear == FS_CLEARS_BY_SHELVING && may_shelve(it);
-        it->is_shelved = will_be_shelved && gives_notice && run->drained_in != cloud->rounds;
-        run->drained_in = it->is_shelved ? cloud->rounds : run->drained_in;
-        drain->is_at_risk |= !will_be_shelved && !it->is_stopped;
+        if (will_be_shelved && gives_notice && run->drained_in != cloud->rounds)
+            give_notice(round, drain, it, span->from - cloud->snapshot->shelve_takes);
+        drain->is_at_risk |= it->is_late || (!will_be_shelved && !it->is_stopped);
     }
 }
 

@@ -283,9 +283,11 @@ static bool shelve_for_drains(fs_sim *sim)
     const fs_cloud *cloud = sim->cloud;
     for (const fs_booking_state *drain = cloud->bookings;
          drain < cloud->bookings + cloud->booking_count; drain++)
-        for (size_t i = 0; i < drain->clearing_count && drain->shelves_at <= cloud->now; i++)
-            if (drain->clearing[i].is_shelved && !evict(sim, drain->clearing[i].run, true))
+        for (size_t i = 0; i < drain->clearing_count; i++) {
+            const fs_clearing *it = &drain->clearing[i];
+            if (it->is_shelved && it->run->shelved_at <= cloud->now && !evict(sim, it->run, true))
                 return false;
+        }
     return true;
 }
 

@@ -214,7 +214,8 @@ static bool read_server_term(const fs_node *node, fs_server *server)
     return ok;
 }
 
-#define MOVE_KEYS "movable, move_to, moved_ago, moving_to, vacating, moving_for, shelvable"
+#define MOVE_KEYS                                                                                  \
+    "movable, move_to, moved_ago, moving_to, vacating, moving_for, shelvable, drain_notice"
 
 static bool read_movability(const fs_node *node, fs_movability *out)
 {
@@ -225,6 +226,15 @@ static bool read_movability(const fs_node *node, fs_movability *out)
     else if (node->json && !json_is_boolean(node->json))
         return fs_node_fail(node, "must be true, false or \"drain\"");
     return true;
+}
+
+static bool read_drain_notice(const fs_node *node, fs_drain_notice *out)
+{
+    out->is_given = node->json != NULL;
+    return !out->is_given ||
+           (fs_node_record(node, "ends_in, window") && fs_node_required(FS_KEY(node, "ends_in")) &&
+            fs_node_number(FS_KEY(node, "ends_in"), -FS_MAX_TIME, FS_MAX_TIME, &out->ends_in) &&
+            fs_node_number(FS_KEY(node, "window"), 0, FS_MAX_TIME, &out->window));
 }
 
 static bool read_moving(const fs_snapshot *snapshot, const fs_node *node, fs_server *server)
@@ -239,13 +249,14 @@ static bool read_moving(const fs_snapshot *snapshot, const fs_node *node, fs_ser
         !fs_node_name(to, &host) || (host && !(it.to = fs_snapshot_host(snapshot, to, host))) ||
         !fs_node_flag(FS_KEY(node, "vacating"), &it.is_vacating) ||
         !fs_node_name(FS_KEY(node, "moving_for"), &it.cause) ||
+        !read_drain_notice(FS_KEY(node, "drain_notice"), &it.notice) ||
         !fs_node_flag(FS_KEY(node, "shelvable"), &is_shelvable))
         return false;
     it.cannot_be_shelved = !is_shelvable;
     if ((it.to || it.is_vacating) && !FS_KEY(node, "host")->json)
         return fs_node_fail(node, "a server that is being moved must have a host");
     if (!it.movability && !it.destinations && isinf(it.ago) && !it.to && !it.is_vacating &&
-        is_shelvable)
+        is_shelvable && !it.notice.is_given)
         return true;
     fs_move_facts *kept = FS_NEW(node->arena, fs_move_facts, 1);
     if (kept)
@@ -443,6 +454,15 @@ static bool read_times(fs_snapshot *snapshot, const fs_node *root)
                           &snapshot->preemption_notice);
 }
 
+static bool read_victims(fs_snapshot *snapshot, const fs_node *root)
+{
+    return fs_node_whole(FS_KEY(root, "max_victims"), 0, FS_MAX_AMOUNT, &snapshot->max_victims) &&
+           fs_node_whole(FS_KEY(root, "victims_per_hour"), 0, FS_MAX_AMOUNT,
+                         &snapshot->victims_per_hour) &&
+           fs_node_whole(FS_KEY(root, "members_victims"), 0, FS_MAX_AMOUNT,
+                         &snapshot->members_victims);
+}
+
 bool fs_snapshot_read(fs_snapshot *snapshot, const fs_policy *policy, fs_text text, fs_arena *arena)
 {
     fs_node root;
@@ -452,7 +472,7 @@ bool fs_snapshot_read(fs_snapshot *snapshot, const fs_policy *policy, fs_text te
         return false;
     snapshot->json = root.json;
     snapshot->classes = policy->classes;
-    snapshot->max_victims = snapshot->max_members_victims = FS_UNLIMITED;
+    snapshot->max_victims = snapshot->victims_per_hour = FS_UNLIMITED;
     snapshot->now = rows.now;
     snapshot->forecast = snapshot->may_move = true;
     return fs_node_record(&root,
@@ -460,15 +480,13 @@ bool fs_snapshot_read(fs_snapshot *snapshot, const fs_policy *policy, fs_text te
                           "hosts, host_sets, server_groups, servers, waiting, "
                           "reservations, history, spent, capacity, max_victims, names, policy, "
                           "forecast, known_totals, templates, bookings, booked, "
-                          "max_members_victims, booking_flavors, may_move, disabled, "
+                          "victims_per_hour, members_victims, booking_flavors, may_move, disabled, "
                           "carried, time_zones, grants, deficits, write_deficits, max_wait") &&
            fs_node_version(&root) && read_times(snapshot, &root) &&
            read_hosts(snapshot, FS_KEY(&root, "hosts")) &&
            fs_rows_read_hosts(&rows, snapshot, FS_KEY(&root, "hosts")) &&
            read_sets(snapshot, FS_KEY(&root, "host_sets")) &&
            read_flavors(snapshot, FS_KEY(&root, "booking_flavors")) &&
-           fs_node_whole(FS_KEY(&root, "max_members_victims"), 0, FS_MAX_AMOUNT,
-                         &snapshot->max_members_victims) &&
            read_server_groups(snapshot, FS_KEY(&root, "server_groups")) &&
            read_waiting(snapshot, &root, &rows) &&
            read_servers(snapshot, policy, FS_KEY(&root, "servers")) &&
@@ -482,7 +500,7 @@ bool fs_snapshot_read(fs_snapshot *snapshot, const fs_policy *policy, fs_text te
            fs_snapshot_read_deficits(snapshot, policy, &root) &&
            fs_snapshot_read_spans(snapshot, policy, &root) &&
            read_capacities(snapshot, policy, FS_KEY(&root, "capacity")) &&
-           fs_node_whole(FS_KEY(&root, "max_victims"), 0, FS_MAX_AMOUNT, &snapshot->max_victims);
+           read_victims(snapshot, &root);
 }
 
 bool fs_snapshot_check_time(const fs_snapshot *snapshot, const fs_policy *policy, fs_arena *arena)

@@ -91,6 +91,13 @@ typedef struct {
 
 typedef enum { FS_MOVABLE, FS_MOVABLE_FOR_DRAINS, FS_UNMOVABLE } fs_movability;
 
+/* What a drain has told a server's user. */
+typedef struct {
+    bool is_given;
+    double ends_in;
+    double window; /* 0 while it stands; once withdrawn, the Unix time at which its window opens */
+} fs_drain_notice;
+
 /* What is known about moving a server. */
 typedef struct {
     fs_movability movability;
@@ -100,6 +107,7 @@ typedef struct {
     bool is_vacating;       /* this is only the room that such a move has yet to give back */
     const char *cause;      /* the request or the booking that either is for */
     bool cannot_be_shelved; /* by a drain */
+    fs_drain_notice notice;
 } fs_move_facts;
 
 typedef struct {
@@ -264,11 +272,12 @@ typedef struct {
     fs_deficit_facts *deficits;
     double deficits_age; /* seconds */
     bool writes_deficits;
-    fs_amounts *capacities;      /* per pool of the policy; `items` is NULL unless stated */
-    int64_t max_victims;         /* how many more servers a round may name for preemption */
-    int64_t max_members_victims; /* and how many of those for the bookings of members */
-    double now;                  /* Unix time, or 0 if it is not given */
-    int64_t max_wait; /* for a request whose user has chosen none; 0 if it is not given */
+    fs_amounts *capacities;   /* per pool of the policy; `items` is NULL unless stated */
+    int64_t max_victims;      /* how many more servers a round may name for preemption */
+    int64_t victims_per_hour; /* how many it may name in any hour */
+    int64_t members_victims;  /* how many the bookings of members have had in the last hour */
+    double now;               /* Unix time, or 0 if it is not given */
+    int64_t max_wait;         /* for a request whose user has chosen none; 0 if it is not given */
     double shelve_takes, preemption_notice; /* seconds */
     bool may_move;                          /* false while no new move may begin */
     const fs_host_set *disabled; /* the hosts that are not up but still answer, or NULL */

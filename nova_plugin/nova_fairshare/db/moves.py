@@ -1,5 +1,6 @@
 """Queries on the actions that live-migrate servers, and on those of drains."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import sqlalchemy as sa
@@ -60,11 +61,13 @@ def done_for(connection: sa.Connection, booking: str, moment: float) -> list[Act
     return actions.read(connection, done.where(table.c.named_at >= moment))
 
 
-def withdrawn_notices(connection: sa.Connection, drain: str | None, moment: float) -> list[Action]:
-    """Those that the drain has given since then, oldest first."""
-    same = actions.ALL.filter_by(cause=DRAIN, booking=drain)
-    given = same.where(table.c.named_at >= moment, table.c.due_at.is_not(None))
-    return actions.read(connection, given.filter_by(stage=ActionStage.WITHDRAWN.value))
+def withdrawn_notices(connection: sa.Connection, windows: Mapping[str, float]) -> list[Action]:
+    """Those that were given for these windows, oldest first. Each is a drain and its start."""
+    stages = (ActionStage.WITHDRAWING.value, ActionStage.WITHDRAWN.value)
+    given = actions.ALL.filter_by(cause=DRAIN).where(table.c.due_at.is_not(None))
+    query = given.where(table.c.stage.in_(stages), table.c.booking.in_(windows))
+    found = actions.read(connection, query) if windows else []
+    return [each for each in found if each.detail("from") == windows[str(each.booking)]]
 
 
 def last_day(connection: sa.Connection) -> LastDay:

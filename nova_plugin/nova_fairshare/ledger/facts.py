@@ -22,8 +22,9 @@ from nova_fairshare.ledger import budgets, packed, plans, snapshot
 from nova_fairshare.ledger.booking_flavors import Flavored
 from nova_fairshare.ledger.bookings import Calendar
 from nova_fairshare.ledger.deficits import Deficits
-from nova_fairshare.ledger.moves import Destinations, under_way
+from nova_fairshare.ledger.moves import Destinations, drain_notice, under_way
 from nova_fairshare.model import (
+    DRAIN,
     Account,
     Action,
     Allocation,
@@ -56,10 +57,14 @@ class Shared:
     grants: dict[Holder, list[Grant]]
     preemptions: list[Action]
     moves: list[Action] = field(default_factory=list)
+    withdrawn_notices: list[Action] = field(default_factory=list)  # of the drains' present windows
 
     @classmethod
-    def select(cls: type[_Shared], db: sa.Connection, policy: Policy) -> _Shared:
+    def select(
+        cls: type[_Shared], db: sa.Connection, policy: Policy, calendar: Calendar
+    ) -> _Shared:
         now = clock.now()
+        drains = {each["id"]: each["from"] for each in calendar.booked if not each["group"]}
         return cls(
             records.select(db, Hold),
             records.select(db, ServerGroup),
@@ -67,14 +72,23 @@ class Shared:
             grants.of(db, None, int(now)) if policy.has_budgets else {},
             preemptions.recent(db, now),
             moves.live(db),
+            moves.withdrawn_notices(db, drains),
         )
+
+    @property
+    def drain_notices(self) -> list[Action]:
+        """For each server, the one that stands, or else the first that it was given."""
+        standing = (each for each in self.preemptions if each.cause == DRAIN and each.is_pending)
+        by_server = {each.server: each for each in (*reversed(self.withdrawn_notices), *standing)}
+        return list(by_server.values())
 
 
 class Settings(NamedTuple):
     """From the leader's nova.conf. It stores each as a note, for processes that have another."""
 
     max_victims: int = 0
-    max_members_victims: int = 0
+    members_victims: int = 0
+    max_preemptions_per_hour: int = 0
     shelve_time: int = 0
     preempt_notice: int = 0
     max_wait: int | None = None
@@ -275,9 +289,12 @@ class Facts:
         booked = {each["id"] for each in self.calendar.booked}
         moving = under_way(self.allocations, self.shared.moves)
         move_to = {uuid: name_of(hosts) for uuid, hosts in self.destinations.of_server.items()}
+        told = {each.server: drain_notice(each, self.now) for each in self.shared.drain_notices}
         servers = [
             self._server(it, groups, booked, being_taken, moving.get((it.consumer, it.host), {}))
-            | snapshot.present(move_to=move_to.get(it.consumer))
+            | snapshot.present(
+                move_to=move_to.get(it.consumer), drain_notice=told.get(it.moving or it.consumer)
+            )
             for it in self.allocations
             if it.project
         ]
@@ -301,7 +318,8 @@ class Facts:
             history=snapshot.history(self.policy, self.usage, self.now),
             spent=budgets.spent(self.shared.accounts, self.running),
             max_victims=self.settings.max_victims,
-            max_members_victims=self.settings.max_members_victims,
+            victims_per_hour=self.settings.max_preemptions_per_hour,
+            members_victims=self.settings.members_victims,
         )
 
     def _server(

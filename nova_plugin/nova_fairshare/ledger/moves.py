@@ -54,6 +54,12 @@ def movable(allocation: Allocation) -> bool | str | None:
     return "drain" if allocation.unmovable in ONLY_FOR_DRAINS else False
 
 
+def drain_notice(action: Action, now: float) -> Document:
+    """As in a snapshot. One that has yet to be put on the server counts from now."""
+    ends_in = action.detail("notice") if action.due_at is None else action.due_at - now
+    return {"ends_in": ends_in} | ({} if action.is_pending else {"window": action.detail("from")})
+
+
 def under_way(
     allocations: Iterable[Allocation], moves: Iterable[Action]
 ) -> dict[tuple[str, str], Document]:

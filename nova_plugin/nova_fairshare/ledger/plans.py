@@ -29,7 +29,7 @@ class Wait(Refusal, total=False):
     kept: list[str]
 
 
-Victim = TypedDict("Victim", {"id": str, "for": str, "cause": str, "notice": int})
+Victim = TypedDict("Victim", {"id": str, "for": str, "cause": str, "notice": float})
 Move = TypedDict("Move", {"id": str, "from": str, "to": str, "for": str, "begins": bool})
 Reservation = TypedDict(
     "Reservation", {"for": str, "pool": str, "hosts": list[str], "age": float, "room": Document}

@@ -162,9 +162,9 @@ class Leader:
         return replace(census, servers=self._copied[0], deleted=self._copied[1])
 
     def _read(self, connection: sa.Connection, policy: Policy, sweep: bool) -> Shared:
-        shared = Shared.read(connection, policy, self.parked, sweep)
         if self._control.booking_changes != self._rounds.calendar.changes:
             self._rounds.read_calendar(connection)
+        shared = Shared.read(connection, policy, self._rounds.calendar, self.parked, sweep)
         if self._has_changed or sweep:
             self._ends.refresh(connection)
             self._exposure.refresh(connection, bool(shared.preemptions), policy.has_idle)
@@ -281,8 +281,8 @@ class Leader:
             is_overtaken = is_overtaken or rounds.is_overtaken(connection, now, decision, taken)
             if is_overtaken:
                 # Under the lock, so that no stream of creates can starve the round.
-                newer = Shared.read(connection, policy, self.parked, sweep=False)
                 rounds.read_calendar(connection)
+                newer = Shared.read(connection, policy, rounds.calendar, self.parked, sweep=False)
                 decision = rounds.decide(control, policy, seen, newer, destinations)
                 taken = newer.holds
             rounds.publish(connection, decision, taken, self._epoch + 1, notes)

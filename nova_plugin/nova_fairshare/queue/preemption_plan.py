@@ -47,17 +47,16 @@ def allowance(records: Sequence[Action], is_paused: bool) -> int:
     return 0 if is_paused else max(int(CONF.fairshare.max_preemptions_per_hour) - named, 0)
 
 
-def members_allowance(records: Sequence[Action], calendar: Calendar) -> int:
-    """The same for members' bookings, which have half of it. A booking that is no longer stored
-    may have been a member's."""
+def members_victims(records: Sequence[Action], calendar: Calendar) -> int:
+    """How many have been named for members' bookings. A booking that is no longer stored may have
+    been a member's."""
     of_operators = {each.id for each in calendar.stored if "user" not in each.asked}
-    named = sum(
+    return sum(
         each.is_pending or bool(each.token)
         for each in records
         if each.cause != DRAIN
         if each.booking and each.booking not in of_operators and not is_of_policy(each.booking)
     )
-    return max(int(CONF.fairshare.max_preemptions_per_hour) // 2 - named, 0)
 
 
 def leaving(records: Sequence[Action], is_paused: bool) -> dict[str, str]:
@@ -91,9 +90,8 @@ def record(
     requests: Mapping[str, Request],
     servers: Mapping[str, Server],
     now: float,
-) -> list[Action]:
-    """A notice runs out only in a round that still wants the server. Returns the shelves that
-    come too late for their drains."""
+) -> None:
+    """A notice runs out only in a round that still wants the server."""
     named, reprieved = _by_server(connection, plan), victims.reprieved(records, servers)
     pools = {each["id"]: each["pool"] for each in plan["wait"] if "kept" in each}
 
@@ -141,16 +139,12 @@ def record(
             if not changes:
                 continue
         actions.advance(connection, each, **changes)
-    late, notices = [], drain_plan.Notices(connection)
     for victim in [it for it in named if it in servers]:  # a drain also names leaked allocations
         server = servers[victim]
         wanted = purpose(victim)
         verb = DELETE if victims.deletes(server, None) and wanted["cause"] == PREEMPTION else SHELVE
         new = Action(str(uuid.uuid4()), victim, server.project, verb=verb, named_at=now, **wanted)
-        if not (timed := notices.give(new) if new.cause == DRAIN else new):
-            late.append(new)
-        elif actions.insert(connection, timed):  # or else a later round does
+        if actions.insert(connection, new):  # or else a later round does
             LOG.info(
                 "Preempting for %s: %s", new.booking or new.request, new.why, instance_uuid=victim
             )
-    return late

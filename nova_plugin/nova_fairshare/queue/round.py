@@ -36,7 +36,7 @@ from nova_fairshare.ledger.moves import Destinations
 from nova_fairshare.model import Control, Hold, Request, ServerGroup, Stage
 from nova_fairshare.observe.observer import Observation
 from nova_fairshare.policy import aggregates
-from nova_fairshare.queue import drain_plan, preemption_plan, reconcile, set_aside
+from nova_fairshare.queue import preemption_plan, reconcile, set_aside
 from nova_fairshare.queue.books import Meters
 from nova_fairshare.queue.rows import RequestRows
 from nova_fairshare.waiting import backoff, describe, events
@@ -48,10 +48,15 @@ MAX_ARRIVALS = 100  # that get their first reason from the round itself
 class Shared(all_facts.Shared):
     @classmethod
     def read(
-        cls, db: sa.Connection, policy: engine.Policy, parked: Parked, sweep: bool
+        cls,
+        db: sa.Connection,
+        policy: engine.Policy,
+        calendar: Calendar,
+        parked: Parked,
+        sweep: bool,
     ) -> "Shared":
         """The holds come first: one that is newer than a request may not be that request's."""
-        shared = cls.select(db, policy)
+        shared = cls.select(db, policy, calendar)
         parked.refresh(db, sweep)
         return shared
 
@@ -125,9 +130,10 @@ class Rounds:
         listed = {it.id for it in (*parked.others(), *arrivals[:MAX_ARRIVALS])}
         moving = (each.moving for each in self._host_rows.unusual.values() if each.moving)
         movers = {*destinations.of_server, *moving, *(each.server for each in shared.moves)}
+        told = (each.server for each in shared.drain_notices)
         named = (
             it
-            for uuid in {*leaving, *being_taken, *movers}
+            for uuid in {*leaving, *being_taken, *movers, *told}
             for it in seen.placed.of_consumer.get(uuid, ())
         )
         unusual = self._host_rows.unusual | {
@@ -141,7 +147,7 @@ class Rounds:
             now=now,
             settings=Settings.configured(
                 preemption_plan.allowance(victims, is_paused),
-                preemption_plan.members_allowance(victims, self.calendar),
+                preemption_plan.members_victims(victims, self.calendar),
             ),
             shared=replace(
                 shared,
@@ -235,7 +241,7 @@ class Rounds:
         counted = _settle_holds(connection, decision, taken, released, given)
         time_limits.hand_over(connection, _launching(seen, taken))
         decision.written = self.ledger.write(connection, decision.difference, counted, epoch)
-        late = preemption_plan.record(
+        preemption_plan.record(
             connection,
             facts.policy,
             plan,
@@ -244,7 +250,6 @@ class Rounds:
             seen.census.servers,
             facts.now,
         )
-        drain_plan.show_as_staying(plan, decision.clearing, late)
         decision.published = self._totals.write(connection, facts.policy, plan, facts.now)
         decision.pages.write(connection)
         timed_out = [it for it in facts.requests if (it.fault or "").startswith(events.TIMED_OUT)]

@@ -56,7 +56,8 @@ def facts(
     """The cloud as the next round would see it: the last round's pages, and what has been written
     since. `holders` are the users and groups whose budgets bear on the question."""
     control, policy, now = records.control(connection), rows.policy(connection), clock.now()
-    shared, ends = Shared.select(connection, policy), extensions.recent_ends(connection)
+    calendar = Calendar.read(connection, control)
+    shared, ends = Shared.select(connection, policy, calendar), extensions.recent_ends(connection)
     kinds = Kinds.from_json(records.note(connection, "kinds", None))
     if last := last_round.read(connection) if from_pages else None:
         hosts = records.select(connection, Host, name={it.host for it in shared.holds if it.host})
@@ -81,7 +82,7 @@ def facts(
         now=now,
         settings=Settings.read(connection),
         shared=shared,
-        calendar=Calendar.read(connection, control),
+        calendar=calendar,
         deficits=Deficits.read(connection),
         hosts={each.name: each for each in hosts},
         unowned=unowned,
