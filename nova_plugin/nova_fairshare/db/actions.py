@@ -6,7 +6,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from nova_fairshare.db import clock
+from nova_fairshare.db import clock, terms
 from nova_fairshare.db.tables import actions as table
 from nova_fairshare.model import DRAIN, MOVE, Action, ActionStage
 
@@ -38,13 +38,27 @@ def live_on(connection: sa.Connection, server: str) -> Action | None:
     return next(iter(read(connection, ALL.where(table.c.live == server))), None)
 
 
+def make_way(connection: sa.Connection, action: Action) -> bool:
+    """Under the ledger's lock. Withdraw the server's live action if it gives way to this one, and
+    return whether the server then has none.
+
+    An action that has yet to touch the server gives way to a term. A drain's notice gives way to
+    all but drains and moves, and a later round gives it again if the server is still there.
+    """
+    if not (other := live_on(connection, action.server)):
+        return True
+    is_stronger = action.cause in terms.CAUSES or (
+        other.cause == DRAIN and action.cause not in (DRAIN, MOVE)
+    )
+    if not (other.gives_way and is_stronger):
+        return False
+    return bool(advance(connection, other, stage=ActionStage.WITHDRAWN))
+
+
 def insert(connection: sa.Connection, action: Action) -> bool:
-    """Under the ledger's lock. False if the server has a live action already. A drain's notice
-    gives way, and a later round gives it again if the server is still there."""
-    if other := live_on(connection, action.server) if action.is_live else None:
-        gives_way = other.is_only_a_drains_notice and action.cause not in (DRAIN, MOVE)
-        if not (gives_way and advance(connection, other, stage=ActionStage.WITHDRAWN)):
-            return False
+    """Under the ledger's lock. False if the server has a live action that does not give way."""
+    if action.is_live and not make_way(connection, action):
+        return False
     connection.execute(table.insert().values(_to_row(action)))
     return True
 

@@ -22,6 +22,7 @@ from nova_fairshare.db.tables import terms as table
 
 TIME_LIMIT, BOOKING, BUDGET = "time_limit", "booking", "budget"
 OPERATOR = "operator"
+CAUSES = (TIME_LIMIT, BOOKING, BUDGET, OPERATOR)
 SIBLINGS = "siblings"  # not the server's own, but for the rest of its multi-create
 YIELD, SHELVE, DELETE = "yield", "shelve", "delete"
 AT_ONCE = 0.0

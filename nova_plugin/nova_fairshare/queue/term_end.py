@@ -17,7 +17,6 @@ from nova_fairshare.nova_compat.victim import Victim
 from nova_fairshare.observe import victims
 from nova_fairshare.queue import term_marks, term_start
 
-CAUSES = (terms.TIME_LIMIT, terms.BOOKING, terms.BUDGET, terms.OPERATOR)
 BACK_TO_RUNNING: dict[str, Any] = {
     "stage": TermStage.RUNNING,
     "ended_at": None,
@@ -54,16 +53,11 @@ def _as_acted_on(term: Term, action: Action) -> dict[str, Any]:
 def plan(
     connection: sa.Connection, term: Term, verb: str, obstacle: str | None, now: float
 ) -> None:
-    """Under the ledger's lock. A preemption that has yet to touch the server gives way."""
-    other = actions.live_on(connection, term.server)
-    if other and not other.gives_way:
-        return
+    """Under the ledger's lock."""
     named = Action(str(uuid.uuid4()), term.server, term.project, term.cause, verb, term.why, now)
     action = replace(named, stage=ActionStage.ACTING, due_at=now, obstacle=obstacle)
-    if other and not actions.advance(connection, other, stage=ActionStage.WITHDRAWN):
-        return
     changes = {"stage": TermStage.TAKING, "named_at": now, **_as_acted_on(term, action)}
-    if terms.advance(connection, term, **changes):
+    if actions.make_way(connection, action) and terms.advance(connection, term, **changes):
         actions.insert(connection, action)
 
 

@@ -78,7 +78,7 @@ class Timekeeper:
     def __init__(self, db: database.Database) -> None:
         self._db, self._preemptions = db, PreemptionCause(db)
         self._idleness, self._drains = IdleCause(db), DrainCause(db, lambda: self._cloud)
-        ends = dict.fromkeys(term_end.CAUSES, term_end.TermEnd(db, lambda: self._cloud))
+        ends = dict.fromkeys(terms.CAUSES, term_end.TermEnd(db, lambda: self._cloud))
         causes: dict[str, Cause] = {
             PREEMPTION: self._preemptions,
             IDLE: self._idleness,
