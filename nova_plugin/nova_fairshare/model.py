@@ -75,7 +75,7 @@ class Allocation:
     moving: str | None = None  # the server, if the consumer is a migration of it
     ends_at: float | None = None  # as in `End`, if that end can be counted on
     at_end: str | None = None
-    booking: dict[str, Any] | None = None  # as in `Hold`
+    booking: dict[str, Any] | None = None  # as `Hold.window`
     idle_since: float | None = None  # once its warning has run out
     is_stopped: bool | None = None  # known only for an idle server, and where servers may move
     unmovable: str | None = None  # why it is not moved, or only for a drain; known only there
@@ -103,9 +103,15 @@ class Hold:
     term: dict[str, Any] | None = None  # see `ledger/time_limits.py`
 
     @property
-    def booking(self) -> dict[str, Any] | None:
-        """For booked room: the booking's "id", "until" when, and whether that is "prepaid"."""
+    def window(self) -> dict[str, Any] | None:
+        """That its term ends with: the booking's "id", "until" when, and whether that is "prepaid".
+        It has "is_beside" for a server of a multi-create that got free room beside booked room."""
         return self.term.get("booking") if self.term else None
+
+    @property
+    def booking(self) -> dict[str, Any] | None:
+        """The window, if the room is booked."""
+        return None if not self.window or self.window.get("is_beside") else self.window
 
 
 @dataclass(frozen=True)

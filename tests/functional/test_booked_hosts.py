@@ -128,7 +128,11 @@ def test_a_multi_create_adds_free_room_and_ends_with_the_first_window(cloud, adm
     first, second = (book(api, "a", begins_in=0, length=length) for length in ("1h", "2h"))
     servers = [alice.wait_for(each, "ACTIVE")["id"] for each in alice.create_many("c8", 3)]
     found = [shared.wait_for_stage(cloud, each, "running", terms.BOOKING) for each in servers]
-    assert {it.booking and it.booking["id"] for it in found} == {first["id"], second["id"], None}
+    assert {it.booked_room and it.booked_room["id"] for it in found} == {
+        first["id"],
+        second["id"],
+        None,
+    }
     ledger.wait_for_passes(cloud)
     assert {shared.shown(alice, each) for each in servers} == {hints.moment(first["until"])}
     assert not any(it["at_risk"] for it in api("a", "GET").json["bookings"])

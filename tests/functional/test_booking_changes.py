@@ -127,6 +127,39 @@ def test_servers_follow_the_end_of_the_open_window_and_keep_their_notice(cloud, 
 
 
 @slow
+def test_the_servers_of_a_multi_create_in_free_room_follow_the_window_too(cloud, admin, api):
+    def wait_for_end(hours):
+        ends = {opens + hours * HOUR}
+        until(lambda: {shared.shown(member, it) for it in servers} == ends, "the new end")
+
+    def term_in_free_room():
+        found = (shared.term_of(cloud, it, terms.BOOKING) for it in servers)
+        return next(it for it in found if not it.booked_room)
+
+    pool = {"groups": MAY_BOOK, "time_limit": {"default": "1h", "max": "5h"}}
+    ledger.publish(cloud, pools={"default": pool})
+    member, made = admin.acting_as("mixer"), book(api, "mixer", 2, begins_in=0, length="2h")
+    opens, servers = hints.moment(made["from"]), member.create_many("c8", 3)
+    wait_for_end(2)
+    change(api, "mixer", made, for_="4h")
+    wait_for_end(4)
+    change(api, "mixer", made, for_="3h")
+    wait_for_end(3)
+
+    ledger.wait_for_passes(cloud)
+    other = book(api, "c", 1, begins_in=4 * HOUR)
+    refusal = api("mixer", "PATCH", f"/{made['id']}", {"for": "6h"})
+    assert error_of(refusal)[:2] == (409, "capacity")
+    api("c", "DELETE", f"/{other['id']}")
+    change(api, "mixer", made, for_="6h")
+    term = term_in_free_room()
+    assert term.ends_at == int(term.since + 5 * HOUR)
+
+    change(api, "mixer", made, for_="15m")
+    assert opens + term.notice <= term_in_free_room().ends_at < opens + 2 * HOUR
+
+
+@slow
 def test_a_server_on_its_way_follows_too_and_an_earlier_end_never_deletes(cloud, admin, operator):
     project = "e" * 32
     member, room = admin.acting_as(project), ("--resources", "VCPU=8", "--count", "3")

@@ -557,3 +557,16 @@ def test_a_second_booking_does_not_take_what_the_first_has_left_to_the_guarantee
     for _ in range(3):
         assert [each["missing"] for each in service.round()["bookings"]] == [1, 2]
     assert service.submit(claim("c1", 4))["time_limit"] is None
+
+
+@pytest.mark.parametrize(("length", "is_kept"), [("2h", True), ("4h", False)])
+def test_a_later_end_needs_the_free_room_of_the_servers_that_follow_it(length, is_kept):
+    booking = LAB | {"id": "b", "pool": "default", "from": EPOCH, "for": "1h"}
+    drain = {"id": "d", "hosts": ["h2"], "from": EPOCH + 3 * HOUR, "for": "1h"}
+    servers = [
+        claim("c1", 8, host="h1", ends_in=HOUR, booking="b"),
+        claim("c2", 8, host="h2", ends_in=HOUR, beside="b"),
+    ]
+    service = one_pool([8, 8], {}, {"c": {}}, servers=servers, bookings=[booking, drain])
+    service.round()
+    assert service.policy.book(service.text(), True, **booking | {"for": length})["kept"] == is_kept

@@ -9,6 +9,7 @@
 #include "round/drains.h"
 
 #include <math.h>
+#include <string.h>
 
 static bool hold(fs_span *span, int64_t *effort)
 {
@@ -66,6 +67,30 @@ static bool may_stay(const fs_run *run, double from, double until)
     return until <= from || fs_room_slots(run->host, &question);
 }
 
+static bool follow(fs_run *run, double old_end, double end)
+{
+    if (!run->host || run->is_down)
+        return true;
+    if (!may_stay(run, fmax(old_end, run->end), end))
+        return false;
+    fs_run_move_end(run, run->end + 1 >= old_end ? fmax(run->end, end) : run->end);
+    return true;
+}
+
+/* The servers of a multi-create that got free room end with the window too. */
+static bool follow_in_free_room(const fs_booking_state *booking, double old_end, double end)
+{
+    const fs_cloud *cloud = booking->open.cloud;
+    for (size_t i = 0; i < cloud->snapshot->server_count; i++) {
+        const char *beside = cloud->snapshot->servers[i].beside;
+        fs_run *run = cloud->server_runs[i];
+        if (beside && !strcmp(beside, booking->id) && run->end + 1 >= old_end &&
+            !follow(run, old_end, end))
+            return false;
+    }
+    return true;
+}
+
 bool fs_booking_has_outgrown(const fs_booking_state *booking, const fs_booking *facts)
 {
     const fs_cloud *cloud = booking->open.cloud;
@@ -105,12 +130,12 @@ bool fs_booking_change(fs_booking_state *booking, const fs_booking *facts)
             fs_run_leave_booking(run);
             run->outstays = booking->user != NULL;
             run->pool->has_outstayers |= run->outstays;
-        } else if (run->host && !run->is_down) {
-            if (!may_stay(run, fmax(old_end, run->end), end))
-                return false;
-            fs_run_move_end(run, run->end + 1 >= old_end ? fmax(run->end, end) : run->end);
+        } else if (!follow(run, old_end, end)) {
+            return false;
         }
     }
+    if (stays_open && !follow_in_free_room(booking, old_end, end))
+        return false;
     size_t most = FS_MIN(cloud->snapshot->host_count, (size_t)facts->count);
     for (fs_booking_places *it = booking->places; it < booking->places + FS_COUNT(booking->places);
          it++) {

@@ -208,6 +208,7 @@ static bool read_server_term(const fs_node *node, fs_server *server)
               fs_node_choice(FS_KEY(node, "at_end"), FS_AT_ENDS, &at_end) &&
               fs_node_flag(FS_KEY(node, "user_deletes"), &server->user_deletes) &&
               fs_node_flag(FS_KEY(node, "outstays"), &server->outstays) &&
+              fs_node_name(FS_KEY(node, "beside"), &server->beside) &&
               fs_node_name(FS_KEY(node, "booking"), &server->booking);
     server->at_end = (fs_at_end)at_end;
     server->has_at_end = FS_KEY(node, "at_end")->json != NULL;
@@ -274,9 +275,10 @@ static bool read_server(fs_snapshot *snapshot, const fs_policy *policy, const fs
     const char *name = "";
     server->up = true;
     server->spec.paid = FS_UNLIMITED;
-    if (!fs_node_record(node, SPEC_KEYS
-                        ", host, pool, up, leaving_for, being_taken, ends_in, "
-                        "at_end, user_deletes, booking, outstays, idle_for, stopped, " MOVE_KEYS) ||
+    if (!fs_node_record(
+            node, SPEC_KEYS
+            ", host, pool, up, leaving_for, being_taken, ends_in, "
+            "at_end, user_deletes, booking, beside, outstays, idle_for, stopped, " MOVE_KEYS) ||
         !read_moving(snapshot, node, server) ||
         !fs_node_number(FS_KEY(node, "idle_for"), 0, FS_MAX_AMOUNT, &server->idle_for) ||
         !fs_node_flag(FS_KEY(node, "stopped"), &server->is_stopped) ||

@@ -123,6 +123,7 @@ typedef struct {
     bool is_stopped;
     double idle_for;     /* seconds, with its warning given */
     const char *booking; /* whose room it has started in, or NULL */
+    const char *beside;  /* the booking with whose window it ends in free room, or NULL */
     bool outstays;       /* it started in a member's booking that is over or has been deleted */
     bool is_leaving;
     bool being_taken;              /* its notice has run out, and it cannot be spared any more */

@@ -71,9 +71,14 @@ class Term:
     deletes: bool = False  # and whether that deletes
     next_at: float | None = AT_ONCE  # when the queue service is to look at it again
     changed: int = 0  # the ledger's count of writes
-    booking: dict[str, Any] | None = None  # as in a Hold
+    booking: dict[str, Any] | None = None  # as `Hold.window`
     snapshot: str | None = None  # that holds the disk of the shelved server
     policy_at_end: str | None = None  # where its user has chosen to delete it
+
+    @property
+    def booked_room(self) -> dict[str, Any] | None:
+        """As `Hold.booking`."""
+        return None if not self.booking or self.booking.get("is_beside") else self.booking
 
     @property
     def user_deletes(self) -> bool:

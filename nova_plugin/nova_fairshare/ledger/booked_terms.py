@@ -1,4 +1,4 @@
-"""Keeps the terms of servers in booked room true to a booking that is changed or deleted.
+"""Keeps the terms that end with a window true to a booking that is changed or deleted.
 
 A term is on its hold until the server has started, so both are changed, under the ledger's lock.
 """
@@ -28,8 +28,9 @@ def _stored(connection: sa.Connection) -> list[Term]:
 
 def bookings_in_use(connection: sa.Connection, now: int) -> set[str]:
     """Those in whose room any server runs, or is about to."""
-    found: list[Term | Hold] = [*_stored(connection), *records.select(connection, Hold)]
-    return {it.booking["id"] for it in found if it.booking and it.booking["until"] > now}
+    rooms = [it.booked_room for it in _stored(connection)]
+    rooms += [it.booking for it in records.select(connection, Hold)]
+    return {it["id"] for it in rooms if it and it["until"] > now}
 
 
 def _change_all(
@@ -65,8 +66,11 @@ def ease(connection: sa.Connection, policy: Policy, deleted: str) -> None:
 
 
 def _later(policy: Policy, term: Term, until: int) -> Document:
-    """No longer than its user has asked for, or its flavor allows. Its notice grows with it."""
-    most = min(filter(None, (term.asked, term.flavor_max)), default=math.inf)
+    """No longer than its user has asked for, or its flavor allows. In free room, the maximum time
+    limit binds too. Its notice grows with it."""
+    limit = {} if term.booked_room else time_limits.quote(policy, term.project, term.pool)
+    bounds = term.asked, term.flavor_max, limit.get("max_time_limit")
+    most = min(filter(None, bounds), default=math.inf)
     end = min(until, term.since + most)
     if end <= (term.ends_at or 0):
         return {}

@@ -83,7 +83,7 @@ def in_booked_room(booking: Document | None, booked: Collection[str]) -> Documen
     """Once the window is over, or the booking deleted, the server has no booked room."""
     if not booking or booking["id"] not in booked or booking["until"] <= clock.now():
         return {"outstays": True} if booking and booking.get("is_members") else {}
-    return {"booking": booking["id"]}
+    return {"beside" if booking.get("is_beside") else "booking": booking["id"]}
 
 
 def contends(request: Request, eligible: Eligible | None) -> bool:
@@ -114,7 +114,7 @@ def holds(
             if end := time_limits.end_of_hold(hold):
                 where |= {"ends_in": end.at - clock.now(), "at_end": end.at_end}
             described = _common(hold.id, hold, paid=hold.paid, server_group=group, **where)
-            yield described | in_booked_room(hold.booking, booked)
+            yield described | in_booked_room(hold.window, booked)
 
 
 def request(request_id: str, need: Need, count: int, **more: Any) -> Document:

@@ -67,7 +67,8 @@ def given(need: Need, pool: str, answer: Document, position: int = 0) -> Documen
         return term
     term["why"] = "the window of its booking"
     if not (room := answer["rooms"][position] if "rooms" in answer else answer):
-        return term | {"cause": terms.BOOKING}  # in free room, beside others in booked room
+        window = {"id": answer["booking"], "until": answer["ends_at"], "prepaid": False}
+        return term | {"booking": window | {"is_beside": True}}
     booking = {"id": room["booking"], "until": answer["ends_at"], "prepaid": room["prepaid"]}
     return term | {"booking": booking | ({"is_members": True} if room.get("is_members") else {})}
 
@@ -75,7 +76,7 @@ def given(need: Need, pool: str, answer: Document, position: int = 0) -> Documen
 def term_of(hold: Hold) -> Term | None:
     if not hold.term or "keeps" in hold.term:
         return None
-    cause = terms.BOOKING if hold.booking else terms.TIME_LIMIT
+    cause = terms.BOOKING if hold.window else terms.TIME_LIMIT
     common: Document = {
         "server": hold.server,
         "cause": terms.SIBLINGS if is_unnamed(hold) else cause,

@@ -48,9 +48,7 @@ class Owners:
     def _end(self, uuid: str, preemptible: bool = False) -> dict[str, Any]:
         """A server that has yielded has no end unless it could be taken."""
         hold, end = self._holds.get(uuid), self._ends.get(uuid)
-        booking: dict[str, Any] = {
-            "booking": (hold and hold.booking) or self._ends.booked.get(uuid)
-        }
+        booking: dict[str, Any] = {"booking": (hold and hold.window) or self._ends.booked.get(uuid)}
         if hold and not self._ends.is_paused and "keeps" not in (hold.term or ()):
             end = time_limits.end_of_hold(hold)
         if not end or (end.at_end == "yield" and uuid in self._ends.yielded and not preemptible):

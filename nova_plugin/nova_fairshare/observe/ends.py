@@ -14,7 +14,7 @@ from nova_fairshare.model import End
 class Ends:
     def __init__(self) -> None:
         self.yielded: dict[str, str | None] = {}  # server: the obstacle to its shelve
-        self.booked: dict[str, Document] = {}  # server: as in `Hold.booking`
+        self.booked: dict[str, Document] = {}  # server: as in `Hold.window`
         self.noticed: set[str] = set()  # servers that have been told of an end
         self.changed: set[str] = set()  # its reader empties it
         self.seen = -1  # the latest write to a term that has been read

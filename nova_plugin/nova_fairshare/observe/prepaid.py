@@ -59,7 +59,9 @@ class Prepaid:
         else:
             its_terms = self._db.read(lambda connection: terms.of_servers(connection, [uuid]))
             is_over = (terms.TermStage.ENDED, terms.TermStage.LIFTED)
-            found = [it.booking for it in its_terms if server.deleted_at or it.stage not in is_over]
+            found = [
+                it.booked_room for it in its_terms if server.deleted_at or it.stage not in is_over
+            ]
         for booking in filter(None, found):
             if (asked := self._of_members.get(booking["id"])) and at < self.end_of(booking):
                 room = {name: each * asked["count"] for name, each in asked["resources"].items()}

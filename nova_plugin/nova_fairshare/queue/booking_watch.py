@@ -40,9 +40,9 @@ def _shelved_in_the_way(row: Document, policy: Policy, booked: list[Term]) -> It
         started = [
             it
             for it in own
-            if it.stage in terms.ON_COURSE and it.booking and it.booking["id"] == row["id"]
+            if it.stage in terms.ON_COURSE and it.booked_room and it.booked_room["id"] == row["id"]
         ]
-        per_window = Counter(it.booking["until"] for it in shelved if it.booking)
+        per_window = Counter(it.booked_room["until"] for it in shelved if it.booked_room)
         last_time = per_window[max(per_window, default=0)]
         count = (row["count"] if is_alone else min(last_time, row["count"])) - len(started)
         need = Need(project, row["user"], size, cores, size.get("MEMORY_MB", 0))
