@@ -385,6 +385,18 @@ def test_a_booking_takes_last_windows_yielded_server_within_the_rate_limit(most)
     assert len(plan["preempt"]) == most
 
 
+@pytest.mark.parametrize(
+    ("holder", "per_hour", "named", "victims"),
+    [({"user": "u"}, 5, 1, 1), ({"user": "u"}, 5, 2, 0), ({"user": "u"}, 1, 0, 0), ({}, 1, 9, 1)],
+)
+def test_members_bookings_take_half_of_the_hourly_victims(holder, per_hour, named, victims):
+    booking = LAB | {"id": "b", "pool": "default", "from": EPOCH} | holder
+    servers = [claim("a", 8, host="h1", preemptible=True)]
+    facts = {"victims_per_hour": per_hour, "members_victims": named}
+    plan = one_pool([8], {}, {"c": {}}, servers=servers, bookings=[booking], **facts).round()
+    assert len(plan["preempt"]) == victims
+
+
 def test_a_server_that_yields_is_in_the_way_of_a_drain():
     servers = [claim("a", 1, host="h1", ends_in=5, at_end="yield")]
     drain = {"id": "d", "hosts": ["h1"], "from": EPOCH + 60, "for": "1h"}
@@ -545,3 +557,16 @@ def test_a_second_booking_does_not_take_what_the_first_has_left_to_the_guarantee
     for _ in range(3):
         assert [each["missing"] for each in service.round()["bookings"]] == [1, 2]
     assert service.submit(claim("c1", 4))["time_limit"] is None
+
+
+@pytest.mark.parametrize(("length", "is_kept"), [("2h", True), ("4h", False)])
+def test_a_later_end_needs_the_free_room_of_the_servers_that_follow_it(length, is_kept):
+    booking = LAB | {"id": "b", "pool": "default", "from": EPOCH, "for": "1h"}
+    drain = {"id": "d", "hosts": ["h2"], "from": EPOCH + 3 * HOUR, "for": "1h"}
+    servers = [
+        claim("c1", 8, host="h1", ends_in=HOUR, booking="b"),
+        claim("c2", 8, host="h2", ends_in=HOUR, beside="b"),
+    ]
+    service = one_pool([8, 8], {}, {"c": {}}, servers=servers, bookings=[booking, drain])
+    service.round()
+    assert service.policy.book(service.text(), True, **booking | {"for": length})["kept"] == is_kept
