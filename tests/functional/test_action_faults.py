@@ -168,6 +168,10 @@ def state_of(cloud, server):
     return row["vm_state"]
 
 
+def set_pause(cloud, **pause):
+    cloud.queue.db.exclusively(lambda db: records.set_notes(db, pause=pause))
+
+
 def is_free(cloud, server):
     return not cloud.queue.db.read(lambda db: actions.live_on(db, server))
 
@@ -218,8 +222,10 @@ def preempt(cloud, user, kind, calls):
     def outcome():
         return next((row["stage"] for row in ledger.preemptions(cloud) if row["stage"] in OVER), "")
 
+    set_pause(cloud, by="the test")  # or the create's own calls would take the fault
+    owed = owner.create("c8")
     with calls.watching():
-        owed = owner.create("c8")
+        set_pause(cloud)
         spoil_until(cloud, calls, outcome)
     if outcome() == "taken":
         owner.wait_for(owed, "ACTIVE")
@@ -245,11 +251,11 @@ def finish_a_job(cloud, user, guests, kind, calls):
     def stages():
         return {row["stage"] for row in ledger.rows(cloud, "actions") if row["server"] == server}
 
-    cloud.queue.db.exclusively(lambda db: records.set_notes(db, pause={"by": "the test"}))
+    set_pause(cloud, by="the test")
     guests.power_off(server)
     user.wait_for(server, "SHUTOFF")
     with calls.watching():
-        cloud.queue.db.exclusively(lambda db: records.set_notes(db, pause={}))
+        set_pause(cloud)
         spoil_until(cloud, calls, lambda: stages() & {"done", "failed"})
     if "failed" in stages():
         assert "left as it is" in user.show(server)["metadata"][shelving.REFUSED_KEY]
