@@ -145,8 +145,8 @@ class Service:
         self.remove(self.shelved)
 
     def has_changed(self):
-        """Whether the last round has started or ended a server, so that another must follow."""
-        return bool(self.plan["start"] or self.plan["preempt"] or self.shelved)
+        """Whether the last round has started or ended a server or a request. Another follows."""
+        return any(self.plan[key] for key in ("start", "preempt", "refuse")) or bool(self.shelved)
 
     def remove(self, names):
         for server in self.snapshot["servers"]:

@@ -41,27 +41,19 @@ static bool is_hopeless(const fs_sim *sim, const fs_request_state *request)
 }
 
 /* As the service does after a round: a hopeless request fails, and so does one of an exempt group
- * that would have to wait. Returns whether any has. */
-static bool refuse(fs_sim *sim)
+ * that would have to wait. */
+static void refuse(fs_sim *sim)
 {
     fs_cloud *cloud = sim->cloud;
-    bool has_refused = false;
     for (size_t i = 0; i < cloud->snapshot->request_count; i++) {
         fs_request_state *request = &cloud->requests[i];
         if (request->is_queued &&
             ((request->is_exempt && request->since <= cloud->now) || is_hopeless(sim, request))) {
             fs_sim_fail(sim, request);
             sim->probes_waiting -= request->facts->is_probe;
-            has_refused = true;
+            sim->refusals++;
         }
     }
-    return has_refused;
-}
-
-/* A refusal may free the guarantee that "*" gave the request's project. */
-static bool serve(fs_sim *sim, bool may_refuse)
-{
-    return fs_sim_serve(sim) && (!may_refuse || !refuse(sim) || fs_sim_serve(sim));
 }
 
 static bool has_early_exempt(const fs_cloud *cloud)
@@ -104,7 +96,7 @@ static bool run(fs_sim *sim)
     fs_cloud *cloud = sim->cloud;
     const fs_snapshot *snapshot = cloud->snapshot;
     bool has_probes = snapshot->probe_count > 0;
-    bool has_exempt = has_early_exempt(cloud);
+    sim->refuse = has_early_exempt(cloud) ? refuse : NULL;
     int64_t paid = FREE_EFFORT;
     int64_t most =
         MAX_OVERDRAFT *
@@ -128,7 +120,7 @@ static bool run(fs_sim *sim)
             paid += EFFORT_PER_END * (int64_t)(before - sim->events.count);
             next = fs_heap_first(&sim->events);
         } while (cloud->effort > paid && (double)sim->events.count > fewest);
-        if (!serve(sim, has_exempt))
+        if (!fs_sim_serve(sim))
             return false;
         idle = running || sim->starts > starts ? 0 : idle + 1;
     }
@@ -149,7 +141,8 @@ double *fs_forecast(const fs_policy *policy, const fs_snapshot *snapshot, fs_are
               fs_queues_add_all(sim.queues, snapshot->request_count);
     sim.probes_waiting = snapshot->probe_count;
     sim.is_first = true;
-    ok = ok && serve(&sim, true);
+    sim.refuse = refuse;
+    ok = ok && fs_sim_serve(&sim);
     cloud.effort = 0;
     ok = ok && run(&sim);
     for (size_t i = 0; ok && i < snapshot->request_count; i++)

@@ -329,21 +329,28 @@ static void decay_for_round(const fs_sim *sim)
                                             : lines->users[i]->owner);
 }
 
+static size_t count_changes(const fs_sim *sim)
+{
+    return sim->starts + sim->preemptions + sim->refusals;
+}
+
 bool fs_sim_serve(fs_sim *sim)
 {
     bool ok = true;
     decay_for_round(sim);
     for (size_t rounds = 0, changes = SIZE_MAX;
-         ok && rounds < ROUNDS_PER_MOMENT && changes != sim->starts + sim->preemptions; rounds++) {
+         ok && rounds < ROUNDS_PER_MOMENT && changes != count_changes(sim); rounds++) {
         fs_arena scratch = {.error = sim->cloud->arena->error};
         fs_round round = fs_sim_round(sim, &scratch);
-        changes = sim->starts + sim->preemptions;
+        changes = count_changes(sim);
         ok = fs_round_run(&round) && fs_sim_started(sim, &round) && begin_moves(sim) &&
              shelve_for_drains(sim) && preempt(sim, &round);
         sim->due = round.due;
         sim->is_first = false;
         sim->cloud->effort += 2;
         fs_arena_release(&scratch);
+        if (ok && sim->refuse)
+            sim->refuse(sim);
     }
     return ok;
 }

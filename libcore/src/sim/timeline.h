@@ -15,16 +15,18 @@ typedef struct fs_lifecycle {
     bool is_too_long;  /* for any pool's maximum */
 } fs_lifecycle;
 
-typedef struct {
+typedef struct fs_sim {
     fs_cloud *cloud;
     fs_queues *queues;
     fs_heap events; /* each server's end, or the time at which it yields */
     double due;     /* when the last round asked for another, as a plan's `again_in` does */
     bool is_first;  /* no round has run yet */
-    size_t starts, preemptions, moves, requests_made;
+    size_t starts, preemptions, refusals, moves, requests_made;
     size_t probes_waiting;
     size_t hosts_in_use, peak_hosts;
     bool *in_use; /* per host */
+
+    void (*refuse)(struct fs_sim *sim); /* runs after each round, unless it is NULL */
 
     size_t budget_count;
     struct fs_sim_budget *budgets;

@@ -1,0 +1,35 @@
+"""The forecast keeps one cloud in memory, and the service builds one for each round. Both must
+come to the same starts."""
+
+from tests.unit.timed import claim, one_pool
+
+NO_RESERVATIONS = {"reserve_for": 0}
+
+
+def estimates(service):
+    plan = service.policy.plan(service.text(forecast=True))
+    return {each["id"]: each["expected_in"] for each in plan["wait"] if each["expected_in"]}
+
+
+def assert_starts(service, times):
+    """The requests that have to wait are expected at these times, and start at them."""
+    assert estimates(service) == times
+    service.settle()
+    while service.elapsed < max(times.values()):
+        service.step()
+    assert {name: time for name, time in service.starts.items() if time} == times
+
+
+def test_a_hopeless_request_leaves_the_forecast_after_the_first_round():
+    waiting = [
+        claim("a", 17),
+        claim("b1", 1, time_limit=647),
+        claim("b2", 1, user="v"),
+        claim("b3", 4, time_limit=1039),
+        claim("b4", 4, user="v", count=3, waited=700),
+        claim("c", 9, time_limit=327),
+        claim("d", 1),
+        claim("e", 2),
+    ]
+    service = one_pool([16], {"reserve_after": 0}, waiting=waiting)
+    assert_starts(service, {"b2": 327, "b3": 327, "b4": 1366})
