@@ -33,3 +33,19 @@ def test_a_hopeless_request_leaves_the_forecast_after_the_first_round():
     ]
     service = one_pool([16], {"reserve_after": 0}, waiting=waiting)
     assert_starts(service, {"b2": 327, "b3": 327, "b4": 1366})
+
+
+def test_a_server_group_grows_old_in_the_forecast():
+    servers = [
+        claim("a1", 4, host="h1", server_group="together"),
+        claim("a2", 4, host="h1", ends_in=600),
+        claim("a3", 8, host="h2", ends_in=600),
+    ]
+    service = one_pool(
+        [8, 8],
+        NO_RESERVATIONS,
+        servers=servers,
+        server_groups={"together": {"policy": "affinity", "age": 0}},
+        waiting=[claim("b", 4), claim("c", 8)],
+    )
+    assert_starts(service, {"b": 600, "c": 600})

@@ -7,6 +7,7 @@
 #include "cloud/moves.h"
 #include "cloud/preemptible.h"
 #include "cloud/runs.h"
+#include "cloud/server_groups.h"
 #include "cloud/spans.h"
 #include "cloud/terms.h"
 #include "round/reserve.h"
@@ -22,6 +23,12 @@
 struct fs_sim_budget {
     fs_credit_balance *balance;
     fs_credit_account account;
+};
+
+/* What the service records of a server group when members start. */
+struct fs_sim_server_group {
+    double started_at;
+    int64_t size;
 };
 
 static int64_t unix_time(const fs_cloud *cloud, double time)
@@ -92,11 +99,17 @@ bool fs_sim_init(fs_sim *sim, fs_cloud *cloud)
         .budgets =
             FS_NEW(cloud->arena, struct fs_sim_budget, owners->users.count + owners->group_count),
         .charged_until = cloud->now,
+        .server_groups =
+            FS_NEW(cloud->arena, struct fs_sim_server_group, cloud->snapshot->server_group_count),
     };
     if (cloud->arena->failed)
         return false;
     add_budgets(sim, owners->user_balances, owners->users.count);
     add_budgets(sim, owners->group_balances, owners->group_count);
+    for (size_t i = 0; i < cloud->snapshot->server_group_count; i++) {
+        const fs_server_group *facts = &cloud->snapshot->server_groups[i];
+        sim->server_groups[i] = (struct fs_sim_server_group){cloud->now - facts->age, facts->size};
+    }
     for (size_t i = 0; i < cloud->snapshot->server_count; i++)
         if (!schedule(sim, cloud->server_runs[i]))
             return false;
@@ -164,6 +177,9 @@ bool fs_sim_started(fs_sim *sim, const fs_round *round)
             if (!schedule(sim, run))
                 return false;
         }
+        if (request->server_group && request->runs)
+            sim->server_groups[request->server_group - sim->cloud->server_groups] =
+                (struct fs_sim_server_group){sim->cloud->now, request->server_group->size};
         sim->starts++;
         sim->probes_waiting -= request->facts->is_probe;
     }
@@ -329,6 +345,23 @@ static void decay_for_round(const fs_sim *sim)
                                             : lines->users[i]->owner);
 }
 
+/* A server group is young only for a while after a start. Moves and placements that a round has
+ * only tried leave no trace in it. */
+static void refresh_server_groups(const fs_sim *sim)
+{
+    const fs_cloud *cloud = sim->cloud;
+    for (size_t i = 0; i < cloud->snapshot->server_group_count; i++) {
+        fs_server_group_state *it = &cloud->server_groups[i];
+        bool is_young = cloud->now - sim->server_groups[i].started_at < FS_YOUNG_SECONDS;
+        if (it->is_young == is_young && it->size == sim->server_groups[i].size)
+            continue;
+        fs_server_group_mark_hosts(it, -1);
+        it->is_young = is_young;
+        it->size = sim->server_groups[i].size;
+        fs_server_group_mark_hosts(it, 1);
+    }
+}
+
 static size_t count_changes(const fs_sim *sim)
 {
     return sim->starts + sim->preemptions + sim->refusals;
@@ -343,6 +376,7 @@ bool fs_sim_serve(fs_sim *sim)
         fs_arena scratch = {.error = sim->cloud->arena->error};
         fs_round round = fs_sim_round(sim, &scratch);
         changes = count_changes(sim);
+        refresh_server_groups(sim);
         ok = fs_round_run(&round) && fs_sim_started(sim, &round) && begin_moves(sim) &&
              shelve_for_drains(sim) && preempt(sim, &round);
         sim->due = round.due;

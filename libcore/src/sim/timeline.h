@@ -28,6 +28,8 @@ typedef struct fs_sim {
 
     void (*refuse)(struct fs_sim *sim); /* runs after each round, unless it is NULL */
 
+    struct fs_sim_server_group *server_groups; /* as the cloud's */
+
     size_t budget_count;
     struct fs_sim_budget *budgets;
     double charged_until;
