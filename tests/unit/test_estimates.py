@@ -1,7 +1,7 @@
 """The forecast keeps one cloud in memory, and the service builds one for each round. Both must
 come to the same starts."""
 
-from tests.unit.timed import claim, one_pool
+from tests.unit.timed import EPOCH, claim, one_pool
 
 NO_RESERVATIONS = {"reserve_for": 0}
 
@@ -49,3 +49,21 @@ def test_a_server_group_grows_old_in_the_forecast():
         waiting=[claim("b", 4), claim("c", 8)],
     )
     assert_starts(service, {"b": 600, "c": 600})
+
+
+def test_a_server_counts_as_use_in_the_forecast_once_its_window_has_closed():
+    window = {"from": EPOCH - 3000, "for": 3600, "group": "a", "count": 1, "resources": {"VCPU": 4}}
+    servers = [
+        claim("a1", 4, host="h1", ends_in=600, booking="default/lab"),
+        claim("c", 4, host="h1", ends_in=570),
+    ]
+    service = one_pool(
+        [8],
+        NO_RESERVATIONS | {"bookings": {"lab": window}},
+        {"a": {"projects": ["a"]}},
+        servers=servers,
+        waiting=[claim("a2", 4, waited=100), claim("b", 4, waited=100)],
+        deficits={"pools": {"default": {"a": [1000, 0, 0, 0]}}},
+        shelve_takes=30,
+    )
+    assert_starts(service, {"b": 600, "a2": 630})

@@ -362,6 +362,21 @@ static void refresh_server_groups(const fs_sim *sim)
     }
 }
 
+/* A server that is being shelved counts as booked only until its window closes. */
+static void leave_closed_windows(const fs_cloud *cloud)
+{
+    for (const fs_booking_state *it = cloud->bookings; it < cloud->bookings + cloud->booking_count;
+         it++)
+        for (fs_run *run = it->runs, *next; run; run = next) {
+            next = run->next_booked;
+            double end = run->end - fs_end_lag(cloud, run->yields);
+            if (end <= cloud->now &&
+                fs_schedule_next(&it->facts->schedule, cloud->epoch + cloud->now) >=
+                    cloud->epoch + end)
+                fs_run_leave_booking(run);
+        }
+}
+
 static size_t count_changes(const fs_sim *sim)
 {
     return sim->starts + sim->preemptions + sim->refusals;
@@ -371,6 +386,7 @@ bool fs_sim_serve(fs_sim *sim)
 {
     bool ok = true;
     decay_for_round(sim);
+    leave_closed_windows(sim->cloud);
     for (size_t rounds = 0, changes = SIZE_MAX;
          ok && rounds < ROUNDS_PER_MOMENT && changes != count_changes(sim); rounds++) {
         fs_arena scratch = {.error = sim->cloud->arena->error};
