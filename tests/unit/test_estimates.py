@@ -67,3 +67,16 @@ def test_a_server_counts_as_use_in_the_forecast_once_its_window_has_closed():
         shelve_takes=30,
     )
     assert_starts(service, {"b": 600, "a2": 630})
+
+
+def test_a_server_that_has_yielded_takes_nothing_from_what_a_reservation_leaves_spare():
+    servers = [
+        claim("a1", 3, host="h1"),
+        claim("a2", 4, host="h2"),
+        claim("b1", 3, host="h2"),
+        claim("c", 1, host="h2", ends_in=300, at_end="yield"),
+        claim("d", 2, host="h1", ends_in=900, at_end="yield"),
+    ]
+    waiting = [claim("b2", 6), claim("b3", 1)]
+    service = one_pool([8, 8], {"reserve_after": 0}, servers=servers, waiting=waiting)
+    assert_starts(service, {"b3": 900})

@@ -4,6 +4,7 @@
 #include "cloud/booking_states.h"
 #include "cloud/deficit.h"
 #include "cloud/group_usage.h"
+#include "hosts/future_room.h"
 #include "hosts/span_totals.h"
 #include "round/reclaim.h"
 #include "round/reserve.h"
@@ -166,6 +167,17 @@ void fs_restore_for_round(fs_round *round)
     for (size_t p = 0; p < cloud->policy->pool_count; p++)
         fs_totals_recount(&cloud->pools[p]);
     restore_savings(cloud, false);
+}
+
+void fs_restore_dates(fs_cloud *cloud)
+{
+    for (fs_pool *pool = cloud->pools; pool < cloud->pools + cloud->policy->pool_count; pool++)
+        for (fs_reservation *it = NULL; (it = fs_reservation_next(pool, it));)
+            if (it->span.from < cloud->now) {
+                it->span.until += cloud->now - it->span.from;
+                it->span.from = cloud->now;
+                fs_span_recount(&it->span);
+            }
 }
 
 static void restore_room(fs_span *span, const fs_room_facts *room)

@@ -8,6 +8,9 @@
 /* For a round, which has all servers and works out again what is spare. */
 void fs_restore_for_round(fs_round *round);
 
+/* For a later round on the same cloud. As in a restored one, no reservation begins in the past. */
+void fs_restore_dates(fs_cloud *cloud);
+
 /* For the filter, which takes the earlier round's word for it. Servers that are charged afterwards
  * use it up. */
 void fs_restore_for_filter(fs_cloud *cloud);

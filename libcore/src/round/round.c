@@ -92,6 +92,8 @@ bool fs_round_settle(fs_round *round, size_t bookings)
     fs_bookings_settle(round, bookings);
     if (round->is_first)
         fs_restore_for_round(round);
+    else
+        fs_restore_dates(cloud);
     if (cloud->arena->failed || (round->is_first && !fs_preemptions_resume(round)))
         return false;
     fs_drains_clear(round, bookings);
