@@ -1,0 +1,82 @@
+"""The forecast keeps one cloud in memory, and the service builds one for each round. Both must
+come to the same starts."""
+
+from tests.unit.timed import EPOCH, claim, one_pool
+
+NO_RESERVATIONS = {"reserve_for": 0}
+
+
+def estimates(service):
+    plan = service.policy.plan(service.text(forecast=True))
+    return {each["id"]: each["expected_in"] for each in plan["wait"] if each["expected_in"]}
+
+
+def assert_starts(service, times):
+    """The requests that have to wait are expected at these times, and start at them."""
+    assert estimates(service) == times
+    service.settle()
+    while service.elapsed < max(times.values()):
+        service.step()
+    assert {name: time for name, time in service.starts.items() if time} == times
+
+
+def test_a_hopeless_request_leaves_the_forecast_after_the_first_round():
+    waiting = [
+        claim("a", 17),
+        claim("b1", 1, time_limit=647),
+        claim("b2", 1, user="v"),
+        claim("b3", 4, time_limit=1039),
+        claim("b4", 4, user="v", count=3, waited=700),
+        claim("c", 9, time_limit=327),
+        claim("d", 1),
+        claim("e", 2),
+    ]
+    service = one_pool([16], {"reserve_after": 0}, waiting=waiting)
+    assert_starts(service, {"b2": 327, "b3": 327, "b4": 1366})
+
+
+def test_a_server_group_grows_old_in_the_forecast():
+    servers = [
+        claim("a1", 4, host="h1", server_group="together"),
+        claim("a2", 4, host="h1", ends_in=600),
+        claim("a3", 8, host="h2", ends_in=600),
+    ]
+    service = one_pool(
+        [8, 8],
+        NO_RESERVATIONS,
+        servers=servers,
+        server_groups={"together": {"policy": "affinity", "age": 0}},
+        waiting=[claim("b", 4), claim("c", 8)],
+    )
+    assert_starts(service, {"b": 600, "c": 600})
+
+
+def test_a_server_counts_as_use_in_the_forecast_once_its_window_has_closed():
+    window = {"from": EPOCH - 3000, "for": 3600, "group": "a", "count": 1, "resources": {"VCPU": 4}}
+    servers = [
+        claim("a1", 4, host="h1", ends_in=600, booking="default/lab"),
+        claim("c", 4, host="h1", ends_in=570),
+    ]
+    service = one_pool(
+        [8],
+        NO_RESERVATIONS | {"bookings": {"lab": window}},
+        {"a": {"projects": ["a"]}},
+        servers=servers,
+        waiting=[claim("a2", 4, waited=100), claim("b", 4, waited=100)],
+        deficits={"pools": {"default": {"a": [1000, 0, 0, 0]}}},
+        shelve_takes=30,
+    )
+    assert_starts(service, {"b": 600, "a2": 630})
+
+
+def test_a_server_that_has_yielded_takes_nothing_from_what_a_reservation_leaves_spare():
+    servers = [
+        claim("a1", 3, host="h1"),
+        claim("a2", 4, host="h2"),
+        claim("b1", 3, host="h2"),
+        claim("c", 1, host="h2", ends_in=300, at_end="yield"),
+        claim("d", 2, host="h1", ends_in=900, at_end="yield"),
+    ]
+    waiting = [claim("b2", 6), claim("b3", 1)]
+    service = one_pool([8, 8], {"reserve_after": 0}, servers=servers, waiting=waiting)
+    assert_starts(service, {"b3": 900})
