@@ -45,12 +45,25 @@ def guaranteed(plan):
     return {name for name in groups.keys() & clouds.PROJECTS if groups[name]["guarantee"]}
 
 
+def unlent(service):
+    """Each amount that is guaranteed in that pool and not lent, by group and class."""
+    stated = service.document["pools"]["p"]["groups"]
+    amounts = Counter()
+    for name, group in service.plan["pools"]["p"]["groups"].items():
+        settings = stated.get(name, stated.get("*", {}))
+        if settings.get("guarantee") and not settings.get("lend"):
+            amounts.update({(name, c): amount for c, amount in group["guarantee"].items()})
+    return amounts
+
+
 @each_seed(40, open=2)
 def test_a_booking_that_was_accepted_has_its_room_in_every_window(seed, seen):
-    """Until a project comes for its guarantee under "*", to which a booking must give way."""
+    """Until a project comes for its guarantee under "*", to which a booking must give way.
+    It must also give way to an unlent guarantee that had shrunk, and grows when a project goes."""
     service, late = timed.generate(seed)
     service.settle()
     kept = book_some(service, clouds.Draw(seed))
+    at_first = unlent(service)
     service.settle()
     while kept and service.next_change() and service.elapsed < DAY + 12_000:
         if late:
@@ -59,6 +72,8 @@ def test_a_booking_that_was_accepted_has_its_room_in_every_window(seed, seen):
             if guaranteed(service.settle()) - before:
                 return
         own = [each for each in service.step()["bookings"] if each["id"] in kept]
+        if unlent(service) - at_first:
+            own = [each for each in own if not each["at_risk"]]
         kept = {each["id"] for each in own}
         assert not any(each["at_risk"] for each in own)
         held = Counter()
