@@ -153,6 +153,22 @@ def test_no_booking_counts_on_room_that_goes_back_to_an_open_window(server):
     assert not service.policy.book(service.text(), **booking)["kept"]
 
 
+def test_no_booking_counts_on_a_preemptible_server_in_an_open_window_on_its_host():
+    server = claim("c0", 4, host="h1", booking="default/lab", ends_in=3 * HOUR, preemptible=True)
+    service = with_lab([8], {"from": EPOCH}, servers=[server])
+    booking = LAB | {"id": "new", "pool": "default", "count": 1}
+    assert not service.policy.book(service.text(), **booking)["kept"]
+
+
+@pytest.mark.parametrize("term", [60, 3 * HOUR])
+def test_the_room_of_a_preemptible_server_in_an_open_window_is_not_spare_for_a_later_one(term):
+    bookings = {"lab": LAB | {"from": EPOCH}, "later": LAB | {"count": 1}}
+    server = claim("c0", 4, host="h1", booking="default/lab", ends_in=term, preemptible=True)
+    service = one_pool([12], {"bookings": bookings}, {"c": {}}, servers=[server])
+    service.snapshot["waiting"] = [claim("a1", 4)]
+    assert not service.round()["start"]
+
+
 def test_an_exempt_group_may_use_the_headroom_beside_a_booking():
     pool = {"bookings": {"lab": LAB | {"from": EPOCH}}, "headroom": {"VCPU": 4}}
     waiting = [claim("e1", 8), claim("a", 1)]

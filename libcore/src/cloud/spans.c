@@ -150,6 +150,8 @@ bool fs_span_meets(const fs_span *span, const fs_run *run)
         return span == &span->booking->open;
     if (span->kind == FS_DRAIN && run->yields)
         return !isinf(span->from);
+    if (span->kind == FS_BOOKING && fs_run_is_booked_at(run, span->from))
+        return true;
     return run->end > span->from && !(span->admits_preemptible && run->is_preemptible);
 }
 

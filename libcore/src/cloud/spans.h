@@ -177,7 +177,14 @@ double fs_span_lag(const fs_span *span);
 /* When the first of its windows that ends after `time` does, or infinity. */
 double fs_span_next_end(const fs_span *span, double time);
 
-/* Whether the server would still be there when the span begins. */
+/* Whether the server's room would go back to its booking if it ended or were preempted by then. */
+static inline bool fs_run_is_booked_at(const fs_run *run, double time)
+{
+    return run->booking && run->booking->is_open && time < run->booking->open.until;
+}
+
+/* Whether the server would still be there when the span begins. For a booking, so is one whose room
+ * another window then still holds. */
 bool fs_span_meets(const fs_span *span, const fs_run *run);
 
 /* Whether a span without a date cannot have its room on the host while the server runs. */

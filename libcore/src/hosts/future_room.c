@@ -44,8 +44,9 @@ static fs_assumed_end end_for_room(const void *owner, const void *context)
         return FS_HAS_ENDED;
     if (run == question->staying || (it->undated && fs_host_span_waits_for(it->undated, run)))
         return FS_NEVER_ENDS;
-    return question->gone == FS_PREEMPTIBLE_GONE && run->is_preemptible ? FS_HAS_ENDED
-                                                                        : FS_ENDS_ON_TIME;
+    bool is_taken = question->gone == FS_PREEMPTIBLE_GONE && run->is_preemptible &&
+                    !fs_run_is_booked_at(run, question->times.from);
+    return is_taken ? FS_HAS_ENDED : FS_ENDS_ON_TIME;
 }
 
 static void find_free(const fs_host *host, const fs_amounts *size, int64_t *free)

@@ -174,12 +174,6 @@ static int64_t awaited(const fs_span *span, size_t item)
     return sum;
 }
 
-/* Then its room would go back to its booking, not to the total. */
-static bool is_booked_at(const fs_run *run, double time)
-{
-    return run->booking && run->booking->is_open && time < run->booking->open.until;
-}
-
 static void take_out_preemptibles(fs_future_total *total, double after, int64_t times)
 {
     const fs_pool *pool = total->pool;
@@ -187,7 +181,7 @@ static void take_out_preemptibles(fs_future_total *total, double after, int64_t 
         for (const fs_preemptible *server = fs_pool_host(pool, place)->preemptibles; server;
              server = server->next)
             if (server->run->is_preemptible && server->run->end > after &&
-                !is_booked_at(server->run, after))
+                !fs_run_is_booked_at(server->run, after))
                 fs_future_total_take_out(total, server->run, times);
     pool->cloud->effort += (int64_t)pool->preemptible_count / 4;
 }

@@ -207,7 +207,7 @@ static bool is_needed(const fs_span *span, const fs_preemptible *server, const i
 static bool must_be_named(const fs_span *span, const fs_preemptible *server)
 {
     return fs_preemptible_when_busy(server) && fs_run_may_be_taken(server->run) &&
-           server->run->booking != span->booking &&
+           server->run->booking != span->booking && !fs_run_is_booked_at(server->run, span->from) &&
            (fs_span_meets(span, server->run) || server->has_yielded);
 }
 
