@@ -137,6 +137,18 @@ def test_a_drain_during_a_window_binds_no_server_that_ends_before_it(term, start
     assert not any(each["at_risk"] for each in service.round()["bookings"])
 
 
+def test_booked_servers_fill_the_guarantee_that_a_departing_server_leaves():
+    pool = {"bookings": {"lab": LAB | {"from": EPOCH}}, "groups": {"c": {"guarantee": {"VCPU": 4}}}}
+    servers = [
+        claim("c0", 4, host="h1", booking="default/lab", ends_in=3 * HOUR),
+        claim("c1", 4, host="h1", ends_in=0),
+    ]
+    service = one_pool([12, 4], pool | {"headroom": {"VCPU": 2}}, {"c": {}}, servers=servers)
+    service.snapshot["waiting"] = [claim("a1", 4)]
+    assert not service.settle()["bookings"][0]["at_risk"]
+    assert not service.starts
+
+
 def test_a_server_that_is_being_shelved_in_a_window_does_not_put_it_at_risk():
     servers = [claim("c0", 4, host="h1", booking="default/lab", ends_in=0)]
     service = with_lab([8], {"from": EPOCH - HOUR}, servers=servers, shelve_takes=60)

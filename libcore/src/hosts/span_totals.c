@@ -209,12 +209,17 @@ static void take_out_booked(fs_future_total *total, const fs_span *span, double 
             fs_future_total_take_out(total, run, times);
 }
 
+static bool may_fill_guarantees(const fs_span *span)
+{
+    return span->pool->policy->has_guarantees && is_open_window(span) && span->booking->runs;
+}
+
 /* A booking comes on top of its holder's guarantee. So where its servers fill that guarantee, it
  * goes on holding their room. Adds those amounts to `filled`. */
 static void find_filled_guarantees(fs_future_total *total, const fs_span *span, double after,
                                    int64_t *filled)
 {
-    if (!span->pool->policy->has_guarantees || !is_open_window(span) || !span->booking->runs)
+    if (!may_fill_guarantees(span))
         return;
     for (const fs_span *it = span->pool->spans; it && it != span; it = it->next)
         take_out_booked(total, it, after, 1);
@@ -256,17 +261,18 @@ static void count_spare(fs_future_total *total, const fs_span *span, const tally
     int64_t filled[FS_MAX_CLASSES] = {0};
     double from = fmax(span->from, out->from);
     find_peak(span, from, earlier);
-    find_filled_guarantees(total, span, from, filled);
     for (size_t i = 0; i < size->count; i++)
-        enough[i] = out->in_full ? INT64_MAX
-                                 : FS_MAX(uncommitted_now(span->pool, size->items[i].class), 0) +
-                                       earlier[i] + filled[i] + growth_of(total, span, i);
+        enough[i] = out->in_full || may_fill_guarantees(span)
+                        ? INT64_MAX
+                        : FS_MAX(uncommitted_now(span->pool, size->items[i].class), 0) +
+                              earlier[i] + growth_of(total, span, i);
     while (fs_future_total_next_end(total) <= from && total->ahead.count &&
            !has_enough(total, size, enough))
         fs_future_total_end_next(total);
     bool without_preemptibles = out->without_preemptibles && !has_enough(total, size, enough);
     if (without_preemptibles)
         take_out_preemptibles(total, from, 1);
+    find_filled_guarantees(total, span, from, filled);
     for (size_t i = 0; i < size->count; i++) {
         size_t c = size->items[i].class;
         int64_t held = growth_of(total, span, i) + filled[i];
