@@ -189,6 +189,17 @@ def test_an_exempt_group_may_use_the_headroom_beside_a_booking():
     assert service.starts.keys() == {"e1"}
 
 
+def test_no_booking_counts_on_preempting_a_server_on_a_drained_host():
+    drain = {"hosts": ["h1"], "from": EPOCH + HOUR, "for": "1h"}
+    pool = {"bookings": {"drain": drain}, "groups": {"b": {"guarantee": {"VCPU": 4}}}}
+    servers = [claim("a0", 8, host="h1", preemptible=True)]
+    service = one_pool([8, 8], pool, {"b": {}, "c": {}}, servers=servers)
+    booking = LAB | {"id": "new", "pool": "default"}
+    assert not service.policy.book(service.text(), **booking)["kept"]
+    service.remove({"a0"})
+    assert service.policy.book(service.text(), **booking | {"count": 1})["kept"]
+
+
 def test_booked_servers_come_on_top_of_the_share():
     service = with_lab([8], now=EPOCH + 2 * HOUR, waiting=[claim("c1", 4)])
     assert service.settle()["pools"]["default"]["groups"]["c"]["standing"] == 0

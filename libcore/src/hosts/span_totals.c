@@ -174,15 +174,34 @@ static int64_t awaited(const fs_span *span, size_t item)
     return sum;
 }
 
-static void take_out_preemptibles(fs_future_total *total, double after, int64_t times)
+/* Whether the host is drained during the span, by a drain whose first window has begun by `from`.
+ */
+static bool is_drained(const fs_host *host, const fs_span *span, double from)
+{
+    fs_times own = fs_span_times(span);
+    for (const fs_host_span *it = host->host_spans; it; it = it->next_on_host) {
+        fs_times drained = fs_span_times(it->span);
+        if (it->span->kind == FS_DRAIN && drained.from <= from && fs_times_may_meet(&own, &drained))
+            return true;
+    }
+    return false;
+}
+
+/* The room that a server leaves on a drained host is lost, so preempting it gains nothing. */
+static void take_out_preemptibles(fs_future_total *total, const fs_span *span, double after,
+                                  int64_t times)
 {
     const fs_pool *pool = total->pool;
-    for (size_t place = 0; pool->preemptible_count && place < pool->own.count; place++)
-        for (const fs_preemptible *server = fs_pool_host(pool, place)->preemptibles; server;
-             server = server->next)
+    bool has_losses = pool->spans && pool->spans->kind == FS_LOSS;
+    for (size_t place = 0; pool->preemptible_count && place < pool->own.count; place++) {
+        const fs_host *host = fs_pool_host(pool, place);
+        if (has_losses && host->preemptibles && is_drained(host, span, after))
+            continue;
+        for (const fs_preemptible *server = host->preemptibles; server; server = server->next)
             if (server->run->is_preemptible && server->run->end > after &&
                 !fs_run_is_booked_at(server->run, after))
                 fs_future_total_take_out(total, server->run, times);
+    }
     pool->cloud->effort += (int64_t)pool->preemptible_count / 4;
 }
 
@@ -271,7 +290,7 @@ static void count_spare(fs_future_total *total, const fs_span *span, const tally
         fs_future_total_end_next(total);
     bool without_preemptibles = out->without_preemptibles && !has_enough(total, size, enough);
     if (without_preemptibles)
-        take_out_preemptibles(total, from, 1);
+        take_out_preemptibles(total, span, from, 1);
     find_filled_guarantees(total, span, from, filled);
     for (size_t i = 0; i < size->count; i++) {
         size_t c = size->items[i].class;
@@ -285,7 +304,7 @@ static void count_spare(fs_future_total *total, const fs_span *span, const tally
             out->lack[i] = out->spare[i] < 0 ? taken_from_guarantees(total, c, out->spare[i]) : 0;
     }
     if (without_preemptibles)
-        take_out_preemptibles(total, from, -1);
+        take_out_preemptibles(total, span, from, -1);
 }
 
 static void count_afresh(const fs_span *span, const tally *out)
