@@ -7,7 +7,7 @@ from pathlib import Path
 
 from nova_fairshare import engine
 from tests.unit.seeds import each_seed
-from tests.unit.timed import EPOCH, one_pool
+from tests.unit.timed import EPOCH, claim, one_pool
 
 HOUR, DAY = 3600, 86400
 TRACES = Path(__file__).parents[1] / "cases" / "traces"
@@ -53,6 +53,50 @@ def test_all_bookings_are_kept_if_any_choice_of_hosts_keeps_them(seed, seen):
         plan = one_pool(cores.values(), pool, {"c": {}}).round()
         assert any(each["at_risk"] for each in plan["bookings"]) != is_possible
     seen["kept" if is_possible else "at_risk"] += 1
+
+
+def window(count, hour, **more):
+    times = {"from": EPOCH + hour * HOUR, "for": "3h"}
+    return {"group": "c", "count": count, "resources": {"VCPU": 4}} | times | more
+
+
+def accept(service, booking):
+    service.round()
+    booking |= {"id": "new", "pool": "default"}
+    answer = service.policy.book(service.text(), **booking)
+    assert answer["kept"]
+    service.snapshot["bookings"] = [booking]
+    service.snapshot["booked"] = [*service.snapshot["booked"], answer["booked"]]
+
+
+def at_risk(plan):
+    return {each["id"].removeprefix("default/") for each in plan["bookings"] if each["at_risk"]}
+
+
+def test_a_booking_without_hosts_takes_none_of_the_total_from_one_that_was_accepted():
+    pool = {"bookings": {"lost": window(2, 1, hosts=["h9"])}}
+    pool["groups"] = {"b": {"guarantee": {"VCPU": 4}}}
+    service = one_pool([12], pool, {"b": {}, "c": {}})
+    accept(service, window(1, 2))
+    assert at_risk(service.round()) == {"lost"}
+
+
+def test_a_booking_at_risk_gets_no_hosts_of_one_that_was_accepted():
+    service = one_pool([12], {}, {"c": {}}, servers=[claim("a1", 8, host="h1")])
+    accept(service, window(1, 1))
+    service.policy = one_pool([12], {"bookings": {"big": window(2, 2)}}, {"c": {}}).policy
+    for _ in range(3):
+        assert at_risk(service.round()) == {"big"}
+
+
+def test_a_daily_booking_keeps_the_total_when_one_at_risk_comes_to_begin_before_it():
+    """The headroom leaves eight cores. Only the later windows of the two meet."""
+    pool = {"bookings": {"big": window(3, 24, repeat="daily")}, "headroom": {"VCPU": 8}}
+    service = one_pool([16], pool, {"c": {}})
+    accept(service, window(1, 1, repeat="daily"))
+    while service.elapsed < 2 * DAY:
+        assert at_risk(service.round()) == {"big"}
+        service.step()
 
 
 def simulate(name, hosts, **settings):

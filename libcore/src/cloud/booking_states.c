@@ -76,6 +76,7 @@ static bool add_places(const fs_cloud *cloud, fs_booking_state *it)
     if (!stored)
         return true;
     it->is_in_use = stored->is_in_use;
+    it->is_at_risk = stored->is_at_risk;
     if (stored->last_used > 0)
         it->last_used = stored->last_used - cloud->epoch;
     return true;

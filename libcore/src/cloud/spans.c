@@ -269,7 +269,7 @@ fs_host *fs_span_leave_host(fs_span *span)
 void fs_span_drop(fs_span *span)
 {
     fs_span_set_total(span, false);
-    span->given_up = 0;
+    span->given_up = span->ceded = 0;
     while (span->host_spans)
         fs_span_leave_host(span);
 }

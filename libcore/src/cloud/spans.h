@@ -42,6 +42,7 @@ typedef struct fs_span {
     struct fs_span *next_extra; /* of its booking */
     fs_host_span *host_spans;
     int64_t given_up; /* servers of a booking that it holds on no host, but in the total */
+    int64_t ceded;    /* those of them that it does not hold in the total either */
     bool has_total;
     int64_t *total_held, *total_spare;
     const fs_group_usage *leaf; /* of a reservation's request */
@@ -106,7 +107,7 @@ typedef struct fs_booking_state {
     double shelves_at; /* when those that it shelves must go */
     bool has_made_way; /* for another booking */
     int64_t missing;   /* servers whose room is not sure */
-    bool is_at_risk;
+    bool is_at_risk;   /* until it has been placed, as the last round has left it */
     fs_run *runs;
 
     fs_booking_places places[2]; /* where `open` and `next` have last had their room */

@@ -92,7 +92,7 @@ static int64_t amount_of(const fs_span *span, size_t item)
         return each * ((const fs_reservation *)span)->request->facts->count;
     if (span->kind == FS_LOSS)
         return lost_to_drain(span, span->size->items[item].class);
-    int64_t held = span->given_up * each;
+    int64_t held = (span->given_up - span->ceded) * each;
     for (const fs_host_span *host_span = span->host_spans; host_span;
          host_span = host_span->next_of_span)
         held += FS_MAX(host_span->held[item], 0);
@@ -484,16 +484,43 @@ static void make_way(fs_future_total *total, fs_span *span)
 
 void fs_totals_make_way(fs_pool *pool)
 {
-    if (!pool->policy->has_guarantees || !pool->spans)
-        return;
-    fs_future_total total;
-    bool ok = fs_future_total_open(&total, pool);
-    for (fs_span *span = pool->spans; ok && span && span->booking; span = span->next)
-        if (span->kind == FS_LOSS)
-            count_loss(span);
-        else
-            make_way(&total, span);
-    fs_future_total_close(&total);
+    for (int at_risk = 0; at_risk < 2 && pool->policy->has_guarantees && pool->spans; at_risk++) {
+        fs_future_total total;
+        bool ok = fs_future_total_open(&total, pool);
+        for (fs_span *span = pool->spans; ok && span && span->booking; span = span->next)
+            if (span->kind == FS_LOSS && !at_risk)
+                count_loss(span);
+            else if (span->kind == FS_BOOKING && span->booking->is_at_risk == at_risk)
+                make_way(&total, span);
+        fs_future_total_close(&total);
+    }
+}
+
+static void raise_lack(const fs_span *span, double from, int64_t *lack)
+{
+    int64_t spare[FS_MAX_CLASSES] = {0};
+    count_afresh(span, &(tally){true, .spare = spare, .from = from});
+    for (size_t i = 0; i < span->size->count; i++)
+        if (spare[i] < 0)
+            lack[i] =
+                FS_MAX(lack[i], -spare[i] - headroom_in_use(span, span->size->items[i].class));
+}
+
+bool fs_total_find_lack(const fs_span *span, int64_t *lack)
+{
+    fs_times own = fs_span_times(span);
+    bool lacks = false;
+    for (size_t i = 0; i < span->size->count; i++)
+        lack[i] = 0;
+    raise_lack(span, span->from, lack);
+    for (const fs_span *loss = span->pool->spans; loss->kind == FS_LOSS; loss = loss->next) {
+        fs_times lost = fs_span_times(loss);
+        if (loss->from > span->from && fs_times_may_meet(&own, &lost))
+            raise_lack(span, loss->from, lack);
+    }
+    for (size_t i = 0; i < span->size->count; i++)
+        lacks |= lack[i] > 0;
+    return lacks;
 }
 
 /* What more use by a holder of an open window adds to the committed room. The part of its guarantee

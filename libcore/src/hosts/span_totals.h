@@ -34,8 +34,13 @@ bool fs_total_is_free(const fs_span *span);
 bool fs_total_is_short(const fs_span *span);
 
 /* In a pool that cannot keep both, a booking makes way for the guarantees that are not lent. This
- * sets each booking's `given_up`, before the bookings get hosts. */
+ * sets each booking's `given_up`, before the bookings get hosts. Those that were at risk count
+ * against no other. */
 void fs_totals_make_way(fs_pool *pool);
+
+/* Stores in `lack` what the total lacks for a booking even without its preemptible servers. Returns
+ * whether that is anything. */
+bool fs_total_find_lack(const fs_span *span, int64_t *lack);
 
 /* The first span whose room in the total `count` such servers would take, or NULL. Those of the
  * `ignored` kinds do not count, nor do those from `own` on, unless they begin before it. */

@@ -1,6 +1,7 @@
 /* Bookings get room in four steps, each in the order of the policy and then of their making: on the
  * hosts that they had; on any others where it is sure; where others can make way; and for what is
- * then missing, on the hosts that are closest to fitting. */
+ * then missing, on the hosts that are closest to fitting. One that was at risk gains nothing at the
+ * cost of one that was not, on hosts or in the total. */
 #include "round/bookings.h"
 
 #include "base/sorted.h"
@@ -165,7 +166,9 @@ bool fs_booking_is_at_risk(const fs_booking_state *it)
         for (const fs_run *run = held->host->runs; run; run = run->next)
             if (fs_is_in_the_way(held, run))
                 return true;
-    return it->missing || (it->pool && fs_total_is_short(fs_booking_span(it)));
+    bool lacks_later_windows = it->facts->schedule.repeat && !it->next.repeats;
+    return it->missing || lacks_later_windows ||
+           (it->pool && fs_total_is_short(fs_booking_span(it)));
 }
 
 /* When the booking must next be placed. Until then every server that starts leaves its room alone.
@@ -237,10 +240,12 @@ static void fit_in_all(fs_cloud *cloud, fs_booking_state *first, const fs_bookin
 
 static void hold_all(fs_cloud *cloud, fs_booking_state *first, const fs_booking_state *end)
 {
-    for (fs_booking_state *it = first; it < end; it++) {
-        fs_booking_hold_as_before(&it->open, FS_RESERVATION);
-        fs_booking_hold_as_before(&it->next, FS_RESERVATION);
-    }
+    for (int at_risk = 0; at_risk < 2; at_risk++)
+        for (fs_booking_state *it = first; it < end; it++)
+            if (it->is_at_risk == at_risk) {
+                fs_booking_hold_as_before(&it->open, FS_RESERVATION);
+                fs_booking_hold_as_before(&it->next, FS_RESERVATION);
+            }
     for (fs_booking_state *it = first; it < end; it++) {
         fs_booking_hold_elsewhere(&it->open, FS_RESERVATION);
         fs_booking_hold_elsewhere(&it->next, FS_RESERVATION);
@@ -252,6 +257,76 @@ static void hold_all(fs_cloud *cloud, fs_booking_state *first, const fs_booking_
         fs_booking_remember(it);
         it->has_made_way = false;
     }
+}
+
+/* Lets go of the room for so many servers, in the total too. Its holder's servers keep theirs. */
+static void cede(fs_span *span, int64_t servers)
+{
+    int64_t without_host = FS_MIN(servers, span->given_up - span->ceded);
+    span->ceded += without_host;
+    servers -= without_host;
+    fs_arena scratch = fs_scratch_open(span->cloud->arena);
+    fs_lifted lifted = fs_booking_lift(span, &scratch);
+    for (size_t i = 0; i < lifted.count; i++) {
+        const fs_host_span *used =
+            fs_host_span_of(span, &span->cloud->hosts[lifted.places[i].host]);
+        int64_t less = FS_MIN(servers, lifted.places[i].servers - (used ? used->servers : 0));
+        lifted.places[i].servers -= less;
+        span->given_up += less;
+        span->ceded += less;
+        servers -= less;
+    }
+    fs_booking_put_back(&lifted, NULL);
+    fs_scratch_close(&scratch, span->cloud->arena);
+    span->booking->missing = FS_MAX(span->booking->missing, span->given_up);
+}
+
+/* The span gives up what a later one lacks in the total. If they meet only in its later windows, it
+ * gives up those instead. Returns false if that would not help. */
+static bool leave_total_to(fs_span *span, const fs_span *later)
+{
+    fs_times own = fs_span_times(span);
+    fs_times theirs = fs_span_times(later);
+    int64_t lack[FS_MAX_CLASSES];
+    if (!fs_times_may_meet(&own, &theirs) || !fs_total_find_lack(later, lack))
+        return false;
+    int64_t servers = 0;
+    for (size_t i = 0; i < later->size->count; i++) {
+        int64_t each = fs_amounts_get(span->size, later->size->items[i].class);
+        servers = FS_MAX(servers, each ? (lack[i] + each - 1) / each : 0);
+    }
+    own.repeats = NULL;
+    if (servers && fs_times_may_meet(&own, &theirs)) {
+        cede(span, servers);
+    } else if (servers) {
+        fs_extras_drop(span->booking);
+        span->takes_detours = false;
+        span->repeats = NULL;
+        fs_span_reschedule(span);
+    }
+    return servers > 0;
+}
+
+/* A booking counts only the earlier ones in the total. So one that was at risk may have taken the
+ * room of a later one that was not. Returns whether any has had to give room back. */
+static bool keep_totals(fs_pool *pool)
+{
+    bool has_changed = false;
+    bool follows_risk = false;
+    for (const fs_span *sure = pool->spans; sure && sure->booking; sure = sure->next) {
+        if (sure->kind != FS_BOOKING || !sure->has_total)
+            continue;
+        follows_risk |= sure->booking->is_at_risk;
+        if (!follows_risk || sure->booking->is_at_risk || !fs_total_is_short(sure))
+            continue;
+        for (fs_span *span = pool->spans; span != sure; span = span->next)
+            if (span->kind == FS_BOOKING && span->has_total && span->booking->is_at_risk &&
+                leave_total_to(span, sure)) {
+                fs_totals_recount_all(pool);
+                has_changed = true;
+            }
+    }
+    return has_changed;
 }
 
 static void place_all(fs_round *round, fs_booking_state *first, fs_booking_state *end)
@@ -308,6 +383,10 @@ void fs_bookings_settle(fs_round *round, size_t count)
         if (is_due)
             recount_hosts(&cloud->pools[p]);
         fs_totals_recount_all(&cloud->pools[p]);
+        if (is_due && keep_totals(&cloud->pools[p])) {
+            recount_hosts(&cloud->pools[p]);
+            fs_totals_recount_all(&cloud->pools[p]);
+        }
     }
     cloud->bookings_due = INFINITY;
     for (fs_booking_state *it = cloud->bookings; it < cloud->bookings + count; it++) {

@@ -268,7 +268,8 @@ static bool read_one_booked(fs_snapshot *snapshot, const fs_node *node, fs_booke
         !read_name_or_null(FS_KEY(node, "user"), &booking->user) ||
         !fs_node_choice(FS_KEY(node, "at_end"), FS_AT_ENDS, &at_end) ||
         !fs_node_quantities(FS_KEY(node, "resources"), &snapshot->classes, &booking->resources) ||
-        !fs_node_flag(FS_KEY(node, "in_use"), &it->is_in_use) || !fs_node_list(rooms) ||
+        !fs_node_flag(FS_KEY(node, "in_use"), &it->is_in_use) ||
+        !fs_node_flag(FS_KEY(node, "at_risk"), &it->is_at_risk) || !fs_node_list(rooms) ||
         !(json_is_null(last_used->json) ||
           fs_node_number(last_used, 0, FS_MAX_TIME, &it->last_used)))
         return false;

@@ -173,7 +173,7 @@ typedef struct {
     size_t extra_count;
     fs_room_facts *extras; /* as an fs_booking_state has them */
     double last_used;      /* Unix time */
-    bool is_in_use;
+    bool is_in_use, is_at_risk;
 } fs_booked_facts;
 
 /* What Nova makes of the flavor that a booking names. */
