@@ -252,6 +252,18 @@ def test_preemptible_servers_use_the_room_and_get_notice_in_time():
     assert reasons(service.round()) == {"b": "booked"}
 
 
+@pytest.mark.parametrize("host", ["h1", "h2"])
+@pytest.mark.parametrize(("opens_in", "moves"), [(200, False), (HOUR, True)])
+def test_no_move_keeps_a_preemptible_server_in_the_room_of_a_window(host, opens_in, moves):
+    """The request fits once a1 has moved from h1 to h2."""
+    lab = LAB | {"count": 1, "hosts": [host], "from": EPOCH + opens_in}
+    pool = {"bookings": {"lab": lab}, "migrate": {}, "reserve_after": 0}
+    servers = [claim("a1", 6, host="h1", preemptible=True), claim("a2", 2, host="h2")]
+    waiting = [claim("a3", 4, waited=60, hosts=["h1"])]
+    service = one_pool([8, 8], pool, {"c": {}}, servers=servers, waiting=waiting, may_move=True)
+    assert bool(service.round()["move"]) == moves
+
+
 def test_a_drain_lists_who_stays_stops_nobody_and_is_avoided():
     servers = [claim("a1", 1, host="h1", preemptible=True), claim("a2", 1, host="h1", ends_in=60)]
     drain = {"id": "d", "hosts": ["h1"], "from": EPOCH + 60, "for": "1h"}

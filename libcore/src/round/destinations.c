@@ -3,6 +3,7 @@
 #include "base/sorted.h"
 #include "cloud/server_groups.h"
 #include "cloud/sizes.h"
+#include "cloud/spans.h"
 #include "cloud/terms.h"
 #include "hosts/devices.h"
 #include "hosts/place.h"
@@ -12,6 +13,33 @@
 
 /* More cores than a server has, so that they only settle ties. */
 #define PER_MEBIBYTE 65536.0
+
+/* A server cannot be preempted while it moves. So this asks whether a window would have to give it
+ * notice before a move that began now was over. */
+static bool clears_during_move(const fs_span *span)
+{
+    const fs_cloud *cloud = span->cloud;
+    return span->kind == FS_BOOKING && span->from > cloud->now &&
+           span->from < cloud->now + FS_MOVE_SECONDS + fs_end_lag(cloud, true);
+}
+
+static bool can_be_preempted_in_time(const fs_run *run)
+{
+    for (const fs_span *span = run->pool->spans; span && span->booking; span = span->next)
+        if (clears_during_move(span))
+            return false;
+    return true;
+}
+
+/* Whether a window on its host may need the room sooner than a move would free it. */
+static bool may_be_cleared_first(const fs_run *run)
+{
+    for (const fs_host_span *it = run->host->host_spans; it; it = it->next_on_host)
+        if (clears_during_move(it->span) &&
+            it->span->from < run->pool->cloud->now + FS_MOVE_SECONDS)
+            return true;
+    return false;
+}
 
 void fs_mover_init(fs_mover *mover, const fs_run *run)
 {
@@ -28,7 +56,7 @@ void fs_mover_init(fs_mover *mover, const fs_run *run)
                                 .keeps_term = true,
                                 .ends_in = run->end - cloud->now - fs_end_lag(cloud, yields),
                                 .user_deletes = !yields /* whatever the policy says now */};
-    mover->facts.spec.preemptible = run->is_preemptible;
+    mover->facts.spec.preemptible = run->is_preemptible && can_be_preempted_in_time(run);
     mover->request = (fs_request_state){
         &mover->facts, run->owner, run->server_group, .missing = 1,
         .size = hosts && !hosts->name ? NULL : fs_size_of(cloud, &run->spec->resources, hosts)};
@@ -62,7 +90,8 @@ bool fs_may_move(const fs_run *run, bool is_for_drain)
     bool has_company =
         fs_server_group_affinity(run->server_group) > 0 && run->server_group->members > 1;
     return is_for_drain || (movability == FS_MOVABLE && !run->booking && !has_company &&
-                            run->stays_until <= run->pool->cloud->now);
+                            run->stays_until <= run->pool->cloud->now &&
+                            !(run->is_preemptible && may_be_cleared_first(run)));
 }
 
 double fs_move_cost(const fs_run *run)
