@@ -595,6 +595,18 @@ def test_preemptible_servers_on_other_hosts_make_way_where_the_total_lacks_room(
     assert not service.round()["preempt"]
 
 
+def test_no_preemption_counts_on_room_that_goes_back_to_a_guarantee_before_a_window():
+    """Once b1 has ended, its guarantee and the booking take all the cores, with b2 or without."""
+    groups = {"a": {"guarantee": {"VCPU": 2}, "lend": True}, "b": {"guarantee": {"VCPU": 4}}}
+    pool = {"bookings": {"lab": LAB}, "groups": groups}
+    servers = [claim("b1", 4, host="h1", ends_in=60), claim("b2", 2, host="h1", preemptible=True)]
+    service = one_pool([12], pool, {name: {} for name in "abc"}, servers=servers)
+    service.snapshot |= {"waiting": [claim("a1", 2)], "preemption_notice": HOUR}
+    service.settle()
+    assert not service.round()["bookings"][0]["at_risk"]
+    assert [each["id"] for each in service.snapshot["servers"]] == ["b1", "b2"]
+
+
 def test_a_class_of_which_a_booking_asks_nothing_counts_towards_no_limit():
     bookings = [
         LAB

@@ -8,6 +8,7 @@
 #include "cloud/spans.h"
 #include "cloud/terms.h"
 #include "hosts/future_room.h"
+#include "hosts/span_totals.h"
 #include "round/entitlement.h"
 #include "round/kept.h"
 #include "round/review.h"
@@ -51,8 +52,22 @@ static bool may_share(const fs_kept *kept, const fs_request_state *request)
     return false;
 }
 
-/* Adds a request that has been placed, unless its victims are over the rate limit, or an earlier
- * request would lose its room or its right to a victim. */
+/* A victim may free nothing for a window, if its group will be back within its guarantee by then.
+ * So the totals are counted anew, with the victims gone and the request placed. */
+static bool leaves_bookings_their_totals(fs_pool *pool, const fs_request_state *request)
+{
+    fs_run run = fs_request_run(pool, request);
+    int64_t lack[FS_MAX_CLASSES];
+    for (const fs_span *span = pool->policy->has_guarantees ? pool->spans : NULL;
+         span && span->booking; span = span->next)
+        if (span->kind == FS_BOOKING && span->has_total && !span->booking->is_at_risk &&
+            fs_span_meets(span, &run) && fs_total_find_lack(span, lack))
+            return false;
+    return true;
+}
+
+/* Adds a request that has been placed, unless its victims are over the rate limit, a booking would
+ * lose its room, or an earlier request would lose its room or its right to a victim. */
 static bool keep(fs_kept *kept, fs_request_state *request)
 {
     int64_t named = 0;
@@ -60,6 +75,7 @@ static bool keep(fs_kept *kept, fs_request_state *request)
         named += !victim->was_named;
     kept->requests[kept->count++] = request;
     if (named <= kept->round->max_victims && !fs_kept_find_unfair(kept) &&
+        leaves_bookings_their_totals(kept->pool, request) &&
         (!kept->pool->device_count || (fs_kept_all_fit(kept) && !fs_kept_find_dependent(kept)))) {
         kept->round->max_victims -= named;
         fs_round_set_stage(kept->round, request, FS_PREEMPTING);
