@@ -45,12 +45,25 @@ def guaranteed(plan):
     return {name for name in groups.keys() & clouds.PROJECTS if groups[name]["guarantee"]}
 
 
+def unlent(service):
+    """Each amount that is guaranteed in that pool and not lent, by group and class."""
+    stated = service.document["pools"]["p"]["groups"]
+    amounts = Counter()
+    for name, group in service.plan["pools"]["p"]["groups"].items():
+        settings = stated.get(name, stated.get("*", {}))
+        if settings.get("guarantee") and not settings.get("lend"):
+            amounts.update({(name, c): amount for c, amount in group["guarantee"].items()})
+    return amounts
+
+
 @each_seed(40, open=2)
 def test_a_booking_that_was_accepted_has_its_room_in_every_window(seed, seen):
-    """Until a project comes for its guarantee under "*", to which a booking must give way."""
+    """Until a project comes for its guarantee under "*", to which a booking must give way.
+    It must also give way to an unlent guarantee that had shrunk, and grows when a project goes."""
     service, late = timed.generate(seed)
     service.settle()
     kept = book_some(service, clouds.Draw(seed))
+    at_first = unlent(service)
     service.settle()
     while kept and service.next_change() and service.elapsed < DAY + 12_000:
         if late:
@@ -59,6 +72,8 @@ def test_a_booking_that_was_accepted_has_its_room_in_every_window(seed, seen):
             if guaranteed(service.settle()) - before:
                 return
         own = [each for each in service.step()["bookings"] if each["id"] in kept]
+        if unlent(service) - at_first:
+            own = [each for each in own if not each["at_risk"]]
         kept = {each["id"] for each in own}
         assert not any(each["at_risk"] for each in own)
         held = Counter()
@@ -122,6 +137,18 @@ def test_a_drain_during_a_window_binds_no_server_that_ends_before_it(term, start
     assert not any(each["at_risk"] for each in service.round()["bookings"])
 
 
+def test_booked_servers_fill_the_guarantee_that_a_departing_server_leaves():
+    pool = {"bookings": {"lab": LAB | {"from": EPOCH}}, "groups": {"c": {"guarantee": {"VCPU": 4}}}}
+    servers = [
+        claim("c0", 4, host="h1", booking="default/lab", ends_in=3 * HOUR),
+        claim("c1", 4, host="h1", ends_in=0),
+    ]
+    service = one_pool([12, 4], pool | {"headroom": {"VCPU": 2}}, {"c": {}}, servers=servers)
+    service.snapshot["waiting"] = [claim("a1", 4)]
+    assert not service.settle()["bookings"][0]["at_risk"]
+    assert not service.starts
+
+
 def test_a_server_that_is_being_shelved_in_a_window_does_not_put_it_at_risk():
     servers = [claim("c0", 4, host="h1", booking="default/lab", ends_in=0)]
     service = with_lab([8], {"from": EPOCH - HOUR}, servers=servers, shelve_takes=60)
@@ -138,12 +165,39 @@ def test_no_booking_counts_on_room_that_goes_back_to_an_open_window(server):
     assert not service.policy.book(service.text(), **booking)["kept"]
 
 
+def test_no_booking_counts_on_a_preemptible_server_in_an_open_window_on_its_host():
+    server = claim("c0", 4, host="h1", booking="default/lab", ends_in=3 * HOUR, preemptible=True)
+    service = with_lab([8], {"from": EPOCH}, servers=[server])
+    booking = LAB | {"id": "new", "pool": "default", "count": 1}
+    assert not service.policy.book(service.text(), **booking)["kept"]
+
+
+@pytest.mark.parametrize("term", [60, 3 * HOUR])
+def test_the_room_of_a_preemptible_server_in_an_open_window_is_not_spare_for_a_later_one(term):
+    bookings = {"lab": LAB | {"from": EPOCH}, "later": LAB | {"count": 1}}
+    server = claim("c0", 4, host="h1", booking="default/lab", ends_in=term, preemptible=True)
+    service = one_pool([12], {"bookings": bookings}, {"c": {}}, servers=[server])
+    service.snapshot["waiting"] = [claim("a1", 4)]
+    assert not service.round()["start"]
+
+
 def test_an_exempt_group_may_use_the_headroom_beside_a_booking():
     pool = {"bookings": {"lab": LAB | {"from": EPOCH}}, "headroom": {"VCPU": 4}}
     waiting = [claim("e1", 8), claim("a", 1)]
     service = one_pool([16], pool, {"c": {}, "e": {"exempt": True}}, waiting=waiting)
     assert not service.settle()["bookings"][0]["at_risk"]
     assert service.starts.keys() == {"e1"}
+
+
+def test_no_booking_counts_on_preempting_a_server_on_a_drained_host():
+    drain = {"hosts": ["h1"], "from": EPOCH + HOUR, "for": "1h"}
+    pool = {"bookings": {"drain": drain}, "groups": {"b": {"guarantee": {"VCPU": 4}}}}
+    servers = [claim("a0", 8, host="h1", preemptible=True)]
+    service = one_pool([8, 8], pool, {"b": {}, "c": {}}, servers=servers)
+    booking = LAB | {"id": "new", "pool": "default"}
+    assert not service.policy.book(service.text(), **booking)["kept"]
+    service.remove({"a0"})
+    assert service.policy.book(service.text(), **booking | {"count": 1})["kept"]
 
 
 def test_booked_servers_come_on_top_of_the_share():
@@ -196,6 +250,18 @@ def test_preemptible_servers_use_the_room_and_get_notice_in_time():
     assert [each["cause"] for each in service.round()["preempt"]] == ["booking"] * 2
     service.snapshot["waiting"] = [claim("b", 4, preemptible=True)]
     assert reasons(service.round()) == {"b": "booked"}
+
+
+@pytest.mark.parametrize("host", ["h1", "h2"])
+@pytest.mark.parametrize(("opens_in", "moves"), [(200, False), (HOUR, True)])
+def test_no_move_keeps_a_preemptible_server_in_the_room_of_a_window(host, opens_in, moves):
+    """The request fits once a1 has moved from h1 to h2."""
+    lab = LAB | {"count": 1, "hosts": [host], "from": EPOCH + opens_in}
+    pool = {"bookings": {"lab": lab}, "migrate": {}, "reserve_after": 0}
+    servers = [claim("a1", 6, host="h1", preemptible=True), claim("a2", 2, host="h2")]
+    waiting = [claim("a3", 4, waited=60, hosts=["h1"])]
+    service = one_pool([8, 8], pool, {"c": {}}, servers=servers, waiting=waiting, may_move=True)
+    assert bool(service.round()["move"]) == moves
 
 
 def test_a_drain_lists_who_stays_stops_nobody_and_is_avoided():
@@ -539,6 +605,18 @@ def test_preemptible_servers_on_other_hosts_make_way_where_the_total_lacks_room(
     service.advance(HOUR - 300)
     assert [each["id"] for each in service.round()["preempt"]] == named
     assert not service.round()["preempt"]
+
+
+def test_no_preemption_counts_on_room_that_goes_back_to_a_guarantee_before_a_window():
+    """Once b1 has ended, its guarantee and the booking take all the cores, with b2 or without."""
+    groups = {"a": {"guarantee": {"VCPU": 2}, "lend": True}, "b": {"guarantee": {"VCPU": 4}}}
+    pool = {"bookings": {"lab": LAB}, "groups": groups}
+    servers = [claim("b1", 4, host="h1", ends_in=60), claim("b2", 2, host="h1", preemptible=True)]
+    service = one_pool([12], pool, {name: {} for name in "abc"}, servers=servers)
+    service.snapshot |= {"waiting": [claim("a1", 2)], "preemption_notice": HOUR}
+    service.settle()
+    assert not service.round()["bookings"][0]["at_risk"]
+    assert [each["id"] for each in service.snapshot["servers"]] == ["b1", "b2"]
 
 
 def test_a_class_of_which_a_booking_asks_nothing_counts_towards_no_limit():

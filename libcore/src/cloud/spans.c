@@ -151,6 +151,8 @@ bool fs_span_meets(const fs_span *span, const fs_run *run)
         return span == &span->booking->open;
     if (span->kind == FS_DRAIN && run->yields)
         return !isinf(span->from);
+    if (span->kind == FS_BOOKING && fs_run_is_booked_at(run, span->from))
+        return true;
     return run->end > span->from && !(span->admits_preemptible && run->is_preemptible);
 }
 
@@ -268,7 +270,7 @@ fs_host *fs_span_leave_host(fs_span *span)
 void fs_span_drop(fs_span *span)
 {
     fs_span_set_total(span, false);
-    span->given_up = 0;
+    span->given_up = span->ceded = 0;
     while (span->host_spans)
         fs_span_leave_host(span);
 }

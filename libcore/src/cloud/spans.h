@@ -42,6 +42,7 @@ typedef struct fs_span {
     struct fs_span *next_extra; /* of its booking */
     fs_host_span *host_spans;
     int64_t given_up; /* servers of a booking that it holds on no host, but in the total */
+    int64_t ceded;    /* those of them that it does not hold in the total either */
     bool has_total;
     int64_t *total_held, *total_spare;
     int64_t *total_peak;        /* of the spans before it, which `total_spare` allows for */
@@ -108,7 +109,7 @@ typedef struct fs_booking_state {
     size_t clearing_count;
     bool has_made_way; /* for another booking */
     int64_t missing;   /* servers whose room is not sure */
-    bool is_at_risk;
+    bool is_at_risk;   /* until it has been placed, as the last round has left it */
     fs_run *runs;
 
     fs_booking_places places[2]; /* where `open` and `next` have last had their room */
@@ -179,7 +180,14 @@ double fs_span_lag(const fs_span *span);
 /* When the first of its windows that ends after `time` does, or infinity. */
 double fs_span_next_end(const fs_span *span, double time);
 
-/* Whether the server would still be there when the span begins. */
+/* Whether the server's room would go back to its booking if it ended or were preempted by then. */
+static inline bool fs_run_is_booked_at(const fs_run *run, double time)
+{
+    return run->booking && run->booking->is_open && time < run->booking->open.until;
+}
+
+/* Whether the server would still be there when the span begins. For a booking, so is one whose room
+ * another window then still holds. */
 bool fs_span_meets(const fs_span *span, const fs_run *run);
 
 /* Whether a span without a date cannot have its room on the host while the server runs. */

@@ -91,7 +91,7 @@ static int64_t amount_of(const fs_span *span, size_t item)
         return each * ((const fs_reservation *)span)->request->facts->count;
     if (span->kind == FS_LOSS)
         return lost_to_drain(span, span->size->items[item].class);
-    int64_t held = span->given_up * each;
+    int64_t held = (span->given_up - span->ceded) * each;
     for (const fs_host_span *host_span = span->host_spans; host_span;
          host_span = host_span->next_of_span)
         held += FS_MAX(host_span->held[item], 0);
@@ -240,21 +240,34 @@ static int64_t awaited(const fs_span *span, size_t item)
     return sum;
 }
 
-/* Then its room would go back to its booking, not to the total. */
-static bool is_booked_at(const fs_run *run, double time)
+/* Whether the host is drained during the span, by a drain whose first window has begun by `from`.
+ */
+static bool is_drained(const fs_host *host, const fs_span *span, double from)
 {
-    return run->booking && run->booking->is_open && time < run->booking->open.until;
+    fs_times own = fs_span_times(span);
+    for (const fs_host_span *it = host->host_spans; it; it = it->next_on_host) {
+        fs_times drained = fs_span_times(it->span);
+        if (it->span->kind == FS_DRAIN && drained.from <= from && fs_times_may_meet(&own, &drained))
+            return true;
+    }
+    return false;
 }
 
-static void take_out_preemptibles(fs_future_total *total, double after, int64_t times)
+/* The room that a server leaves on a drained host is lost, so preempting it gains nothing. */
+static void take_out_preemptibles(fs_future_total *total, const fs_span *span, double after,
+                                  int64_t times)
 {
     const fs_pool *pool = total->pool;
-    for (size_t place = 0; pool->preemptible_count && place < pool->own.count; place++)
-        for (const fs_preemptible *server = fs_pool_host(pool, place)->preemptibles; server;
-             server = server->next)
+    bool has_losses = pool->spans && pool->spans->kind == FS_LOSS;
+    for (size_t place = 0; pool->preemptible_count && place < pool->own.count; place++) {
+        const fs_host *host = fs_pool_host(pool, place);
+        if (has_losses && host->preemptibles && is_drained(host, span, after))
+            continue;
+        for (const fs_preemptible *server = host->preemptibles; server; server = server->next)
             if (server->run->is_preemptible && server->run->end > after &&
-                !is_booked_at(server->run, after))
+                !fs_run_is_booked_at(server->run, after))
                 fs_future_total_take_out(total, server->run, times);
+    }
     pool->cloud->effort += (int64_t)pool->preemptible_count / 4;
 }
 
@@ -281,12 +294,17 @@ static void take_out_booked(fs_future_total *total, const fs_span *span, double 
             fs_future_total_take_out(total, run, times);
 }
 
+static bool may_fill_guarantees(const fs_span *span)
+{
+    return span->pool->policy->has_guarantees && is_open_window(span) && span->booking->runs;
+}
+
 /* A booking comes on top of its holder's guarantee. So where its servers fill that guarantee, it
  * goes on holding their room. Adds those amounts to `filled`. */
 static void find_filled_guarantees(fs_future_total *total, const fs_span *span, double after,
                                    int64_t *filled)
 {
-    if (!span->pool->policy->has_guarantees || !is_open_window(span) || !span->booking->runs)
+    if (!may_fill_guarantees(span))
         return;
     for (const fs_span *it = span->pool->spans; it && it != span; it = it->next)
         take_out_booked(total, it, after, 1);
@@ -328,17 +346,18 @@ static void count_spare(fs_future_total *total, const fs_span *span, const tally
     int64_t filled[FS_MAX_CLASSES] = {0};
     double from = fmax(span->from, out->from);
     find_peak(span, fs_span_times(span), from, earlier);
-    find_filled_guarantees(total, span, from, filled);
     for (size_t i = 0; i < size->count; i++)
-        enough[i] = out->in_full ? INT64_MAX
-                                 : FS_MAX(uncommitted_now(span->pool, size->items[i].class), 0) +
-                                       earlier[i] + filled[i] + growth_of(total, span, i);
+        enough[i] = out->in_full || may_fill_guarantees(span)
+                        ? INT64_MAX
+                        : FS_MAX(uncommitted_now(span->pool, size->items[i].class), 0) +
+                              earlier[i] + growth_of(total, span, i);
     while (fs_future_total_next_end(total) <= from && total->ahead.count &&
            !has_enough(total, size, enough))
         fs_future_total_end_next(total);
     bool without_preemptibles = out->without_preemptibles && !has_enough(total, size, enough);
     if (without_preemptibles)
-        take_out_preemptibles(total, from, 1);
+        take_out_preemptibles(total, span, from, 1);
+    find_filled_guarantees(total, span, from, filled);
     for (size_t i = 0; i < size->count; i++) {
         size_t c = size->items[i].class;
         int64_t held = growth_of(total, span, i) + filled[i];
@@ -353,7 +372,7 @@ static void count_spare(fs_future_total *total, const fs_span *span, const tally
             out->lack[i] = out->spare[i] < 0 ? taken_from_guarantees(total, c, out->spare[i]) : 0;
     }
     if (without_preemptibles)
-        take_out_preemptibles(total, from, -1);
+        take_out_preemptibles(total, span, from, -1);
 }
 
 static void count_afresh(const fs_span *span, const tally *out)
@@ -533,16 +552,43 @@ static void make_way(fs_future_total *total, fs_span *span)
 
 void fs_totals_make_way(fs_pool *pool)
 {
-    if (!pool->policy->has_guarantees || !pool->spans)
-        return;
-    fs_future_total total;
-    bool ok = fs_future_total_open(&total, pool);
-    for (fs_span *span = pool->spans; ok && span && span->booking; span = span->next)
-        if (span->kind == FS_LOSS)
-            count_loss(span);
-        else
-            make_way(&total, span);
-    fs_future_total_close(&total);
+    for (int at_risk = 0; at_risk < 2 && pool->policy->has_guarantees && pool->spans; at_risk++) {
+        fs_future_total total;
+        bool ok = fs_future_total_open(&total, pool);
+        for (fs_span *span = pool->spans; ok && span && span->booking; span = span->next)
+            if (span->kind == FS_LOSS && !at_risk)
+                count_loss(span);
+            else if (span->kind == FS_BOOKING && span->booking->is_at_risk == at_risk)
+                make_way(&total, span);
+        fs_future_total_close(&total);
+    }
+}
+
+static void raise_lack(const fs_span *span, double from, int64_t *lack)
+{
+    int64_t spare[FS_MAX_CLASSES] = {0};
+    count_afresh(span, &(tally){true, .spare = spare, .from = from});
+    for (size_t i = 0; i < span->size->count; i++)
+        if (spare[i] < 0)
+            lack[i] =
+                FS_MAX(lack[i], -spare[i] - headroom_in_use(span, span->size->items[i].class));
+}
+
+bool fs_total_find_lack(const fs_span *span, int64_t *lack)
+{
+    fs_times own = fs_span_times(span);
+    bool lacks = false;
+    for (size_t i = 0; i < span->size->count; i++)
+        lack[i] = 0;
+    raise_lack(span, span->from, lack);
+    for (const fs_span *loss = span->pool->spans; loss->kind == FS_LOSS; loss = loss->next) {
+        fs_times lost = fs_span_times(loss);
+        if (loss->from > span->from && fs_times_may_meet(&own, &lost))
+            raise_lack(span, loss->from, lack);
+    }
+    for (size_t i = 0; i < span->size->count; i++)
+        lacks |= lack[i] > 0;
+    return lacks;
 }
 
 /* What more use by a holder of an open window adds to the committed room. The part of its guarantee
