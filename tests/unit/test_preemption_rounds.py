@@ -211,6 +211,49 @@ def test_a_reservation_keeps_its_date_while_a_victim_on_its_host_has_notice():
         assert service.dates() == {"c4": 3000}
 
 
+def test_no_victim_is_taken_whose_room_a_guarantee_keeps_by_a_reservations_date():
+    """Once a1 has ended, a2 is inside the guarantee, and the total gains nothing by its leaving."""
+    pool = {"idle": {"after": "1d"}, "groups": {"a": {"guarantee": {"VCPU": 4}}}}
+    servers = [claim("a1", 4, host="h1", ends_in=300), claim("d", 2, host="h2")]
+    servers.append(claim("a2", 1, host="h2", idle_for=2 * DAY))
+    waiting = [claim("b", 2, waited=DAY, may_preempt=False), claim("c", 1)]
+    service = one_pool([4, 4], pool, {"a": {}}, servers=servers, waiting=waiting)
+    assert not victims(service.round())
+    assert service.dates() == {"b": 300}
+
+
+def test_a_request_that_ends_before_a_reservations_date_costs_no_victim_for_it():
+    servers = [claim("a1", 5, host="h1"), claim("a2", 1, host="h1", preemptible=True)]
+    servers.append(claim("a3", 2, host="h1", preemptible=True, ends_in=1000))
+    waiting = [claim("b", 1, waited=DAY, may_preempt=False), claim("d", 1)]
+    waiting.append(claim("c", 1, waited=DAY, time_limit=600))
+    pool = {"groups": {"d": {"shares": 2}}}
+    plan = one_pool([8], pool, {"d": {}}, servers=servers, waiting=waiting).round(notice=True)
+    assert (set(victims(plan)), set(kept(plan))) == ({"a3"}, {"c", "d"})
+
+
+def test_a_request_starts_at_once_in_room_that_a_preempting_request_had_reserved():
+    servers = [claim("c1", 3, host="h1"), claim("c2", 5, host="h1", preemptible=True)]
+    servers += (claim(f"c3.{n}", 1, host="h2") for n in range(5))
+    waiting = [claim("a", 4, waited=600), claim("f", 1, hosts=["h1", "h2"])]
+    pool = {"groups": {"a": {"shares": 8}}}
+    plan = one_pool([8, 8, 3], pool, {"a": {}}, servers=servers, waiting=waiting).round(notice=True)
+    assert (victims(plan), [each["id"] for each in plan["start"]]) == ({"c2": "a"}, ["f"])
+
+
+def test_no_notice_is_given_for_room_that_a_preemption_in_another_pool_sets_free():
+    """a has reserved the free cores in p, and then gets its room in q."""
+    policy = {"version": 1, "pools": {name: {"aggregates": [name]} for name in "pq"}}
+    policy["groups"], policy["pools"]["q"]["groups"] = {"a": {}}, {"a": {"shares": 8}}
+    hosts = [{"name": name, "aggregates": [name], "capacity": {"VCPU": 8}} for name in "pq"]
+    servers = [claim("c0", 3, host="p"), claim("c1", 1, host="p"), claim("c2", 2, host="q")]
+    servers.append(claim("c3", 1, host="p", preemptible=True))
+    servers.append(claim("c4", 6, host="q", preemptible=True))
+    waiting = [claim("a", 6, waited=600), claim("f", 1, pool="p")]
+    service = timed.Service(policy, {"hosts": hosts, "servers": servers, "waiting": waiting})
+    assert victims(service.round(notice=True)) == {"c4": "a"}
+
+
 def preempted_as_time_passes(service):
     """Nothing arrives, but servers end and reservations come and go. The victims queue again, and
     may preempt in their turn. Only the end of a term or a booking's window can be a reason to

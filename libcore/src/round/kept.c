@@ -7,6 +7,7 @@
 #include "cloud/server_groups.h"
 #include "cloud/terms.h"
 #include "hosts/devices.h"
+#include "hosts/span_totals.h"
 #include "round/entitlement.h"
 #include "round/started.h"
 #include "round/victims.h"
@@ -90,6 +91,44 @@ void fs_kept_place(const fs_kept *kept)
 {
     for (size_t i = 0; i < kept->count; i++)
         fs_hosts_place_again(kept->requests[i]);
+}
+
+static void unplace_and_recount_hosts(const fs_kept *kept)
+{
+    fs_kept_unplace(kept);
+    for (size_t i = 0; i < kept->count; i++)
+        for (int64_t n = 0; n < kept->requests[i]->facts->count; n++)
+            fs_host_recount(kept->requests[i]->placed[n]);
+}
+
+void fs_kept_unplace_and_recount(const fs_kept *kept)
+{
+    unplace_and_recount_hosts(kept);
+    fs_totals_recount_all(kept->pool);
+}
+
+static bool meets_every_span(const fs_request_state *request)
+{
+    fs_run run = fs_request_run(request->pool, request);
+    const fs_span *span = request->pool->spans;
+    while (span && fs_span_meets(span, &run))
+        span = span->next;
+    return !span;
+}
+
+/* A request that outlasts the beginning of every span is counted as its servers will be. */
+void fs_kept_recount(const fs_kept *kept)
+{
+    if (!kept->pool->spans && !kept->pool->host_span_count)
+        return;
+    unplace_and_recount_hosts(kept);
+    for (size_t i = 0; i < kept->count; i++)
+        if (meets_every_span(kept->requests[i]))
+            fs_hosts_place_again(kept->requests[i]);
+    fs_totals_recount_all(kept->pool);
+    for (size_t i = 0; i < kept->count; i++)
+        if (kept->requests[i]->missing)
+            fs_hosts_place_again(kept->requests[i]);
 }
 
 void fs_kept_shorten_ends(fs_kept *kept)
@@ -286,7 +325,11 @@ static bool try_to_spare(const fs_kept *kept, fs_preemptible *victim, fs_kept *m
                          fs_host **saved)
 {
     fs_preemptible_set_taken(victim, false);
-    if (totals_allow(victim->leaving_for, FS_NOW) && !is_stuck(kept, victim->host)) {
+    bool may_stay =
+        totals_allow(victim->leaving_for, FS_UNRESERVED) && !is_stuck(kept, victim->host);
+    if (may_stay)
+        fs_kept_recount(kept);
+    if (may_stay && totals_allow(victim->leaving_for, FS_NOW)) {
         lift_from(kept, victim->host, moved, saved);
         if (find_room_for(moved, saved) && fs_kept_all_fit(kept)) {
             fs_preemptible_unassign(victim);
@@ -295,6 +338,8 @@ static bool try_to_spare(const fs_kept *kept, fs_preemptible *victim, fs_kept *m
         move_back(moved, saved);
     }
     fs_preemptible_set_taken(victim, true);
+    if (may_stay)
+        fs_kept_recount(kept);
     return false;
 }
 
@@ -354,4 +399,31 @@ void fs_kept_start_ready(fs_kept *kept)
             fs_kept_started(kept, kept->requests[i]);
         else
             i++;
+}
+
+/* With both victims and requests counted, starts each request that has no victims and has room on
+ * other hosts. */
+static void start_elsewhere(fs_kept *kept)
+{
+    for (size_t i = 0; i < kept->count;) {
+        fs_request_state *request = kept->requests[i];
+        fs_hosts_unplace(request);
+        if (!request->victims && fs_kept_try_anywhere(kept->pool, request)) {
+            fs_kept_started(kept, request);
+        } else {
+            fs_hosts_place_again(request);
+            i++;
+        }
+    }
+}
+
+bool fs_kept_start_any(fs_kept *kept)
+{
+    size_t before = kept->count;
+    fs_kept_set_victims_taken(kept, false);
+    fs_kept_unplace_and_recount(kept);
+    fs_kept_start_ready(kept);
+    fs_kept_place(kept);
+    start_elsewhere(kept);
+    return kept->count < before;
 }

@@ -17,6 +17,7 @@ typedef struct fs_kept {
     fs_preemptible **scratch; /* room for three times the pool's preemptible servers */
     size_t first_new;  /* preemptible servers from this `number` on have started in this round */
     double *term_ends; /* of the victims, in their order, while they end with their notice */
+    bool needs_review; /* reserved room in the pool has been let go since the last review */
 } fs_kept;
 
 /* The pool's list, which is long enough for every waiting request. NULL for lack of memory. */
@@ -36,6 +37,12 @@ bool fs_kept_try_anywhere(fs_pool *pool, fs_request_state *request);
 void fs_kept_set_victims_taken(const fs_kept *kept, bool taken);
 void fs_kept_unplace(const fs_kept *kept);
 void fs_kept_place(const fs_kept *kept);
+
+/* These two work out anew what is spare for the spans, in the total and on the requests' hosts.
+ * Taking a victim only adjusts that by what the victim frees today, and by a span's date it may
+ * free more or less. And a count that is made while a request is placed takes it to have no end. */
+void fs_kept_unplace_and_recount(const fs_kept *kept);
+void fs_kept_recount(const fs_kept *kept);
 
 /* While victims and requests are both counted, a plan for a later time must count only the
  * requests. So the victims end with their notice, and get their own ends back before any can be
@@ -60,6 +67,10 @@ void fs_kept_spare_victims(const fs_kept *kept);
 /* Starts the requests that have no victim and fit on their hosts today, and drops them from the
  * list. It expects and leaves the pool as it is today: no victim taken and no request placed. */
 void fs_kept_start_ready(fs_kept *kept);
+
+/* Puts the victims back, and starts the requests without victims that fit today on any hosts. The
+ * other requests stay placed. Returns whether any has started. */
+bool fs_kept_start_any(fs_kept *kept);
 
 /* Without victims, the requests have nothing to wait for, and go back to the queue. */
 bool fs_kept_has_victims(const fs_kept *kept);

@@ -83,6 +83,9 @@ static bool serve(fs_kept *kept, fs_request_state *request)
     fs_verdict verdict = fs_admit_pool(pool, request, FS_NOW);
     bool has_room = !verdict.cause || (could_victims_help(&verdict) &&
                                        fs_victims_find(kept, request, !fs_lacks_room(&verdict)));
+    bool has_victims = request->victims != NULL;
+    if (has_victims)
+        fs_kept_recount(kept);
     pool->first_view = FS_WITH_RECLAIMS;
     has_room = has_room && fs_kept_try_anywhere(pool, request);
     pool->first_view = FS_UNLENT;
@@ -93,6 +96,8 @@ static bool serve(fs_kept *kept, fs_request_state *request)
     if (!is_served) {
         fs_hosts_unplace(request);
         fs_victims_release(request);
+        if (has_victims)
+            fs_kept_recount(kept);
     }
     return is_served;
 }
@@ -138,18 +143,25 @@ static void serve_all(fs_kept *kept)
             serve_or_reclaim(kept, it->request);
 }
 
-/* A request that has room kept needs no reserved room as well. Returns whether any had some. */
-static bool let_reserved_room_go(const fs_kept *kept)
+/* A request that has room kept needs no reserved room as well, in this pool or another. */
+static void let_reserved_room_go(const fs_kept *kept)
 {
-    bool had_any = false;
     for (size_t i = 0; i < kept->count; i++) {
         fs_reservation *reservation = kept->requests[i]->reservation;
         if (reservation && reservation->span.host_spans && fs_kept_has_victims(kept)) {
             fs_span_let_go(&reservation->span);
-            had_any = true;
+            kept->round->kept[reservation->span.pool->index].needs_review = true;
         }
     }
-    return had_any;
+}
+
+static void review(fs_kept *kept)
+{
+    do {
+        kept->needs_review = false;
+        fs_kept_review(kept);
+        let_reserved_room_go(kept);
+    } while (kept->needs_review);
 }
 
 /* A later request's victims may leave room for one that was passed over, so this repeats.
@@ -164,23 +176,21 @@ static void preempt_in(fs_kept *kept)
     for (size_t g = 0; g < groups; g++)
         reclaiming[g] = pool->usages[g] && pool->usages[g]->reclaiming;
     fs_kept_set_victims_taken(kept, true);
+    if (kept->count)
+        fs_kept_recount(kept);
+    bool has_changed = kept->count > 0;
     for (;;) {
         size_t before = kept->count;
         serve_all(kept);
-        if (kept->count == before)
-            break;
         fs_lenders_resume(pool);
-        fs_kept_review(kept);
-        if (let_reserved_room_go(kept))
-            fs_kept_review(kept);
+        if (kept->count == before && !(kept->count && kept->needs_review))
+            break;
+        has_changed = true;
+        review(kept);
     }
-    fs_kept_set_victims_taken(kept, false);
-    fs_kept_unplace(kept);
-    /* serve() has kept these requests out of what lenders want back, so they may start now.
-     */
-    fs_lenders_resume(pool);
-    if (!pool->cloud->arena->failed)
-        fs_kept_start_ready(kept);
+    /* serve() has kept these requests out of what lenders want back, so they may start now. */
+    while (has_changed && !pool->cloud->arena->failed && fs_kept_start_any(kept))
+        review(kept);
     for (size_t g = 0; g < groups; g++)
         if (pool->usages[g])
             fs_lender_set_reclaiming(pool, pool->usages[g], reclaiming[g]);
@@ -207,15 +217,15 @@ static size_t first_new_number(const fs_round *round)
     return first;
 }
 
-static bool add_in(fs_round *round, fs_pool *pool, size_t first_new)
+static bool add_in(fs_round *round, fs_pool *pool)
 {
     fs_kept *kept = fs_kept_of(round, pool);
     if (!kept)
         return false;
     fs_kept_restore_ends(kept);
-    kept->first_new = first_new;
-    /* More preemptible servers may have started since the preemptions were resumed. */
-    if (round->is_first)
+    kept->first_new = first_new_number(round);
+    /* More preemptible servers may have started since the list was made. */
+    if (round->is_first || kept->needs_review)
         kept->scratch = FS_NEW(round->arena, fs_preemptible *, 3 * pool->preemptible_count);
     if (kept->scratch && (round->max_victims > 0 || has_named_servers(pool)))
         preempt_in(kept);
@@ -235,7 +245,6 @@ static bool add_in(fs_round *round, fs_pool *pool, size_t first_new)
         fs_kept_place(kept);
     else
         kept->count = 0;
-    round->preempting_count += kept->count;
     return true;
 }
 
@@ -243,13 +252,16 @@ static bool add_in(fs_round *round, fs_pool *pool, size_t first_new)
 bool fs_preemptions_add(fs_round *round)
 {
     fs_cloud *cloud = round->cloud;
-    size_t first_new = first_new_number(round);
     round->effort = EFFORT;
     for (size_t p = 0; p < cloud->policy->pool_count; p++)
         if (cloud->pools[p].preemptible_count &&
-            (round->kept || round->queues->lines.request_count) &&
-            !add_in(round, &cloud->pools[p], first_new))
+            (round->kept || round->queues->lines.request_count) && !add_in(round, &cloud->pools[p]))
             return false;
+    for (size_t p = 0; round->kept && p < cloud->policy->pool_count; p++)
+        if (round->kept[p].count && round->kept[p].needs_review && !add_in(round, &cloud->pools[p]))
+            return false;
+    for (size_t p = 0; round->kept && p < cloud->policy->pool_count; p++)
+        round->preempting_count += round->kept[p].count;
     cloud->effort += (EFFORT - round->effort) / 2;
     if (!round->kept || !round->preempting_count)
         return !cloud->arena->failed;

@@ -37,35 +37,13 @@ static void list_requests(fs_kept *kept)
         fs_round_set_stage(kept->round, kept->requests[i], FS_PREEMPTING);
 }
 
-/* With both victims and requests counted, starts each request that has no victims and has room on
- * other hosts. */
-static void start_elsewhere(fs_kept *kept)
-{
-    for (size_t i = 0; i < kept->count;) {
-        fs_request_state *request = kept->requests[i];
-        fs_hosts_unplace(request);
-        if (!request->victims && fs_kept_try_anywhere(kept->pool, request)) {
-            fs_kept_started(kept, request);
-        } else {
-            fs_hosts_place_again(request);
-            i++;
-        }
-    }
-}
-
 static void resume_in(fs_kept *kept)
 {
     list_requests(kept);
     fs_kept_start_ready(kept);
-    for (size_t before = SIZE_MAX; before != kept->count;) {
+    do
         fs_kept_review(kept);
-        before = kept->count;
-        fs_kept_set_victims_taken(kept, false);
-        fs_kept_unplace(kept);
-        fs_kept_start_ready(kept);
-        fs_kept_place(kept);
-        start_elsewhere(kept);
-    }
+    while (fs_kept_start_any(kept));
     if (fs_kept_has_victims(kept)) {
         fs_kept_shorten_ends(kept);
         return;

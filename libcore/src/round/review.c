@@ -34,8 +34,8 @@ static bool adopt(const fs_pool *pool, fs_request_state *request)
  * request that has no room, or NULL. */
 static fs_request_state *place_all(const fs_kept *kept)
 {
-    fs_kept_unplace(kept);
     fs_kept_set_victims_taken(kept, true);
+    fs_kept_unplace_and_recount(kept);
     for (size_t i = 0; i < kept->count; i++)
         if (kept->requests[i]->victims)
             fs_kept_try_room(kept->requests[i]);
