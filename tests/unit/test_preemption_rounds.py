@@ -254,6 +254,24 @@ def test_no_notice_is_given_for_room_that_a_preemption_in_another_pool_sets_free
     assert victims(service.round(notice=True)) == {"c4": "a"}
 
 
+def test_a_request_that_is_sent_back_holds_its_reserved_room_again():
+    def size(cores, memory):
+        return {"resources": {"VCPU": cores, "MEMORY_MB": memory}}
+
+    servers = [claim("e1", 6), claim("e2", 2, preemptible=True) | size(2, 8)]
+    servers += claim("a1", 2) | size(2, 8), claim("a2", 1, ends_in=0, at_end="yield") | size(1, 8)
+    service = one_pool(
+        [16],
+        {"headroom": {"VCPU": 4}},
+        servers=[each | {"host": "h1"} for each in servers],
+        waiting=[claim("c", 2), claim("a3", 1) | size(1, 2)],
+        reservations=[{"for": "c", "hosts": ["h1"]}],
+    )
+    service.snapshot["hosts"][0]["capacity"]["MEMORY_MB"] = 32
+    plan = service.round(notice=True)
+    assert (kept(plan), plan["reservations"][0]["hosts"]) == ({}, ["h1"])
+
+
 def preempted_as_time_passes(service):
     """Nothing arrives, but servers end and reservations come and go. The victims queue again, and
     may preempt in their turn. Only the end of a term or a booking's window can be a reason to

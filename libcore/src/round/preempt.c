@@ -8,8 +8,10 @@
 #include "cloud/spans.h"
 #include "cloud/terms.h"
 #include "hosts/future_room.h"
+#include "hosts/span_totals.h"
 #include "round/entitlement.h"
 #include "round/kept.h"
+#include "round/reserve.h"
 #include "round/review.h"
 #include "round/victims.h"
 
@@ -248,6 +250,19 @@ static bool add_in(fs_round *round, fs_pool *pool)
     return true;
 }
 
+/* A request that has let its reserved room go may have been sent back to the queue since. */
+static void reserve_again(fs_pool *pool)
+{
+    for (fs_reservation *it = fs_reservation_next(pool, NULL), *next; it; it = next) {
+        next = fs_reservation_next(pool, it);
+        if (it->span.host_spans || it->request->stage != FS_WAITING)
+            continue;
+        if (!fs_reservation_replan(it))
+            fs_reservation_release(it);
+        fs_totals_recount(pool);
+    }
+}
+
 /* Credits span pools, so the requests of one pool stay placed while the others are served. */
 bool fs_preemptions_add(fs_round *round)
 {
@@ -260,8 +275,10 @@ bool fs_preemptions_add(fs_round *round)
     for (size_t p = 0; round->kept && p < cloud->policy->pool_count; p++)
         if (round->kept[p].count && round->kept[p].needs_review && !add_in(round, &cloud->pools[p]))
             return false;
-    for (size_t p = 0; round->kept && p < cloud->policy->pool_count; p++)
+    for (size_t p = 0; round->kept && p < cloud->policy->pool_count; p++) {
+        reserve_again(&cloud->pools[p]);
         round->preempting_count += round->kept[p].count;
+    }
     cloud->effort += (EFFORT - round->effort) / 2;
     if (!round->kept || !round->preempting_count)
         return !cloud->arena->failed;
