@@ -272,6 +272,14 @@ def test_a_request_that_is_sent_back_holds_its_reserved_room_again():
     assert (kept(plan), plan["reservations"][0]["hosts"]) == ({}, ["h1"])
 
 
+def test_no_preemptible_request_shares_a_victim_ahead_of_one_that_would_preempt_it():
+    """a2 may not take its own user's idle server, but it stands better than c."""
+    servers = [claim("a1", 2, host="h1", idle_for=2 * DAY, user="u"), claim("c1", 6, host="h1")]
+    waiting = [claim("b", 1), claim("a2", 1, user="u"), claim("c2", 1, preemptible=True)]
+    service = one_pool([8], {"idle": {"after": "1d"}}, servers=servers, waiting=waiting)
+    assert preempted_as_time_passes(service) == ["a1"]
+
+
 def preempted_as_time_passes(service):
     """Nothing arrives, but servers end and reservations come and go. The victims queue again, and
     may preempt in their turn. Only the end of a term or a booking's window can be a reason to

@@ -33,9 +33,12 @@ static bool is_alike(const fs_pool *pool, const fs_request_state *a, const fs_re
 }
 
 /* A request shares the victims' room only if it could take one of them itself: a victim on its own
- * hosts, if there are any. Other requests get what is left once the victims have gone. */
+ * hosts, if there are any. Other requests get what is left once the victims have gone. No
+ * preemptible request goes ahead of such a request, which could preempt it at once. */
 static bool may_share(const fs_kept *kept, const fs_request_state *request)
 {
+    if (kept->has_claimant && request->facts->spec.preemptible)
+        return false;
     bool has_own = false;
     for (int64_t i = 0; i < request->facts->count; i++)
         for (fs_preemptible *it = request->placed[i]->preemptibles; it; it = it->next) {
@@ -92,8 +95,9 @@ static bool serve(fs_kept *kept, fs_request_state *request)
     has_room = has_room && fs_kept_try_anywhere(pool, request);
     pool->first_view = FS_UNLENT;
     fs_hosts_unplace(request);
-    bool is_served = has_room && (request->victims || may_share(kept, request)) &&
-                     fs_hosts_place_again(request) && keep(kept, request);
+    bool may_stay = has_room && (request->victims || may_share(kept, request));
+    kept->has_claimant |= has_room && !may_stay;
+    bool is_served = may_stay && fs_hosts_place_again(request) && keep(kept, request);
     pool->first_view = FS_WITH_RECLAIMS;
     if (!is_served) {
         fs_hosts_unplace(request);
@@ -125,6 +129,7 @@ static void serve_all(fs_kept *kept)
     const fs_arena *arena = round->cloud->arena;
     const fs_request_state **failed =
         FS_NEW(round->arena, const fs_request_state *, round->cloud->owners.group_count);
+    kept->has_claimant = false;
     fs_lenders_resume(kept->pool);
     fs_queues_rewind(round->queues, kept->pool, FS_EVERY_GROUP);
     for (fs_request_state *request; failed && !arena->failed && round->effort > 0 &&
