@@ -114,17 +114,30 @@ def test_nothing_changes_while_the_victims_have_notice(seed, seen):
         last = plan
 
 
+def lost_to_grown_guarantees(first, plan):
+    """A project's guarantee under "*" goes with its last request. Guarantees that had shrunk beside
+    it then grow, and no request is admitted to their room."""
+    has_grown = any(
+        amount > pool["groups"][name]["guarantee"].get(each, 0)
+        for pool, later in zip(first["pools"].values(), plan["pools"].values(), strict=True)
+        for name in pool["groups"].keys() & later["groups"].keys()
+        for each, amount in later["groups"][name]["guarantee"].items()
+    )
+    blocked = {each["id"] for each in plan["wait"] if "another group's guarantee" in each["detail"]}
+    return blocked - kept(plan).keys() if has_grown else set()
+
+
 @each_seed(300, taken=0.3)
 def test_victims_may_leave_in_any_order_and_no_other_is_taken_for_their_requests(seed, seen):
-    service, plan = under_notice(seed)
-    owed, leaving = set(kept(plan)), sorted(victims(plan))
+    service, first = under_notice(seed)
+    owed, leaving = set(kept(first)), sorted(victims(first))
     seen["taken"] += len(leaving)
     random.Random(seed).shuffle(leaving)
     keep_only_reservations_beside(service, owed)
     while leaving:
         service.remove([leaving.pop()])
         plan = service.round(notice=True)
-        owed -= {each["id"] for each in plan["start"]}
+        owed -= {each["id"] for each in plan["start"]} | lost_to_grown_guarantees(first, plan)
         assert victims(plan).keys() <= set(leaving)
         assert kept(plan).keys() == owed
     assert not owed
@@ -280,12 +293,17 @@ def test_no_preemptible_request_shares_a_victim_ahead_of_one_that_would_preempt_
     assert preempted_as_time_passes(service) == ["a1"]
 
 
+def weighs_history(pool):
+    return pool.get("history", {}).get("weight")
+
+
 def preempted_as_time_passes(service):
     """Nothing arrives, but servers end and reservations come and go. The victims queue again, and
-    may preempt in their turn. Only the end of a term or a booking's window can be a reason to
-    take one server a third time. A server's id gains a part with each start."""
+    may preempt in their turn. Only the end of a term, a booking's window, or a standing that has
+    moved with its `history` can be a reason to take one server a third time. A server's id gains a
+    part with each start."""
     taken, lately, owed, rounds, steps = [], Counter(), set(), 0, 0
-    service.requeues = True
+    service.requeues, pools = True, service.document["pools"].values()
     while steps < 40:
         plan = service.round()
         assert owed <= {each["id"] for each in plan["start"]}, "a victim has left in vain"
@@ -299,7 +317,8 @@ def preempted_as_time_passes(service):
             continue
         if not service.snapshot["waiting"] or not (wait := service.next_change()):
             break
-        if plan["bookings"] or any("ends_in" in each for each in service.snapshot["servers"]):
+        has_ends = any("ends_in" in each for each in service.snapshot["servers"])
+        if plan["bookings"] or has_ends or any(map(weighs_history, pools)):
             lately.clear()
         service.advance(wait)
         rounds, steps = 0, steps + 1
