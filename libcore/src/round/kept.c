@@ -93,17 +93,12 @@ void fs_kept_place(const fs_kept *kept)
         fs_hosts_place_again(kept->requests[i]);
 }
 
-static void unplace_and_recount_hosts(const fs_kept *kept)
+void fs_kept_unplace_and_recount(const fs_kept *kept)
 {
     fs_kept_unplace(kept);
     for (size_t i = 0; i < kept->count; i++)
         for (int64_t n = 0; n < kept->requests[i]->facts->count; n++)
             fs_host_recount(kept->requests[i]->placed[n]);
-}
-
-void fs_kept_unplace_and_recount(const fs_kept *kept)
-{
-    unplace_and_recount_hosts(kept);
     fs_totals_recount_all(kept->pool);
 }
 
@@ -119,12 +114,11 @@ static bool meets_every_span(const fs_request_state *request)
 /* A request that outlasts the beginning of every span is counted as its servers will be. */
 void fs_kept_recount(const fs_kept *kept)
 {
-    if (!kept->pool->spans && !kept->pool->host_span_count)
+    if (!kept->pool->spans || !kept->pool->is_tight)
         return;
-    unplace_and_recount_hosts(kept);
     for (size_t i = 0; i < kept->count; i++)
-        if (meets_every_span(kept->requests[i]))
-            fs_hosts_place_again(kept->requests[i]);
+        if (!meets_every_span(kept->requests[i]))
+            fs_hosts_unplace(kept->requests[i]);
     fs_totals_recount_all(kept->pool);
     for (size_t i = 0; i < kept->count; i++)
         if (kept->requests[i]->missing)
@@ -320,6 +314,15 @@ static bool is_stuck(const fs_kept *kept, const fs_host *host)
     return is_too_full && !fs_hosts_have_other_room(kept->pool, only, host);
 }
 
+/* A span without a date gains just what the victim frees today, unless it is on the same host. */
+static bool needs_recount(const fs_preemptible *victim)
+{
+    const fs_span *span = victim->host->pool->spans;
+    while (span && span->has_no_date)
+        span = span->next;
+    return span || victim->host->host_spans;
+}
+
 /* No victim is spared at the cost of a reservation. */
 static bool try_to_spare(const fs_kept *kept, fs_preemptible *victim, fs_kept *moved,
                          fs_host **saved)
@@ -327,18 +330,20 @@ static bool try_to_spare(const fs_kept *kept, fs_preemptible *victim, fs_kept *m
     fs_preemptible_set_taken(victim, false);
     bool may_stay =
         totals_allow(victim->leaving_for, FS_UNRESERVED) && !is_stuck(kept, victim->host);
-    if (may_stay)
+    bool recounts = may_stay && needs_recount(victim);
+    if (recounts)
         fs_kept_recount(kept);
     if (may_stay && totals_allow(victim->leaving_for, FS_NOW)) {
         lift_from(kept, victim->host, moved, saved);
         if (find_room_for(moved, saved) && fs_kept_all_fit(kept)) {
             fs_preemptible_unassign(victim);
+            fs_kept_recount(kept);
             return true;
         }
         move_back(moved, saved);
     }
     fs_preemptible_set_taken(victim, true);
-    if (may_stay)
+    if (recounts)
         fs_kept_recount(kept);
     return false;
 }
@@ -357,6 +362,7 @@ void fs_kept_spare_victims(const fs_kept *kept)
     fs_kept moved = {.pool = kept->pool,
                      .requests = FS_NEW(kept->round->arena, fs_request_state *, kept->count)};
     fs_host **saved = FS_NEW(kept->round->arena, fs_host *, servers);
+    fs_kept_recount(kept);
     for (bool again = moved.requests && saved; again;) {
         again = false;
         for (size_t i = 0; i < count && !kept->pool->cloud->arena->failed; i++)

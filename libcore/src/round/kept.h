@@ -39,11 +39,13 @@ void fs_kept_set_victims_taken(const fs_kept *kept, bool taken);
 void fs_kept_unplace(const fs_kept *kept);
 void fs_kept_place(const fs_kept *kept);
 
-/* These two work out anew what is spare for the spans, in the total and on the requests' hosts.
- * Taking a victim only adjusts that by what the victim frees today, and by a span's date it may
- * free more or less. And a count that is made while a request is placed takes it to have no end. */
-void fs_kept_unplace_and_recount(const fs_kept *kept);
+/* Works out anew what is spare for the spans in the pool's total. Taking a victim only adjusts that
+ * by what the victim frees today, and by a span's date it may free more or less. */
 void fs_kept_recount(const fs_kept *kept);
+
+/* The same on the requests' hosts too, and without the requests. A count that is made while a
+ * request is placed takes it to have no end. */
+void fs_kept_unplace_and_recount(const fs_kept *kept);
 
 /* While victims and requests are both counted, a plan for a later time must count only the
  * requests. So the victims end with their notice, and get their own ends back before any can be

@@ -183,9 +183,12 @@ static void preempt_in(fs_kept *kept)
     for (size_t g = 0; g < groups; g++)
         reclaiming[g] = pool->usages[g] && pool->usages[g]->reclaiming;
     fs_kept_set_victims_taken(kept, true);
-    if (kept->count)
-        fs_kept_recount(kept);
     bool has_changed = kept->count > 0;
+    if (has_changed) {
+        fs_kept_unplace_and_recount(kept);
+        fs_kept_place(kept);
+        fs_kept_recount(kept);
+    }
     for (;;) {
         size_t before = kept->count;
         serve_all(kept);
