@@ -114,17 +114,30 @@ def test_nothing_changes_while_the_victims_have_notice(seed, seen):
         last = plan
 
 
+def lost_to_grown_guarantees(first, plan):
+    """A project's guarantee under "*" goes with its last request. Guarantees that had shrunk beside
+    it then grow, and no request is admitted to their room."""
+    has_grown = any(
+        amount > pool["groups"][name]["guarantee"].get(each, 0)
+        for pool, later in zip(first["pools"].values(), plan["pools"].values(), strict=True)
+        for name in pool["groups"].keys() & later["groups"].keys()
+        for each, amount in later["groups"][name]["guarantee"].items()
+    )
+    blocked = {each["id"] for each in plan["wait"] if "another group's guarantee" in each["detail"]}
+    return blocked - kept(plan).keys() if has_grown else set()
+
+
 @each_seed(300, taken=0.3)
 def test_victims_may_leave_in_any_order_and_no_other_is_taken_for_their_requests(seed, seen):
-    service, plan = under_notice(seed)
-    owed, leaving = set(kept(plan)), sorted(victims(plan))
+    service, first = under_notice(seed)
+    owed, leaving = set(kept(first)), sorted(victims(first))
     seen["taken"] += len(leaving)
     random.Random(seed).shuffle(leaving)
     keep_only_reservations_beside(service, owed)
     while leaving:
         service.remove([leaving.pop()])
         plan = service.round(notice=True)
-        owed -= {each["id"] for each in plan["start"]}
+        owed -= {each["id"] for each in plan["start"]} | lost_to_grown_guarantees(first, plan)
         assert victims(plan).keys() <= set(leaving)
         assert kept(plan).keys() == owed
     assert not owed
@@ -211,12 +224,86 @@ def test_a_reservation_keeps_its_date_while_a_victim_on_its_host_has_notice():
         assert service.dates() == {"c4": 3000}
 
 
+def test_no_victim_is_taken_whose_room_a_guarantee_keeps_by_a_reservations_date():
+    """Once a1 has ended, a2 is inside the guarantee, and the total gains nothing by its leaving."""
+    pool = {"idle": {"after": "1d"}, "groups": {"a": {"guarantee": {"VCPU": 4}}}}
+    servers = [claim("a1", 4, host="h1", ends_in=300), claim("d", 2, host="h2")]
+    servers.append(claim("a2", 1, host="h2", idle_for=2 * DAY))
+    waiting = [claim("b", 2, waited=DAY, may_preempt=False), claim("c", 1)]
+    service = one_pool([4, 4], pool, {"a": {}}, servers=servers, waiting=waiting)
+    assert not victims(service.round())
+    assert service.dates() == {"b": 300}
+
+
+def test_a_request_that_ends_before_a_reservations_date_costs_no_victim_for_it():
+    servers = [claim("a1", 5, host="h1"), claim("a2", 1, host="h1", preemptible=True)]
+    servers.append(claim("a3", 2, host="h1", preemptible=True, ends_in=1000))
+    waiting = [claim("b", 1, waited=DAY, may_preempt=False), claim("d", 1)]
+    waiting.append(claim("c", 1, waited=DAY, time_limit=600))
+    pool = {"groups": {"d": {"shares": 2}}}
+    plan = one_pool([8], pool, {"d": {}}, servers=servers, waiting=waiting).round(notice=True)
+    assert (set(victims(plan)), set(kept(plan))) == ({"a3"}, {"c", "d"})
+
+
+def test_a_request_starts_at_once_in_room_that_a_preempting_request_had_reserved():
+    servers = [claim("c1", 3, host="h1"), claim("c2", 5, host="h1", preemptible=True)]
+    servers += (claim(f"c3.{n}", 1, host="h2") for n in range(5))
+    waiting = [claim("a", 4, waited=600), claim("f", 1, hosts=["h1", "h2"])]
+    pool = {"groups": {"a": {"shares": 8}}}
+    plan = one_pool([8, 8, 3], pool, {"a": {}}, servers=servers, waiting=waiting).round(notice=True)
+    assert (victims(plan), [each["id"] for each in plan["start"]]) == ({"c2": "a"}, ["f"])
+
+
+def test_no_notice_is_given_for_room_that_a_preemption_in_another_pool_sets_free():
+    """a has reserved the free cores in p, and then gets its room in q."""
+    policy = {"version": 1, "pools": {name: {"aggregates": [name]} for name in "pq"}}
+    policy["groups"], policy["pools"]["q"]["groups"] = {"a": {}}, {"a": {"shares": 8}}
+    hosts = [{"name": name, "aggregates": [name], "capacity": {"VCPU": 8}} for name in "pq"]
+    servers = [claim("c0", 3, host="p"), claim("c1", 1, host="p"), claim("c2", 2, host="q")]
+    servers.append(claim("c3", 1, host="p", preemptible=True))
+    servers.append(claim("c4", 6, host="q", preemptible=True))
+    waiting = [claim("a", 6, waited=600), claim("f", 1, pool="p")]
+    service = timed.Service(policy, {"hosts": hosts, "servers": servers, "waiting": waiting})
+    assert victims(service.round(notice=True)) == {"c4": "a"}
+
+
+def test_a_request_that_is_sent_back_holds_its_reserved_room_again():
+    def size(cores, memory):
+        return {"resources": {"VCPU": cores, "MEMORY_MB": memory}}
+
+    servers = [claim("e1", 6), claim("e2", 2, preemptible=True) | size(2, 8)]
+    servers += claim("a1", 2) | size(2, 8), claim("a2", 1, ends_in=0, at_end="yield") | size(1, 8)
+    service = one_pool(
+        [16],
+        {"headroom": {"VCPU": 4}},
+        servers=[each | {"host": "h1"} for each in servers],
+        waiting=[claim("c", 2), claim("a3", 1) | size(1, 2)],
+        reservations=[{"for": "c", "hosts": ["h1"]}],
+    )
+    service.snapshot["hosts"][0]["capacity"]["MEMORY_MB"] = 32
+    plan = service.round(notice=True)
+    assert (kept(plan), plan["reservations"][0]["hosts"]) == ({}, ["h1"])
+
+
+def test_no_preemptible_request_shares_a_victim_ahead_of_one_that_would_preempt_it():
+    """a2 may not take its own user's idle server, but it stands better than c."""
+    servers = [claim("a1", 2, host="h1", idle_for=2 * DAY, user="u"), claim("c1", 6, host="h1")]
+    waiting = [claim("b", 1), claim("a2", 1, user="u"), claim("c2", 1, preemptible=True)]
+    service = one_pool([8], {"idle": {"after": "1d"}}, servers=servers, waiting=waiting)
+    assert preempted_as_time_passes(service) == ["a1"]
+
+
+def weighs_history(pool):
+    return pool.get("history", {}).get("weight")
+
+
 def preempted_as_time_passes(service):
     """Nothing arrives, but servers end and reservations come and go. The victims queue again, and
-    may preempt in their turn. Only the end of a term or a booking's window can be a reason to
-    take one server a third time. A server's id gains a part with each start."""
+    may preempt in their turn. Only the end of a term, a booking's window, or a standing that has
+    moved with its `history` can be a reason to take one server a third time. A server's id gains a
+    part with each start."""
     taken, lately, owed, rounds, steps = [], Counter(), set(), 0, 0
-    service.requeues = True
+    service.requeues, pools = True, service.document["pools"].values()
     while steps < 40:
         plan = service.round()
         assert owed <= {each["id"] for each in plan["start"]}, "a victim has left in vain"
@@ -230,7 +317,8 @@ def preempted_as_time_passes(service):
             continue
         if not service.snapshot["waiting"] or not (wait := service.next_change()):
             break
-        if plan["bookings"] or any("ends_in" in each for each in service.snapshot["servers"]):
+        has_ends = any("ends_in" in each for each in service.snapshot["servers"])
+        if plan["bookings"] or has_ends or any(map(weighs_history, pools)):
             lately.clear()
         service.advance(wait)
         rounds, steps = 0, steps + 1

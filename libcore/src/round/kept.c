@@ -7,6 +7,7 @@
 #include "cloud/server_groups.h"
 #include "cloud/terms.h"
 #include "hosts/devices.h"
+#include "hosts/span_totals.h"
 #include "round/entitlement.h"
 #include "round/started.h"
 #include "round/victims.h"
@@ -90,6 +91,38 @@ void fs_kept_place(const fs_kept *kept)
 {
     for (size_t i = 0; i < kept->count; i++)
         fs_hosts_place_again(kept->requests[i]);
+}
+
+void fs_kept_unplace_and_recount(const fs_kept *kept)
+{
+    fs_kept_unplace(kept);
+    for (size_t i = 0; i < kept->count; i++)
+        for (int64_t n = 0; n < kept->requests[i]->facts->count; n++)
+            fs_host_recount(kept->requests[i]->placed[n]);
+    fs_totals_recount_all(kept->pool);
+}
+
+static bool meets_every_span(const fs_request_state *request)
+{
+    fs_run run = fs_request_run(request->pool, request);
+    const fs_span *span = request->pool->spans;
+    while (span && fs_span_meets(span, &run))
+        span = span->next;
+    return !span;
+}
+
+/* A request that outlasts the beginning of every span is counted as its servers will be. */
+void fs_kept_recount(const fs_kept *kept)
+{
+    if (!kept->pool->spans || !kept->pool->is_tight)
+        return;
+    for (size_t i = 0; i < kept->count; i++)
+        if (!meets_every_span(kept->requests[i]))
+            fs_hosts_unplace(kept->requests[i]);
+    fs_totals_recount_all(kept->pool);
+    for (size_t i = 0; i < kept->count; i++)
+        if (kept->requests[i]->missing)
+            fs_hosts_place_again(kept->requests[i]);
 }
 
 void fs_kept_shorten_ends(fs_kept *kept)
@@ -281,20 +314,37 @@ static bool is_stuck(const fs_kept *kept, const fs_host *host)
     return is_too_full && !fs_hosts_have_other_room(kept->pool, only, host);
 }
 
+/* A span without a date gains just what the victim frees today, unless it is on the same host. */
+static bool needs_recount(const fs_preemptible *victim)
+{
+    const fs_span *span = victim->host->pool->spans;
+    while (span && span->has_no_date)
+        span = span->next;
+    return span || victim->host->host_spans;
+}
+
 /* No victim is spared at the cost of a reservation. */
 static bool try_to_spare(const fs_kept *kept, fs_preemptible *victim, fs_kept *moved,
                          fs_host **saved)
 {
     fs_preemptible_set_taken(victim, false);
-    if (totals_allow(victim->leaving_for, FS_NOW) && !is_stuck(kept, victim->host)) {
+    bool may_stay =
+        totals_allow(victim->leaving_for, FS_UNRESERVED) && !is_stuck(kept, victim->host);
+    bool recounts = may_stay && needs_recount(victim);
+    if (recounts)
+        fs_kept_recount(kept);
+    if (may_stay && totals_allow(victim->leaving_for, FS_NOW)) {
         lift_from(kept, victim->host, moved, saved);
         if (find_room_for(moved, saved) && fs_kept_all_fit(kept)) {
             fs_preemptible_unassign(victim);
+            fs_kept_recount(kept);
             return true;
         }
         move_back(moved, saved);
     }
     fs_preemptible_set_taken(victim, true);
+    if (recounts)
+        fs_kept_recount(kept);
     return false;
 }
 
@@ -312,6 +362,7 @@ void fs_kept_spare_victims(const fs_kept *kept)
     fs_kept moved = {.pool = kept->pool,
                      .requests = FS_NEW(kept->round->arena, fs_request_state *, kept->count)};
     fs_host **saved = FS_NEW(kept->round->arena, fs_host *, servers);
+    fs_kept_recount(kept);
     for (bool again = moved.requests && saved; again;) {
         again = false;
         for (size_t i = 0; i < count && !kept->pool->cloud->arena->failed; i++)
@@ -354,4 +405,31 @@ void fs_kept_start_ready(fs_kept *kept)
             fs_kept_started(kept, kept->requests[i]);
         else
             i++;
+}
+
+/* With both victims and requests counted, starts each request that has no victims and has room on
+ * other hosts. */
+static void start_elsewhere(fs_kept *kept)
+{
+    for (size_t i = 0; i < kept->count;) {
+        fs_request_state *request = kept->requests[i];
+        fs_hosts_unplace(request);
+        if (!request->victims && fs_kept_try_anywhere(kept->pool, request)) {
+            fs_kept_started(kept, request);
+        } else {
+            fs_hosts_place_again(request);
+            i++;
+        }
+    }
+}
+
+bool fs_kept_start_any(fs_kept *kept)
+{
+    size_t before = kept->count;
+    fs_kept_set_victims_taken(kept, false);
+    fs_kept_unplace_and_recount(kept);
+    fs_kept_start_ready(kept);
+    fs_kept_place(kept);
+    start_elsewhere(kept);
+    return kept->count < before;
 }

@@ -11,6 +11,7 @@
 #include "hosts/span_totals.h"
 #include "round/entitlement.h"
 #include "round/kept.h"
+#include "round/reserve.h"
 #include "round/review.h"
 #include "round/victims.h"
 
@@ -32,9 +33,12 @@ static bool is_alike(const fs_pool *pool, const fs_request_state *a, const fs_re
 }
 
 /* A request shares the victims' room only if it could take one of them itself: a victim on its own
- * hosts, if there are any. Other requests get what is left once the victims have gone. */
+ * hosts, if there are any. Other requests get what is left once the victims have gone. No
+ * preemptible request goes ahead of such a request, which could preempt it at once. */
 static bool may_share(const fs_kept *kept, const fs_request_state *request)
 {
+    if (kept->has_claimant && request->facts->spec.preemptible)
+        return false;
     bool has_own = false;
     for (int64_t i = 0; i < request->facts->count; i++)
         for (fs_preemptible *it = request->placed[i]->preemptibles; it; it = it->next) {
@@ -99,16 +103,22 @@ static bool serve(fs_kept *kept, fs_request_state *request)
     fs_verdict verdict = fs_admit_pool(pool, request, FS_NOW);
     bool has_room = !verdict.cause || (could_victims_help(&verdict) &&
                                        fs_victims_find(kept, request, !fs_lacks_room(&verdict)));
+    bool has_victims = request->victims != NULL;
+    if (has_victims)
+        fs_kept_recount(kept);
     pool->first_view = FS_WITH_RECLAIMS;
     has_room = has_room && fs_kept_try_anywhere(pool, request);
     pool->first_view = FS_UNLENT;
     fs_hosts_unplace(request);
-    bool is_served = has_room && (request->victims || may_share(kept, request)) &&
-                     fs_hosts_place_again(request) && keep(kept, request);
+    bool may_stay = has_room && (request->victims || may_share(kept, request));
+    kept->has_claimant |= has_room && !may_stay;
+    bool is_served = may_stay && fs_hosts_place_again(request) && keep(kept, request);
     pool->first_view = FS_WITH_RECLAIMS;
     if (!is_served) {
         fs_hosts_unplace(request);
         fs_victims_release(request);
+        if (has_victims)
+            fs_kept_recount(kept);
     }
     return is_served;
 }
@@ -134,6 +144,7 @@ static void serve_all(fs_kept *kept)
     const fs_arena *arena = round->cloud->arena;
     const fs_request_state **failed =
         FS_NEW(round->arena, const fs_request_state *, round->cloud->owners.group_count);
+    kept->has_claimant = false;
     fs_lenders_resume(kept->pool);
     fs_queues_rewind(round->queues, kept->pool, FS_EVERY_GROUP);
     for (fs_request_state *request; failed && !arena->failed && round->effort > 0 &&
@@ -154,18 +165,25 @@ static void serve_all(fs_kept *kept)
             serve_or_reclaim(kept, it->request);
 }
 
-/* A request that has room kept needs no reserved room as well. Returns whether any had some. */
-static bool let_reserved_room_go(const fs_kept *kept)
+/* A request that has room kept needs no reserved room as well, in this pool or another. */
+static void let_reserved_room_go(const fs_kept *kept)
 {
-    bool had_any = false;
     for (size_t i = 0; i < kept->count; i++) {
         fs_reservation *reservation = kept->requests[i]->reservation;
         if (reservation && reservation->span.host_spans && fs_kept_has_victims(kept)) {
             fs_span_let_go(&reservation->span);
-            had_any = true;
+            kept->round->kept[reservation->span.pool->index].needs_review = true;
         }
     }
-    return had_any;
+}
+
+static void review(fs_kept *kept)
+{
+    do {
+        kept->needs_review = false;
+        fs_kept_review(kept);
+        let_reserved_room_go(kept);
+    } while (kept->needs_review);
 }
 
 /* A later request's victims may leave room for one that was passed over, so this repeats.
@@ -180,23 +198,24 @@ static void preempt_in(fs_kept *kept)
     for (size_t g = 0; g < groups; g++)
         reclaiming[g] = pool->usages[g] && pool->usages[g]->reclaiming;
     fs_kept_set_victims_taken(kept, true);
+    bool has_changed = kept->count > 0;
+    if (has_changed) {
+        fs_kept_unplace_and_recount(kept);
+        fs_kept_place(kept);
+        fs_kept_recount(kept);
+    }
     for (;;) {
         size_t before = kept->count;
         serve_all(kept);
-        if (kept->count == before)
-            break;
         fs_lenders_resume(pool);
-        fs_kept_review(kept);
-        if (let_reserved_room_go(kept))
-            fs_kept_review(kept);
+        if (kept->count == before && !(kept->count && kept->needs_review))
+            break;
+        has_changed = true;
+        review(kept);
     }
-    fs_kept_set_victims_taken(kept, false);
-    fs_kept_unplace(kept);
-    /* serve() has kept these requests out of what lenders want back, so they may start now.
-     */
-    fs_lenders_resume(pool);
-    if (!pool->cloud->arena->failed)
-        fs_kept_start_ready(kept);
+    /* serve() has kept these requests out of what lenders want back, so they may start now. */
+    while (has_changed && !pool->cloud->arena->failed && fs_kept_start_any(kept))
+        review(kept);
     for (size_t g = 0; g < groups; g++)
         if (pool->usages[g])
             fs_lender_set_reclaiming(pool, pool->usages[g], reclaiming[g]);
@@ -223,15 +242,15 @@ static size_t first_new_number(const fs_round *round)
     return first;
 }
 
-static bool add_in(fs_round *round, fs_pool *pool, size_t first_new)
+static bool add_in(fs_round *round, fs_pool *pool)
 {
     fs_kept *kept = fs_kept_of(round, pool);
     if (!kept)
         return false;
     fs_kept_restore_ends(kept);
-    kept->first_new = first_new;
-    /* More preemptible servers may have started since the preemptions were resumed. */
-    if (round->is_first)
+    kept->first_new = first_new_number(round);
+    /* More preemptible servers may have started since the list was made. */
+    if (round->is_first || kept->needs_review)
         kept->scratch = FS_NEW(round->arena, fs_preemptible *, 3 * pool->preemptible_count);
     if (kept->scratch && (round->max_victims > 0 || has_named_servers(pool)))
         preempt_in(kept);
@@ -251,21 +270,38 @@ static bool add_in(fs_round *round, fs_pool *pool, size_t first_new)
         fs_kept_place(kept);
     else
         kept->count = 0;
-    round->preempting_count += kept->count;
     return true;
+}
+
+/* A request that has let its reserved room go may have been sent back to the queue since. */
+static void reserve_again(fs_pool *pool)
+{
+    for (fs_reservation *it = fs_reservation_next(pool, NULL), *next; it; it = next) {
+        next = fs_reservation_next(pool, it);
+        if (it->span.host_spans || it->request->stage != FS_WAITING)
+            continue;
+        if (!fs_reservation_replan(it))
+            fs_reservation_release(it);
+        fs_totals_recount(pool);
+    }
 }
 
 /* Credits span pools, so the requests of one pool stay placed while the others are served. */
 bool fs_preemptions_add(fs_round *round)
 {
     fs_cloud *cloud = round->cloud;
-    size_t first_new = first_new_number(round);
     round->effort = EFFORT;
     for (size_t p = 0; p < cloud->policy->pool_count; p++)
         if (cloud->pools[p].preemptible_count &&
-            (round->kept || round->queues->lines.request_count) &&
-            !add_in(round, &cloud->pools[p], first_new))
+            (round->kept || round->queues->lines.request_count) && !add_in(round, &cloud->pools[p]))
             return false;
+    for (size_t p = 0; round->kept && p < cloud->policy->pool_count; p++)
+        if (round->kept[p].count && round->kept[p].needs_review && !add_in(round, &cloud->pools[p]))
+            return false;
+    for (size_t p = 0; round->kept && p < cloud->policy->pool_count; p++) {
+        reserve_again(&cloud->pools[p]);
+        round->preempting_count += round->kept[p].count;
+    }
     cloud->effort += (EFFORT - round->effort) / 2;
     if (!round->kept || !round->preempting_count)
         return !cloud->arena->failed;
