@@ -4,15 +4,21 @@
 #include <stdlib.h>
 #include <string.h>
 
-static int append(const char *bytes, size_t size, void *context)
+static void grow(fs_output *output, size_t size)
+{
+    size_t room = 2 * (output->size + size) + 256;
+    char *larger = realloc(output->text, room);
+    output->failed = !larger;
+    output->text = larger ? larger : output->text;
+    output->room = room;
+}
+
+/* Most pieces are one byte long, and only inlining saves their call of memcpy(). */
+static inline int append(const char *bytes, size_t size, void *context)
 {
     fs_output *output = context;
-    if (!output->failed && output->size + size > output->room) {
-        output->room = 2 * (output->size + size) + 256;
-        char *larger = realloc(output->text, output->room);
-        output->failed = !larger;
-        output->text = larger ? larger : output->text;
-    }
+    if (!output->failed && output->size + size > output->room)
+        grow(output, size);
     if (output->failed)
         return -1;
     memcpy(output->text + output->size, bytes, size);
