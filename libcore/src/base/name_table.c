@@ -2,6 +2,8 @@
 
 #include "base/letter_case.h"
 
+#include <string.h>
+
 struct fs_entry {
     size_t scope;
     const char *name;
@@ -13,7 +15,7 @@ bool fs_name_table_init(fs_name_table *table, size_t most, fs_arena *arena)
     while (size < 2 * most)
         size *= 2;
     *table = (fs_name_table){
-        .mask = size - 1,
+        .mask = 1,
         .slots = FS_NEW(arena, uint32_t, size),
         .entries = FS_NEW(arena, struct fs_entry, most),
     };
@@ -40,6 +42,16 @@ size_t fs_name_table_find(const fs_name_table *table, size_t scope, const char *
     return found ? found - 1 : FS_ABSENT;
 }
 
+/* Most names come many times, so only as many slots are in use as the table needs. They then stay
+ * in the processor's cache. */
+static void use_more_slots(fs_name_table *table)
+{
+    memset(table->slots, 0, (table->mask + 1) * sizeof *table->slots);
+    table->mask = 2 * table->mask + 1;
+    for (size_t i = 0; i < table->count; i++)
+        *find_slot(table, table->entries[i].scope, table->entries[i].name) = (uint32_t)i + 1;
+}
+
 bool fs_name_table_add(fs_name_table *table, size_t scope, const char *name, size_t *number)
 {
     uint32_t *slot = find_slot(table, scope, name);
@@ -49,5 +61,7 @@ bool fs_name_table_add(fs_name_table *table, size_t scope, const char *name, siz
         *slot = (uint32_t)++table->count;
     }
     *number = *slot - 1;
+    if (2 * table->count > table->mask + 1)
+        use_more_slots(table);
     return is_new;
 }
