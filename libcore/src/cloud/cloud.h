@@ -15,8 +15,12 @@ typedef enum { FS_WITH_RECLAIMS, FS_UNLENT, FS_VIEWS } fs_view;
 
 /* One group in one pool. A parent's figures include its children's. */
 typedef struct fs_group_usage {
-    const fs_group *group;
+    /* Choosing a pool reads these three in every pool, so they lie together. */
     size_t index; /* of the group in the cloud */
+    bool has_standing;
+    fs_ratio standing; /* without a request, if `has_standing` */
+
+    const fs_group *group;
     struct fs_group_usage *parent, *first_child, *next_sibling;
     const fs_group_settings *settings;
     const fs_time_limit *time_limit;
@@ -28,8 +32,6 @@ typedef struct fs_group_usage {
     int64_t *absolute_limit; /* the part of `limit` that does not depend on capacity */
     fs_wide *average;        /* millionths */
     double averaged_at;
-    bool has_standing;
-    fs_ratio standing;                 /* without a request, if `has_standing` */
     struct fs_saving *savings;         /* under its limit */
     struct fs_user_usage *user_usages; /* if it has a user_limit */
 
@@ -62,7 +64,6 @@ typedef struct {
     int64_t *used; /* NULL until the record is opened */
     fs_user_usage *limited;
     struct fs_share *share;
-    struct fs_rank *rank;
     bool has_changed, has_new_use; /* since the queue last ranked it */
 } fs_member;
 

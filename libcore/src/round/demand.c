@@ -103,6 +103,7 @@ static void ask_from(const fs_cloud *cloud, size_t first, const fs_request_state
 
 static size_t ask_for_user(const fs_cloud *cloud, const fs_user_lines *user)
 {
+    fs_lines_prefetch(user);
     size_t first = preferred_pool(cloud, user->first);
     const fs_line *oldest = user->first->line;
     size_t lines = 0;
@@ -156,26 +157,34 @@ void fs_demand_after_round(const fs_round *round)
         follow_deficits(round->cloud);
 }
 
-static void add_waiting(fs_cloud *cloud, const fs_request_state *request, size_t count)
+static void add_waiting(const fs_pool *pool, const fs_group_user *owner, size_t count)
 {
-    for (fs_pool *pool = cloud->pools; pool < cloud->pools + cloud->policy->pool_count; pool++)
-        for (fs_group_usage *at = fs_queues_has(pool, request) ? pool->usages[request->owner->group]
-                                                               : NULL;
-             at; at = at->parent)
-            at->waiting += count;
+    for (fs_group_usage *at = count ? pool->usages[owner->group] : NULL; at; at = at->parent)
+        at->waiting += count;
+}
+
+static size_t count_waiting(fs_pool *pool, const fs_user_lines *user)
+{
+    size_t count = 0;
+    for (const fs_line *line = user->lines; line; line = line->next)
+        count += fs_queues_has(pool, line->first) ? line->count : 0;
+    return count;
 }
 
 void fs_demand_count_waiting(const fs_round *round)
 {
     fs_cloud *cloud = round->cloud;
     const fs_lines *lines = &round->queues->lines;
-    for (fs_pool *pool = cloud->pools; pool < cloud->pools + cloud->policy->pool_count; pool++)
+    const fs_pool *end = cloud->pools + cloud->policy->pool_count;
+    for (fs_pool *pool = cloud->pools; pool < end; pool++)
         for (size_t g = 0; g < cloud->owners.group_count; g++)
             if (pool->usages[g])
                 pool->usages[g]->waiting = 0;
     for (size_t i = 0; i < lines->user_count; i++)
-        for (const fs_line *line = lines->users[i]->lines; line; line = line->next)
-            add_waiting(cloud, line->first, line->count);
+        for (fs_pool *pool = cloud->pools; pool < end; pool++)
+            add_waiting(pool, lines->users[i]->owner, count_waiting(pool, lines->users[i]));
     for (size_t i = 0; i < round->preempting_count; i++)
-        add_waiting(cloud, round->preempting[i], 1);
+        for (fs_pool *pool = cloud->pools; pool < end; pool++)
+            add_waiting(pool, round->preempting[i]->owner,
+                        fs_queues_has(pool, round->preempting[i]));
 }

@@ -1,5 +1,6 @@
 #include "round/lines.h"
 
+#include "base/prefetch.h"
 #include "base/sorted.h"
 #include "cloud/savings.h"
 #include "cloud/server_groups.h"
@@ -93,10 +94,12 @@ static fs_kind *kind_of(fs_lines *lines, const fs_user_lines *user, const fs_req
 static fs_line *line_of(fs_lines *lines, const fs_request_state *request)
 {
     fs_line **bucket = NULL;
+    uint64_t hash = 0;
     if (fs_request_has_key(request)) {
-        bucket = &lines->line_buckets[bucket_of(lines, 0, 0, fs_request_key_hash(request))];
+        hash = fs_request_key_hash(request);
+        bucket = &lines->line_buckets[bucket_of(lines, 0, 0, hash)];
         for (fs_line *line = *bucket; line; line = line->next_in_bucket)
-            if (fs_request_keys_equal(line->sample, request))
+            if (line->hash == hash && fs_request_keys_equal(line->sample, request))
                 return line;
     }
     fs_user_lines *user = &lines->all_users[request->owner->index];
@@ -109,6 +112,7 @@ static fs_line *line_of(fs_lines *lines, const fs_request_state *request)
                       .user = user,
                       .kind = kind_of(lines, user, request),
                       .next_in_bucket = bucket ? *bucket : NULL,
+                      .hash = hash,
                       .hopes = (uint8_t *)(line + 1) + passes,
                       .passes = passes ? (uint32_t *)(line + 1) : NULL};
     if (bucket)
@@ -197,6 +201,14 @@ bool fs_lines_add(fs_lines *lines, fs_request_state *request)
     request->is_queued = true;
     lines->request_count++;
     return true;
+}
+
+void fs_lines_prefetch(const fs_user_lines *user)
+{
+    for (const fs_line *line = user->lines; line; line = line->next)
+        fs_prefetch(line->first, sizeof *line->first);
+    for (const fs_line *line = user->lines; line; line = line->next)
+        fs_prefetch(line->first->facts, sizeof(fs_request));
 }
 
 void fs_lines_remove(fs_lines *lines, fs_request_state *request)

@@ -40,6 +40,7 @@ typedef struct fs_line {
     fs_kind *kind;                   /* NULL: any */
     struct fs_line *next, *previous; /* of the user's that are not empty */
     struct fs_line *next_in_bucket;
+    uint64_t hash; /* of its key, so that a search need not read the samples of other lines */
     const struct fs_verdict *verdict; /* of its ordinary requests, once the round has one */
     uint8_t *hopes;                   /* per pool, for the queue, */
     uint32_t *passes; /* and the last pass that has passed over the whole line, if one can */
@@ -75,6 +76,9 @@ bool fs_lines_init(fs_lines *lines, fs_cloud *cloud);
 /* The user's records must be open in each pool that has hosts. It takes longer the more of its
  * user's requests are younger. */
 bool fs_lines_add(fs_lines *lines, fs_request_state *request);
+
+/* Has the processor load the first request of each of the user's lines, before a walk over them. */
+void fs_lines_prefetch(const fs_user_lines *user);
 
 /* The request keeps its `younger`, so that a walk which has reached it can go on. */
 void fs_lines_remove(fs_lines *lines, fs_request_state *request);

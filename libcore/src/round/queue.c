@@ -17,6 +17,7 @@
  */
 #include "round/queue.h"
 
+#include "base/prefetch.h"
 #include "base/sorted.h"
 #include "cloud/group_usage.h"
 #include "cloud/guarantee.h"
@@ -29,12 +30,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define NOT_IN_HEAP SIZE_MAX
+#define NOT_IN_HEAP UINT32_MAX
 #define LONG_QUEUE 256
 #define FEW_KINDS 64
 #define FEW_STEPS 16
 #define AHEAD 4
-#define CACHE_LINE 64
+#define BATCH 16
+#define FIRST_CHILDREN 5
 
 /* A line's hope in a pool. */
 enum { UNKNOWN, HOPELESS, QUEUED };
@@ -46,26 +48,30 @@ typedef struct fs_user_change {
     struct fs_user_change *older, *newer;
 } user_change;
 
+/* There is one for each user in each pool, so it is kept small. */
 typedef struct fs_rank {
-    struct fs_rank *parent;
-    size_t slot; /* in the parent's heap */
+    struct fs_rank *parent; /* NULL for the root, and for a user who has not waited yet */
     fs_request_state *next;
-    double since; /* of that, at hand */
-    fs_ratio standing;
-    int urgency;       /* higher goes first, whatever the standing */
+    double since;      /* of the next request */
+    uint32_t slot;     /* in the parent's heap */
+    uint8_t urgency;   /* higher goes first, whatever the standing */
     bool is_set_aside; /* of a top-level group */
     bool has_passed;   /* of a user: over some of its requests */
-
-    /* A user. */
-    const fs_user_lines *user;
-    fs_request_state *cursor; /* the requests that were passed over are older than this */
-    struct fs_rank *next_passed;
-
-    /* A group, or the root. */
-    fs_group_usage *usage;
-    struct fs_rank **heap;
-    size_t heap_size, heap_room, child_count;
-    const fs_kind_counts *kinds; /* of a top-level group */
+    fs_ratio standing;
+    union {
+        struct {                      /* A user. */
+            fs_request_state *cursor; /* the requests that were passed over are older than this */
+            struct fs_rank *next_passed;
+        };
+        struct { /* A group, or the root. */
+            fs_group_usage *usage;
+            struct fs_rank **heap;
+            const fs_kind_counts *kinds; /* of a top-level group */
+            struct fs_rank *next_stale;
+            uint32_t heap_size, heap_room, child_count;
+            bool is_stale, has_new_use; /* since it was last ranked */
+        };
+    };
 } node;
 
 typedef struct {
@@ -75,7 +81,9 @@ typedef struct {
 
 typedef struct fs_pool_queue {
     node root;
+    node *users; /* per user of a group */
     node *passed;
+    node *first_stale, *last_stale; /* the groups that are to be ranked again */
     aside *set_aside;
     size_t aside_count;
     size_t changes_seen;
@@ -86,14 +94,6 @@ typedef struct fs_pool_queue {
     uint32_t fitting_kinds[FS_KIND_BITS];
     size_t version; /* of the pool when all those were last tried */
 } pool_queue;
-
-/* The records of a long queue lie far apart, and waiting for one takes longer than using it. GCC
- * drops the call unless it is inlined. */
-static inline __attribute__((always_inline)) void prefetch(const void *record, size_t size)
-{
-    for (size_t at = 0; at < size; at += CACHE_LINE)
-        __builtin_prefetch((const char *)record + at);
-}
 
 static bool is_better(const node *a, const node *b)
 {
@@ -108,7 +108,7 @@ static bool is_better(const node *a, const node *b)
 static void heap_put(node *parent, size_t slot, node *child)
 {
     parent->heap[slot] = child;
-    child->slot = slot;
+    child->slot = (uint32_t)slot;
 }
 
 /* Puts the child in the heap, starting from a vacant slot. */
@@ -140,34 +140,54 @@ static void heap_update(node *child)
             heap_sift(parent, slot, last);
         child->slot = NOT_IN_HEAP;
     }
-    parent->next = parent->heap_size ? parent->heap[0]->next : NULL;
 }
 
-static void rank(const fs_pool *pool, node *it)
+static fs_request_state *next_below(const node *group)
 {
-    const fs_request *request = it->next->facts;
-    it->urgency = 4 * it->next->is_exempt + 2 * request->promoted;
-    it->since = it->next->since;
-    if (it->user) {
-        it->standing = fs_user_turn(pool, it->next);
-    } else {
-        it->urgency += fs_is_inside(pool, it->usage, &request->spec.resources, request->count);
-        it->standing = fs_group_turn(pool, it->usage, it->next);
-    }
+    return group->heap_size ? group->heap[0]->next : NULL;
 }
 
-/* Ranks a node and those above it. Unless their use has changed, only while their next has. */
-static void rank_upwards(const fs_pool *pool, node *child, bool has_new_use)
+static void mark_stale(pool_queue *queue, node *group, bool has_new_use)
 {
-    for (; child->parent; child = child->parent) {
-        const fs_request_state *before = child->parent->next;
-        if (child->next)
-            rank(pool, child);
-        heap_update(child);
-        if (!has_new_use && child->parent->next == before)
-            break;
+    group->has_new_use |= has_new_use;
+    if (group->is_stale || !group->parent)
+        return;
+    group->is_stale = true;
+    group->next_stale = NULL;
+    *(queue->first_stale ? &queue->last_stale->next_stale : &queue->first_stale) = group;
+    queue->last_stale = group;
+}
+
+/* Ranks a user, or a group if `usage` is not NULL. Its parent must follow if the parent's use or
+ * next request has changed. */
+static void rank(pool_queue *queue, const fs_pool *pool, node *it, const fs_group_usage *usage,
+                 bool has_new_use)
+{
+    if (it->next) {
+        const fs_request *request = it->next->facts;
+        bool is_inside =
+            usage && fs_is_inside(pool, usage, &request->spec.resources, request->count);
+        it->urgency = (uint8_t)(4 * it->next->is_exempt + 2 * request->promoted + is_inside);
+        it->since = it->next->since;
+        it->standing = usage ? fs_group_turn(pool, usage, it->next) : fs_user_turn(pool, it->next);
     }
-    pool->cloud->effort++;
+    heap_update(it);
+    if (has_new_use || next_below(it->parent) != it->parent->next)
+        mark_stale(queue, it->parent, has_new_use);
+}
+
+/* Groups wait for all their users, so that each is ranked once however many of those have changed.
+ */
+static void rank_groups(pool_queue *queue, const fs_pool *pool)
+{
+    while (queue->first_stale) {
+        node *group = queue->first_stale;
+        bool has_new_use = group->has_new_use;
+        queue->first_stale = group->next_stale;
+        group->is_stale = group->has_new_use = false;
+        group->next = next_below(group);
+        rank(queue, pool, group, group->usage, has_new_use);
+    }
 }
 
 bool fs_queues_has(fs_pool *pool, const fs_request_state *request)
@@ -185,39 +205,39 @@ static bool is_open(const pool_queue *queue, fs_pool *pool, const fs_request_sta
            fs_queues_has(pool, request);
 }
 
-static fs_request_state *next_of(const pool_queue *queue, fs_pool *pool, const node *user)
+static fs_request_state *next_of(const pool_queue *queue, fs_pool *pool, const fs_user_lines *user,
+                                 fs_request_state *next)
 {
-    fs_request_state *next = user->has_passed ? user->cursor : user->user->first;
     for (int steps = 0; next && (steps < FEW_STEPS || !queue->passes_lines);
          steps++, next = next->younger)
         if (is_open(queue, pool, next))
             return next;
     fs_request_state *oldest = NULL;
-    for (const fs_line *line = next ? user->user->lines : NULL; line; line = line->next)
+    for (const fs_line *line = next ? user->lines : NULL; line; line = line->next)
         if (is_open(queue, pool, line->first) &&
             (!oldest || fs_compare_waits(line->first, oldest) < 0))
             oldest = line->first;
     return oldest;
 }
 
-static node *add_child(fs_arena *arena, node *parent)
+/* Either may be NULL, for lack of memory. */
+static bool add_child(fs_arena *arena, node *parent, node *child)
 {
-    node *child = parent ? FS_NEW(arena, node, 1) : NULL;
-    if (child && parent->child_count == parent->heap_room) {
-        node **larger = FS_NEW(arena, node *, 2 * parent->heap_room + 2);
+    if (!parent || !child)
+        return false;
+    if (parent->child_count == parent->heap_room) {
+        node **larger = FS_NEW(arena, node *, 2 * parent->heap_room + FIRST_CHILDREN);
         if (!larger)
-            return NULL;
+            return false;
         if (parent->heap_size)
             memcpy(larger, parent->heap, parent->heap_size * sizeof *larger);
         parent->heap = larger;
-        parent->heap_room = 2 * parent->heap_room + 2;
+        parent->heap_room = 2 * parent->heap_room + FIRST_CHILDREN;
     }
-    if (child) {
-        child->parent = parent;
-        child->slot = NOT_IN_HEAP;
-        parent->child_count++;
-    }
-    return child;
+    child->parent = parent;
+    child->slot = NOT_IN_HEAP;
+    parent->child_count++;
+    return true;
 }
 
 static node *group_node(fs_arena *arena, pool_queue *queue, fs_group_usage *usage,
@@ -225,37 +245,63 @@ static node *group_node(fs_arena *arena, pool_queue *queue, fs_group_usage *usag
 {
     if (!usage || usage->rank)
         return usage ? usage->rank : &queue->root;
-    usage->rank = add_child(arena, group_node(arena, queue, usage->parent, kinds));
-    if (usage->rank) {
-        usage->rank->usage = usage;
-        usage->rank->kinds = kinds;
-    }
-    return usage->rank;
+    node *parent = group_node(arena, queue, usage->parent, kinds);
+    node *it = FS_NEW(arena, node, 1);
+    if (!add_child(arena, parent, it))
+        return NULL;
+    it->usage = usage;
+    it->kinds = kinds;
+    return usage->rank = it;
 }
 
 static void refresh(fs_queues *queues, fs_pool *pool, size_t index, bool has_new_use)
 {
+    fs_cloud *cloud = pool->cloud;
     pool_queue *queue = &queues->pools[pool->index];
     const fs_user_lines *user = &queues->lines.all_users[index];
-    fs_group_usage *usage = pool->usages[pool->cloud->owners.all_group_users[index].group];
-    node **it = &pool->members[index].rank;
-    if (!*it && user->first) {
-        *it =
-            add_child(pool->cloud->arena, group_node(pool->cloud->arena, queue, usage, user->top));
-        if (*it)
-            (*it)->user = user;
-    }
-    if (*it) {
-        const fs_request_state *before = (*it)->next;
-        (*it)->cursor = (*it)->next = next_of(queue, pool, *it);
-        if (has_new_use || (*it)->next != before)
-            rank_upwards(pool, *it, has_new_use);
+    fs_group_usage *usage = pool->usages[cloud->owners.all_group_users[index].group];
+    node *it = &queue->users[index];
+    if (it->parent ||
+        (user->first &&
+         add_child(cloud->arena, group_node(cloud->arena, queue, usage, user->top), it))) {
+        const fs_request_state *before = it->next;
+        it->cursor = it->next =
+            next_of(queue, pool, user, it->has_passed ? it->cursor : user->first);
+        if (has_new_use || it->next != before) {
+            rank(queue, pool, it, NULL, has_new_use);
+            cloud->effort++;
+        }
         return;
     }
     while (usage && !usage->rank)
         usage = usage->parent;
-    if (usage)
-        rank_upwards(pool, usage->rank, true);
+    if (usage) {
+        mark_stale(queue, usage->rank, true);
+        cloud->effort++;
+    }
+}
+
+/* Refreshes the users whose requests have changed since the pool last looked. */
+static void read_changes(fs_queues *queues, fs_pool *pool)
+{
+    pool_queue *queue = &queues->pools[pool->index];
+    for (const user_change *it = queues->last_change; it && it->number > queue->changes_seen;) {
+        size_t batch[BATCH];
+        size_t count = 0;
+        for (; count < BATCH && it && it->number > queue->changes_seen; it = it->older) {
+            size_t index = batch[count++] = (size_t)(it - queues->changes);
+            fs_prefetch(&queue->users[index], sizeof(node));
+            fs_prefetch(&pool->members[index], sizeof(fs_member));
+        }
+        for (size_t i = 0; i < count; i++) {
+            if (queue->users[batch[i]].parent)
+                fs_prefetch(queue->users[batch[i]].parent, sizeof(node));
+            __builtin_prefetch(pool->members[batch[i]].used);
+        }
+        for (size_t i = 0; i < count; i++)
+            refresh(queues, pool, batch[i], false);
+    }
+    queue->changes_seen = queues->changes_made;
 }
 
 static void catch_up(fs_queues *queues, fs_pool *pool)
@@ -267,10 +313,8 @@ static void catch_up(fs_queues *queues, fs_pool *pool)
         member->has_changed = member->has_new_use = false;
         refresh(queues, pool, index, has_new_use);
     }
-    size_t *seen = &queues->pools[pool->index].changes_seen;
-    for (const user_change *it = queues->last_change; it && it->number > *seen; it = it->older)
-        refresh(queues, pool, (size_t)(it - queues->changes), false);
-    *seen = queues->changes_made;
+    read_changes(queues, pool);
+    rank_groups(&queues->pools[pool->index], pool);
 }
 
 /* False only if no ordinary request of the kind can start. */
@@ -356,7 +400,7 @@ void fs_queues_rewind(fs_queues *queues, fs_pool *pool, fs_pass pass)
     queue->passes_lines = queues->lines.has_passes && queues->lines.request_count > LONG_QUEUE;
     for (; queue->passed; queue->passed = queue->passed->next_passed) {
         queue->passed->has_passed = false;
-        fs_member_changed(pool, queue->passed->user->owner, false);
+        fs_member_changed(pool, queues->lines.all_users[queue->passed - queue->users].owner, false);
     }
     for (size_t i = 0; pool->are_ranks_stale && i < queues->lines.user_count; i++)
         fs_member_changed(pool, queues->lines.users[i]->owner, true);
@@ -384,14 +428,14 @@ fs_request_state *fs_queues_best(fs_queues *queues, fs_pool *pool)
         queue->set_aside[queue->aside_count++] = (aside){&group->kinds->kinds, group};
         heap_update(group);
     }
-    return pool->cloud->arena->failed ? NULL : queue->root.next;
+    return pool->cloud->arena->failed ? NULL : next_below(&queue->root);
 }
 
 void fs_queues_pass_over(fs_queues *queues, fs_pool *pool)
 {
     pool_queue *queue = &queues->pools[pool->index];
-    const fs_request_state *request = queue->root.next;
-    node *user = pool->members[request->owner->index].rank;
+    const fs_request_state *request = next_below(&queue->root);
+    node *user = &queue->users[request->owner->index];
     if (queue->passes_lines)
         request->line->passes[pool->index] = queue->number;
     if (!user->has_passed) {
@@ -418,8 +462,11 @@ fs_queues *fs_queues_create(fs_cloud *cloud, bool are_quick)
         return NULL;
     queues->pools = FS_NEW(cloud->arena, pool_queue, cloud->policy->pool_count);
     queues->changes = FS_NEW(cloud->arena, user_change, cloud->owners.group_users.count);
-    for (size_t p = 0; queues->pools && p < cloud->policy->pool_count; p++)
+    for (size_t p = 0; queues->pools && p < cloud->policy->pool_count; p++) {
+        queues->pools[p].users = FS_NEW(
+            cloud->arena, node, cloud->pools[p].own.count ? cloud->owners.group_users.count : 0);
         queues->pools[p].set_aside = FS_NEW(cloud->arena, aside, cloud->owners.group_count);
+    }
     if (!fs_lines_init(&queues->lines, cloud))
         return NULL;
     queues->lines.has_passes = are_quick;
@@ -492,8 +539,8 @@ bool fs_queues_add_all(fs_queues *queues, size_t count)
             return false;
         for (size_t i = first; i < ends[u]; i++) {
             const fs_request_state *later = all[FS_MIN(i + AHEAD, count - 1)].request;
-            prefetch(later, sizeof *later);
-            prefetch(&cloud->snapshot->requests[later - cloud->requests], sizeof(fs_request));
+            fs_prefetch(later, sizeof *later);
+            fs_prefetch(&cloud->snapshot->requests[later - cloud->requests], sizeof(fs_request));
             if (!add(queues, all[i].request))
                 return false;
         }

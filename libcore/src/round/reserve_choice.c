@@ -90,6 +90,7 @@ static fs_request_state *oldest_due(fs_round *round, fs_pool *pool, const fs_use
         is_offered(round, pool, user->first))
         return user->first;
     fs_request_state *oldest = NULL;
+    fs_lines_prefetch(user);
     for (const fs_line *line = user->lines; line; line = line->next, pool->cloud->effort++) {
         fs_request_state *request = line->first;
         while (request && fs_binds_all(request->reservation))
