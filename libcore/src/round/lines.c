@@ -6,6 +6,7 @@
 #include "cloud/server_groups.h"
 #include "round/request_key.h"
 
+#define FIRST_BUCKETS 16
 #define GOLDEN UINT64_C(0x9E3779B97F4A7C15)
 
 bool fs_lines_init(fs_lines *lines, fs_cloud *cloud)
@@ -20,7 +21,6 @@ bool fs_lines_init(fs_lines *lines, fs_cloud *cloud)
         .all_users = FS_NEW(cloud->arena, fs_user_lines, cloud->owners.group_users.count),
         .tops = FS_NEW(cloud->arena, fs_kind_counts *, cloud->owners.group_count),
         .mask = buckets - 1,
-        .line_buckets = FS_NEW(cloud->arena, fs_line *, buckets),
         .kind_buckets = FS_NEW(cloud->arena, fs_kind *, buckets),
     };
     return !cloud->arena->failed;
@@ -91,18 +91,48 @@ static fs_kind *kind_of(fs_lines *lines, const fs_user_lines *user, const fs_req
     return *bucket = kind;
 }
 
+static fs_line **line_bucket(const fs_user_lines *user, uint64_t hash)
+{
+    return &user->buckets[(hash >> 32) & (user->bucket_count - 1)];
+}
+
+/* Each user has a table of its own, which stays in the processor's cache while it is filled. */
+static bool add_buckets(fs_arena *arena, fs_user_lines *user)
+{
+    fs_line **old = user->buckets;
+    size_t old_count = user->bucket_count;
+    size_t count = FS_MAX(2 * old_count, FIRST_BUCKETS);
+    fs_line **buckets = FS_NEW(arena, fs_line *, count);
+    if (!buckets)
+        return false;
+    user->buckets = buckets;
+    user->bucket_count = count;
+    for (size_t i = 0; i < old_count; i++)
+        while (old[i]) {
+            fs_line *line = old[i];
+            fs_line **bucket = line_bucket(user, line->hash);
+            old[i] = line->next_in_bucket;
+            line->next_in_bucket = *bucket;
+            *bucket = line;
+        }
+    return true;
+}
+
 static fs_line *line_of(fs_lines *lines, const fs_request_state *request)
 {
+    fs_user_lines *user = &lines->all_users[request->owner->index];
     fs_line **bucket = NULL;
     uint64_t hash = 0;
     if (fs_request_has_key(request)) {
+        if (user->keyed_lines >= 2 * user->bucket_count && !add_buckets(lines->cloud->arena, user))
+            return NULL;
         hash = fs_request_key_hash(request);
-        bucket = &lines->line_buckets[bucket_of(lines, 0, 0, hash)];
+        bucket = line_bucket(user, hash);
         for (fs_line *line = *bucket; line; line = line->next_in_bucket)
             if (line->hash == hash && fs_request_keys_equal(line->sample, request))
                 return line;
+        user->keyed_lines++;
     }
-    fs_user_lines *user = &lines->all_users[request->owner->index];
     size_t pools = lines->cloud->policy->pool_count;
     size_t passes = lines->has_passes ? pools * sizeof(uint32_t) : 0;
     fs_line *line = fs_arena_alloc(lines->cloud->arena, 1, sizeof *line + passes + pools);

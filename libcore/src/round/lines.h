@@ -40,7 +40,7 @@ typedef struct fs_line {
     fs_kind *kind;                   /* NULL: any */
     struct fs_line *next, *previous; /* of the user's that are not empty */
     struct fs_line *next_in_bucket;
-    uint64_t hash; /* of its key, so that a search need not read the samples of other lines */
+    uint64_t hash;                    /* of its key, if it has one */
     const struct fs_verdict *verdict; /* of its ordinary requests, once the round has one */
     uint8_t *hopes;                   /* per pool, for the queue, */
     uint32_t *passes; /* and the last pass that has passed over the whole line, if one can */
@@ -50,6 +50,8 @@ typedef struct fs_user_lines {
     const fs_group_user *owner;
     fs_request_state *first, *last;
     fs_line *lines;
+    fs_line **buckets; /* all its lines that have a key, by their hashes */
+    size_t bucket_count, keyed_lines;
     fs_kind_counts *top;
     bool has_guarantee, may_lend; /* one of its groups, in some pool */
     size_t slot;                  /* among the waiting users */
@@ -66,7 +68,6 @@ typedef struct {
     fs_kind_counts **tops;    /* per group */
     bool has_passes;
     size_t kinds_made, mask;
-    fs_line **line_buckets;
     fs_kind **kind_buckets;
 } fs_lines;
 
