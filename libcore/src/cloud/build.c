@@ -289,6 +289,19 @@ static size_t host_number(const fs_snapshot *snapshot, const fs_server *server)
     return server->host ? (size_t)(server->host - snapshot->hosts) : snapshot->host_count;
 }
 
+/* Loads the records that the server will be charged to. */
+FS_PREFETCHER void prefetch_server(const fs_cloud *cloud, size_t number)
+{
+    const fs_snapshot *snapshot = cloud->snapshot;
+    if (number >= snapshot->server_count || !snapshot->servers[number].host)
+        return;
+    const fs_pool *pool = cloud->hosts[host_number(snapshot, &snapshot->servers[number])].pool;
+    const fs_group_user *owner = cloud->server_owners[number];
+    fs_prefetch(&pool->members[owner->index], sizeof(fs_member));
+    fs_prefetch(pool->usages[owner->group], sizeof(fs_group_usage));
+    fs_prefetch(snapshot->servers[number].spec.resources.items, FS_CACHE_LINE + 1);
+}
+
 /* The runs of a host lie together, because searches for room read them host by host. */
 static bool add_servers(fs_cloud *cloud)
 {
@@ -302,6 +315,7 @@ static bool add_servers(fs_cloud *cloud)
     for (size_t h = 1; h <= snapshot->host_count; h++)
         firsts[h] += firsts[h - 1];
     for (size_t i = 0; i < snapshot->server_count; i++) {
+        prefetch_server(cloud, i + FS_AHEAD);
         cloud->server_runs[i] = &runs[firsts[host_number(snapshot, &snapshot->servers[i])]++];
         if (!add_server(cloud, &snapshot->servers[i], cloud->server_runs[i]))
             return false;

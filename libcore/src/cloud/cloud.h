@@ -4,6 +4,7 @@
 #define FS_CLOUD_CLOUD_H
 
 #include "base/heap.h"
+#include "base/prefetch.h"
 #include "cloud/owners.h"
 #include "planner/planner.h"
 #include "policy/time_limits.h"
@@ -15,13 +16,15 @@ typedef enum { FS_WITH_RECLAIMS, FS_UNLENT, FS_VIEWS } fs_view;
 
 /* One group in one pool. A parent's figures include its children's. */
 typedef struct fs_group_usage {
-    /* Choosing a pool reads these three in every pool, so they lie together. */
-    size_t index; /* of the group in the cloud */
+    /* Walks over all pools read those before `group`, so they lie together. */
+    size_t index;   /* of the group in the cloud */
+    size_t waiting; /* requests, as of fs_demand_count_waiting() */
+    struct fs_group_usage *parent;
     bool has_standing;
     fs_ratio standing; /* without a request, if `has_standing` */
 
     const fs_group *group;
-    struct fs_group_usage *parent, *first_child, *next_sibling;
+    struct fs_group_usage *first_child, *next_sibling;
     const fs_group_settings *settings;
     const fs_time_limit *time_limit;
     int64_t *used;        /* on hosts that are up */
@@ -42,7 +45,6 @@ typedef struct fs_group_usage {
 
     int64_t shares;         /* in millionths, with any boost */
     struct fs_share *share; /* NULL until it uses or asks for room */
-    size_t waiting;         /* requests, as of fs_demand_count_waiting() */
     struct fs_rank *rank;   /* its place in the queue */
 
     bool has_access;
@@ -325,6 +327,13 @@ void fs_member_changed(fs_pool *pool, const fs_group_user *owner, bool has_new_u
 static inline bool fs_pool_has_dates(const fs_pool *pool)
 {
     return pool->ends.count || pool->stand_ins || pool->cloud->booking_count;
+}
+
+/* In a walk over the pools, has the processor load the group's record in one that is to come. */
+FS_PREFETCHER void fs_usage_prefetch(const fs_pool *pool, size_t group)
+{
+    if (pool->index + FS_AHEAD < pool->cloud->policy->pool_count)
+        fs_prefetch(pool[FS_AHEAD].usages[group], offsetof(fs_group_usage, group));
 }
 
 /* The host at this place among the pool's. */

@@ -11,8 +11,8 @@
  * rounded to the nearest millionth. */
 int64_t fs_cost(const fs_price *price, const fs_server_spec *spec)
 {
-    if (!spec->price_factor ||
-        (!price->unit_count && !price->server.whole && !price->server.fraction))
+    if ((!price->unit_count && !price->server.whole && !price->server.fraction) ||
+        !spec->price_factor)
         return 0;
     fs_wide whole = price->server.whole;
     fs_wide fraction = price->server.fraction;

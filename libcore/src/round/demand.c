@@ -37,10 +37,12 @@ static size_t preferred_pool(const fs_cloud *cloud, const fs_request_state *requ
         return request->reservation->span.pool->index;
     fs_pool *best = NULL;
     for (fs_pool *pool = cloud->pools;
-         cloud->policy->pool_count > 1 && pool < cloud->pools + cloud->policy->pool_count; pool++)
+         cloud->policy->pool_count > 1 && pool < cloud->pools + cloud->policy->pool_count; pool++) {
+        fs_usage_prefetch(pool, request->owner->group);
         if (pool->own.count && (!best || fs_prefers_pool(request, pool, best)) &&
             fs_queues_has(pool, request))
             best = pool;
+    }
     return best ? best->index : 0;
 }
 
@@ -159,6 +161,7 @@ void fs_demand_after_round(const fs_round *round)
 
 static void add_waiting(const fs_pool *pool, const fs_group_user *owner, size_t count)
 {
+    fs_usage_prefetch(pool, owner->group);
     for (fs_group_usage *at = count ? pool->usages[owner->group] : NULL; at; at = at->parent)
         at->waiting += count;
 }

@@ -34,7 +34,6 @@
 #define LONG_QUEUE 256
 #define FEW_KINDS 64
 #define FEW_STEPS 16
-#define AHEAD 4
 #define BATCH 16
 #define FIRST_CHILDREN 5
 
@@ -281,27 +280,50 @@ static void refresh(fs_queues *queues, fs_pool *pool, size_t index, bool has_new
     }
 }
 
+/* Loads what refresh() reads of these users. Each step follows the pointers that the step before it
+ * has loaded, for all the users at once. */
+FS_PREFETCHER void prefetch_users(const fs_queues *queues, const fs_pool *pool, const size_t *users,
+                                  size_t count)
+{
+    const node *nodes = queues->pools[pool->index].users;
+    const fs_user_lines *lines = queues->lines.all_users;
+    for (const size_t *u = users; u < users + count; u++) {
+        fs_prefetch(&nodes[*u], sizeof(node));
+        fs_prefetch(&pool->members[*u], sizeof(fs_member));
+        fs_prefetch(lines[*u].first, sizeof(fs_request_state));
+    }
+    for (const size_t *u = users; u < users + count; u++) {
+        fs_prefetch(nodes[*u].parent, sizeof(node));
+        fs_prefetch(pool->members[*u].used, 1);
+        if (lines[*u].first) {
+            fs_prefetch(lines[*u].first->line, sizeof(fs_line) + FS_CACHE_LINE);
+            fs_prefetch(lines[*u].first->facts, offsetof(fs_request, time_limit));
+        }
+    }
+    for (const size_t *u = users; u < users + count; u++) {
+        if (lines[*u].first)
+            fs_prefetch(lines[*u].first->facts->spec.resources.items, FS_CACHE_LINE + 1);
+        if (nodes[*u].parent) {
+            fs_prefetch(nodes[*u].parent->heap, 1);
+            fs_prefetch(nodes[*u].parent->usage, sizeof(fs_group_usage));
+        }
+    }
+}
+
 /* Refreshes the users whose requests have changed since the pool last looked. */
 static void read_changes(fs_queues *queues, fs_pool *pool)
 {
-    pool_queue *queue = &queues->pools[pool->index];
-    for (const user_change *it = queues->last_change; it && it->number > queue->changes_seen;) {
-        size_t batch[BATCH];
+    size_t *seen = &queues->pools[pool->index].changes_seen;
+    for (const user_change *it = queues->last_change; it && it->number > *seen;) {
+        size_t users[BATCH];
         size_t count = 0;
-        for (; count < BATCH && it && it->number > queue->changes_seen; it = it->older) {
-            size_t index = batch[count++] = (size_t)(it - queues->changes);
-            fs_prefetch(&queue->users[index], sizeof(node));
-            fs_prefetch(&pool->members[index], sizeof(fs_member));
-        }
-        for (size_t i = 0; i < count; i++) {
-            if (queue->users[batch[i]].parent)
-                fs_prefetch(queue->users[batch[i]].parent, sizeof(node));
-            __builtin_prefetch(pool->members[batch[i]].used);
-        }
+        for (; count < BATCH && it && it->number > *seen; it = it->older)
+            users[count++] = (size_t)(it - queues->changes);
+        prefetch_users(queues, pool, users, count);
         for (size_t i = 0; i < count; i++)
-            refresh(queues, pool, batch[i], false);
+            refresh(queues, pool, users[i], false);
     }
-    queue->changes_seen = queues->changes_made;
+    *seen = queues->changes_made;
 }
 
 static void catch_up(fs_queues *queues, fs_pool *pool)
@@ -538,7 +560,7 @@ bool fs_queues_add_all(fs_queues *queues, size_t count)
         if (first < ends[u] && !note_change(queues, all[first].request->owner))
             return false;
         for (size_t i = first; i < ends[u]; i++) {
-            const fs_request_state *later = all[FS_MIN(i + AHEAD, count - 1)].request;
+            const fs_request_state *later = all[FS_MIN(i + FS_AHEAD, count - 1)].request;
             fs_prefetch(later, sizeof *later);
             fs_prefetch(&cloud->snapshot->requests[later - cloud->requests], sizeof(fs_request));
             if (!add(queues, all[i].request))

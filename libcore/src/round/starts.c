@@ -68,6 +68,7 @@ static fs_pool *find_preferred(const starter *it, const fs_request_state *reques
                         fs_admit_pool(best, request, FS_NOW).cause;
     for (size_t p = 0; p < cloud->policy->pool_count; p++) {
         fs_pool *pool = &cloud->pools[p];
+        fs_usage_prefetch(pool, request->owner->group);
         /* Then only a lower standing could make it prefer a later pool. */
         if (are_alike && !is_shortened && p > best->index &&
             !fs_standing_now(best, best->usages[request->owner->group])->over)

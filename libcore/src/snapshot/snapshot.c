@@ -4,20 +4,6 @@
 
 #define MAX_TOTAL (INT64_C(1) << 62)
 
-int64_t fs_amounts_get(const fs_amounts *amounts, size_t class)
-{
-    for (size_t i = 0; i < amounts->count; i++)
-        if (amounts->items[i].class == class)
-            return amounts->items[i].value;
-    return 0;
-}
-
-void fs_amounts_add(const fs_amounts *amounts, int64_t times, int64_t *per_class)
-{
-    for (size_t i = 0; i < amounts->count; i++)
-        per_class[amounts->items[i].class] += amounts->items[i].value * times;
-}
-
 bool fs_amounts_equal(const fs_amounts *a, const fs_amounts *b)
 {
     bool same = a->count == b->count;

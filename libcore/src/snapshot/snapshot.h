@@ -300,8 +300,6 @@ bool fs_host_set_has(const fs_host_set *set, size_t host);
 /* Reads a list of host names, each of which counts once. */
 bool fs_snapshot_set(const fs_snapshot *snapshot, const fs_node *node, fs_host_set *set);
 
-int64_t fs_amounts_get(const fs_amounts *amounts, size_t class);
-void fs_amounts_add(const fs_amounts *amounts, int64_t times, int64_t *per_class);
 bool fs_amounts_equal(const fs_amounts *a, const fs_amounts *b);
 uint64_t fs_amounts_hash(const fs_amounts *amounts, uint64_t seed);
 
