@@ -3,6 +3,7 @@
 #include "base/sorted.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 /* Every `step`th character from `first` to `last` folds to the one that is `shift` further on. */
 typedef struct {
@@ -99,6 +100,8 @@ uint32_t fs_next_folded_beyond_ascii(const char **text)
 
 bool fs_same_name(const char *a, const char *b)
 {
+    if (!strcmp(a, b))
+        return true; /* as most are, and much quicker */
     while (*a && *b)
         if (fs_next_folded(&a) != fs_next_folded(&b))
             return false;

@@ -135,7 +135,8 @@ bool fs_node_part(const fs_node *node, double *out)
 size_t fs_class_find(const fs_classes *classes, const char *name)
 {
     size_t i = 0;
-    while (i < classes->count && strcmp(classes->names[i], name) != 0)
+    while (i < classes->count &&
+           (*classes->names[i] != *name || strcmp(classes->names[i], name) != 0))
         i++;
     return i;
 }
