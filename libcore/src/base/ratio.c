@@ -2,12 +2,20 @@
 
 #include "base/sorted.h"
 
+#include <stdint.h>
+
 /* Far more than the rounding error of two conversions and a division. */
 #define CLOSE (1 + 1e-12)
 
+/* Most values fit in 64 bits, which the processor converts without a call. */
+static double to_double(fs_wide value)
+{
+    return value == (int64_t)value ? (double)(int64_t)value : (double)value;
+}
+
 fs_ratio fs_ratio_of(fs_wide over, fs_wide under)
 {
-    return (fs_ratio){over, under, (double)over / (double)under};
+    return (fs_ratio){over, under, to_double(over) / to_double(under)};
 }
 
 /* Compares a/b with c/d by their continued fractions; a cross product could overflow. */

@@ -224,23 +224,28 @@ typedef enum { FS_WAITING, FS_STARTED, FS_PREEMPTING, FS_FAILED } fs_stage;
 
 /* A request while it is being decided. */
 typedef struct fs_request_state {
+    /* Each pool's queue reads those before `number`, so they lie together. */
     const fs_request *facts;
     const fs_group_user *owner;
     fs_server_group_state *server_group;
+    struct fs_size *size; /* NULL if it has a list of hosts of its own */
+    double since;         /* when it began to wait, or will, on the cloud's clock */
+    struct fs_line *line;
+    struct fs_reservation *reservation;
+    bool is_queued;
+    bool is_exempt, takes_reserved;
+    bool has_savings;
+
     size_t number;             /* settles ties */
     struct fs_lifecycle *life; /* in a simulation */
-    struct fs_size *size;      /* NULL if it has a list of hosts of its own */
-    double since;              /* when it began to wait, or will, on the cloud's clock */
     double start;              /* on a timeline; infinite until then */
 
     /* Its place in the queue. Both lists are in the order of waiting. */
-    struct fs_line *line;
     struct fs_request_state *older, *younger; /* of its user */
     struct fs_request_state *ahead, *behind;  /* in its line */
     struct fs_request_state *next_started;    /* in this round */
     const struct fs_verdict *verdict;         /* if it did not start */
 
-    struct fs_reservation *reservation;
     struct fs_booking_state *booking; /* whose room it is to start in */
     struct fs_booking_state **rooms;  /* that for each server, or NULL, if they differ */
     int64_t length;                   /* of its term in seconds, if that is cut short; or 0 */
@@ -257,10 +262,6 @@ typedef struct fs_request_state {
     fs_preemptible *victims; /* none if it only shares the room of others' victims */
     int times_dropped;       /* from the requests that have room kept, */
     double dropped_at;       /* at this time */
-
-    bool is_queued;
-    bool is_exempt, takes_reserved;
-    bool has_savings;
 } fs_request_state;
 
 typedef struct fs_cloud {

@@ -20,4 +20,10 @@ typedef struct fs_sizes {
 /* Finds or adds the size. Its arguments must last. NULL for lack of memory. */
 fs_size *fs_size_of(fs_cloud *cloud, const fs_amounts *resources, const fs_host_set *hosts);
 
+/* What each of its servers needs. Requests share their size, so that copy is quicker to reach. */
+static inline const fs_amounts *fs_request_resources(const fs_request_state *request)
+{
+    return request->size ? request->size->resources : &request->facts->spec.resources;
+}
+
 #endif

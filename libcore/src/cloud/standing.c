@@ -2,6 +2,7 @@
 
 #include "base/caches.h"
 #include "cloud/deficit.h"
+#include "cloud/sizes.h"
 #include "cloud/spans.h"
 
 #include <math.h>
@@ -21,14 +22,14 @@ static void keep_larger(fs_ratio *largest, fs_wide over, fs_wide under)
  *
  * It is never below 0, and leaves out servers in booked room. The weight, the average and the
  * shares are in millionths. The snapshot's bound on totals keeps both sides below 2^113.
- * `reserved` counts like the request, and may be NULL. */
+ * The request is `count` times `resources`. `reserved` counts like the request, and may be NULL. */
 static fs_ratio standing_with(const fs_pool *pool, const fs_group_usage *usage,
-                              const fs_request *request, const int64_t *reserved)
+                              const fs_amounts *resources, int64_t count, const int64_t *reserved)
 {
     int64_t weight = pool->policy->history_weight;
     fs_ratio largest = fs_ratio_of(0, 1);
     for (size_t c = 0; c < pool->cloud->classes; c++) {
-        fs_wide asked = request ? fs_amounts_get(&request->spec.resources, c) * request->count : 0;
+        fs_wide asked = count ? fs_amounts_get(resources, c) * count : 0;
         asked += (reserved ? reserved[c] : 0) - usage->guarantee[c];
         fs_wide present = (fs_wide)(usage->used[c] - usage->booked[c]) * (FS_MILLION - weight) +
                           asked * FS_MILLION;
@@ -40,7 +41,8 @@ static fs_ratio standing_with(const fs_pool *pool, const fs_group_usage *usage,
 
 fs_ratio fs_standing(const fs_pool *pool, const fs_group_usage *usage, const fs_request *request)
 {
-    return standing_with(pool, usage, request, NULL);
+    return request ? standing_with(pool, usage, &request->spec.resources, request->count, NULL)
+                   : standing_with(pool, usage, NULL, 0, NULL);
 }
 
 /* Without a deficit the ratio stays exact. */
@@ -63,8 +65,9 @@ fs_ratio fs_group_turn(const fs_pool *pool, const fs_group_usage *usage,
     const fs_share *share = usage->share;
     bool is_reserved_here =
         fs_binds_all(request->reservation) && request->reservation->span.pool == pool;
-    fs_ratio standing = standing_with(pool, usage, is_reserved_here ? NULL : request->facts,
-                                      share ? share->reserved : NULL);
+    fs_ratio standing =
+        standing_with(pool, usage, fs_request_resources(request),
+                      is_reserved_here ? 0 : request->facts->count, share ? share->reserved : NULL);
     double bonus =
         share && share->deficit != 0 ? fs_deficit_bonus(share, size_of(pool, request)) : 0;
     return less_bonus(standing, bonus * FS_MILLION * FS_MILLION / (double)usage->shares);

@@ -19,6 +19,7 @@
 
 #include "base/prefetch.h"
 #include "base/sorted.h"
+#include "cloud/fair_share.h"
 #include "cloud/group_usage.h"
 #include "cloud/guarantee.h"
 #include "cloud/spans.h"
@@ -165,7 +166,7 @@ static void rank(pool_queue *queue, const fs_pool *pool, node *it, const fs_grou
     if (it->next) {
         const fs_request *request = it->next->facts;
         bool is_inside =
-            usage && fs_is_inside(pool, usage, &request->spec.resources, request->count);
+            usage && fs_is_inside(pool, usage, fs_request_resources(it->next), request->count);
         it->urgency = (uint8_t)(4 * it->next->is_exempt + 2 * request->promoted + is_inside);
         it->since = it->next->since;
         it->standing = usage ? fs_group_turn(pool, usage, it->next) : fs_user_turn(pool, it->next);
@@ -290,23 +291,26 @@ FS_PREFETCHER void prefetch_users(const fs_queues *queues, const fs_pool *pool, 
     for (const size_t *u = users; u < users + count; u++) {
         fs_prefetch(&nodes[*u], sizeof(node));
         fs_prefetch(&pool->members[*u], sizeof(fs_member));
-        fs_prefetch(lines[*u].first, sizeof(fs_request_state));
+        fs_prefetch(lines[*u].first, offsetof(fs_request_state, number));
     }
     for (const size_t *u = users; u < users + count; u++) {
         fs_prefetch(nodes[*u].parent, sizeof(node));
         fs_prefetch(pool->members[*u].used, 1);
-        if (lines[*u].first) {
-            fs_prefetch(lines[*u].first->line, sizeof(fs_line) + FS_CACHE_LINE);
-            fs_prefetch(lines[*u].first->facts, offsetof(fs_request, time_limit));
+        const fs_request_state *first = lines[*u].first;
+        fs_prefetch(pool->members[*u].share, offsetof(fs_share, idle));
+        if (first) {
+            fs_prefetch(&first->line->hopes, 1);
+            fs_prefetch((const char *)(first->line + 1) + pool->index, 1);
+            fs_prefetch(&first->facts->count, 1);
+            fs_prefetch(&first->facts->promoted, 1);
         }
     }
     for (const size_t *u = users; u < users + count; u++) {
-        if (lines[*u].first)
-            fs_prefetch(lines[*u].first->facts->spec.resources.items, FS_CACHE_LINE + 1);
-        if (nodes[*u].parent) {
-            fs_prefetch(nodes[*u].parent->heap, 1);
-            fs_prefetch(nodes[*u].parent->usage, sizeof(fs_group_usage));
-        }
+        const node *group = nodes[*u].parent;
+        if (group)
+            fs_prefetch(group->usage, sizeof(fs_group_usage));
+        for (size_t i = 0; group && i < FS_MIN(group->heap_size, FIRST_CHILDREN); i++)
+            fs_prefetch(group->heap[i], offsetof(node, cursor));
     }
 }
 
