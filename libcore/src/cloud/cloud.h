@@ -4,6 +4,7 @@
 #define FS_CLOUD_CLOUD_H
 
 #include "base/heap.h"
+#include "base/prefetch.h"
 #include "cloud/owners.h"
 #include "planner/planner.h"
 #include "policy/time_limits.h"
@@ -15,9 +16,15 @@ typedef enum { FS_WITH_RECLAIMS, FS_UNLENT, FS_VIEWS } fs_view;
 
 /* One group in one pool. A parent's figures include its children's. */
 typedef struct fs_group_usage {
+    /* Walks over all pools read those before `group`, so they lie together. */
+    size_t index;   /* of the group in the cloud */
+    size_t waiting; /* requests, as of fs_demand_count_waiting() */
+    struct fs_group_usage *parent;
+    bool has_standing;
+    fs_ratio standing; /* without a request, if `has_standing` */
+
     const fs_group *group;
-    size_t index; /* of the group in the cloud */
-    struct fs_group_usage *parent, *first_child, *next_sibling;
+    struct fs_group_usage *first_child, *next_sibling;
     const fs_group_settings *settings;
     const fs_time_limit *time_limit;
     int64_t *used;        /* on hosts that are up */
@@ -28,8 +35,6 @@ typedef struct fs_group_usage {
     int64_t *absolute_limit; /* the part of `limit` that does not depend on capacity */
     fs_wide *average;        /* millionths */
     double averaged_at;
-    bool has_standing;
-    fs_ratio standing;                 /* without a request, if `has_standing` */
     struct fs_saving *savings;         /* under its limit */
     struct fs_user_usage *user_usages; /* if it has a user_limit */
 
@@ -40,7 +45,6 @@ typedef struct fs_group_usage {
 
     int64_t shares;         /* in millionths, with any boost */
     struct fs_share *share; /* NULL until it uses or asks for room */
-    size_t waiting;         /* requests, as of fs_demand_count_waiting() */
     struct fs_rank *rank;   /* its place in the queue */
 
     bool has_access;
@@ -62,7 +66,6 @@ typedef struct {
     int64_t *used; /* NULL until the record is opened */
     fs_user_usage *limited;
     struct fs_share *share;
-    struct fs_rank *rank;
     bool has_changed, has_new_use; /* since the queue last ranked it */
 } fs_member;
 
@@ -222,23 +225,28 @@ typedef enum { FS_WAITING, FS_STARTED, FS_PREEMPTING, FS_FAILED } fs_stage;
 
 /* A request while it is being decided. */
 typedef struct fs_request_state {
+    /* Each pool's queue reads those before `number`, so they lie together. */
     const fs_request *facts;
     const fs_group_user *owner;
     fs_server_group_state *server_group;
+    struct fs_size *size; /* NULL if it has a list of hosts of its own */
+    double since;         /* when it began to wait, or will, on the cloud's clock */
+    struct fs_line *line;
+    struct fs_reservation *reservation;
+    bool is_queued;
+    bool is_exempt, takes_reserved;
+    bool has_savings;
+
     size_t number;             /* settles ties */
     struct fs_lifecycle *life; /* in a simulation */
-    struct fs_size *size;      /* NULL if it has a list of hosts of its own */
-    double since;              /* when it began to wait, or will, on the cloud's clock */
     double start;              /* on a timeline; infinite until then */
 
     /* Its place in the queue. Both lists are in the order of waiting. */
-    struct fs_line *line;
     struct fs_request_state *older, *younger; /* of its user */
     struct fs_request_state *ahead, *behind;  /* in its line */
     struct fs_request_state *next_started;    /* in this round */
     const struct fs_verdict *verdict;         /* if it did not start */
 
-    struct fs_reservation *reservation;
     struct fs_booking_state *booking; /* whose room it is to start in */
     struct fs_booking_state **rooms;  /* that for each server, or NULL, if they differ */
     int64_t length;                   /* of its term in seconds, if that is cut short; or 0 */
@@ -255,10 +263,6 @@ typedef struct fs_request_state {
     fs_preemptible *victims; /* none if it only shares the room of others' victims */
     int times_dropped;       /* from the requests that have room kept, */
     double dropped_at;       /* at this time */
-
-    bool is_queued;
-    bool is_exempt, takes_reserved;
-    bool has_savings;
 } fs_request_state;
 
 typedef struct fs_cloud {
@@ -325,6 +329,13 @@ void fs_member_changed(fs_pool *pool, const fs_group_user *owner, bool has_new_u
 static inline bool fs_pool_has_dates(const fs_pool *pool)
 {
     return pool->ends.count || pool->stand_ins || pool->cloud->booking_count;
+}
+
+/* In a walk over the pools, has the processor load the group's record in one that is to come. */
+FS_PREFETCHER void fs_usage_prefetch(const fs_pool *pool, size_t group)
+{
+    if (pool->index + FS_AHEAD < pool->cloud->policy->pool_count)
+        fs_prefetch(pool[FS_AHEAD].usages[group], offsetof(fs_group_usage, group));
 }
 
 /* The host at this place among the pool's. */

@@ -1,10 +1,12 @@
 #include "round/lines.h"
 
+#include "base/prefetch.h"
 #include "base/sorted.h"
 #include "cloud/savings.h"
 #include "cloud/server_groups.h"
 #include "round/request_key.h"
 
+#define FIRST_BUCKETS 16
 #define GOLDEN UINT64_C(0x9E3779B97F4A7C15)
 
 bool fs_lines_init(fs_lines *lines, fs_cloud *cloud)
@@ -19,7 +21,6 @@ bool fs_lines_init(fs_lines *lines, fs_cloud *cloud)
         .all_users = FS_NEW(cloud->arena, fs_user_lines, cloud->owners.group_users.count),
         .tops = FS_NEW(cloud->arena, fs_kind_counts *, cloud->owners.group_count),
         .mask = buckets - 1,
-        .line_buckets = FS_NEW(cloud->arena, fs_line *, buckets),
         .kind_buckets = FS_NEW(cloud->arena, fs_kind *, buckets),
     };
     return !cloud->arena->failed;
@@ -90,16 +91,48 @@ static fs_kind *kind_of(fs_lines *lines, const fs_user_lines *user, const fs_req
     return *bucket = kind;
 }
 
+static fs_line **line_bucket(const fs_user_lines *user, uint64_t hash)
+{
+    return &user->buckets[(hash >> 32) & (user->bucket_count - 1)];
+}
+
+/* Each user has a table of its own, which stays in the processor's cache while it is filled. */
+static bool add_buckets(fs_arena *arena, fs_user_lines *user)
+{
+    fs_line **old = user->buckets;
+    size_t old_count = user->bucket_count;
+    size_t count = FS_MAX(2 * old_count, FIRST_BUCKETS);
+    fs_line **buckets = FS_NEW(arena, fs_line *, count);
+    if (!buckets)
+        return false;
+    user->buckets = buckets;
+    user->bucket_count = count;
+    for (size_t i = 0; i < old_count; i++)
+        while (old[i]) {
+            fs_line *line = old[i];
+            fs_line **bucket = line_bucket(user, line->hash);
+            old[i] = line->next_in_bucket;
+            line->next_in_bucket = *bucket;
+            *bucket = line;
+        }
+    return true;
+}
+
 static fs_line *line_of(fs_lines *lines, const fs_request_state *request)
 {
-    fs_line **bucket = NULL;
-    if (fs_request_has_key(request)) {
-        bucket = &lines->line_buckets[bucket_of(lines, 0, 0, fs_request_key_hash(request))];
-        for (fs_line *line = *bucket; line; line = line->next_in_bucket)
-            if (fs_request_keys_equal(line->sample, request))
-                return line;
-    }
     fs_user_lines *user = &lines->all_users[request->owner->index];
+    fs_line **bucket = NULL;
+    uint64_t hash = 0;
+    if (fs_request_has_key(request)) {
+        if (user->keyed_lines >= 2 * user->bucket_count && !add_buckets(lines->cloud->arena, user))
+            return NULL;
+        hash = fs_request_key_hash(request);
+        bucket = line_bucket(user, hash);
+        for (fs_line *line = *bucket; line; line = line->next_in_bucket)
+            if (line->hash == hash && fs_request_keys_equal(line->sample, request))
+                return line;
+        user->keyed_lines++;
+    }
     size_t pools = lines->cloud->policy->pool_count;
     size_t passes = lines->has_passes ? pools * sizeof(uint32_t) : 0;
     fs_line *line = fs_arena_alloc(lines->cloud->arena, 1, sizeof *line + passes + pools);
@@ -109,6 +142,7 @@ static fs_line *line_of(fs_lines *lines, const fs_request_state *request)
                       .user = user,
                       .kind = kind_of(lines, user, request),
                       .next_in_bucket = bucket ? *bucket : NULL,
+                      .hash = hash,
                       .hopes = (uint8_t *)(line + 1) + passes,
                       .passes = passes ? (uint32_t *)(line + 1) : NULL};
     if (bucket)
@@ -197,6 +231,14 @@ bool fs_lines_add(fs_lines *lines, fs_request_state *request)
     request->is_queued = true;
     lines->request_count++;
     return true;
+}
+
+void fs_lines_prefetch(const fs_user_lines *user)
+{
+    for (const fs_line *line = user->lines; line; line = line->next)
+        fs_prefetch(line->first, sizeof *line->first);
+    for (const fs_line *line = user->lines; line; line = line->next)
+        fs_prefetch(line->first->facts, sizeof(fs_request));
 }
 
 void fs_lines_remove(fs_lines *lines, fs_request_state *request)
