@@ -7,7 +7,7 @@ from unittest import mock
 
 import pytest
 from nova import exception, objects
-from nova.compute import power_state, rpcapi
+from nova.compute import api, power_state, rpcapi
 from nova.db.main import api as nova_db
 from nova.volume import cinder
 
@@ -139,6 +139,29 @@ def test_a_delete_that_is_on_its_way_to_a_slow_host_is_not_called_off(
         until(lambda: unsent.call_count > 1 or "spared" in stages(cloud), "the lease to run out")
         assert (stages(cloud), lock_of(cloud, server)) == (["taking"], "admin")
     bob.wait_until_gone(server)
+
+
+def test_a_shelve_that_hangs_inside_nova_past_its_lease_is_not_called_off(
+    cloud, alice, bob, override
+):
+    override("replay_timeout", 1)
+    server, shelve, may_go_on = bob.boot("victim4"), api.API.shelve, threading.Event()
+
+    def late(*arguments):
+        may_go_on.wait(60)
+        shelve(*arguments)
+
+    with (
+        mock.patch.object(deadline, "SECONDS", 1),
+        mock.patch.object(api.API, "shelve", autospec=True, side_effect=late) as called,
+    ):
+        owed = alice.create("c8")
+        until(lambda: called.called, "the shelve")
+        alice.delete(owed)
+        until(lambda: called.call_count > 1 or "spared" in stages(cloud), "the lease to run out")
+        may_go_on.set()
+    bob.wait_for(server, "SHELVED_OFFLOADED")
+    wait_for_stages(cloud, "taken")
 
 
 def test_a_new_service_unlocks_a_server_although_it_finishes_no_pass(cloud, bob):

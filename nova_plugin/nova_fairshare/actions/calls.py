@@ -101,7 +101,7 @@ class Calls:
         """The call has had no effect. The action can be withdrawn again, unless an earlier call
         has had one, or the message is on its way: a host obeys it however late it comes."""
         server = shelving.look_at(action.server)
-        if action.tries or server.shelved or Victim(action.server).has_unanswered_call():
+        if action.tries or server.shelved or Victim(action.server).may_be_told(str(action.token)):
             self._steps.advance(action, retry_at=clock.now() + services.retry_interval())
         else:
             self._steps.advance(action, token=None, lease_until=lease_until)

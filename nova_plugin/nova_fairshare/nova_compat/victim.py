@@ -33,6 +33,8 @@ _SHELVE_TASKS = (
     *(task_states.SHELVING_IMAGE_PENDING_UPLOAD, task_states.SHELVING_IMAGE_UPLOADING),
 )
 
+_inside_nova: list[str] = []  # the server of each call that has not returned
+
 
 class GlanceFailed(Exception):
     """Before Nova told the host anything."""
@@ -92,8 +94,16 @@ class Victim:
 
     def _call(self, method: Callable[..., None], token: str, *arguments: Any) -> None:
         """Nova records the call under the token."""
+
+        def call() -> None:
+            try:
+                method(self.context, self._it, *arguments)
+            finally:
+                _inside_nova.remove(self._it.uuid)
+
         self.context.request_id = f"req-{token}"
-        deadline.call(method, self.context, self._it, *arguments, seconds=2 * deadline.SECONDS)
+        _inside_nova.append(self._it.uuid)
+        deadline.call(call, seconds=2 * deadline.SECONDS)
 
     def make_shelvable(self, token: str) -> None:
         """Start to end its rescue, resize or ERROR, unless Nova cannot just now."""
@@ -192,10 +202,13 @@ class Victim:
         tokens = (str(each.request_id).removeprefix("req-") for each in ending)
         return next((token for token in tokens if not any(self.results(token))), None)
 
-    def has_unanswered_call(self) -> bool:
-        """Nova records a call just before it sends the message."""
-        token = self._unfinished_call()
-        return token is not None and not self.results(token)
+    def may_be_told(self, token: str) -> bool:
+        """Whether its host may yet get an order to end it, or has that call's by now. Nova records
+        a call just before it sends the message, so these are checked in the order they happen."""
+        if self._it.uuid in _inside_nova:
+            return True
+        latest = self._unfinished_call()
+        return (latest is not None and not self.results(latest)) or bool(self.results(token))
 
     def call_off(self, token: str) -> None:
         """End the task of a call that has not reached the host, so that it can be made again."""
