@@ -121,3 +121,18 @@ def test_no_newcomer_takes_the_cores_that_a_reservation_leaves_to_guaranteed_dev
     service.snapshot["waiting"].append(claim("d", 1, hosts=["h1"]))
     service.settle()
     assert (service.starts, service.dates()) == ({}, {"b": 600})
+
+
+def test_a_multi_create_with_more_devices_than_are_guaranteed_is_judged_as_a_whole():
+    pool = {"groups": {name: {"guarantee": {"PGPU": 1, "VCPU": 2}} for name in ("ml", "viz")}}
+    servers = [claim("a1", 6, host="h1", ends_in=600)]
+    waiting = [claim("b", 6, waited=900, hosts=["h1"])]
+    service = one_pool([10, 8], pool, {"ml": {}, "viz": {}}, servers=servers, waiting=waiting)
+    for host in service.snapshot["hosts"]:
+        host["capacity"]["PGPU"] = 2
+    service.round()
+    pair = claim("m", 2, count=2, hosts=["h1"]) | {"project": "ml"}
+    pair["resources"]["PGPU"] = 1
+    service.snapshot["waiting"].append(pair)
+    service.settle()
+    assert (service.starts, service.dates()["b"]) == ({}, 600)

@@ -122,6 +122,7 @@ typedef struct fs_run {
     struct fs_request_state *request; /* that started it, unless it is of the snapshot */
     struct fs_run *next_of_request;   /* until one of them ends */
     struct fs_run *next_booked;       /* in the same booking */
+    int64_t unplaced;                 /* servers of its request that have no host yet */
     size_t slot;                      /* among its pool's ends */
     size_t event;                     /* on a timeline */
     bool is_down;                     /* so it counts towards limits and credits only */

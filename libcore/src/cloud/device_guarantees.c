@@ -121,7 +121,7 @@ int64_t fs_device_guarantees_keep(const fs_host *host, const fs_run *run, size_t
     if (!run->owner)
         return 0;
     for (const fs_device *it = pool->devices; it < pool->devices + pool->device_count; it++) {
-        int64_t asked = fs_amounts_get(&run->spec->resources, it->class);
+        int64_t asked = fs_amounts_get(&run->spec->resources, it->class) * FS_MAX(run->unplaced, 1);
         if (asked && !fs_committed_growth(pool->usages[run->owner->group], NULL, FS_UNLENT,
                                           it->class, asked))
             return 0;

@@ -36,7 +36,7 @@ bool fs_class_is_device(const char *name);
 bool fs_device_guarantees_find(fs_pool *pool);
 
 /* The most of a class that idle guarantees of devices could keep on the host from this server. They
- * keep nothing from a server whose own device is guaranteed, or that has no owner. */
+ * keep nothing from a request whose devices are all guaranteed, or from a server with no owner. */
 int64_t fs_device_guarantees_keep(const fs_host *host, const fs_run *run, size_t class);
 
 /* The first device class of a guarantee that names no cores and no memory, or NULL. */

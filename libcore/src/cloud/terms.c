@@ -109,6 +109,7 @@ fs_run fs_request_run(fs_pool *pool, const fs_request_state *request)
                     .server_group = request->server_group,
                     .booking = request->booking,
                     .stays_until = -INFINITY,
+                    .unplaced = request->missing,
                     .is_preemptible = request->facts->spec.preemptible && !request->is_exempt,
                     .yields = sure_at_end(&term) == FS_YIELD};
 }

@@ -8,6 +8,7 @@
 #include "hosts/index.h"
 
 #include <math.h>
+#include <stdio.h>
 
 bool fs_hosts_any(fs_pool *pool, const fs_request_state *request)
 {
@@ -123,6 +124,18 @@ bool fs_host_take(fs_host *host, fs_request_state *request)
     return fs_server_group_join(request->server_group, host);
 }
 
+/* For a request that has been found to fit, and does not. The caller's process must survive. */
+static bool report_misfit(const fs_pool *pool, const fs_request_state *request)
+{
+    fs_arena *arena = pool->cloud->arena;
+    arena->failed = true;
+    arena->error->kind = FS_ERROR_INPUT;
+    snprintf(arena->error->text, sizeof arena->error->text,
+             "request %s: no host has the room that was counted, which is a fault in libcore",
+             request->facts->spec.id);
+    return false;
+}
+
 typedef struct {
     const fs_request_state *request;
     const int64_t *slots;
@@ -151,14 +164,14 @@ static bool spread(fs_pool *pool, fs_request_state *request, int64_t *slots)
     bool ok = true;
     for (fs_host *host; ok && (host = fs_scan_next(&scan));)
         ok = offer_host(&it, host);
-    while (ok && request->missing) {
+    while (ok && request->missing && it.hosts.count) {
         fs_host *host = fs_heap_take(&it.hosts, 0).item;
         if (slots)
             slots[host->place]--;
         ok = fs_host_take(host, request) && offer_host(&it, host);
     }
     fs_scratch_close(&it.scratch, pool->cloud->arena);
-    return ok;
+    return ok && (!request->missing || report_misfit(pool, request));
 }
 
 static bool place(fs_pool *pool, fs_request_state *request)
@@ -172,6 +185,8 @@ static bool place(fs_pool *pool, fs_request_state *request)
     for (fs_host *host = NULL; request->missing;) {
         if (!host || affinity <= 0 || !can_take(host, request, slots))
             host = fs_hosts_best(pool, request, slots);
+        if (!host)
+            return report_misfit(pool, request);
         if (slots)
             slots[host->place]--;
         if (!fs_host_take(host, request))
