@@ -293,6 +293,16 @@ def test_no_preemptible_request_shares_a_victim_ahead_of_one_that_would_preempt_
     assert preempted_as_time_passes(service) == ["a1"]
 
 
+def test_a_request_with_a_victim_leaves_the_room_of_a_drains_next_move_alone():
+    drain = {"hosts": ["h1"], "from": timed.EPOCH + 3600, "for": "1h", "clear": "migrate"}
+    servers = [claim(f"a{n}", 2, host="h1") for n in (1, 2)]
+    servers.append(claim("a3", 8, host="h3", preemptible=True))
+    pool = {"bookings": {"drain": drain}, "migrate": {"at_once": 1}, "groups": {"b": {"shares": 8}}}
+    waiting = [claim("b", 6)]
+    service = one_pool([4, 8, 8], pool, {"b": {}}, servers=servers, waiting=waiting, may_move=True)
+    assert [victims(service.round(notice=True)) for _ in range(2)] == [{"a3": "b"}] * 2
+
+
 def weighs_history(pool):
     return pool.get("history", {}).get("weight")
 

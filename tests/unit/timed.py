@@ -248,7 +248,9 @@ class Service:
             if "moving_to" in server and server["moved_ago"] >= MOVE_TAKES:
                 server["host"] = server.pop("moving_to")
                 del server["moving_for"]
-        snapshot["waiting"] = [it for it in snapshot["waiting"] if (it.get("ends_in") or 1) > 0]
+        snapshot["waiting"] = [
+            it for it in snapshot["waiting"] if it.get("ends_in") is None or it["ends_in"] > 0
+        ]
         self._end_terms()
 
     def next_change(self):

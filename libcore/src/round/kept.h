@@ -17,6 +17,7 @@ typedef struct fs_kept {
     fs_preemptible **scratch; /* room for three times the pool's preemptible servers */
     size_t first_new;  /* preemptible servers from this `number` on have started in this round */
     double *term_ends; /* of the victims, in their order, while they end with their notice */
+    struct fs_growth *growth; /* held on the hosts until the preemptions are resumed */
     bool has_claimant; /* a request that has been passed over waits for what the victims leave */
     bool needs_review; /* reserved room in the pool has been let go since the last review */
 } fs_kept;

@@ -1,5 +1,8 @@
 #include "round/resume.h"
 
+#include "base/sorted.h"
+#include "cloud/server_groups.h"
+#include "hosts/future_room.h"
 #include "round/kept.h"
 #include "round/review.h"
 #include "round/victims.h"
@@ -37,9 +40,73 @@ static void list_requests(fs_kept *kept)
         fs_round_set_stage(kept->round, kept->requests[i], FS_PREEMPTING);
 }
 
+/* What the requests will use of one class on a host, beyond what their victims use there now. */
+typedef struct fs_growth {
+    fs_host *host;
+    size_t class;
+    int64_t amount;
+    struct fs_growth *next;
+} fs_growth;
+
+static void grow(const fs_growth *it, int64_t times)
+{
+    it->host->used[it->class] += times * it->amount;
+    fs_host_changed(it->host, times < 0);
+    fs_host_recount(it->host);
+}
+
+static void note_use(fs_kept *kept, fs_host *host, size_t class)
+{
+    fs_growth *it = FS_NEW(kept->round->arena, fs_growth, 1);
+    if (it) {
+        *it = (fs_growth){host, class, host->used[class], kept->growth};
+        kept->growth = it;
+    }
+}
+
+static void count_members(const fs_kept *kept, int64_t times)
+{
+    for (size_t i = 0; i < kept->count; i++)
+        for (int64_t n = 0; n < kept->requests[i]->facts->count; n++)
+            fs_server_group_move(kept->requests[i]->server_group, kept->requests[i]->placed[n],
+                                 times);
+}
+
+/* A request never runs beside its victims. Counting both would leave a move less room than it had
+ * in the round that named them, so a host counts whichever use is more. */
+static void hold_growth(fs_kept *kept)
+{
+    if (!kept->pool->cloud->booking_count)
+        return;
+    fs_kept_set_victims_taken(kept, true);
+    fs_kept_place(kept);
+    for (size_t i = 0; i < kept->count; i++) {
+        const fs_request_state *request = kept->requests[i];
+        const fs_amounts *resources = &request->facts->spec.resources;
+        for (int64_t n = 0; n < request->facts->count; n++)
+            for (size_t k = 0; k < resources->count; k++)
+                note_use(kept, request->placed[n], resources->items[k].class);
+    }
+    fs_kept_unplace(kept);
+    fs_kept_set_victims_taken(kept, false);
+    count_members(kept, 1);
+    for (fs_growth *it = kept->growth; it; it = it->next) {
+        it->amount = FS_MAX(it->amount - it->host->used[it->class], 0);
+        grow(it, 1);
+    }
+}
+
+static void give_growth_back(fs_kept *kept)
+{
+    if (kept->pool->cloud->booking_count)
+        count_members(kept, -1);
+    for (; kept->growth; kept->growth = kept->growth->next)
+        grow(kept->growth, -1);
+}
+
 static void resume_in(fs_kept *kept)
 {
-    list_requests(kept);
+    give_growth_back(kept);
     fs_kept_start_ready(kept);
     do
         fs_kept_review(kept);
@@ -54,7 +121,7 @@ static void resume_in(fs_kept *kept)
     kept->count = 0;
 }
 
-bool fs_preemptions_resume(fs_round *round)
+bool fs_preemptions_restore(fs_round *round)
 {
     fs_cloud *cloud = round->cloud;
     bool has_kept[FS_MAX_POOLS + 1] = {false};
@@ -73,8 +140,18 @@ bool fs_preemptions_resume(fs_round *round)
     }
     for (size_t p = 0; p < cloud->policy->pool_count; p++) {
         fs_kept *kept = has_kept[p] ? fs_kept_of(round, &cloud->pools[p]) : NULL;
-        if (kept)
-            resume_in(kept);
+        if (!kept)
+            continue;
+        list_requests(kept);
+        hold_growth(kept);
     }
     return !cloud->arena->failed && !round->arena->failed;
+}
+
+bool fs_preemptions_resume(fs_round *round)
+{
+    for (size_t p = 0; round->kept && p < round->cloud->policy->pool_count; p++)
+        if (round->kept[p].count)
+            resume_in(&round->kept[p]);
+    return !round->cloud->arena->failed && !round->arena->failed;
 }

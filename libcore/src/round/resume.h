@@ -4,9 +4,14 @@
 
 #include "round/state.h"
 
-/* A request that has room kept for it starts if it can, ahead of all others. If not, it keeps its
- * room while the victims are still fair and enough, and is left FS_PREEMPTING. Both it and the
- * victims then count, so that nothing else is given that room. Fails only for lack of memory. */
+/* Leaves each request that has room kept for it FS_PREEMPTING, and keeps that room from the moves
+ * for drains and bookings. Plan those next, since they have the first claim on all other room.
+ * These two fail only for lack of memory. */
+bool fs_preemptions_restore(fs_round *round);
+
+/* Such a request then starts if it can, ahead of all others. If not, it keeps its room while the
+ * victims are still fair and enough. Both it and the victims then count, so that nothing else is
+ * given that room. */
 bool fs_preemptions_resume(fs_round *round);
 
 #endif

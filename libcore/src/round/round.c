@@ -94,10 +94,12 @@ bool fs_round_settle(fs_round *round, size_t bookings)
         fs_restore_for_round(round);
     else
         fs_restore_dates(cloud);
-    if (cloud->arena->failed || (round->is_first && !fs_preemptions_resume(round)))
+    if (cloud->arena->failed || (round->is_first && !fs_preemptions_restore(round)))
         return false;
     fs_drains_clear(round, bookings);
     fs_moves_for_bookings(round, bookings);
+    if (cloud->arena->failed || (round->is_first && !fs_preemptions_resume(round)))
+        return false;
     fs_savings_settle(round);
     for (size_t p = 0; p < cloud->policy->pool_count; p++)
         fs_round_due(round, fs_boosts_follow(&cloud->pools[p]));
