@@ -303,6 +303,20 @@ def test_a_request_with_a_victim_leaves_the_room_of_a_drains_next_move_alone():
     assert [victims(service.round(notice=True)) for _ in range(2)] == [{"a3": "b"}] * 2
 
 
+def test_a_drain_leaves_a_request_the_room_of_a_victim_that_is_being_taken():
+    drain = {"hosts": ["h1"], "from": timed.EPOCH + 86400 + 30, "for": "1h", "clear": "migrate"}
+    victim = claim("a2", 8, host="h2", preemptible=True)
+    pool = {"bookings": {"drain": drain}, "migrate": {}, "groups": {"b": {"shares": 8}}}
+    servers, waiting = [claim("a1", 4, host="h1"), victim], [claim("b", 8)]
+    service = one_pool([4, 8], pool, {"b": {}}, servers=servers, waiting=waiting, may_move=True)
+    assert victims(service.round(notice=True)) == {"a2": "b"}
+    victim["being_taken"] = True
+    service.advance(60)  # from now on the drain clears its host
+    service.round(notice=True)
+    service.remove(["a2"])
+    assert [each["id"] for each in service.round()["start"]] == ["b"]
+
+
 def weighs_history(pool):
     return pool.get("history", {}).get("weight")
 

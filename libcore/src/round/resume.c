@@ -1,6 +1,7 @@
 #include "round/resume.h"
 
 #include "base/sorted.h"
+#include "cloud/preemptible.h"
 #include "cloud/server_groups.h"
 #include "hosts/future_room.h"
 #include "round/kept.h"
@@ -72,13 +73,26 @@ static void count_members(const fs_kept *kept, int64_t times)
                                  times);
 }
 
+static bool is_too_late_to_spare(const fs_request_state *request)
+{
+    const fs_preemptible *victim = request->victims;
+    while (victim && !victim->being_taken)
+        victim = victim->next_victim;
+    return victim != NULL;
+}
+
 /* A request never runs beside its victims. Counting both would leave a move less room than it had
- * in the round that named them, so a host counts whichever use is more. */
+ * in the round that named them, so a host counts whichever use is more. It counts both once a
+ * victim is being taken, since a drain that sent the request back would waste that victim. */
 static void hold_growth(fs_kept *kept)
 {
     if (!kept->pool->cloud->booking_count)
         return;
-    fs_kept_set_victims_taken(kept, true);
+    for (size_t i = 0; i < kept->count; i++) {
+        bool counts_both = is_too_late_to_spare(kept->requests[i]);
+        for (fs_preemptible *it = kept->requests[i]->victims; it; it = it->next_victim)
+            fs_preemptible_set_taken(it, !counts_both);
+    }
     fs_kept_place(kept);
     for (size_t i = 0; i < kept->count; i++) {
         const fs_request_state *request = kept->requests[i];

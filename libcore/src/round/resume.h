@@ -4,9 +4,9 @@
 
 #include "round/state.h"
 
-/* Leaves each request that has room kept for it FS_PREEMPTING, and keeps that room from the moves
- * for drains and bookings. Plan those next, since they have the first claim on all other room.
- * These two fail only for lack of memory. */
+/* Leaves each request that has room kept for it FS_PREEMPTING. Plan the moves for drains and
+ * bookings next. They have the first claim on all other room, and a drain also on the room of
+ * victims that can still be spared. These two fail only for lack of memory. */
 bool fs_preemptions_restore(fs_round *round);
 
 /* Such a request then starts if it can, ahead of all others. If not, it keeps its room while the
