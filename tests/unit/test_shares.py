@@ -256,6 +256,15 @@ def test_a_guarantee_of_gpus_brings_no_more_cores():
     assert result["pools"]["default"]["groups"]["b"]["fair_share"] == 0.5
 
 
+def test_a_projects_guarantee_is_in_no_fair_share_although_it_only_uses_another_pool():
+    pools = {"default": {"groups": {"*": {"guarantee": {"VCPU": 12}}}}, "x": {"aggregates": ["x"]}}
+    hosts = [*HOSTS[:2], HOSTS[2] | {"aggregates": ["x"]}]
+    servers = [server("s", "a", HOSTS[2]["name"], 24)]
+    waiting = [request(f"b{n}", "b", 4) for n in range(12)]
+    result = plan({"pools": pools}, hosts=hosts, servers=servers, waiting=waiting)
+    assert result["pools"]["default"]["groups"]["b"]["fair_share"] == 0.75
+
+
 def test_a_reservation_goes_to_the_pool_where_it_has_a_date():
     hosts = [HOSTS[0] | {"aggregates": ["x"]}, HOSTS[1]]
     servers = [server("s0", "a", "h00", 24), server("s1", "a", "h01", 20, ends_in=HOUR)]

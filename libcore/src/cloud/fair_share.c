@@ -178,11 +178,13 @@ static void find_demand(const fs_pool *pool, fs_share *it)
     }
 }
 
-/* A group with no servers and no requests still keeps a guarantee that it does not lend. */
+/* A group with no servers and no requests in the pool still keeps a guarantee that it does not lend. */
 static void list_guarantees(fs_pool *pool)
 {
-    for (size_t g = 0; pool->policy->has_guarantees && g < pool->cloud->policy->group_count; g++)
-        if (pool->usages[g] && pool->usages[g]->settings->guarantee.count)
+    const fs_cloud *cloud = pool->cloud;
+    for (size_t g = 0; pool->policy->has_guarantees && g < cloud->owners.group_count; g++)
+        if (pool->usages[g] && pool->usages[g]->settings->guarantee.count &&
+            (g < cloud->policy->group_count || cloud->presence[g]))
             fs_share_of_group(pool, pool->usages[g]);
 }
 
