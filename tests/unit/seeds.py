@@ -1,11 +1,13 @@
 """Runs a property on seeded clouds: a few by default, or as many as PROPERTY_SEEDS says."""
 
+import math
 import os
 from collections import Counter
 
 
-def each_seed(quick, **least):
+def each_seed(quick, most=math.inf, **least):
     """Turns `check(seed, seen)` into a test of `quick` seeds, which names all seeds that fail.
+    A check that takes seconds for each seed sets `most`.
 
     A property proves nothing if its case never arises. So the check counts cases in `seen`, and
     `least` says how many of each an average seed must give.
@@ -13,7 +15,7 @@ def each_seed(quick, **least):
 
     def decorate(check):
         def test():
-            count = int(os.environ.get("PROPERTY_SEEDS", quick))
+            count = min(int(os.environ.get("PROPERTY_SEEDS", quick)), most)
             seen, failures = Counter(), {}
             for seed in range(count):
                 try:

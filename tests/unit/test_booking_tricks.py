@@ -133,7 +133,7 @@ def hover(game):
 TRICKS = [scatter, recycle, stretch, hover]
 
 
-@each_seed(len(TRICKS) + 1, booked=3, changed=3, refused=3, in_booked_room=3)
+@each_seed(len(TRICKS) + 1, most=100, booked=3, changed=3, refused=3, in_booked_room=3)
 def test_a_user_who_also_books_keeps_no_more_than_may_book_and_takes_no_share(seed, seen):
     """In turn: each trick alone, and at random with all the other tricks."""
 

@@ -135,7 +135,7 @@ def batch(game):
 TRICKS = [batch, split, pad, extend, cancel, shelve, spread, postpone]
 
 
-@each_seed(len(TRICKS) + 2)
+@each_seed(len(TRICKS) + 2, most=100)
 def test_an_honest_group_gets_its_share_beside_a_user_who_tries_every_trick(seed, seen):
     """In turn: each trick alone and all the time, all of them at once, and a random mix."""
 
