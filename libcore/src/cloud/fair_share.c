@@ -178,7 +178,8 @@ static void find_demand(const fs_pool *pool, fs_share *it)
     }
 }
 
-/* A group with no servers and no requests in the pool still keeps a guarantee that it does not lend. */
+/* A group with no servers and no requests in the pool still keeps a guarantee that it does not
+ * lend. */
 static void list_guarantees(fs_pool *pool)
 {
     const fs_cloud *cloud = pool->cloud;
