@@ -648,3 +648,15 @@ def test_a_later_end_needs_the_free_room_of_the_servers_that_follow_it(length, i
     service = one_pool([8, 8], {}, {"c": {}}, servers=servers, bookings=[booking, drain])
     service.round()
     assert service.policy.book(service.text(), True, **booking | {"for": length})["kept"] == is_kept
+
+
+def test_the_time_of_day_does_not_put_a_booking_soon_after_a_daily_drain_at_risk():
+    drain = {"hosts": ["h1"], "from": EPOCH + HOUR, "for": "30m", "repeat": "daily"}
+    lab = LAB | {"from": EPOCH + HOUR + 2950, "for": "1h", "repeat": "daily"}
+    pool = {"bookings": {"drain": drain, "lab": lab}, "groups": {"b": {"guarantee": {"VCPU": 4}}}}
+    servers = [claim("a1", 8, host="h1", preemptible=True)]
+    service = one_pool([12], pool, {"b": {}, "c": {}}, servers=servers)
+    for _ in range(12):
+        bookings = {each["id"]: each for each in service.round()["bookings"]}
+        assert not bookings["default/lab"]["at_risk"]
+        service.advance(100)

@@ -11,9 +11,10 @@ static double start_after(const fs_recurrence *recurrence, double time)
     return recurrence->next(recurrence->rule, time + recurrence->origin) - recurrence->origin;
 }
 
-static int64_t part_of(double time)
+/* The parts do not move with the planner's time 0, so every round finds the same windows near. */
+static int64_t part_of(const fs_recurrence *recurrence, double time)
 {
-    return (int64_t)floor(time / (FS_WEEK / PARTS));
+    return (int64_t)floor((time + recurrence->origin) / (FS_WEEK / PARTS));
 }
 
 void fs_recurrence_index(fs_recurrence *recurrence, double first)
@@ -22,8 +23,9 @@ void fs_recurrence_index(fs_recurrence *recurrence, double first)
     for (size_t word = 0; word < FS_WEEK_WORDS; word++)
         recurrence->week[word] = 0;
     for (double from = first; !isinf(from) && from <= first + FS_WEEK + recurrence->drift;) {
-        int64_t part = part_of(from - recurrence->drift);
-        int64_t last = part_of(from + fmin(recurrence->length, FS_WEEK) + recurrence->drift);
+        int64_t part = part_of(recurrence, from - recurrence->drift);
+        int64_t last =
+            part_of(recurrence, from + fmin(recurrence->length, FS_WEEK) + recurrence->drift);
         for (; part <= last; part++) {
             uint64_t bit = (uint64_t)part % PARTS;
             recurrence->week[bit / WORD] |= UINT64_C(1) << bit % WORD;
