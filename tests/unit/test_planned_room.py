@@ -150,3 +150,24 @@ def test_a_drain_that_stops_a_server_which_would_yield_lets_its_like_with_a_real
     waiting = [claim("a", 1, waited=1), claim("b", 1, time_limit=HOUR)]
     plan = one_pool([8], pool, {"a": {}}, waiting=waiting).round()
     assert reasons(plan) == {"a": "booked"}
+
+
+@pytest.mark.parametrize(("guarantee", "starts"), [(4, False), (8, True)])
+def test_a_guarantee_does_not_let_a_group_take_the_limit_that_its_reservation_needs(
+    guarantee, starts
+):
+    groups = {"top": {}, "b": {"parent": "top"}}
+    settings = {"top": {"limit": {"VCPU": guarantee + 2}}, "b": {"guarantee": {"VCPU": guarantee}}}
+    service = one_pool(
+        [4, 16],
+        {"reserve_after": "10m", "groups": settings},
+        groups,
+        servers=[claim("a1", 4, host="h1", ends_in=600)],
+        waiting=[claim("b1", 4, hosts=["h1"], user="u", waited=900)],
+    )
+    service.round()
+    assert service.dates() == {"b1": 600}
+    newcomer = claim("b2", 4, user="v")
+    assert ("planned" in service.fork().submit(newcomer)) == starts
+    service.snapshot["waiting"].append(newcomer)
+    assert bool(service.round()["start"]) == starts

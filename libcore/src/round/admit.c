@@ -74,7 +74,24 @@ static void check_limits(const fs_request_state *request, fs_verdict *verdict)
         }
 }
 
-/* The limit for each user, and what is saved under any limit. No saving touches a guarantee. */
+/* What the reservations of the request's own group will hold of a class while it runs. */
+static int64_t reserved_for_group(const fs_pool *pool, const fs_request_state *request,
+                                  size_t class)
+{
+    int64_t reserved = 0;
+    for (const fs_reservation *it = NULL; (it = fs_reservation_next(pool, it));) {
+        const fs_span *span = &it->span;
+        if (span->scope || span->leaf != pool->usages[request->owner->group] ||
+            fs_request_leaves_at(pool, request) <= span->from)
+            continue;
+        for (const fs_host_span *held = span->host_spans; held; held = held->next_of_span)
+            reserved += held->servers * fs_amounts_get(span->size, class);
+    }
+    return reserved;
+}
+
+/* The limit for each user, and what is saved under any limit. No saving touches a guarantee, but
+ * for a reservation of the same group. */
 static void check_the_rest_of_limits(const fs_request_state *request, const fs_amount *need,
                                      fs_verdict *verdict)
 {
@@ -99,13 +116,15 @@ static void check_the_rest_of_limits(const fs_request_state *request, const fs_a
             return;
         }
     }
-    for (const fs_group_usage *at = pool->usages[request->owner->group];
-         at && more > 0 && !verdict->cause && !ever; at = at->parent)
+    const fs_group_usage *leaf = pool->usages[request->owner->group];
+    for (const fs_group_usage *at = leaf; at && more > 0 && !verdict->cause && !ever;
+         at = at->parent)
         if (at->savings && at->limit[c] != FS_UNLIMITED &&
             fs_saved_from(at->savings, pool, request, c) &&
             more + fs_saved_from(at->savings, pool, request, c) >
                 at->limit[c] - at->charged[c] - (at->committed_below[FS_UNLENT][c] - at->used[c]) &&
-            !is_guaranteed_below(pool, request, at, c, more))
+            (!is_guaranteed_below(pool, request, at, c, more) ||
+             check_limit(pool, leaf, at, c, more + reserved_for_group(pool, request, c))))
             *verdict = (fs_verdict){
                 FS_OVER_LIMIT, verdict->when, pool, at, .need = need, .is_saved_for_another = true};
 }

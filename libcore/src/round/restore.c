@@ -185,7 +185,8 @@ static void restore_room(fs_span *span, const fs_room_facts *room)
     for (const fs_host_span_facts *it = room->host_spans;
          it < room->host_spans + room->host_span_count; it++) {
         fs_host_span *host_span =
-            fs_span_hold(span, &span->cloud->hosts[it->host], room->is_open ? it->servers : 0);
+            fs_span_hold(span, &span->cloud->hosts[it->host],
+                         room->is_open || span->kind == FS_RESERVATION ? it->servers : 0);
         for (size_t i = 0; host_span && i < span->size->count; i++) {
             host_span->spare[i] = it->spare[i];
             host_span->held[i] = it->held[i];
