@@ -136,3 +136,18 @@ def test_a_multi_create_with_more_devices_than_are_guaranteed_is_judged_as_a_who
     service.snapshot["waiting"].append(pair)
     service.settle()
     assert (service.starts, service.dates()["b"]) == ({}, 600)
+
+
+def test_of_two_reservations_that_are_due_together_the_first_gets_the_room_beside_devices():
+    groups = {name: {"guarantee": {"VCPU": 4}} for name in "bcd"}
+    groups["c"]["guarantee"]["VGPU"] = 2
+    servers = [claim("a1", 3, host="h1"), claim("a2", 4, host="h1", ends_in=600)]
+    pool = {"groups": groups, "reserve_after": 600}
+    service = one_pool([12], pool, {name: {} for name in groups}, servers=servers)
+    service.snapshot["hosts"][0]["capacity"]["VGPU"] = 2
+    for request in (claim("c1", 3, waited=900), claim("b1", 4, waited=1000)):
+        service.snapshot["waiting"].append(request)
+        service.round()
+    assert service.dates()["c1"] == 600
+    service.step()
+    assert service.starts == {"c1": 600}

@@ -332,8 +332,9 @@ bool fs_devices_leave_earlier_room(const fs_reservation *own)
         run.host = held->host;
         for (const fs_host_span *it = fs_devices_on(run.host) ? run.host->host_spans : held;
              it != held; it = it->next_on_host)
-            if (it->span->kind == FS_RESERVATION && it->span->from > span->from &&
-                fs_span_binds(it->span, run.owner) && fs_span_meets(it->span, &run) &&
+            if (it->span->kind == FS_RESERVATION && !it->span->has_no_date &&
+                it->span->from >= span->from && fs_span_binds(it->span, run.owner) &&
+                fs_span_meets(it->span, &run) &&
                 !fs_devices_leave_room((const fs_reservation *)it->span, &run, held->servers))
                 return false;
     }
