@@ -29,9 +29,14 @@ def drains_in(plan):
 
 
 def being_cleared(plan):
-    """The hosts of the drains that move servers, or may have reserved room to move them to."""
+    """The hosts of the drains that move servers, or may have reserved room to move them to.
+    A server whose notice would be too late is shown as staying, even with such room."""
     for drain in plan["bookings"]:
-        if {each["step"] for each in drain.get("clearing", ())} - {"stay", "stopped"}:
+        if any(
+            each["step"] not in ("stay", "stopped")
+            or (each.get("is_late") and plan["carried"].get("move_hosts"))
+            for each in drain.get("clearing", ())
+        ):
             yield from drain["hosts"]
 
 
