@@ -1,8 +1,9 @@
 """The forecast keeps one cloud in memory, and the service builds one for each round. Both must
 come to the same starts."""
 
-from tests.unit.timed import EPOCH, claim, one_pool
+from tests.unit.timed import EPOCH, Service, claim, one_pool
 
+HOUR = 3600
 NO_RESERVATIONS = {"reserve_for": 0}
 
 
@@ -80,3 +81,30 @@ def test_a_server_that_has_yielded_takes_nothing_from_what_a_reservation_leaves_
     waiting = [claim("b2", 6), claim("b3", 1)]
     service = one_pool([8, 8], {"reserve_after": 0}, servers=servers, waiting=waiting)
     assert_starts(service, {"b3": 900})
+
+
+def two_pools(p, q, cores, servers, waiting):
+    """Each has one host, of the pool's name."""
+    pools = {"p": p | {"aggregates": ["p"]}, "q": q | {"aggregates": ["q"]}}
+    hosts = [
+        {"name": name, "aggregates": [name], "capacity": {"VCPU": cores[name]}} for name in pools
+    ]
+    policy = {"version": 1, "groups": {"b": {}, "c": {}}, "pools": pools}
+    return Service(policy, {"hosts": hosts, "servers": servers, "waiting": waiting})
+
+
+def test_an_estimate_counts_on_the_room_that_has_just_come_free_in_another_pool():
+    servers = [claim("a1", 4, host="p"), claim("a2", 1, host="q", ends_in=9 * HOUR)]
+    servers += [claim(f"a{cores}", cores, host="q", ends_in=600) for cores in (5, 3)]
+    waiting = [
+        claim("b1", 3, time_limit=HOUR, pool="q", waited=900),
+        claim("c1", 4, time_limit=HOUR, pool="q"),
+        claim("d1", 4, time_limit=HOUR),
+    ]
+    p = {"reserve_after": 600}
+    service = two_pools(p, p | {"headroom": {"VCPU": 2}}, {"p": 4, "q": 11}, servers, waiting)
+    expected = estimates(service)
+    service.settle()
+    while service.snapshot["waiting"]:
+        service.step()
+    assert service.starts == expected

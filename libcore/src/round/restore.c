@@ -178,6 +178,9 @@ void fs_restore_dates(fs_cloud *cloud)
                 it->span.from = cloud->now;
                 fs_span_recount(&it->span);
             }
+    /* One pool's new reservations depend on what could start in the others. */
+    for (size_t p = 1; p < cloud->policy->pool_count; p++)
+        fs_totals_recount(&cloud->pools[p]);
 }
 
 static void restore_room(fs_span *span, const fs_room_facts *room)
