@@ -108,3 +108,16 @@ def test_an_estimate_counts_on_the_room_that_has_just_come_free_in_another_pool(
     while service.snapshot["waiting"]:
         service.step()
     assert service.starts == expected
+
+
+def test_the_not_before_of_a_refused_request_changes_no_estimate():
+    """By then b's history would let it preempt, but nothing brings about a round."""
+    pool = {"history": {"weight": 1, "half_life": "1h"}, "reserve_for": 0}
+    service = one_pool(
+        [8],
+        pool,
+        servers=[claim("a1", 8, host="h1", preemptible=True, ends_in=9 * HOUR)],
+        waiting=[claim("b1", 1), claim("c1", 9, not_before=EPOCH + 5 * HOUR)],
+        history={"default": {"b": {"VCPU": 8}}},
+    )
+    assert estimates(service) == {"b1": 9 * HOUR}

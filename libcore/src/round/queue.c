@@ -523,7 +523,8 @@ static bool add(fs_queues *queues, fs_request_state *request)
     fs_cloud *cloud = queues->lines.cloud;
     return fs_lines_add(&queues->lines, request) &&
            (request->since <= cloud->now ||
-            fs_heap_push(&queues->early, (fs_heap_entry){.key = request->since}, cloud->arena));
+            fs_heap_push(&queues->early, (fs_heap_entry){.key = request->since, .item = request},
+                         cloud->arena));
 }
 
 bool fs_queues_add(fs_queues *queues, fs_request_state *request)
@@ -582,7 +583,10 @@ void fs_queues_remove(fs_queues *queues, fs_request_state *request)
 
 double fs_queues_next_early(fs_queues *queues)
 {
-    while (fs_heap_first(&queues->early) <= queues->lines.cloud->now)
-        fs_heap_take(&queues->early, 0);
-    return fs_heap_first(&queues->early);
+    for (; queues->early.count; fs_heap_take(&queues->early, 0)) {
+        const fs_request_state *request = queues->early.entries[0].item;
+        if (request->is_queued && request->since > queues->lines.cloud->now)
+            return request->since;
+    }
+    return INFINITY;
 }
