@@ -121,3 +121,16 @@ def test_the_not_before_of_a_refused_request_changes_no_estimate():
         history={"default": {"b": {"VCPU": 8}}},
     )
     assert estimates(service) == {"b1": 9 * HOUR}
+
+
+def test_a_reservation_that_a_limit_keeps_from_widening_does_not_use_up_the_forecast():
+    p = {"groups": {"b": {"limit": {"VCPU": 6}}}, "reserve_after": 0, "headroom": {"VCPU": 1}}
+    servers = [
+        claim("a1", 40, host="p", ends_in=9 * HOUR),
+        claim("c1", 8, host="q", ends_in=9 * HOUR),
+    ]
+    servers += [claim(f"c1{n}", 1, host="q", ends_in=60 * n) for n in range(1, 30)]
+    waiting = [claim("b1", 4), claim("b2", 2), claim("b3", 2, time_limit=600)]
+    waiting.append(claim("c2", 4, not_before=EPOCH + HOUR))
+    service = two_pools(p, {"access": ["c"]}, {"p": 41, "q": 41}, servers, waiting)
+    assert estimates(service)["c2"] == HOUR

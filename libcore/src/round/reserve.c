@@ -413,7 +413,7 @@ bool fs_reservation_grant(fs_pool *pool, fs_request_state *request, fs_scope sco
         return is_held;
     bool has_moved = move_to_next_pool(pool, request, true);
     if (!has_moved && request->reservation)
-        return true;
+        return is_held;
     pool->abandoned = abandoned;
     fs_totals_recount(pool);
     return has_moved || (is_held && grant_here(pool, request, scope, NULL));
