@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from nova_fairshare import engine
+from tests.unit.timed import claim, one_pool
 
 HOUR, DAY = 3600, 86400
 CORES = 288
@@ -294,3 +295,18 @@ def test_a_project_that_joins_a_group_leaves_the_groups_deficit_alone():
     stored = {"pools": {"default": {"g": [900, 0, 0, 0], "p": [-5, 0, 0, 0], "old": [7, 0, 0, 0]}}}
     groups = plan({"groups": {"g": {"projects": ["p"]}}}, deficits=stored)["pools"]["default"]
     assert {name: it["deficit"] for name, it in groups["groups"].items()} == {"g": 900}
+
+
+@pytest.mark.parametrize("older", ["b1", "c1"])
+def test_a_rounding_error_in_the_deficits_breaks_no_tie(older):
+    pool = {"groups": {"b": {"shares": 3}, "c": {"shares": 1}}, "reserve_for": 0}
+    deficits = {"b": [100, 0, 0, 0], "c": [33.333333333, 0, 0, 0]}
+    waiting = [claim("b1", 3), claim("c1", 1)]
+    service = one_pool(
+        [3],
+        pool,
+        {"b": {}, "c": {}},
+        waiting=[each | {"waited": int(each["id"] == older)} for each in waiting],
+        deficits={"age": 0, "pools": {"default": deficits}},
+    )
+    assert [each["id"] for each in service.round()["start"]] == [older]

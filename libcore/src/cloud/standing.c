@@ -45,13 +45,14 @@ fs_ratio fs_standing(const fs_pool *pool, const fs_group_usage *usage, const fs_
                    : standing_with(pool, usage, NULL, 0, NULL);
 }
 
-/* Without a deficit the ratio stays exact. */
+/* Without a deficit the ratio stays exact. With one it keeps only the digits of a float, so that
+ * rounding errors in the deficits break no tie. */
 static fs_ratio less_bonus(fs_ratio standing, double bonus)
 {
     const double precision = 0x1p40;
-    return bonus == 0
-               ? standing
-               : fs_ratio_of((fs_wide)((standing.value - bonus) * precision), (fs_wide)precision);
+    return bonus == 0 ? standing
+                      : fs_ratio_of((fs_wide)((float)(standing.value - bonus) * precision),
+                                    (fs_wide)precision);
 }
 
 static double size_of(const fs_pool *pool, const fs_request_state *request)
