@@ -13,6 +13,11 @@ from tests.unit.timed import claim, one_pool, reasons
 DAY = 86400
 
 
+def whole_seconds(time):
+    """As an estimate is given."""
+    return time if math.isinf(time) else math.ceil(time - 1e-3)
+
+
 @each_seed(60, estimates=1.5)
 def test_each_request_starts_at_its_estimate(seed, seen):
     """Up to the first preemption. From there the forecast and the service may go different ways,
@@ -24,11 +29,11 @@ def test_each_request_starts_at_its_estimate(seed, seen):
     while not (plan := service.round())["preempt"]:
         if service.has_changed():
             continue
-        if not (wait := service.next_change()) or service.elapsed + wait > last:
+        if not (wait := service.next_change()) or whole_seconds(service.elapsed + wait) > last:
             break
         service.advance(wait)
-    until = service.elapsed - began if plan["preempt"] else math.inf
-    found = {name: service.starts[name] - began for name in expected if name in service.starts}
+    until = whole_seconds(service.elapsed - began) if plan["preempt"] else math.inf
+    found = {name: whole_seconds(service.starts.get(name, math.inf) - began) for name in expected}
     found, expected = (
         {name: time for name, time in times.items() if time is not None and 0 < time < until}
         for times in (found, expected)
