@@ -74,14 +74,15 @@ static void check_limits(const fs_request_state *request, fs_verdict *verdict)
         }
 }
 
-/* What the reservations of the request's own group will hold of a class while it runs. */
+/* What the other reservations of the request's group will hold of a class while it runs. */
 static int64_t reserved_for_group(const fs_pool *pool, const fs_request_state *request,
                                   size_t class)
 {
     int64_t reserved = 0;
     for (const fs_reservation *it = NULL; (it = fs_reservation_next(pool, it));) {
         const fs_span *span = &it->span;
-        if (span->scope || span->leaf != pool->usages[request->owner->group] ||
+        if (it == request->reservation || span->scope ||
+            span->leaf != pool->usages[request->owner->group] ||
             fs_request_leaves_at(pool, request) <= span->from)
             continue;
         for (const fs_host_span *held = span->host_spans; held; held = held->next_of_span)
