@@ -1,13 +1,16 @@
 """`keep_shelved` deletes only what a term has shelved and nobody has wanted back, after notice."""
 
 import json
+import threading
 import time
 import uuid
 from unittest import mock
 
 import pytest
+from nova.compute import api
 
 from nova_fairshare.db import shelved
+from nova_fairshare.nova_compat import deadline
 from tests.functional import terms as shared
 from tests.functional.terms import move_end, shown, wait_for_stage
 from tests.functional.test_failed_actions import gauge
@@ -173,3 +176,31 @@ def test_after_a_pause_or_a_jump_of_the_clock_the_notice_is_given_again(cloud, p
         wait_for_date(physics, server, 15)
     assert physics.status(server) == "SHELVED_OFFLOADED"
     cloud.queue.db.write(lambda db: shelved.look_at(db, 0))
+
+
+def test_a_delete_that_hangs_keeps_its_server_locked_and_then_counts_as_failed(
+    cloud, physics, override
+):
+    publish(cloud)
+    server, may_go_on = end(cloud, physics), threading.Event()
+    wait_for_date(physics, server, 30)
+    warn(cloud, server)
+    override("replay_timeout", 1)
+
+    def stages():
+        return [row["stage"] for row in ledger.rows(cloud, "actions") if row["verb"] == "discard"]
+
+    before = stages()
+    with (
+        mock.patch.object(deadline, "SECONDS", 1),
+        mock.patch.object(api.API, "delete", side_effect=lambda *_: may_go_on.wait(60)) as delete,
+    ):
+        move_date(cloud, server, 0)
+        until(lambda: delete.called, "the delete")
+        is_late = time.time() + 4
+        until(lambda: time.time() > is_late, "its answer and its lease to be overdue")
+        assert physics.show(server)["locked"]
+        may_go_on.set()
+        until(lambda: sorted(stages()) == sorted([*before, "failed"]), "it to fail")
+    assert not physics.show(server)["locked"]
+    assert shelf_of(cloud, server).is_warned

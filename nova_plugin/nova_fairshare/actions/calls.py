@@ -13,7 +13,7 @@ from nova_fairshare.actions.outcome import Write
 from nova_fairshare.actions.steps import VERBS, Steps
 from nova_fairshare.conf import CONF
 from nova_fairshare.db import actions, clock, database, snapshots, terms
-from nova_fairshare.model import DELETE, SHELVE, Action, ActionStage
+from nova_fairshare.model import DELETE, DISCARD, SHELVE, Action, ActionStage
 from nova_fairshare.nova_compat import images, shelving
 from nova_fairshare.nova_compat.victim import BUSY_ERRORS, UNSURE_ERRORS, Victim
 from nova_fairshare.observe import victims
@@ -58,8 +58,8 @@ class Calls:
             return
         try:
             verb.call(victim, token)
-        except UNSURE_ERRORS:
-            raise  # so wait for the host until the lease runs out
+        except UNSURE_ERRORS as error:  # so wait for the host until the lease runs out
+            LOG.warning("A %s got no answer: %r", action.verb, error, instance_uuid=action.server)
         except BUSY_ERRORS:  # Nova lets a user take a snapshot despite a lock
             self._call_again(calling, lease_until=(action.due_at or 0) + lock.TASK_SECONDS)
         except Exception as error:
@@ -73,7 +73,13 @@ class Calls:
         victim = Victim(action.server)  # newer than the results that it is judged with
         overdue = clock.passed() - (action.lease_until or 0)
         is_stuck = overdue > CONF.fairshare.start_timeout
-        if victim.is_idle and (victim.is_offloaded or (victim.is_leaving_host and is_stuck)):
+        if action.verb == DISCARD:  # no host takes part, so it is over when the call returns
+            if overdue > 0 and not victim.is_inside_nova:
+                victim.call_off(token)
+                self._fail(action, "Nova did not finish", was_begun=False)
+            elif is_stuck:
+                self._steps.unlock(action)
+        elif victim.is_idle and (victim.is_offloaded or (victim.is_leaving_host and is_stuck)):
             note = functools.partial(pace.note_success, has_uploaded=victim.snapshot == token)
             also = note if action.verb == SHELVE else None
             self._steps.close(action, ActionStage.DONE, also=also, verb=SHELVE, obstacle=None)

@@ -59,6 +59,7 @@ class Victim:
     """A server as it is now, to be acted on with the service's own credentials."""
 
     def __init__(self, server: str, context: Any = None) -> None:
+        self.is_inside_nova = server in _inside_nova  # a call for it has not returned
         with shelving.in_cell(server, context) as self.context:
             self._it = it = shelving.load(self.context, server)
         self.user: str = it.user_id
@@ -205,7 +206,7 @@ class Victim:
     def may_be_told(self, token: str) -> bool:
         """Whether its host may yet get an order to end it, or has that call's by now. Nova records
         a call just before it sends the message, so these are checked in the order they happen."""
-        if self._it.uuid in _inside_nova:
+        if self.is_inside_nova:
             return True
         latest = self._unfinished_call()
         return (latest is not None and not self.results(latest)) or bool(self.results(token))

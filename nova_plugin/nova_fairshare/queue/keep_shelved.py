@@ -201,12 +201,14 @@ class ShelfWatch:
             return shelf
 
     def _look(self, cloud: Cloud, old: Shelf, is_paused: bool) -> None:
+        # First, or the lock of an action that has just ended could pass for the user's.
+        is_acted_on = self._db.read(lambda db: actions.live_on(db, old.server))
         try:
             server, victim = shelving.look_at(old.server), Victim(old.server)
         except shelving.Gone:
             self._db.write(functools.partial(shelved.delete, shelf=old))
             return
-        if server.task or self._db.read(lambda db: actions.live_on(db, old.server)):
+        if server.task or is_acted_on:
             self._put_off(old, services.retry_interval())
             return
         token, host = victim.last_shelve()
