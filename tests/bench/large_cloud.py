@@ -219,7 +219,7 @@ class LargeCloud:
 
     def new_requests(self, count, waited=0):
         """Gives their rows for the table of parked requests."""
-        rows, specs, submitted = [], [], time.time()
+        rows, specs = [], []
         for number in range(self.parked, self.parked + count):
             server, (cores, ram), (project, user) = (
                 name(4, number),
@@ -229,12 +229,10 @@ class LargeCloud:
             need = {"project": project, "user": user, "cores": cores, "ram": ram}
             need["resources"] = {"VCPU": cores, "MEMORY_MB": ram, "DISK_GB": 20}
             specs.append({"instance_uuid": server, "spec": self._specs[cores, ram]})
+            submitted = time.time() - self.rng.uniform(0, waited)
             rows.append(
                 {"id": server, "project": project, "servers": json.dumps([server])}
-                | {
-                    "need": json.dumps(need),
-                    "submitted_at": submitted - self.rng.uniform(0, waited),
-                }
+                | {"need": json.dumps(need), "submitted_at": submitted}
                 | {"deadline": submitted + 86400, "stage": "waiting", "paused": "{}", "sealed": b""}
                 | {"server_count": 1, "failures": 0, "over_quota": 0, "held": 0, "promoted": 0}
                 | {"reason": "queued: no host has been found yet"}
