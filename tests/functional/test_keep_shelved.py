@@ -7,10 +7,13 @@ import uuid
 from unittest import mock
 
 import pytest
+import requests
 from nova.compute import api
+from nova.scheduler.client import report
 
+from nova_fairshare.changes import keeping
 from nova_fairshare.db import shelved
-from nova_fairshare.nova_compat import deadline
+from nova_fairshare.nova_compat import deadline, shelving
 from tests.functional import terms as shared
 from tests.functional.terms import move_end, shown, wait_for_stage
 from tests.functional.test_failed_actions import gauge
@@ -178,29 +181,65 @@ def test_after_a_pause_or_a_jump_of_the_clock_the_notice_is_given_again(cloud, p
     cloud.queue.db.write(lambda db: shelved.look_at(db, 0))
 
 
-def test_a_delete_that_hangs_keeps_its_server_locked_and_then_counts_as_failed(
-    cloud, physics, override
-):
+def discards_of(cloud, server):
+    rows = ledger.rows(cloud, "actions")
+    return [row for row in rows if (row["server"], row["verb"]) == (server, "discard")]
+
+
+def due_server(cloud, physics):
     publish(cloud)
-    server, may_go_on = end(cloud, physics), threading.Event()
+    server = end(cloud, physics)
     wait_for_date(physics, server, 30)
     warn(cloud, server)
+    return server
+
+
+def assert_stays_half_deleted(cloud, physics, server):
+    until(lambda: any(it["retry_at"] for it in discards_of(cloud, server)), "the delete to fail")
+    assert "failed halfway" in physics.show(server)["metadata"]["fairshare:notice"]
+    with pytest.raises(requests.HTTPError, match="task_state deleting"):
+        physics.act(server, "unshelve")
+    with pytest.raises(keeping.TooLate):
+        cloud.queue.db.exclusively(lambda db: keeping.keep(db, server))
+
+
+def assert_goes_in_one_action(cloud, physics, server):
+    physics.wait_until_gone(server)
+    until(lambda: [it["stage"] for it in discards_of(cloud, server)] == ["done"], "its record")
+
+
+def test_nobody_can_unshelve_a_server_whose_delete_hangs(cloud, physics, override):
+    server, may_go_on = due_server(cloud, physics), threading.Event()
     override("replay_timeout", 1)
-
-    def stages():
-        return [row["stage"] for row in ledger.rows(cloud, "actions") if row["verb"] == "discard"]
-
-    before = stages()
+    glance = shelving.nova_api().image_api
     with (
         mock.patch.object(deadline, "SECONDS", 1),
-        mock.patch.object(api.API, "delete", side_effect=lambda *_: may_go_on.wait(60)) as delete,
+        mock.patch.object(glance, "delete", side_effect=lambda *_: may_go_on.wait(60)),
     ):
         move_date(cloud, server, 0)
-        until(lambda: delete.called, "the delete")
-        is_late = time.time() + 4
-        until(lambda: time.time() > is_late, "its answer and its lease to be overdue")
-        assert physics.show(server)["locked"]
+        assert_stays_half_deleted(cloud, physics, server)
         may_go_on.set()
-        until(lambda: sorted(stages()) == sorted([*before, "failed"]), "it to fail")
-    assert not physics.show(server)["locked"]
-    assert shelf_of(cloud, server).is_warned
+    assert_goes_in_one_action(cloud, physics, server)
+
+
+def test_a_delete_that_fails_halfway_is_finished_by_the_next_leader(cloud, physics):
+    server = due_server(cloud, physics)
+    placement = report.SchedulerReportClient
+    with mock.patch.object(placement, "delete_allocation_for_instance", side_effect=OSError):
+        move_date(cloud, server, 0)
+        assert_stays_half_deleted(cloud, physics, server)
+        cloud.stop_queue()
+    cloud.start_queue()
+    assert_goes_in_one_action(cloud, physics, server)
+
+
+def test_a_server_whose_state_an_operator_has_reset_is_not_deleted(cloud, admin, physics):
+    server = due_server(cloud, physics)
+    with mock.patch.object(api.API, "delete", side_effect=OSError):
+        move_date(cloud, server, 0)
+        assert_stays_half_deleted(cloud, physics, server)
+        cloud.stop_queue()
+    admin.act(server, "os-resetState", {"state": "error"})
+    cloud.start_queue()
+    until(lambda: [it["stage"] for it in discards_of(cloud, server)] == ["failed"], "it to end")
+    assert physics.status(server) == "ERROR"

@@ -33,7 +33,7 @@ class Calls:
 
     def call(self, action: Action, victim: Victim, **changes: Any) -> None:
         verb, token = VERBS[action.verb], str(uuid.uuid4())
-        if not victim.is_idle:
+        if not verb.is_ready(victim):
             return
         if obstacle := verb.obstacle(victim):
             lost = _mark_lost(victim.snapshot)
@@ -73,12 +73,8 @@ class Calls:
         victim = Victim(action.server)  # newer than the results that it is judged with
         overdue = clock.passed() - (action.lease_until or 0)
         is_stuck = overdue > CONF.fairshare.start_timeout
-        if action.verb == DISCARD:  # no host takes part, so it is over when the call returns
-            if overdue > 0 and not victim.is_inside_nova:
-                victim.call_off(token)
-                self._fail(action, "Nova did not finish", was_begun=False)
-            elif is_stuck:
-                self._steps.unlock(action)
+        if action.verb == DISCARD:
+            self._follow_discard(action, victim)
         elif victim.is_idle and (victim.is_offloaded or (victim.is_leaving_host and is_stuck)):
             note = functools.partial(pace.note_success, has_uploaded=victim.snapshot == token)
             also = note if action.verb == SHELVE else None
@@ -102,6 +98,20 @@ class Calls:
             self._steps.close(action, ActionStage.FAILED, obstacle=victims.failed_to(action.verb))
         else:
             self._fail(action, services.in_brief(victim.fault(token)), was_begun=True)
+
+    def _follow_discard(self, action: Action, victim: Victim) -> None:
+        """No host takes part, so a server that outlasts the call is whole or half deleted."""
+        if clock.passed() < (action.retry_at or action.lease_until or 0):
+            return
+        if not victim.is_discarded:
+            if not victim.is_inside_nova:
+                self._steps.close(action, ActionStage.FAILED, obstacle=victims.failed_to(DISCARD))
+        elif not action.retry_at:
+            self._fail(action, "Nova did not finish", was_begun=True)
+        elif not victim.is_inside_nova and (reached := self._steps.reach(action.server, DISCARD)):
+            self.call(action, reached)
+        else:
+            self._steps.advance(action, retry_at=clock.now() + services.retry_interval())
 
     def _call_again(self, action: Action, lease_until: float | None) -> None:
         """The call has had no effect. The action can be withdrawn again, unless an earlier call
@@ -160,7 +170,7 @@ class Calls:
                 message=message,
                 uploads=shelve.uploads(victim),
             )
-        if (is_touched or victim.is_shelved) and verb.is_half_done(victim):
+        if (is_touched or victim.is_shelved or victim.is_discarded) and verb.is_half_done(victim):
             pause = min(services.retry_interval() * 2 ** min(action.tries, 20), MAX_RETRY_SECONDS)
             shelving.mark(action.server, {shelving.NOTICE_KEY: verb.half_done_notice})
             self._try_later(action, pause, obstacle, note)

@@ -14,6 +14,10 @@ class Verb(abc.ABC):
     powers_off = False  # a failure leaves the server off but whole, so that it can be restarted
     half_done_notice = ""  # for the server's user
 
+    def is_ready(self, victim: Victim) -> bool:
+        """Whether Nova can take the call."""
+        return victim.is_idle
+
     @abc.abstractmethod
     def call(self, victim: Victim, token: str) -> None:
         """Tell Nova."""

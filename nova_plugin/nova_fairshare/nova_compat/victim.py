@@ -71,6 +71,8 @@ class Victim:
         self.is_offloaded = self.is_leaving_host and not it.host
         self.is_resized = it.vm_state == vm_states.RESIZED
         self.is_destroyed = bool(it.terminated_at) and it.vm_state == vm_states.ERROR  # by a delete
+        is_going = it.task_state == task_states.DELETING or it.vm_state == vm_states.DELETED
+        self.is_discarded = is_going and not it.host  # in part
         self.snapshot: str | None = it.system_metadata.get("shelved_image_id")
 
     @property
@@ -137,11 +139,21 @@ class Victim:
             self._it.save()
         self._call(nova_api().delete, token)
 
-    def keep_volumes(self) -> None:
-        for disk in self._it.get_bdms():
-            if disk.is_volume and disk.delete_on_termination:
-                disk.delete_on_termination = False
-                disk.save()
+    def discard(self, token: str) -> None:
+        """Delete an offloaded server, but not its volumes. The task is set first, so that nobody
+        can unshelve it: Nova would set it only after a call to Glance, whatever its state then."""
+
+        def delete(context: Any, it: Any) -> None:
+            if not self.is_discarded:
+                it.task_state = task_states.DELETING
+                it.save(expected_vm_state=[vm_states.SHELVED_OFFLOADED], expected_task_state=[None])
+            for disk in it.get_bdms():
+                if disk.is_volume and disk.delete_on_termination:
+                    disk.delete_on_termination = False
+                    disk.save()
+            nova_api().delete(context, it)
+
+        self._call(delete, token)
 
     def stop(self, token: str) -> None:
         self._call(nova_api().stop, token)
@@ -214,7 +226,7 @@ class Victim:
     def call_off(self, token: str) -> None:
         """End the task of a call that has not reached the host, so that it can be made again."""
         is_theirs = not self.is_shelved and self._unfinished_call() not in (None, token)
-        if self._it.task_state in _FIRST_TASKS and not is_theirs:
+        if self._it.task_state in _FIRST_TASKS and not (is_theirs or self.is_discarded):
             self.end_task()
 
     def end_task(self) -> None:
