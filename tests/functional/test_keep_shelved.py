@@ -1,5 +1,6 @@
 """`keep_shelved` deletes only what a term has shelved and nobody has wanted back, after notice."""
 
+import itertools
 import json
 import threading
 import time
@@ -8,12 +9,15 @@ from unittest import mock
 
 import pytest
 import requests
-from nova.compute import api
+from nova.compute import api, rpcapi
+from nova.db.main import api as nova_db
 from nova.scheduler.client import report
 
+from nova_fairshare.actions.steps import Steps
 from nova_fairshare.changes import keeping
 from nova_fairshare.db import shelved
 from nova_fairshare.nova_compat import deadline, shelving
+from nova_fairshare.nova_compat.victim import Victim
 from tests.functional import terms as shared
 from tests.functional.terms import move_end, shown, wait_for_stage
 from tests.functional.test_failed_actions import gauge
@@ -243,3 +247,59 @@ def test_a_server_whose_state_an_operator_has_reset_is_not_deleted(cloud, admin,
     cloud.start_queue()
     until(lambda: [it["stage"] for it in discards_of(cloud, server)] == ["failed"], "it to end")
     assert physics.status(server) == "ERROR"
+    assert "may be detached" in physics.show(server)["metadata"]["fairshare:notice"]
+
+
+def test_a_delete_that_a_stalled_leader_may_yet_make_is_not_given_up(cloud, physics, override):
+    server, calls, discard = due_server(cloud, physics), itertools.count(), Victim.discard
+    override("replay_timeout", 1)
+
+    def lose_the_first(victim, token):
+        if next(calls):
+            discard(victim, token)
+
+    with mock.patch.object(Victim, "discard", lose_the_first):
+        move_date(cloud, server, 0)
+        assert_goes_in_one_action(cloud, physics, server)
+
+
+def test_a_server_that_nova_will_not_delete_has_no_date(cloud, physics):
+    server = due_server(cloud, physics)
+
+    def protect(is_on):
+        with shelving.in_cell(server) as context:
+            nova_db.instance_update(context, server, {"disable_terminate": is_on})
+        cloud.queue.db.write(lambda db: shelved.look_at(db, 0, server))  # the next daily look
+
+    protect(True)
+    until(lambda: not shelf_of(cloud, server).delete_at, "its date to go")
+    protect(False)
+    wait_for_date(physics, server, 30)
+
+
+def test_a_term_does_not_delete_a_server_that_is_offloaded_between_two_tries(
+    cloud, physics, override
+):
+    ledger.publish(cloud, pools={"default": {"time_limit": {"max": "1h", "at_end": "delete"}}})
+    server, reach, is_lost = physics.boot("c1"), Steps.reach, threading.Event()
+    override("replay_timeout", 1)
+
+    def let_its_user_shelve(steps, *arguments):
+        if is_lost.is_set() and physics.status(server) == "ACTIVE":
+            if physics.show(server)["locked"]:
+                return None  # so it is unlocked until the next try
+            physics.act(server, "shelve")
+            until(lambda: Victim(server).is_offloaded and Victim(server).is_idle, "the offload")
+        return reach(steps, *arguments)
+
+    with (
+        mock.patch.object(Steps, "reach", let_its_user_shelve),
+        mock.patch.object(
+            rpcapi.ComputeAPI, "terminate_instance", side_effect=lambda *_: is_lost.set()
+        ),
+    ):
+        for stage in ("running", "notice"):
+            wait_for_stage(cloud, server, stage)
+            move_end(cloud, server, 0)
+        until(lambda: shelf_of(cloud, server), "it to count as shelved")
+    assert physics.status(server) == "SHELVED_OFFLOADED"

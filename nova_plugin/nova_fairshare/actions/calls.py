@@ -103,15 +103,20 @@ class Calls:
         """No host takes part, so a server that outlasts the call is whole or half deleted."""
         if clock.passed() < (action.retry_at or action.lease_until or 0):
             return
-        if not victim.is_discarded:
-            if not victim.is_inside_nova:
-                self._steps.close(action, ActionStage.FAILED, obstacle=victims.failed_to(DISCARD))
-        elif not action.retry_at:
+        if victim.is_discarded and not action.retry_at:
             self._fail(action, "Nova did not finish", was_begun=True)
-        elif not victim.is_inside_nova and (reached := self._steps.reach(action.server, DISCARD)):
-            self.call(action, reached)
-        else:
+        elif victim.is_inside_nova or (
+            victim.is_discarded and not self._steps.reach(action.server, DISCARD)
+        ):
             self._steps.advance(action, retry_at=clock.now() + services.retry_interval())
+        elif victim.is_discarded:
+            self.call(action, services.with_token(action.server))
+        elif action.tries:  # an operator has reset its state
+            told = "its delete failed halfway, and its ports and volumes may be detached"
+            shelving.mark(action.server, {shelving.NOTICE_KEY: told})
+            self._steps.close(action, ActionStage.FAILED)
+        else:  # it begins anew, since a former leader may yet make the call
+            self._steps.advance(action, token=None, lease_until=None, retry_at=None)
 
     def _call_again(self, action: Action, lease_until: float | None) -> None:
         """The call has had no effect. The action can be withdrawn again, unless an earlier call

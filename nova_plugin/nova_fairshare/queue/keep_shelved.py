@@ -221,7 +221,7 @@ class ShelfWatch:
         if _was_wanted(new, victim):
             new = replace(new, delete_at=victim.wanted_back_at() + new.seconds, is_warned=False)
         seconds = 0
-        if new.cause in SHELVED_BY and not (server.lock or is_waiting):
+        if new.cause in SHELVED_BY and not (server.lock or is_waiting or victim.is_undeletable):
             seconds = new.seconds_kept(cloud.policy)
         new = self._with_size(_dated(new, seconds, is_paused), victim.snapshot)
         date = hints.as_text(new.delete_at) if new.delete_at else None
