@@ -48,6 +48,8 @@ def test_a_deficit_grows_outlives_the_leader_and_is_recorded(cloud, admin, full,
         return [sum(row.get(name, 0) for row in rows) for name in names]
 
     until(lambda: shown()["fair_share"] == 0.5, "the fair share")
+    restart = {share_record.RECORDED_UNTIL: int(clock.passed())}  # other tests advance the clock
+    cloud.queue.db.write(lambda db: records.put_notes(db, restart))
     before = recorded()
     with clocks.advanced(HOUR - 120):
         until(lambda: shown()["deficit_hours"] > 1, "the deficit")

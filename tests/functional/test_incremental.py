@@ -11,6 +11,7 @@ import pytest
 from nova import objects
 
 from nova_fairshare.db import records, requests, tables
+from nova_fairshare.ledger.moves import Destinations
 from nova_fairshare.model import Allocation, GroupTotals, Host, Kinds, Stage
 from nova_fairshare.nova_compat import census, rpc
 from nova_fairshare.observe import observer, unsettled
@@ -44,7 +45,7 @@ def fresh_round(db):
         ),
         "the scheduler",
     )
-    facts = decide(rounds, control, policy, seen, shared).facts
+    facts = decide(rounds, control, policy, seen, shared, Destinations()).facts
     everything = replace(
         facts,
         rows=None,
@@ -86,8 +87,8 @@ class Driver:
             .isdisjoint(it["uuid"] for it in deleted)
         )
 
-    def checked(self, rounds, control, policy, seen, shared):
-        decision = decide(rounds, control, policy, seen, shared)
+    def checked(self, rounds, control, policy, seen, *more):
+        decision = decide(rounds, control, policy, seen, *more)
         if policy.digest == control.policy_digest and not seen.eligibility.filters.stale:
             assert decisions(decision.plan) == decisions(fresh_round(self.service.db)[1])
             self.starts += len(decision.plan["start"])

@@ -49,12 +49,16 @@ def test_was_carries_everything_over_also_later(cloud, admin, operator, balance,
     recorded = ("usage", "--since", "2000-01-01", "--project", "chemists", "--format", "json")
     until(lambda: operator(*recorded), "the run to be recorded")
 
+    def without_owner():
+        return [it for it in doctor.check_ledger() if it.code == "without_owner"]
+
+    of_other_tests = without_owner()
     publish(cloud, "molecules")
     user.boot("c1")
     until(lambda: balance("molecules") == 4985, "the new account")
     advice = 'Add "was": "chem"'
     assert advice in " ".join(operator("status").split())
-    (finding,) = (it for it in doctor.check_ledger() if it.code == "without_owner")
+    (finding,) = (it for it in without_owner() if it not in of_other_tests)
     assert finding.fields == {"former_group": "chem", "left": ["credits", "grants", "bookings"]}
     assert advice in bookings.wait_for(operator, booking, at_risk=True)["risk"]
 

@@ -111,6 +111,8 @@ class Nova:
         return response.json() if response.content else {}
 
     def add_flavor(self, name, vcpus, ram, specs=None, ephemeral=0):
+        """In place of any of that name, since the modules of tests share a cloud."""
+        self.call("DELETE", f"/flavors/{name}", missing_ok=True)
         flavor = {"id": name, "name": name, "vcpus": vcpus, "ram": ram, "disk": 1}
         flavor["OS-FLV-EXT-DATA:ephemeral"] = ephemeral
         self.call("POST", "/flavors", {"flavor": flavor})
