@@ -80,7 +80,7 @@ def test_in_a_large_cloud_the_estimate_follows_the_count(
     override,
     monkeypatch,
 ):
-    monkeypatch.setattr("nova_fairshare.views.flavors.QUICK_RECORDS", 0)
+    monkeypatch.setattr("nova_fairshare.views.flavors.QUICK_RECORDS", -1)  # even with no row
     monkeypatch.setattr(costly, "MIN_SECONDS", 60)
     override("max_wait", "1h")
     groups = {"*": {"limit": {"VCPU": 8}}}
