@@ -35,6 +35,10 @@ typedef struct fs_share {
 
     /* The deficit was `deficit` at the time `at`, and moves by `due` less `use` each second. */
     double deficit, at, due, use;
+
+    /* From fs_surplus_survey(), about its children that have a surplus. */
+    double surplus_on_host; /* what they use of the host being counted */
+    double surplus_size;    /* their least `next_size`, on hosts that are mostly theirs */
 } fs_share;
 
 /* Finds or makes the record, and lists it with those above it. NULL for lack of memory. The user's

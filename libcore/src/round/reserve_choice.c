@@ -9,6 +9,7 @@
  * A user whose request has got one offers its next, once all users have been heard. */
 #include "round/reserve_choice.h"
 
+#include "base/caches.h"
 #include "base/sorted.h"
 #include "cloud/deficit.h"
 #include "cloud/guarantee.h"
@@ -152,12 +153,16 @@ static void sort_offers(choice *it)
     qsort(it->offers, it->count, sizeof *it->offers, compare_offers);
 }
 
+static bool may_try(choice *it)
+{
+    return it->tries++ < FS_MAX(LEAST_TRIES, HOSTS_SEARCHED / it->pool->own.count);
+}
+
 static bool grant(choice *it, offer *each, fs_scope scope)
 {
     fs_request_state *request = each->request;
-    if (it->tries++ >= FS_MAX(LEAST_TRIES, HOSTS_SEARCHED / it->pool->own.count) ||
-        !(fs_reservation_grant(it->pool, request, scope, NULL) ||
-          (!scope.group && fs_reserve_by_moves(it->round, it->pool, request))))
+    if (!may_try(it) || !(fs_reservation_grant(it->pool, request, scope, NULL) ||
+                          (!scope.group && fs_reserve_by_moves(it->round, it->pool, request))))
         return false;
     if (!scope.is_only_user && has_had_turn(it->pool, request))
         it->pool->had_turn = NULL;
@@ -287,10 +292,19 @@ static void grant_to_stuck(choice *it)
     for (const fs_reservation *each = NULL; (each = fs_reservation_next(it->pool, each));)
         if (each->only)
             return;
+    bool is_surveyed = false;
     for (const offer *each = it->offers; each < it->offers + it->count; each++) {
         fs_request_state *last = each->request->line->last;
-        const fs_host_set *hosts =
-            last == each->request || last->reservation ? NULL : fs_hosts_to_reclaim(it->pool, last);
+        const fs_share *stuck =
+            last == each->request || last->reservation ? NULL : fs_share_stuck(it->pool, last);
+        if (!stuck)
+            continue;
+        if (!is_surveyed)
+            fs_surplus_survey(it->pool);
+        is_surveyed = true;
+        if ((FS_USES_CACHES && stuck->next_size <= stuck->parent->surplus_size) || !may_try(it))
+            continue;
+        const fs_host_set *hosts = fs_hosts_to_reclaim(it->pool, last, stuck);
         if (hosts && fs_reservation_grant(it->pool, last, (fs_scope){0}, hosts))
             return;
     }
@@ -313,6 +327,7 @@ static void grant_all(fs_round *round, fs_pool *pool)
     }
     grant_to_next_wide(lines, pool);
     grant_to_owed(&it);
+    it.tries = 0;
     grant_to_stuck(&it);
     it.tries = 0;
     grant_to_overdue(&it);
