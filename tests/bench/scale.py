@@ -23,6 +23,7 @@ from nova_fairshare.conf import CONF
 from nova_fairshare.db import database, requests, terms
 from nova_fairshare.db.entries import DAY
 from nova_fairshare.model import Need, Request
+from nova_fairshare.queue import term_marks
 from tests.bench import large_cloud
 from tests.bench import round as rounds
 from tests.testbed.client import until
@@ -170,6 +171,14 @@ def limit_times(cloud):
         )
         for server, project, end in cloud.limit_times()
     ]
+    shown = [
+        {"instance_uuid": term.server, "key": key, "value": value, "deleted": 0}
+        for term in given
+        for key, value in term_marks.wanted([term]).items()
+        if value
+    ]
+    cloud.execute("cell1", "DELETE FROM instance_metadata")
+    cloud.insert("cell1", "instance_metadata", shown)  # or the service would write them one by one
     database.Database(CONF).exclusively(lambda connection: terms.put(connection, given))
 
 
