@@ -41,7 +41,7 @@ static void survey_host(const fs_host *host)
     }
     for (const fs_run *run = host->runs; run; run = run->next)
         for (fs_share *at = user_of(run); at && at->parent; at = at->parent)
-            if (2 * at->parent->surplus_on_host - total > FS_SAME_PART / 2 && has_surplus(at))
+            if (2 * at->parent->surplus_on_host - total > -FS_SAME_PART && has_surplus(at))
                 at->parent->surplus_size = fmin(at->parent->surplus_size, at->next_size);
     for (const fs_run *run = host->runs; run; run = run->next)
         for (fs_share *at = user_of(run); at; at = at->parent)
@@ -76,7 +76,7 @@ static bool is_mostly_surplus(const fs_host *host, const fs_share *stuck)
     for (const fs_run *run = host->runs; run; run = run->next)
         lead +=
             fs_part_of(host->pool, &run->spec->resources, 1) * (is_surplus(run, stuck) ? 1 : -1);
-    return lead > FS_SAME_PART;
+    return lead > 0;
 }
 
 /* The hosts that the request may use and that pass the test, or NULL if there are none. */
