@@ -9,6 +9,7 @@ usage: python -m tests.bench.commands [HOSTS ...]
 import contextlib
 import gc
 import io
+import itertools
 import json
 import re
 import subprocess
@@ -87,7 +88,7 @@ COMMANDS = (
     "credit show",
     f"servers --project {id_of('p0')}",
     "servers",
-    f"extend {server(-1)} --for 2d",
+    f"extend {server(-1)} --for HOURS",
     f"drain h0 --from {NEXT_WEEK} --for 1h",
     "booking list",
     "preemptions",
@@ -280,7 +281,10 @@ def measure(folder, url, keystone, hosts):
     said = judged(hosts)
     application, registry = app.make(conf), metrics.registry(db, "bench")
 
+    hours = itertools.count(48)  # more each time, or an extension would have nothing to decide
+
     def run(line):
+        line = line.replace("HOURS", f"{next(hours)}h") if "HOURS" in line else line
         pages._known = {}  # as in a new process
         with (
             contextlib.redirect_stdout(io.StringIO()),
