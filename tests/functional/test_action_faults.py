@@ -270,7 +270,7 @@ def finish_a_job(cloud, user, guests, kind, calls):
 
 
 def discard(cloud, user, calls):
-    """One whose delete could not begin is tried again an hour later."""
+    """One whose delete could not begin is planned again at the next look."""
     server = boot(user, "delete", "c1")
     give(cloud, server)
     end_notice(cloud, server)

@@ -68,14 +68,15 @@ class Calls:
             self._fail(calling, services.in_brief(error), was_begun=False)
 
     def follow(self, action: Action) -> None:
+        if action.verb == DISCARD:
+            self._follow_discard(action, Victim(action.server))
+            return
         token = str(action.token)
         results = Victim(action.server).results(token)
         victim = Victim(action.server)  # newer than the results that it is judged with
         overdue = clock.passed() - (action.lease_until or 0)
         is_stuck = overdue > CONF.fairshare.start_timeout
-        if action.verb == DISCARD:
-            self._follow_discard(action, victim)
-        elif victim.is_idle and (victim.is_offloaded or (victim.is_leaving_host and is_stuck)):
+        if victim.is_idle and (victim.is_offloaded or (victim.is_leaving_host and is_stuck)):
             note = functools.partial(pace.note_success, has_uploaded=victim.snapshot == token)
             also = note if action.verb == SHELVE else None
             self._steps.close(action, ActionStage.DONE, also=also, verb=SHELVE, obstacle=None)

@@ -72,7 +72,7 @@ class Victim:
         self.is_resized = it.vm_state == vm_states.RESIZED
         self.is_destroyed = bool(it.terminated_at) and it.vm_state == vm_states.ERROR  # by a delete
         is_going = it.task_state == task_states.DELETING or it.vm_state == vm_states.DELETED
-        self.is_discarded = is_going and not it.host  # in part
+        self.is_discarded = is_going and not it.host  # the delete of a shelved server has begun
         self.is_undeletable = bool(it.disable_terminate)  # Nova ignores its delete
         self.snapshot: str | None = it.system_metadata.get("shelved_image_id")
 
